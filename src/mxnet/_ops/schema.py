@@ -1,0 +1,158 @@
+"""What an operator is: an attribute schema, a rule for its parameters' shapes, and a lowering to primitives."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from mxnet._ops.attributes import REQUIRED, Attribute, attr
+from mxnet.base import MXNetError
+from regluon.ir import GraphError, Scope, Shape, Value
+
+__all__ = ["OPERATORS", "Operator", "PartialShape", "attr", "lookup", "operator"]
+
+PartialShape = tuple[int | None, ...] | None
+"""None stands for an unknown dimension, or an unknown rank."""
+
+OPERATORS: dict[str, type[Operator]] = {}
+"""Every operator, under its name and each of its aliases."""
+
+
+class Operator:
+    """An operator together with its attribute values. Instances are immutable and hashable.
+
+    Annotated class attributes are the schema, in the order of MXNet's positional arguments. They are read on first
+    use, since building hundreds of dataclasses would dominate the time to import.
+    """
+
+    name: ClassVar[str]
+    inputs: ClassVar[tuple[str, ...]] = ("data",)
+    """Every input that the operator can take. Override `input_names` where attributes decide which it does take."""
+    variadic: ClassVar[str | None] = None
+    """For an operator of any number of inputs, the attribute that counts them."""
+    auxiliary: ClassVar[tuple[str, ...]] = ()
+    """Inputs that a symbol lists as auxiliary states."""
+    hidden_outputs: ClassVar[int] = 0
+    """Outputs that MXNet counts in symbol files but does not show, such as Dropout's mask. They are not lowered."""
+    variable_attributes: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    """Default attributes, such as `__init__`, of the variables given to each input."""
+    data_dependent: ClassVar[bool] = False
+    """Whether output shapes depend on input values. Such an operator defines `specialize`."""
+
+    lower: Callable[..., Any]
+    """Takes a Value for each input, and `*, scope: Scope` if it needs one. Returns a Value, or a sequence of them."""
+
+    _key: tuple[Any, ...]
+    _hash: int
+
+    def __init__(self, **given: Any) -> None:
+        """Takes attributes as Python values, or as the strings that symbol files hold."""
+        state, schema = vars(self), self.schema()
+        for key in given.keys() - schema.keys():
+            raise MXNetError(f"{self.name} has no attribute {key!r}; it takes: {', '.join(schema) or 'none'}")
+        for key, attribute in schema.items():
+            if key in given:
+                try:
+                    state[key] = attribute.parse(given[key])
+                except (ValueError, TypeError, OverflowError) as error:
+                    raise MXNetError(f"{self.name}: attribute {key}={given[key]!r:.80} is invalid: {error}") from None
+            elif attribute.default is REQUIRED:
+                raise MXNetError(f"{self.name}: required attribute {key} is missing")
+            else:
+                state[key] = attribute.default
+        state["_key"] = key_ = (type(self), *state.values())
+        state["_hash"] = hash(key_)
+
+    @classmethod
+    @functools.cache
+    def schema(cls) -> dict[str, Attribute]:
+        """The attributes, a base class's first."""
+        found = {}
+        for base in reversed(cls.__mro__):
+            if base is not Operator and issubclass(base, Operator):
+                for key, annotation in inspect.get_annotations(base, eval_str=True).items():
+                    if getattr(annotation, "__origin__", None) is not ClassVar:
+                        found[key] = annotation
+        return {key: Attribute.declared(kind, getattr(cls, key, REQUIRED)) for key, kind in found.items()}
+
+    def attributes(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in self.schema()}
+
+    def input_names(self) -> tuple[str, ...]:
+        if self.variadic:
+            return tuple(f"arg{i}" for i in range(getattr(self, self.variadic)))
+        return self.inputs
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("output",)
+
+    def parameter_shapes(self, data: Shape) -> Mapping[str, Shape]:
+        """The shapes that the first input's shape implies for weights and labels, by input name."""
+        return {}
+
+    def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
+        """Fill in, in place, what partly known shapes imply in either direction. Whole shapes need no rule."""
+
+    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+        """Fill in unknown input dtypes. By default they follow the first that is known."""
+        first = next((dtype for dtype in known if dtype is not None), None)
+        return [first if dtype is None else dtype for dtype in known]
+
+    def specialize(self, *arrays: np.ndarray) -> Operator:
+        """An operator with static output shapes that gives this one's result on these very inputs."""
+        return self
+
+    def apply(self, inputs: Sequence[Value], scope: Scope) -> tuple[Value, ...]:
+        """Lower the operator, with errors that name it and what it was given."""
+        names = self.input_names()
+        try:
+            if len(inputs) != len(names):
+                raise GraphError(f"expected {len(names)} inputs ({', '.join(names)}), got {len(inputs)}")
+            result = self.lower(*inputs, scope=scope) if _takes_scope(type(self)) else self.lower(*inputs)
+        except (GraphError, ValueError, IndexError, ZeroDivisionError, OverflowError) as error:
+            given = ", ".join(f"{name}: {value.type}" for name, value in zip(names[:8], inputs))
+            raise MXNetError(f"{self.name}({given}): {error}") from error
+        return (result,) if isinstance(result, Value) else tuple(result)
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        raise AttributeError(f"{self.name} is immutable")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Operator) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{key}={value!r}' for key, value in self.attributes().items())})"
+
+
+@functools.cache
+def _takes_scope(kind: type[Operator]) -> bool:
+    return "scope" in inspect.signature(kind.lower).parameters
+
+
+OperatorClass = TypeVar("OperatorClass", bound=type[Operator])
+
+
+def operator(name: str, *aliases: str) -> Callable[[OperatorClass], OperatorClass]:
+    """Enter a class in the table. `name` is the one that symbol files are written with."""
+
+    def register(kind: OperatorClass) -> OperatorClass:
+        kind.name = name
+        for key in (name, *aliases):
+            if OPERATORS.setdefault(key, kind) is not kind:
+                raise ValueError(f"operator {key} is defined twice")
+        return kind
+
+    return register
+
+
+def lookup(name: str) -> type[Operator]:
+    if name not in OPERATORS:
+        raise MXNetError(f"operator {name!r} is not supported")
+    return OPERATORS[name]
