@@ -1,0 +1,155 @@
+"""What every format needs: atomic writes, text in any usual encoding, and errors that say what a wrong file is."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from mxnet.base import MXNetError
+
+PathLike = str | bytes | os.PathLike
+
+_SNIFFED_BYTES = 1024
+_BYTE_ORDER_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_MAGIC_NUMBERS = (
+    (b"\x12\x01\0\0\0\0\0\0", "it holds weights (a .params file)"),
+    (b"\x0a\x23\xd7\xce", "it is a RecordIO file"),
+    (b"PK\x03\x04", "it is a zip or npz archive"),
+    (b"\x1f\x8b", "it is compressed with gzip; unpack it first"),
+    (b"\x93NUMPY", "it is a NumPy .npy file"),
+    (b"\x89HDF", "it is an HDF5 file"),
+    *((bytes([0x80, protocol]), "it is a pickle, such as optimizer state") for protocol in range(2, 6)),
+)
+
+
+class FileError(MXNetError, OSError):
+    """A file could not be opened or written. It is an OSError too, with the cause's `errno`."""
+
+
+def path_name(path: PathLike) -> str:
+    """A path as a string, without the file:// scheme that MXNet allows."""
+    name = os.fsdecode(path).removeprefix("file://")
+    if name.startswith(("s3://", "hdfs://", "http://", "https://")):
+        raise MXNetError(f"{name}: only local files are supported; download it first")
+    return name
+
+
+def _file_error(action: str, name: str, cause: OSError) -> FileError:
+    error = FileError(f"cannot {action} {name}: {cause.strerror or cause}")
+    error.errno = cause.errno
+    return error
+
+
+def open_binary(path: PathLike) -> BinaryIO:
+    """Open a file for reading, or raise an error that names it."""
+    name = path_name(path)
+    try:
+        return open(name, "rb")
+    except OSError as error:
+        raise _file_error("read", name, error) from error
+
+
+def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
+    """A file's content, which must not be longer than `limit` bytes."""
+    with open_binary(path) as file:
+        if limit is not None and os.fstat(file.fileno()).st_size > limit:
+            raise MXNetError(f"{path_name(path)}: the file is larger than the limit of {limit} bytes")
+        return file.read()
+
+
+def read_text(path: PathLike, limit: int | None = None) -> str:
+    """A text file's content, decoded by `decode_text`."""
+    return decode_text(read_bytes(path, limit), path_name(path))
+
+
+def decode_text(content: bytes, name: str) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, dropping a byte-order mark and ending every line with a line feed."""
+    if cause := _binary_format(content):
+        raise MXNetError(f"{name}: expected text, but {cause}")
+    encoding = _encoding(content)
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise MXNetError(f"{name}: byte {error.start} is not valid {error.encoding} text; save it as UTF-8") from None
+    if cause := _failed_download(text[:_SNIFFED_BYTES]):
+        raise MXNetError(f"{name}: {cause}")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def diagnose(start: bytes) -> str | None:
+    """What a file that begins with these bytes seems to be, as a clause for an error message, or None."""
+    start = bytes(start[:_SNIFFED_BYTES])
+    if not start:
+        return "the file is empty"
+    text = start.decode(_encoding(start), errors="replace")
+    cause = _binary_format(start) or _failed_download(text)
+    if cause is None and text.lstrip().startswith("{"):
+        return "it is JSON text, such as a symbol file"
+    return cause
+
+
+def _encoding(content: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if content.startswith(mark):
+            return encoding
+    # UTF-16 without a mark shows by the zero half of a first character that is ASCII.
+    if len(content) >= 2 and (content[0] == 0) != (content[1] == 0):
+        return "utf-16-be" if content[0] == 0 else "utf-16-le"
+    return "utf-8-sig"
+
+
+def _binary_format(content: bytes) -> str | None:
+    return next((cause for magic, cause in _MAGIC_NUMBERS if content.startswith(magic)), None)
+
+
+def _failed_download(text: str) -> str | None:
+    text = text.lstrip().lower()
+    if text.startswith("version https://git-lfs"):
+        return "it is a Git LFS pointer, not the file itself; run `git lfs pull`"
+    if text.startswith(("<!doctype", "<html", "<head", "<?xml")):
+        return "it is a web page (HTML or XML), probably from a failed download"
+    return None
+
+
+@contextlib.contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file that replaces `path` only once the block has ended well and its bytes are on the disk."""
+    name = path_name(path)
+    try:
+        mode = os.stat(name).st_mode if os.path.exists(name) else None
+        if mode is not None and not stat.S_ISREG(mode):  # A pipe or device must be written to, not replaced.
+            with open(name, "wb") as file:
+                yield file
+            return
+        target = os.path.realpath(name)
+        temporary = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.partial")
+        try:
+            with open(temporary, "xb") as file:
+                if mode is not None:
+                    os.chmod(temporary, stat.S_IMODE(mode))
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(temporary, target)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(temporary)
+    except FileError:
+        raise
+    except OSError as error:
+        raise _file_error("write", name, error) from error
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Replace a file with UTF-8 text, atomically."""
+    with atomic_write(path) as file:
+        file.write(text.encode())

@@ -1,0 +1,11 @@
+"""The operator table. Each module here enters one family of operators as it is imported."""
+
+import importlib
+import pkgutil
+
+from mxnet._ops.schema import OPERATORS, Operator, lookup
+
+__all__ = ["OPERATORS", "Operator", "lookup"]
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

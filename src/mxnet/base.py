@@ -1,0 +1,88 @@
+"""Errors, dtype flags and the few helpers that every other module needs."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+__version__ = "1.9.1"
+"""The MXNet release whose behaviour this package follows. Libraries test it."""
+
+string_types = (str,)
+integer_types = (int, np.integer)
+numeric_types = (float, int, np.generic)
+mx_real_t = np.float32
+
+
+class MXNetError(RuntimeError):
+    """An operator, graph or file could not be used."""
+
+
+class NotImplementedForSymbol(MXNetError):
+    """A Symbol was asked for something that only an array has."""
+
+    def __init__(self, function: Any, alias: str | None = None, *args: Any) -> None:
+        name = getattr(function, "__name__", function)
+        super().__init__(f"{name}{f' ({alias})' if alias else ''} needs values, which a Symbol does not have")
+
+
+class NotSupportedForSparseNDArray(MXNetError):
+    """A sparse array was asked for something that only a dense one has."""
+
+    def __init__(self, function: Any, alias: str | None = None, *args: Any) -> None:
+        name = getattr(function, "__name__", function)
+        super().__init__(f"{name}{f' ({alias})' if alias else ''} needs a dense array")
+
+
+DTYPE_OF_FLAG: dict[int, np.dtype] = {
+    flag: np.dtype(name)
+    for flag, name in enumerate(
+        ["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"]
+        + ["int16", "uint16", "uint32", "uint64"]  # Added by MXNet 2.0.
+    )
+}
+"""The numbers that stand for dtypes in files and in `__dtype__` attributes."""
+FLAG_OF_DTYPE: dict[np.dtype, int] = {dtype: flag for flag, dtype in DTYPE_OF_FLAG.items()}
+BFLOAT16_FLAG = 12
+
+STORAGE_TYPES = ("default", "row_sparse", "csr")
+"""Storage types, each at the index that stands for it in files."""
+
+
+def as_dtype(dtype: Any) -> np.dtype:
+    """The supported dtype that a name, type or dtype denotes. None denotes float32."""
+    try:
+        found = np.dtype(np.float32 if dtype is None else dtype)
+    except TypeError:
+        found = None
+    if found not in FLAG_OF_DTYPE:
+        raise MXNetError(f"dtype {dtype!r} is not supported; use one of {', '.join(map(str, FLAG_OF_DTYPE))}")
+    return found
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(f"this feature needs {module}: pip install 'regluon[{extra}]'", name=module) from error
+
+
+def py_str(text: bytes | str) -> str:
+    """Decode a name of the kind that monitor callbacks receive."""
+    return text.decode() if isinstance(text, bytes) else text
+
+
+def data_dir_default() -> str:
+    if os.name == "nt":
+        return os.path.join(os.environ.get("APPDATA", os.path.expanduser("~")), "mxnet")
+    return os.path.join(os.path.expanduser("~"), ".mxnet")
+
+
+def data_dir() -> str:
+    """Where models and data sets are kept: MXNET_HOME, if it is set."""
+    return os.environ.get("MXNET_HOME") or data_dir_default()

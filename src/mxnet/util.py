@@ -1,0 +1,150 @@
+"""The switches between MXNet's own shape and array conventions and NumPy's, and access to the environment."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from mxnet.context import gpu_memory_info, num_gpus
+
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+
+get_gpu_count = num_gpus
+get_gpu_memory = gpu_memory_info
+
+
+class _Switches(threading.local):
+    shape = False
+    array = False
+
+
+_switches = _Switches()
+
+
+def _set(switch: str, active: bool) -> bool:
+    previous = getattr(_switches, switch)
+    setattr(_switches, switch, bool(active))
+    return previous
+
+
+class _Scope:
+    def __init__(self, switch: str, active: bool) -> None:
+        self._switch, self._active = switch, active
+        self._previous: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._previous.append(_set(self._switch, self._active))
+
+    def __exit__(self, *exception: object) -> None:
+        _set(self._switch, self._previous.pop())
+
+
+def is_np_shape() -> bool:
+    """Whether, in this thread, 0 is a real dimension and () a real shape. Otherwise both mean unknown."""
+    return _switches.shape
+
+
+def is_np_array() -> bool:
+    """Whether, in this thread, Gluon makes `mx.np` arrays."""
+    return _switches.array
+
+
+def set_np_shape(active: bool) -> bool:
+    """Switch NumPy's shape conventions on or off, and return the previous setting."""
+    if not active and is_np_array():
+        raise ValueError("NumPy arrays need NumPy shapes; switch both off with reset_np()")
+    return _set("shape", active)
+
+
+def set_np(shape: bool = True, array: bool = True) -> None:
+    """Set both switches."""
+    if array and not shape:
+        raise ValueError("NumPy arrays need NumPy shapes: array=True requires shape=True")
+    _set("shape", shape)
+    _set("array", array)
+
+
+def reset_np() -> None:
+    """Turn both switches off."""
+    set_np(shape=False, array=False)
+
+
+def np_shape(active: bool = True) -> _Scope:
+    """A `with` scope for NumPy's shape conventions."""
+    return _Scope("shape", active)
+
+
+def np_array(active: bool = True) -> _Scope:
+    """A `with` scope for `mx.np` arrays."""
+    return _Scope("array", active)
+
+
+def _within(switch: str, target: Any) -> Any:
+    if inspect.isclass(target):
+        for name in dir(target):
+            member = inspect.getattr_static(target, name)
+            if name.startswith("__") and name != "__init__":
+                continue
+            if inspect.isfunction(member):
+                setattr(target, name, _within(switch, member))
+            elif isinstance(member, staticmethod | classmethod):
+                setattr(target, name, type(member)(_within(switch, member.__func__)))
+            elif isinstance(member, property) and member.fget:
+                setattr(target, name, member.getter(_within(switch, member.fget)))
+        return target
+    if not callable(target):
+        raise TypeError(f"only a function or a class can be decorated, not {type(target).__name__}")
+
+    @functools.wraps(target)
+    def switched(*args: Any, **kwargs: Any) -> Any:
+        with _Scope(switch, True):
+            return target(*args, **kwargs)
+
+    return switched
+
+
+def use_np_shape(func: Decorated) -> Decorated:
+    """Run a function, or every method of a class, under `np_shape()`."""
+    return _within("shape", func)
+
+
+def use_np_array(func: Decorated) -> Decorated:
+    """Run a function, or every method of a class, under `np_array()`."""
+    return _within("array", func)
+
+
+def use_np(func: Decorated) -> Decorated:
+    """Run a function, or every method of a class, with both switches on."""
+    return use_np_shape(use_np_array(func))
+
+
+def set_module(module: str | None) -> Callable[[Decorated], Decorated]:
+    """A decorator that sets the module which a function or class claims to come from."""
+
+    def decorate(func: Decorated) -> Decorated:
+        func.__module__ = module or func.__module__
+        return func
+
+    return decorate
+
+
+def makedirs(d: str) -> None:
+    """Create a directory and its parents, unless they exist."""
+    os.makedirs(os.path.expanduser(d), exist_ok=True)
+
+
+def getenv(name: str) -> str | None:
+    """An environment variable, or None."""
+    return os.environ.get(name)
+
+
+def setenv(name: str, value: str | None) -> None:
+    """Set an environment variable, or remove it if the value is None."""
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
