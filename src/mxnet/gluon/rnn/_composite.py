@@ -1,0 +1,98 @@
+"""Cells made of other cells. Their states are their children's, one after another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from mxnet._recurrent import sequences
+from mxnet._recurrent.sequences import States, Step, Steps, Tensor
+from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
+
+
+class _Composite(RecurrentCell):
+    def _cells(self) -> list[Any]:
+        return list(self._children.values())
+
+    def _with_states(self, states: States) -> Iterator[tuple[Any, States]]:
+        return sequences.deal_states(self._cells(), states, lambda cell: len(cell.state_info()))
+
+    def state_info(self, batch_size: int = 0) -> StateInfo:
+        return [info for cell in self._cells() for info in cell.state_info(batch_size)]
+
+    def begin_state(self, batch_size: int = 0, **kwargs: Any) -> States:  # type: ignore[override]
+        return [state for cell in self._cells() for state in cell.begin_state(batch_size=batch_size, **kwargs)]
+
+
+class _Stack(_Composite):
+    def add(self, cell: RecurrentCell) -> None:
+        """Put a cell on top."""
+        self.register_child(cell)
+
+    def _step(self, x: Tensor, states: States) -> Step:
+        next_states = []
+        for cell, own in self._with_states(states):
+            x, own = cell(x, own)
+            next_states += own
+        return x, next_states
+
+    def _unroll(
+        self, length: int, inputs: Steps, states: States, layout: str, valid_length: Tensor | None
+    ) -> tuple[Steps, States]:
+        # A layer at a time, since a bidirectional one needs the whole sequence from below.
+        last_states = []
+        for cell, own in self._with_states(states):
+            inputs, own = cell.unroll(length, inputs, own, layout, valid_length=valid_length)
+            last_states += own
+        return inputs, last_states
+
+    def __getitem__(self, i: int) -> RecurrentCell:
+        return self._cells()[i]
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def __repr__(self) -> str:
+        lines = (f"({i}): {cell!r}".replace("\n", "\n  ") for i, cell in enumerate(self._cells()))
+        return "\n".join((f"{type(self).__name__}(", *lines, ")"))
+
+
+class SequentialRNNCell(_Stack):
+    """A stack of cells, each fed by the output of the one below."""
+
+    def forward(self, inputs: Tensor, states: States) -> Step:  # type: ignore[override]
+        return self._step(inputs, states)
+
+
+class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):  # type: ignore[misc]
+    """A stack of cells whose step can be hybridized as a whole."""
+
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:  # type: ignore[override]
+        return self._step(inputs, states)
+
+
+class BidirectionalCell(_Composite, HybridRecurrentCell):  # type: ignore[misc]
+    """Runs `l_cell` forwards and `r_cell` backwards, and concatenates their outputs. It can only be unrolled."""
+
+    def __init__(self, l_cell: RecurrentCell, r_cell: RecurrentCell, output_prefix: str = "bi_") -> None:
+        super().__init__(prefix="")
+        self.l_cell, self.r_cell, self._output_prefix = l_cell, r_cell, output_prefix
+
+    def __call__(self, *args: Any) -> Any:
+        raise NotImplementedError("a bidirectional cell needs the whole sequence: call unroll")
+
+    def _unroll(
+        self, length: int, inputs: Steps, states: States, layout: str, valid_length: Tensor | None
+    ) -> tuple[Steps, States]:
+        axis = sequences.time_axis(layout)
+        steps = sequences.split_steps(inputs, length, axis)
+        (_, left), (_, right) = self._with_states(states)
+        forward, left = self.l_cell.unroll(length, steps, left, layout, valid_length=valid_length)
+        backward, right = self.r_cell.unroll(
+            length, sequences.reverse_steps(steps, valid_length), right, layout, False, valid_length
+        )
+        backward = sequences.reverse_steps(backward, valid_length)
+        return sequences.join_directions(forward, backward, axis, self._output_prefix), [*left, *right]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(forward={self.l_cell}, backward={self.r_cell})"

@@ -1,0 +1,137 @@
+"""Cells that project their input and their state with one weight and one bias each."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from mxnet._recurrent import equations
+from mxnet._recurrent.equations import Activation
+from mxnet._recurrent.sequences import States, Step, Tensor
+from mxnet.gluon.rnn._base import HybridRecurrentCell, StateInfo
+
+
+class ProjectingCell(HybridRecurrentCell):
+    """Subclasses declare the parameters, and say how they project and which equations follow."""
+
+    _equations: ClassVar[equations.Equations]
+    _step_options: dict[str, Any]
+
+    def _declare(self, **parameters: tuple[tuple[int, ...], Any]) -> None:
+        """Create parameters from their shapes and initializers."""
+        for name, (shape, init) in parameters.items():
+            setattr(self, name, self.params.get(name, shape=shape, init=init, allow_deferred_init=True))
+
+    def _project(self, F: Any, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
+        raise NotImplementedError
+
+    def _alias(self) -> str:
+        return self._equations.alias
+
+    def hybrid_forward(  # type: ignore[override]
+        self,
+        F: Any,
+        inputs: Tensor,
+        states: States,
+        i2h_weight: Tensor,
+        h2h_weight: Tensor,
+        i2h_bias: Tensor,
+        h2h_bias: Tensor,
+    ) -> Step:
+        name = f"t{self._counter}_"
+        i2h = self._project(F, "i2h", inputs, i2h_weight, i2h_bias, f"{name}i2h")
+        h2h = self._project(F, "h2h", states[0], h2h_weight, h2h_bias, f"{name}h2h")
+        return self._equations.step(F, i2h, h2h, states, name, **self._step_options)
+
+
+class DenseCell(ProjectingCell):
+    i2h_weight: Any
+
+    def _set_up(self, input_size: int, hidden_size: int, inits: tuple[Any, ...], **step_options: Any) -> None:
+        self._input_size, self._hidden_size, self._step_options = input_size, hidden_size, step_options
+        self._width = width = hidden_size * len(self._equations.gates)
+        shapes = (width, input_size), (width, self.state_info()[0]["shape"][1]), (width,), (width,)
+        self._declare(**dict(zip(("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias"), zip(shapes, inits))))
+
+    def _project(self, F: Any, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
+        return F.FullyConnected(x, weight, bias, num_hidden=self._width, name=name)
+
+    def state_info(self, batch_size: int = 0) -> StateInfo:
+        shape = (batch_size, self._hidden_size)
+        return [{"shape": shape, "__layout__": "NC"} for _ in range(self._equations.state_count)]
+
+    def _details(self) -> str:
+        return ""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.i2h_weight.shape[1] or None} -> {self._width}{self._details()})"
+
+
+class RNNCell(DenseCell):
+    """Elman's cell: `h' = activation(W x + b + U h + c)`."""
+
+    _equations = equations.ELMAN
+
+    def __init__(
+        self,
+        hidden_size: int,
+        activation: Activation = "tanh",
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        prefix: str | None = None,
+        params: Any = None,
+    ) -> None:
+        super().__init__(prefix, params)
+        self._activation = activation
+        inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        self._set_up(input_size, hidden_size, inits, activation=activation)
+
+    def _details(self) -> str:
+        return f", {self._activation}"
+
+
+class LSTMCell(DenseCell):
+    """Long short-term memory. The states are the output and the memory; the gates are input, forget, new, output."""
+
+    _equations = equations.LSTM
+
+    def __init__(
+        self,
+        hidden_size: int,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        prefix: str | None = None,
+        params: Any = None,
+        activation: Activation = "tanh",
+        recurrent_activation: Activation = "sigmoid",
+    ) -> None:
+        super().__init__(prefix, params)
+        self._activation, self._recurrent_activation = activation, recurrent_activation
+        inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        self._set_up(input_size, hidden_size, inits, activation=activation, gate_activation=recurrent_activation)
+
+
+class GRUCell(DenseCell):
+    """Gated recurrent unit. The reset gate scales the state's projection, bias included."""
+
+    _equations = equations.GRU
+
+    def __init__(
+        self,
+        hidden_size: int,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        prefix: str | None = None,
+        params: Any = None,
+    ) -> None:
+        super().__init__(prefix, params)
+        inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        self._set_up(input_size, hidden_size, inits, activation="tanh")

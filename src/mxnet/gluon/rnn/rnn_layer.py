@@ -1,0 +1,230 @@
+"""Multi-layer recurrent networks that run a whole sequence as one `RNN` operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from mxnet import ndarray
+from mxnet._recurrent import sequences
+from mxnet._recurrent.equations import BY_MODE
+from mxnet._recurrent.sequences import States, Tensor
+from mxnet.gluon.block import HybridBlock
+from mxnet.gluon.rnn._base import StateInfo
+
+__all__ = ["GRU", "LSTM", "RNN"]
+
+
+class _RNNLayer(HybridBlock):
+    """Called as `layer(x)` it returns the outputs; as `layer(x, states)`, the outputs and the last states.
+
+    With `use_sequence_length=True`, a third argument gives the length of each sample.
+    """
+
+    l0_i2h_weight: Any
+
+    def __init__(
+        self,
+        mode: str,
+        sizes: tuple[int, int, int],
+        layout: str,
+        dropout: float,
+        bidirectional: bool,
+        inits: tuple[Any, ...],
+        dtype: Any,
+        projection_size: int | None = None,
+        state_clip: tuple[float | None, float | None, bool] = (None, None, False),
+        use_sequence_length: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if layout not in ("TNC", "NTC"):
+            raise AssertionError(f"layout must be 'TNC' or 'NTC', got {layout!r}")
+        if mode not in BY_MODE:
+            raise ValueError(f"unknown kind of recurrent layer {mode!r}; choose from {', '.join(BY_MODE)}")
+        self._input_size, self._hidden_size, self._num_layers = sizes
+        self._mode, self._layout, self._dropout, self._dtype = mode, layout, dropout, dtype
+        self._projection_size, self._state_clip = projection_size or None, state_clip
+        self._use_sequence_length = use_sequence_length
+        self._dir = 2 if bidirectional else 1
+        self._declare_parameters(inits)
+
+    def _declare_parameters(self, inits: tuple[Any, ...]) -> None:
+        width = self._hidden_size * len(BY_MODE[self._mode].gates)
+        emitted = self._projection_size or self._hidden_size
+        for layer in range(self._num_layers):
+            shapes = {
+                "i2h_weight": (width, emitted * self._dir if layer else self._input_size),
+                "h2h_weight": (width, emitted),
+                "i2h_bias": (width,),
+                "h2h_bias": (width,),
+            }
+            if self._projection_size:
+                shapes["h2r_weight"] = (emitted, self._hidden_size)
+            for side in "lr"[: self._dir]:
+                for (role, shape), init in zip(shapes.items(), inits):
+                    name = f"{side}{layer}_{role}"
+                    parameter = self.params.get(
+                        name, shape=shape, init=init, dtype=self._dtype, allow_deferred_init=True
+                    )
+                    setattr(self, name, parameter)
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Any]:
+        # Parameter files name these after the stack of cells that the layer once contained.
+        found = {}
+        for name, parameter in self._reg_params.items():
+            place, role = name.split("_", 1)
+            cell = f"{place[0]}_cell" if self._dir == 2 else ""
+            found[".".join(filter(None, (prefix, "_unfused", place[1:], cell, role)))] = parameter
+        return found
+
+    def cast(self, dtype: Any) -> None:
+        super().cast(dtype)
+        self._dtype = dtype
+
+    def state_info(self, batch_size: int = 0) -> StateInfo:
+        """The shape, layout and dtype of each state."""
+        sizes = (self._projection_size or self._hidden_size, self._hidden_size)[: BY_MODE[self._mode].state_count]
+        leading = (self._num_layers * self._dir, batch_size)
+        return [{"shape": (*leading, size), "__layout__": "LNC", "dtype": self._dtype} for size in sizes]
+
+    def begin_state(self, batch_size: int = 0, func: Callable[..., Tensor] = ndarray.zeros, **kwargs: Any) -> States:
+        """First states, each made by `func` from its name, its `state_info` and `kwargs`."""
+        return [func(name=f"h0_{i}", **info | kwargs) for i, info in enumerate(self.state_info(batch_size))]
+
+    def __call__(self, inputs: Tensor, states: Any = None, sequence_length: Tensor | None = None) -> Any:  # type: ignore[override]
+        if self._use_sequence_length and sequence_length is None:
+            raise ValueError(f"{self.name} was made with use_sequence_length=True, so it needs sequence_length")
+        lengths = (sequence_length,) if self._use_sequence_length else ()
+        if states is not None:
+            return super().__call__(inputs, [states] if sequences.is_merged(states) else list(states), *lengths)
+        F = sequences.namespace_of(inputs)
+        if F is ndarray:
+            zeros = self.begin_state(inputs.shape[self._layout.index("N")], ctx=inputs.context, dtype=inputs.dtype)
+        else:
+            zeros = self.begin_state(0, func=F.zeros)
+        return super().__call__(inputs, zeros, *lengths)[0]
+
+    def hybrid_forward(  # type: ignore[override]
+        self, F: Any, inputs: Tensor, states: States, sequence_length: Tensor | None = None, **parameters: Tensor
+    ) -> tuple[Tensor, States]:
+        if F is ndarray:
+            expected = [info["shape"] for info in self.state_info(inputs.shape[self._layout.index("N")])]
+            if (given := [state.shape for state in states]) != expected:
+                raise ValueError(f"{self.name} expects states of shapes {expected}, got {given}")
+
+        def swapped(x: Tensor) -> Tensor:
+            return F.swapaxes(x, dim1=0, dim2=1) if self._layout == "NTC" else x
+
+        weights_first = sorted(self._reg_params, key=lambda name: name.endswith("bias"))
+        flat = F._internal._rnn_param_concat(*(parameters[name].reshape((-1,)) for name in weights_first), dim=0)
+        low, high, clip_nan = self._state_clip
+        outputs, *last = F.RNN(
+            swapped(inputs),
+            flat,
+            *states,
+            **({"sequence_length": sequence_length} if self._use_sequence_length else {}),
+            mode=self._mode,
+            state_size=self._hidden_size,
+            num_layers=self._num_layers,
+            bidirectional=self._dir == 2,
+            projection_size=self._projection_size,
+            p=self._dropout,
+            state_outputs=True,
+            use_sequence_length=self._use_sequence_length,
+            lstm_state_clip_min=low,
+            lstm_state_clip_max=high,
+            lstm_state_clip_nan=clip_nan,
+        )
+        return swapped(outputs), last
+
+    def __repr__(self) -> str:
+        details = [f"{self.l0_i2h_weight.shape[1] or None} -> {self._hidden_size}", self._layout]
+        details += [f"num_layers={self._num_layers}"] * (self._num_layers != 1)
+        details += [f"dropout={self._dropout}"] * bool(self._dropout) + ["bidirectional"] * (self._dir == 2)
+        return f"{type(self).__name__}({', '.join(details)})"
+
+
+class RNN(_RNNLayer):
+    """Layers of Elman cells, with `relu` or `tanh`. `dropout` acts between layers."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        activation: str = "relu",
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        sizes = input_size, hidden_size, num_layers
+        super().__init__(f"rnn_{activation}", sizes, layout, dropout, bidirectional, inits, dtype, **kwargs)
+
+
+class LSTM(_RNNLayer):
+    """Layers of LSTM cells. `projection_size` narrows each output; `state_clip_*` bound the memory at every step."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        projection_size: int | None = None,
+        h2r_weight_initializer: Any = None,
+        state_clip_min: float | None = None,
+        state_clip_max: float | None = None,
+        state_clip_nan: bool = False,
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        super().__init__(
+            "lstm",
+            (input_size, hidden_size, num_layers),
+            layout,
+            dropout,
+            bidirectional,
+            (*inits, h2r_weight_initializer),
+            dtype,
+            projection_size,
+            (state_clip_min, state_clip_max, state_clip_nan),
+            **kwargs,
+        )
+
+
+class GRU(_RNNLayer):
+    """Layers of gated recurrent units. `dropout` acts between layers."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        sizes = input_size, hidden_size, num_layers
+        super().__init__("gru", sizes, layout, dropout, bidirectional, inits, dtype, **kwargs)
