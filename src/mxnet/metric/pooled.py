@@ -1,0 +1,165 @@
+"""Metrics that are a function of statistics pooled over examples, rather than a mean."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mxnet.metric.base import EvalMetric, Names, alias, check_label_shapes, host_pairs, register
+
+
+class _Confusion(NamedTuple):
+    """For each class, how often it was the label, the answer, and both."""
+
+    labelled: np.ndarray
+    answered: np.ndarray
+    right: np.ndarray
+
+    @classmethod
+    def of(cls, label: np.ndarray, pred: np.ndarray) -> _Confusion:
+        answers = pred if pred.shape == label.shape else pred.argmax(1)
+        truth, answers = check_label_shapes(label.ravel().astype(np.int64), answers.ravel().astype(np.int64))
+        classes = max(truth.max(initial=1), answers.max(initial=1)) + 1
+        return cls(*(np.bincount(each, minlength=classes) for each in (truth, answers, truth[truth == answers])))
+
+    @property
+    def size(self) -> int:
+        return int(self.labelled.sum())
+
+    def merged(self, other: _Confusion) -> _Confusion:
+        classes = max(len(self.right), len(other.right))
+        return _Confusion(*(sum(np.pad(row, (0, classes - len(row))) for row in pair) for pair in zip(self, other)))
+
+    def correlation(self) -> float:
+        """Matthews' coefficient for any number of classes; NaN if labels or answers never vary."""
+        labelled, answered, size = self.labelled.astype(float), self.answered.astype(float), float(self.size)
+        spread = (size**2 - labelled @ labelled) * (size**2 - answered @ answered)
+        return float((size * self.right.sum() - labelled @ answered) / math.sqrt(spread)) if spread else math.nan
+
+
+class _Moments(NamedTuple):
+    """The means of labels and predictions, and the sums of the products of their deviations."""
+
+    size: int
+    mean: np.ndarray
+    scatter: np.ndarray
+
+    @classmethod
+    def of(cls, label: np.ndarray, pred: np.ndarray) -> _Moments:
+        check_label_shapes(label, pred, shape=True)
+        values = np.array([label.ravel(), pred.ravel()], np.float64)
+        mean = values.mean(axis=1, keepdims=True)
+        return cls(label.size, mean, (values - mean) @ (values - mean).T)
+
+    def merged(self, other: _Moments) -> _Moments:
+        size, shift = self.size + other.size, other.mean - self.mean
+        between = shift @ shift.T * (self.size * other.size / size)
+        return _Moments(size, self.mean + shift * (other.size / size), self.scatter + other.scatter + between)
+
+
+class _Pooled(EvalMetric):
+    """With `average="micro"`, scores all examples together; with "macro", averages the score of each update."""
+
+    _statistics: Any = _Confusion
+
+    def __init__(self, name: str, output_names: Names, label_names: Names, average: str, **config: Any) -> None:
+        if average not in ("macro", "micro"):
+            raise ValueError(f'average must be "macro" or "micro", not {average!r}')
+        self.average = average
+        super().__init__(name, output_names, label_names, **{"has_global_stats": True, **config})
+
+    def _evaluate(self, pool: Any) -> float:
+        raise NotImplementedError
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"average": self.average}
+
+    def reset(self) -> None:
+        super().reset()
+        self._local: Any = None
+        self._global: Any = None
+
+    def reset_local(self) -> None:
+        super().reset_local()
+        self._local = None
+
+    def update(self, labels: Any, preds: Any) -> None:
+        parts = [self._statistics.of(label, pred) for label, pred in host_pairs(labels, preds)]
+        batch = functools.reduce(self._statistics.merged, parts)
+        if self.average == "macro":
+            self._accumulate(self._evaluate(batch), 1)
+            return
+        self._local, self._global = (batch.merged(pool) if pool else batch for pool in (self._local, self._global))
+        self.num_inst, self.global_num_inst = self._local.size, self._global.size
+        self.sum_metric = self._evaluate(self._local) * self.num_inst
+        self.global_sum_metric = self._evaluate(self._global) * self.global_num_inst
+
+
+def _check_binary(name: str, pool: _Confusion) -> None:
+    if np.count_nonzero(pool.labelled) > 2:
+        raise ValueError(f"{name} is for two classes, but the labels have {np.count_nonzero(pool.labelled)}; see PCC")
+
+
+@register
+class F1(_Pooled):
+    """The harmonic mean of precision and recall for class 1 of two. `average` is "macro" or "micro"."""
+
+    def __init__(
+        self, name: str = "f1", output_names: Names = None, label_names: Names = None, average: str = "macro"
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    def _evaluate(self, pool: _Confusion) -> float:
+        _check_binary("F1", pool)
+        return float(2 * pool.right[1] / max(pool.labelled[1] + pool.answered[1], 1))
+
+
+@register
+class MCC(_Pooled):
+    """Matthews' correlation for two classes, or 0 where it is undefined. `average` is "macro" or "micro"."""
+
+    def __init__(
+        self, name: str = "mcc", output_names: Names = None, label_names: Names = None, average: str = "macro"
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    def _evaluate(self, pool: _Confusion) -> float:
+        _check_binary("MCC", pool)
+        score = pool.correlation()
+        return 0.0 if math.isnan(score) else score
+
+
+@register
+class PCC(_Pooled):
+    """Matthews' correlation for any number of classes, over all examples together."""
+
+    def __init__(
+        self, name: str = "pcc", output_names: Names = None, label_names: Names = None, has_global_stats: bool = True
+    ) -> None:
+        super().__init__(name, output_names, label_names, "micro", has_global_stats=has_global_stats)
+
+    def get_config(self) -> dict[str, Any]:
+        return EvalMetric.get_config(self)
+
+    def _evaluate(self, pool: _Confusion) -> float:
+        return pool.correlation()
+
+
+@register
+@alias("pearsonr")
+class PearsonCorrelation(_Pooled):
+    """The linear correlation of labels and predictions. `average` is "macro" or "micro"."""
+
+    _statistics = _Moments
+
+    def __init__(
+        self, name: str = "pearsonr", output_names: Names = None, label_names: Names = None, average: str = "macro"
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    def _evaluate(self, pool: _Moments) -> float:
+        spread = pool.scatter[0, 0] * pool.scatter[1, 1]
+        return float(pool.scatter[0, 1] / math.sqrt(spread)) if spread else math.nan

@@ -1,0 +1,28 @@
+"""Helpers for testing operators, symbols and optimizers."""
+
+# There is no __all__ on purpose: test suites written for MXNet rely on `from mxnet.test_utils import *` to bring
+# in these modules and the `mx`, `np`, `npt` and `rnd` aliases too.
+# ruff: noqa: F401, F403
+import json
+import logging
+import os
+import sys
+import time
+
+import numpy as np
+import numpy.random as rnd
+import numpy.testing as npt
+
+import mxnet as mx
+from mxnet.context import Context, current_context
+from mxnet.ndarray import NDArray, array
+from mxnet.util import getenv, setenv, use_np
+
+from ._closeness import *
+from ._datasets import *
+from ._parity import *
+from ._samples import *
+from ._settings import *
+from ._sparse import *
+from ._statistics import *
+from ._symbolic import *

@@ -1,0 +1,98 @@
+"""Fetching the data sets that MXNet's examples and tests train on."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import os
+import shutil
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import mxnet as mx
+from mxnet._formats.files import atomic_write
+
+_DATA_URL = "http://data.mxnet.io/mxnet/data/"
+
+
+def download(
+    url: str, fname: str | None = None, dirname: str | None = None, overwrite: bool = False, retries: int = 5
+) -> str:
+    """Save `url` as `fname` (by default its last part) under `dirname`, unless it is there. Returns the path."""
+    path = os.path.join(dirname or "", fname or url.rsplit("/", 1)[-1])
+    return mx.gluon.utils.download(url, path, overwrite=overwrite, retries=retries)
+
+
+def get_mnist(path: str = "data") -> dict[str, np.ndarray]:
+    """MNIST as `train_data`, `train_label`, `test_data` and `test_label`; images are (N, 1, 28, 28) in [0, 1]."""
+    arrays = {}
+    for part in ("train", "test"):
+        images, labels = mx.gluon.data.vision.MNIST(path, train=part == "train")[:]
+        arrays[f"{part}_data"] = images.asnumpy().transpose(0, 3, 1, 2) / np.float32(255)
+        arrays[f"{part}_label"] = labels.astype(np.int8)
+    return arrays
+
+
+def _decompress(opener: Callable, source: Path, target: Path) -> None:
+    with opener(source) as packed, atomic_write(target) as plain:
+        shutil.copyfileobj(packed, plain)
+
+
+def get_mnist_ubyte(path: str = "data") -> None:
+    """Put MNIST's four uncompressed files under `path`."""
+    get_mnist(path)
+    for packed in Path(path).glob("*-ubyte.gz"):
+        if not packed.with_suffix("").exists():
+            _decompress(gzip.open, packed, packed.with_suffix(""))
+
+
+def get_mnist_iterator(batch_size: int, input_shape: tuple, num_parts: int = 1, part_index: int = 0) -> tuple:
+    """Iterators over MNIST's training and test sets; flat ones unless `input_shape` has three axes."""
+    get_mnist_ubyte()
+    options = {
+        "batch_size": batch_size,
+        "flat": len(input_shape) != 3,
+        "num_parts": num_parts,
+        "part_index": part_index,
+    }
+    return tuple(
+        mx.io.MNISTIter(image=f"data/{part}-images-idx3-ubyte", label=f"data/{part}-labels-idx1-ubyte", **options)
+        for part in ("train", "t10k")
+    )
+
+
+def get_zip_data(data_dir: str, url: str, data_origin_name: str) -> None:
+    """Unpack the zip archive at `url` into `data_dir`, unless `data_origin_name` is there."""
+    if not Path(data_dir, data_origin_name).exists():
+        with zipfile.ZipFile(download(url, dirname=data_dir)) as archive:
+            archive.extractall(data_dir)
+
+
+def get_cifar10(path: str = "data") -> None:
+    """Put CIFAR-10's record files under `path`/cifar."""
+    get_zip_data(path, _DATA_URL + "cifar10.zip", "cifar/train.rec")
+
+
+def get_bz2_data(data_dir: str, data_name: str, url: str, data_origin_name: str) -> None:
+    """Download `url` as `data_origin_name` and decompress it to `data_name`, both under `data_dir`."""
+    target = Path(data_dir, data_name)
+    if not target.exists():
+        packed = Path(download(url, data_origin_name, data_dir))
+        _decompress(bz2.open, packed, target)
+        packed.unlink()
+
+
+class DummyIter(mx.io.DataIter):
+    """Repeats an iterator's first batch for ever, to time a model without its input pipeline."""
+
+    def __init__(self, real_iter: Any) -> None:
+        super().__init__(real_iter.batch_size)
+        self.provide_data, self.provide_label = real_iter.provide_data, real_iter.provide_label
+        self.the_batch = next(real_iter)
+
+    def next(self) -> Any:
+        return self.the_batch

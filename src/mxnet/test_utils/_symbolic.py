@@ -1,0 +1,254 @@
+"""Checking one symbol's outputs and gradients.
+
+A `location` gives the symbol's arguments, as a list in order or a dict by name. NumPy arrays in it are converted
+to `dtype`, unless that is "asnumpy"; NDArrays are bound as they are.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mxnet import ndarray as nd
+from mxnet.context import Context, current_context
+
+from ._closeness import _host, assert_almost_equal, default_numeric_eps
+
+if TYPE_CHECKING:
+    from mxnet.executor import Executor
+    from mxnet.symbol import Symbol
+
+
+def _by_name(values: Any, names: Sequence[str]) -> dict[str, Any]:
+    if isinstance(values, str):
+        return dict.fromkeys(names, values)
+    return dict(values) if isinstance(values, Mapping) else dict(zip(names, values))
+
+
+def _keeps_dtype(dtype: Any) -> bool:
+    return isinstance(dtype, str) and dtype == "asnumpy"
+
+
+def _to_ndarray(value: Any, ctx: Context | None, dtype: Any) -> nd.NDArray:
+    if isinstance(value, nd.NDArray):
+        return value
+    return nd.array(value, ctx=ctx, dtype=np.asarray(value).dtype if _keeps_dtype(dtype) else dtype)
+
+
+def _named_arrays(values: Any, names: Sequence[str], ctx: Context | None, dtype: Any) -> dict[str, nd.NDArray]:
+    if values is None:
+        return {}
+    if isinstance(values, Mapping) and set(values) != set(names):
+        raise ValueError(f"the symbol needs arrays for {sorted(names)}, but got {sorted(values)}")
+    given = _by_name(values, names)
+    return {name: _to_ndarray(given[name], ctx, dtype) for name in sorted(given)}
+
+
+def _bind(
+    sym: Symbol, ctx: Context | None, arguments: dict, aux_states: Any, dtype: Any, gradients: Any, grad_req: Any
+) -> Executor:
+    auxiliary = _named_arrays(aux_states, sym.list_auxiliary_states(), ctx, dtype)
+    return sym.bind(ctx or current_context(), arguments, gradients, grad_req, auxiliary or None)
+
+
+def _gradient_buffer(start: np.ndarray, like: nd.NDArray, stype: str | None) -> nd.NDArray:
+    """A dense buffer starts with noise, which shows whether it was written, added to or left alone."""
+    if stype in (None, "default"):
+        return nd.array(start, ctx=like.context, dtype=like.dtype)
+    return nd.zeros(start.shape, ctx=like.context, dtype=like.dtype, stype=stype)
+
+
+def _check_gradient(name: str, request: str, before: np.ndarray, after: Any, expected: Any, **closeness: Any) -> None:
+    if request == "null":
+        expected, found = before, _host(after)
+    elif request in ("write", "add"):
+        found = _host(after) - before if request == "add" else _host(after)
+    else:
+        raise ValueError(f"grad_req for {name} must be write, add or null, not {request!r}")
+    assert_almost_equal(_host(expected), found, names=(f"expected gradient of {name}", "backward's"), **closeness)
+
+
+def simple_forward(sym: Symbol, ctx: Context | None = None, is_train: bool = False, **inputs: Any) -> Any:
+    """Run a symbol on NumPy inputs. Returns a NumPy array, or a list if there are several outputs."""
+    executor = sym.bind(ctx or current_context(), {name: nd.array(value, ctx=ctx) for name, value in inputs.items()})
+    outputs = [output.asnumpy() for output in executor.forward(is_train=is_train)]
+    return outputs if len(outputs) > 1 else outputs[0]
+
+
+def check_symbolic_forward(
+    sym: Symbol,
+    location: Any,
+    expected: Any,
+    rtol: Any = None,
+    atol: Any = None,
+    aux_states: Any = None,
+    ctx: Context | None = None,
+    equal_nan: bool = False,
+    dtype: Any = np.float32,
+) -> list[nd.NDArray]:
+    """Assert that inference gives `expected`, a list or a dict by output name. Returns the outputs."""
+    arguments = _named_arrays(location, sym.list_arguments(), ctx, dtype)
+    outputs = _bind(sym, ctx, arguments, aux_states, dtype, None, "null").forward(is_train=False)
+    names = sym.list_outputs()
+    wanted = [expected[name] for name in names] if isinstance(expected, Mapping) else expected
+    for name, value, output in zip(names, wanted, outputs):
+        assert_almost_equal(value, output, rtol, atol, (f"expected {name}", "forward's"), equal_nan)
+    return outputs
+
+
+def check_symbolic_backward(
+    sym: Symbol,
+    location: Any,
+    out_grads: Any,
+    expected: Any,
+    rtol: Any = None,
+    atol: Any = None,
+    aux_states: Any = None,
+    grad_req: Any = "write",
+    ctx: Context | None = None,
+    grad_stypes: Mapping[str, str] | None = None,
+    equal_nan: bool = False,
+    dtype: Any = np.float32,
+) -> dict[str, nd.NDArray]:
+    """Assert that head gradients `out_grads` give `expected`, under `grad_req`. Returns the gradients by name."""
+    names = sym.list_arguments()
+    arguments = _named_arrays(location, names, ctx, dtype)
+    expected, requests = _by_name(expected, names), _by_name(grad_req, names)
+    stypes = _by_name(grad_stypes or {}, names)
+    gradients = {
+        name: _gradient_buffer(np.random.normal(size=arguments[name].shape), arguments[name], stypes.get(name))
+        for name in sorted(expected)
+    }
+    before = {name: gradient.asnumpy() for name, gradient in gradients.items()}
+    if isinstance(out_grads, Mapping):
+        out_grads = [out_grads[name] for name in sym.list_outputs()]
+    if isinstance(out_grads, (list, tuple)):
+        out_grads = [_to_ndarray(head, ctx, dtype) for head in out_grads]
+
+    executor = _bind(sym, ctx, arguments, aux_states, dtype, gradients, requests)
+    executor.forward(is_train=True)
+    executor.backward(out_grads)
+    closeness = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
+    for name, gradient in gradients.items():
+        _check_gradient(name, requests.get(name, "null"), before[name], gradient, expected[name], **closeness)
+    return gradients
+
+
+def _central_differences(
+    executor: Executor, names: Iterable[str], auxiliary: Mapping[str, Any], step: float, is_train: bool, weights: Any
+) -> dict[str, np.ndarray]:
+    """The slope of sum(weights * first output) along each element of the named arguments."""
+    arguments, states = executor.arg_dict, executor.aux_dict
+
+    def weighted_output(name: str, point: np.ndarray, index: tuple, offset: float) -> np.ndarray:
+        moved = point.copy()
+        moved[index] += offset
+        arguments[name][:] = moved
+        for key, value in auxiliary.items():
+            states[key][:] = value
+        return executor.forward(is_train=is_train)[0].asnumpy().astype(np.float64) * weights
+
+    slopes = {}
+    for name in names:
+        point = arguments[name].asnumpy()
+        slopes[name] = np.zeros(point.shape)
+        if point.dtype.kind != "f" or point.size == 0:
+            continue
+        for index in np.ndindex(point.shape):
+            rise = weighted_output(name, point, index, step / 2) - weighted_output(name, point, index, -step / 2)
+            slopes[name][index] = rise.sum() / step
+        arguments[name][:] = point
+    return slopes
+
+
+def numeric_grad(
+    executor: Executor,
+    location: Mapping[str, Any],
+    aux_states: Mapping[str, Any] | None = None,
+    eps: float = 1e-4,
+    use_forward_train: bool = True,
+    dtype: Any = np.float32,
+) -> dict[str, np.ndarray]:
+    """The gradient of the sum of the executor's first output at `location`, by central differences."""
+    for name, value in location.items():
+        executor.arg_dict[name][:] = value
+    slopes = _central_differences(executor, location, aux_states or {}, eps, use_forward_train, 1.0)
+    return {name: slope.astype(dtype) for name, slope in slopes.items()}
+
+
+def check_numeric_gradient(
+    sym: Symbol,
+    location: Any,
+    aux_states: Any = None,
+    numeric_eps: float | None = None,
+    rtol: Any = None,
+    atol: Any = None,
+    grad_nodes: Any = None,
+    use_forward_train: bool = True,
+    ctx: Context | None = None,
+    grad_stype_dict: Mapping[str, str] | None = None,
+    dtype: Any = np.float32,
+) -> None:
+    """Assert that backward agrees with central differences, for a random positive head gradient.
+
+    `grad_nodes` lists the arguments to check, or maps them to gradient requests; the default is all of them.
+    """
+    arguments = _named_arrays(location, sym.list_arguments(), ctx, dtype)
+    auxiliary = _named_arrays(aux_states, sym.list_auxiliary_states(), ctx, dtype)
+    auxiliary_start = {name: state.asnumpy() for name, state in auxiliary.items()}
+    if not isinstance(grad_nodes, Mapping):
+        grad_nodes = dict.fromkeys(sym.list_arguments() if grad_nodes is None else grad_nodes, "write")
+    stypes = grad_stype_dict or {}
+    gradients = {
+        name: _gradient_buffer(np.random.normal(0, 0.01, arguments[name].shape), arguments[name], stypes.get(name))
+        for name in grad_nodes
+    }
+    before = {name: gradient.asnumpy() for name, gradient in gradients.items()}
+
+    executor = _bind(sym, ctx, arguments, auxiliary or None, dtype, gradients, dict(grad_nodes))
+    outputs = executor.forward(is_train=True)
+    assert len(outputs) == 1, f"a numeric check needs a symbol with one output, not {len(outputs)}"
+    head = nd.array(np.random.uniform(0.1, 1.1, outputs[0].shape), ctx=ctx, dtype=outputs[0].dtype)
+    executor.backward([head])
+
+    # The differences move single elements, which needs dense copies of the arguments.
+    dense = {name: nd.array(value.asnumpy(), ctx=ctx, dtype=value.dtype) for name, value in arguments.items()}
+    probe = _bind(sym, ctx, dense, auxiliary or None, dtype, None, "null")
+    step = numeric_eps or default_numeric_eps()[np.dtype(dtype)]
+    differentiated = [name for name, request in grad_nodes.items() if request != "null"]
+    slopes = _central_differences(probe, differentiated, auxiliary_start, step, use_forward_train, head.asnumpy())
+    for name, request in grad_nodes.items():
+        slope = slopes[name].astype(dtype) if name in slopes else None
+        _check_gradient(name, request, before[name], gradients[name], slope, rtol=rtol, atol=atol)
+
+
+def check_speed(
+    sym: Symbol,
+    location: Mapping[str, Any] | None = None,
+    ctx: Context | None = None,
+    N: int = 20,
+    grad_req: Any = None,
+    typ: str = "whole",
+    **kwargs: Any,
+) -> float:
+    """Mean seconds for inference (`typ="forward"`) or forward and backward ("whole"). `kwargs` are input shapes."""
+    if typ not in ("whole", "forward"):
+        raise ValueError(f'typ must be "whole" or "forward", not {typ!r}')
+    shapes = {name: value.shape for name, value in location.items()} if location else kwargs
+    executor = sym.simple_bind(ctx or current_context(), grad_req=grad_req or "write", **shapes)
+    for name, argument in executor.arg_dict.items():
+        argument[:] = location[name] if location and name in location else np.random.normal(size=argument.shape)
+
+    def run() -> None:
+        outputs = executor.forward(is_train=typ == "whole")
+        if typ == "whole":
+            executor.backward(outputs)
+
+    run()  # The first call compiles.
+    start = time.perf_counter()
+    for _ in range(N):
+        run()
+    return (time.perf_counter() - start) / N
