@@ -1,0 +1,71 @@
+"""The drivers that turn one graph into another. They own traversal and sharing; rules stay local."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from regluon.ir.graph import Graph, Output, Primitive, Value, postorder
+
+Rule = Callable[[Value], "Value | None"]
+
+
+def transform(graph: Graph, visit: Callable[[Value, tuple[Value, ...]], Any]) -> Graph:
+    """Rebuild a graph node by node. `visit(node, new_operands)` gives the node's replacement, or None to keep it."""
+    return Graph(graph.inputs, inline(graph, graph.inputs, visit))
+
+
+def inline(
+    graph: Graph, operands: Sequence[Value], visit: Callable[[Value, tuple[Value, ...]], Any] | None = None
+) -> list[Value]:
+    """Build the graph's outputs from `operands`, which have the types of its inputs."""
+    new: dict[Value, Any] = dict(zip(graph.inputs, operands, strict=True))
+    for node in graph.nodes:
+        inputs = tuple([new[operand] for operand in node.inputs])
+        if type(node.op) is Output and not isinstance(inputs[0], Value):
+            new[node] = inputs[0][node.op.index]
+        else:
+            replacement = visit(node, inputs) if visit else None
+            new[node] = node.with_inputs(inputs) if replacement is None else replacement
+    return [new[output] for output in graph.outputs]
+
+
+def subgraphs(op: Primitive) -> dict[str, Graph]:
+    return {field: value for field, value in vars(op).items() if isinstance(value, Graph)}
+
+
+def map_subgraphs(op: Any, change: Callable[[Graph], Graph]) -> Primitive:
+    """The primitive with each of its subgraphs changed."""
+    found = subgraphs(op)
+    return replace(op, **{field: change(graph) for field, graph in found.items()}) if found else op
+
+
+def rewrite(graph: Graph, rules: Mapping[type, Sequence[Rule]]) -> Graph:
+    """Apply rules, listed by the kind of primitive that they match, until none does. Equal nodes are merged.
+
+    A rule sees a node whose operands are final. What it builds is rewritten in turn, so rules must make progress.
+    """
+    final: dict[Value, Value] = {value: value for value in graph.inputs}
+    merged: dict[tuple[Primitive, tuple[Value, ...]], Value] = {}
+    # An entry with a replacement waits under that replacement's new nodes, and then takes on its final form.
+    stack: list[tuple[Value, Any, Value | None]] = [(node, None, None) for node in reversed(graph.nodes)]
+    while stack:
+        node, key, replacement = stack.pop()
+        if replacement is not None:
+            final[node] = merged[key] = final[replacement]
+            continue
+        key = (node.op, tuple([final[operand] for operand in node.inputs]))
+        if key in merged and node.op.pure:
+            final[node] = merged[key]
+            continue
+        rebuilt = node.with_inputs(key[1])
+        for rule in rules.get(type(node.op), ()):
+            replacement = rule(rebuilt)
+            if replacement is not None:
+                stack.append((node, key, replacement))
+                stack.extend((fresh, None, None) for fresh in reversed(postorder([replacement], final)))
+                break
+        else:
+            final[node] = final[rebuilt] = merged[key] = rebuilt
+    return Graph(graph.inputs, [final[output] for output in graph.outputs])

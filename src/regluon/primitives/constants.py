@@ -1,0 +1,119 @@
+"""Primitives without operands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from regluon.ir import Dim, Expr, GraphError, Primitive, Shape, TensorType, Value
+
+INDEX = np.dtype(np.int64)
+
+
+def checked_type(shape: Shape, dtype: np.dtype) -> TensorType:
+    if any(dim < 0 for dim in shape):
+        raise GraphError(f"shape {shape} has a negative dimension")
+    return TensorType(shape, dtype)
+
+
+def as_shape(dims: Sequence[Any]) -> Shape:
+    """Dimensions as Python ints and expressions, since NumPy's integers overflow in silence."""
+    return tuple([dim if isinstance(dim, Expr) else dim.__index__() for dim in dims])
+
+
+@dataclass(frozen=True)
+class Full(Primitive):
+    """One number everywhere. It is held as bytes, so that NaN equals itself and the two zeros differ."""
+
+    bits: bytes
+    type: TensorType
+
+    @property
+    def scalar(self) -> np.ndarray:
+        return np.frombuffer(self.bits, self.type.dtype).reshape(())
+
+    def infer(self) -> TensorType:
+        return checked_type(*self.type)
+
+    def evaluate(self) -> np.ndarray:
+        return np.ndarray(self.type.shape, self.type.dtype, self.bits, 0, (0,) * len(self.type.shape))
+
+    def __repr__(self) -> str:
+        return f"Full({self.scalar})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constant(Primitive):
+    array: np.ndarray
+
+    def infer(self) -> TensorType:
+        return TensorType(self.array.shape, self.array.dtype)
+
+    def evaluate(self) -> np.ndarray:
+        return self.array
+
+    def __repr__(self) -> str:
+        return "Constant"
+
+
+@dataclass(frozen=True)
+class Iota(Primitive):
+    """`length` consecutive integers from `start`. This is also how a dimension becomes data."""
+
+    start: Dim
+    length: Dim
+
+    def infer(self) -> TensorType:
+        return checked_type((self.length,), INDEX)
+
+    def evaluate(self) -> np.ndarray:
+        return np.arange(self.start, self.start + self.length, dtype=INDEX)
+
+
+def convert(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Cast as compiled code does: a float goes to the nearest int64 toward zero, NaN to 0, and then wraps."""
+    if array.dtype.kind == "f" and dtype.kind in "iu":
+        wide = array.astype(np.float64)
+        limits = np.iinfo(np.uint64 if dtype == np.uint64 else np.int64)
+        too_large = wide >= float(limits.max)
+        inside = np.where(too_large | (wide != wide), 0, np.maximum(wide, float(limits.min))).astype(limits.dtype)
+        array = np.where(too_large, limits.dtype.type(limits.max), inside)
+    return array.astype(dtype)
+
+
+def full(shape: Sequence[Any], value: Any, dtype: Any) -> Value:
+    dtype = np.dtype(dtype)
+    if dtype.kind == "f" and dtype.itemsize > 2 and abs(value) < 1e38:
+        scalar = np.array(value, dtype)
+    else:
+        with np.errstate(all="ignore"):
+            scalar = convert(np.asarray(value), dtype)
+    return Full(scalar.tobytes(), TensorType(as_shape(shape), dtype))()
+
+
+def full_like(x: Value, value: Any) -> Value:
+    return full(x.shape, value, x.dtype)
+
+
+def zeros_like(x: Value) -> Value:
+    return full(x.shape, 0, x.dtype)
+
+
+def constant(values: Any, dtype: Any = None) -> Value:
+    array = np.array(values, dtype, order="C")
+    return Full(array.tobytes(), TensorType(array.shape, array.dtype))() if array.size == 1 else Constant(array)()
+
+
+def iota(length: Dim, dtype: Any = INDEX) -> Value:
+    """0, 1, ... length - 1."""
+    return Value.operators["cast"](Iota(0, *as_shape([length]))(), dtype)
+
+
+def size_value(dim: Dim, dtype: Any) -> Value:
+    """A dimension as a scalar, without pinning it."""
+    if not isinstance(dim, Expr):
+        return full((), dim, dtype)
+    return Value.operators["cast"](Iota(dim, 1)()[0], dtype)

@@ -1,0 +1,44 @@
+"""Counter-based random numbers. An element depends on the key and its position alone, so draws repeat exactly."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from regluon.ir import Value
+from regluon.primitives.constants import iota
+from regluon.primitives.elementwise import cast, cos, log, right_shift, sqrt
+from regluon.primitives.views import reshape
+
+KEY = np.dtype(np.uint64)
+# The increment and the two rounds of the SplitMix64 generator (Steele, Lea and Flood, 2014).
+_INCREMENT = 0x9E3779B97F4A7C15
+_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+
+
+def fold_in(key: Value, counter: Any) -> Value:
+    """Random bits, fit to be keys, one for each element of `counter`: an integer or an integer Value."""
+    if isinstance(counter, Value):
+        bits = key + (cast(counter, KEY) + 1) * _INCREMENT
+    else:
+        bits = key + (counter + 1) * _INCREMENT % 2**64
+    for shift, multiplier in _ROUNDS:
+        bits = (bits ^ right_shift(bits, shift)) * multiplier
+    return bits ^ right_shift(bits, 31)
+
+
+def uniform(key: Value, shape: Sequence[Any], dtype: Any = np.float32) -> Value:
+    """Floats in [0, 1)."""
+    digits = int(np.finfo(dtype).nmant) + 1
+    bits = right_shift(fold_in(key, reshape(iota(math.prod(shape)), shape)), 64 - digits)
+    return cast(cast(bits, np.int32 if digits < 32 else np.int64), dtype) * 2.0**-digits
+
+
+def normal(key: Value, shape: Sequence[Any], dtype: Any = np.float32) -> Value:
+    """Standard normal floats, by the Box-Muller transform."""
+    wide = np.promote_types(dtype, np.float32)
+    radius = sqrt(-2 * log(1 - uniform(fold_in(key, 0), shape, wide)))
+    return cast(radius * cos(2 * math.pi * uniform(fold_in(key, 1), shape, wide)), dtype)
