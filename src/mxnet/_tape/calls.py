@@ -1,0 +1,95 @@
+"""The one door from arrays to the engine: every operator and cached graph runs, and is recorded, through `call`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet._keys import stream
+from mxnet._tape.nodes import Array, Node, Source, check_writable_while_recording, modes
+from mxnet.base import MXNetError
+from mxnet.context import Context, resolve
+from regluon.ir import GraphError
+from regluon.runtime import CachedGraph, Frame, Tensor
+
+
+def call(
+    graph: CachedGraph,
+    data: Sequence[Array],
+    parameters: Sequence[Array] = (),
+    out: Sequence[Array] | None = None,
+    ctx: Context | None = None,
+    source: Source = None,
+) -> list[Any]:
+    """Run a graph under this thread's modes. Results take the class and, by default, the context of the first input."""
+    if data or parameters:
+        first = (data or parameters)[0]
+        kind, ctx = first._result_type, ctx or first._ctx
+    else:
+        kind, ctx = Array._result_type, ctx or resolve(None)
+    try:
+        if modes.recording:
+            return _record(graph, data, parameters, out, kind, ctx, source)
+        arrays = graph.run(data, parameters, modes.training, stream(ctx), out)
+    except GraphError as error:
+        raise MXNetError(str(error)) from error
+    if out is not None:
+        return list(out)
+    return [kind.wrap(arrays[0], ctx)] if len(arrays) == 1 else [kind.wrap(array, ctx) for array in arrays]
+
+
+def _record(
+    graph: CachedGraph,
+    data: Sequence[Array],
+    parameters: Sequence[Array],
+    out: Sequence[Array] | None,
+    kind: type[Array],
+    ctx: Context,
+    source: Source,
+) -> list[Any]:
+    inputs = (*data, *parameters)
+    for target in out or ():
+        check_writable_while_recording(target)
+        if any(target is array for array in inputs):
+            raise MXNetError("in-place operations, such as +=, cannot be recorded; write x = x + y instead")
+    node = _Call(inputs, source)
+    node.training = training = modes.training
+    if node.differentiable:
+        tensors, node.frame = graph.record(data, parameters, training, node.wanted, stream(ctx), out)
+        outputs = [kind.wrap(tensor.array, ctx, tensor.storage) for tensor in tensors]
+    else:
+        outputs = [kind.wrap(array, ctx) for array in graph.run(data, parameters, training, stream(ctx), out)]
+    if out is not None:
+        outputs = list(out)
+    node.attach(outputs)
+    return outputs
+
+
+class _Call(Node):
+    """A call of a cached graph, be it one operator or a whole network. Its frame holds the saved values."""
+
+    __slots__ = ("frame", "training")
+
+    frame: Frame
+    training: bool
+
+    def backward(
+        self, heads: list[np.ndarray | None], into: list[Tensor | None], add: list[bool]
+    ) -> Sequence[np.ndarray | None]:
+        return self.frame.backward(heads, into, add)
+
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+        graph = self.frame.gradient_graph(tuple(head is not None for head in heads))
+        # The inputs as they stood on the tape then: attach_grad may have moved them since.
+        inputs = [array._result_type.wrap(array.array, array._ctx, array.storage) for array in self.inputs]
+        for array, edge in zip(inputs, self.edges):
+            array._entry = edge
+        gradients = iter(call(graph, (*inputs, *(head for head in heads if head is not None))))
+        return [next(gradients) if wanted else None for wanted in self.wanted]
+
+    def release(self) -> None:
+        super().release()
+        if self.differentiable:
+            del self.frame

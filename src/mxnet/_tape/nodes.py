@@ -1,0 +1,164 @@
+"""What the tape is made of. Arrays point at the nodes that made them, and nodes at their inputs; nothing points forward."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mxnet.base import MXNetError
+from mxnet.context import Context
+from regluon.runtime import Storage, Tensor
+
+Step = tuple[str, dict[str, Any]]
+Source = Callable[[list[Any]], Sequence[Any]] | tuple[Step, ...] | None
+"""How to repeat a call on symbols: a function of them, or a chain of operators by name, with their attributes."""
+
+
+class _Modes(threading.local):
+    recording = False
+    training = False
+
+
+modes = _Modes()
+
+
+class ModeScope:
+    """Sets this thread's modes inside a `with` block. None leaves a mode as it is."""
+
+    def __init__(self, recording: bool | None, training: bool | None) -> None:
+        self._recording, self._training = recording, training
+        self._previous: list[tuple[bool, bool]] = []
+
+    def __enter__(self) -> None:
+        self._previous.append((modes.recording, modes.training))
+        if self._recording is not None:
+            modes.recording = bool(self._recording)
+        if self._training is not None:
+            modes.training = bool(self._training)
+
+    def __exit__(self, *exception: object) -> None:
+        recording, training = self._previous.pop()
+        if self._recording is not None:
+            modes.recording = recording
+        if self._training is not None:
+            modes.training = training
+
+
+class Array(Tensor):
+    """A tensor with a context and a place on the tape: the part of an NDArray that recording needs."""
+
+    __slots__ = ("_ctx", "_entry")
+
+    _ctx: Context
+    _entry: Entry | None
+    _result_type: ClassVar[type[Array]]
+    """The class of what operators return when this is their first input."""
+
+    @classmethod
+    def wrap(cls, array: np.ndarray, ctx: Context, storage: Storage | None = None) -> Any:
+        """An array on this very memory, which must be C-contiguous. A view passes its base's storage."""
+        self = _new(cls)
+        _initialize(self, array, storage)
+        self._ctx = ctx
+        self._entry = None
+        return self
+
+
+_new, _initialize = object.__new__, Tensor.__init__
+_clock = itertools.count()
+
+
+class Variable:
+    """A leaf of the tape, with the buffer that receives its gradient."""
+
+    __slots__ = ("differentiable", "fresh", "grad", "request")
+    released = False
+
+    def __init__(self, grad: Array, request: str) -> None:
+        if request not in ("write", "add", "null"):
+            raise KeyError(f"grad_req must be 'write', 'add' or 'null', not {request!r}")
+        self.grad, self.request = grad, request
+        self.differentiable = request != "null"
+        self.fresh = False
+
+
+class Node:
+    """One recorded call. A subclass defines `differentiate`, and may define a faster `backward`."""
+
+    __slots__ = ("differentiable", "edges", "inputs", "output_count", "released", "source", "time", "wanted")
+
+    def __init__(self, inputs: Sequence[Array], source: Source = None) -> None:
+        edges: list[Entry | None] = []
+        wanted = []
+        for array in inputs:
+            entry = array._entry
+            if entry is None or entry[0].released:  # What an earlier backward pass has used up is a constant.
+                edges.append(None)
+                wanted.append(False)
+            else:
+                edges.append(entry)
+                wanted.append(entry[0].differentiable)
+        self.inputs, self.edges, self.source = inputs, edges, source
+        self.wanted = tuple(wanted)
+        self.differentiable = True in wanted
+        self.released = False
+        self.time = next(_clock)
+
+    def attach(self, outputs: Sequence[Array]) -> None:
+        """Make this node the origin of its outputs."""
+        self.output_count = len(outputs)
+        for index, array in enumerate(outputs):
+            array._entry = (self, index)
+
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+        """Each input's gradient or None, from each output's or None, in arrays and by calls that can be recorded."""
+        raise NotImplementedError
+
+    def backward(
+        self, heads: list[np.ndarray | None], into: list[Tensor | None], add: list[bool]
+    ) -> Sequence[np.ndarray | None]:
+        """As `differentiate`, on bare values. Where `into` has a tensor, the gradient is written or added there."""
+        wrap, ctx = Array._result_type.wrap, self.inputs[0]._ctx
+        # Copies, since heads may be shared and `differentiate` may be a user's code that writes to them.
+        gradients = self.differentiate([None if head is None else wrap(head.copy(), ctx) for head in heads])
+        return [
+            None if gradient is None or not wanted else deliver(gradient.array, target, adding)
+            for gradient, wanted, target, adding in zip(gradients, self.wanted, into, add)
+        ]
+
+    def release(self) -> None:
+        """Drop everything that was kept for the backward pass."""
+        self.released = True
+        self.inputs, self.edges, self.source = (), [], None
+
+
+Entry = tuple[Node | Variable, int]
+"""A place on the tape: a node and the index of one of its outputs."""
+
+
+def deliver(gradient: np.ndarray, target: Tensor | None, add: bool) -> np.ndarray:
+    """Write or add a gradient into its target, if it has one, and return where it now is."""
+    if target is None:
+        return gradient
+    if add:
+        np.add(target.array, gradient, out=target.array, casting="unsafe")
+    else:
+        target.array[...] = gradient
+    target.storage.touch()
+    return target.array
+
+
+def is_recorded(array: Array) -> bool:
+    return array._entry is not None and not array._entry[0].released
+
+
+def check_writable_while_recording(array: Array) -> None:
+    if is_recorded(array):
+        raise MXNetError(
+            "an array that has a gradient attached, or that a recorded call returned, cannot be written in place "
+            "while recording; make a new array instead, or write inside autograd.pause()"
+        )

@@ -1,0 +1,209 @@
+"""The backward pass: one sweep over the recorded nodes, latest first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from mxnet._tape.nodes import Array, Entry, ModeScope, Node, Variable, deliver
+from mxnet.base import MXNetError
+from regluon.ir import GraphError
+from regluon.runtime import Tensor
+
+_USED_UP = "an earlier backward pass has freed this graph; pass retain_graph=True to that one to differentiate again"
+
+
+def backward(heads: Sequence[Array], seeds: Sequence[Array | None], retain_graph: bool, training: bool) -> None:
+    """Write or add each reached variable's gradient into its buffer, as it requested."""
+    nodes, variables = _reach(heads)
+    # A buffer that the pass still reads must not be written before its end.
+    read = {array.storage for node in nodes for array in node.inputs}
+    read.update(seed.storage for seed in seeds if seed is not None)
+    sums = _Sums()
+    for variable in variables:
+        if variable.grad.storage not in read:
+            sums.buffers[variable, 0] = variable.grad
+            if variable.request == "add":
+                sums.values[variable, 0] = variable.grad.array
+    _sweep(nodes, heads, seeds, sums, retain_graph, training)
+    for variable in variables:
+        total = sums.values.get((variable, 0))
+        if total is not variable.grad.array:
+            deliver(
+                np.zeros((), variable.grad.array.dtype) if total is None else total,
+                variable.grad,
+                variable.request == "add",
+            )
+        variable.fresh = True
+
+
+def gradients(
+    heads: Sequence[Array],
+    seeds: Sequence[Array | None],
+    arrays: Sequence[Array],
+    retain_graph: bool,
+    create_graph: bool,
+    training: bool,
+) -> list[Any]:
+    """The gradients of these variables, as new arrays."""
+    nodes, variables = _reach(heads)
+    entries = []
+    for position, array in enumerate(arrays):
+        entry = array._entry
+        if entry is None or not isinstance(entry[0], Variable) or not entry[0].differentiable:
+            raise MXNetError(f"variable {position} wants no gradient; call attach_grad() on it before recording")
+        if entry[0] not in variables:
+            raise MXNetError(f"variable {position} is unreachable from the outputs")
+        entries.append(entry)
+    found: dict[Entry, Any]
+    if create_graph:
+        found = _recorded_sweep(nodes, heads, seeds, training)
+    else:
+        sums = _Sums()
+        _sweep(nodes, heads, seeds, sums, retain_graph, training)
+        found = sums.values
+    results = []
+    with ModeScope(create_graph, training):
+        for array, entry in zip(arrays, entries):
+            total = found.get(entry)
+            # Totals are copied, since one may be a head gradient or serve two variables.
+            if total is not None:
+                results.append(total.copy() if create_graph else array._result_type.wrap(total.copy(), array._ctx))
+            else:
+                results.append(array._result_type.wrap(np.zeros_like(array.array), array._ctx))
+    return results
+
+
+def _reach(heads: Sequence[Array]) -> tuple[list[Node], dict[Variable, None]]:
+    """The nodes behind the heads, latest first, and the variables behind them that want a gradient."""
+    pending: list[Node | Variable] = []
+    for head in heads:
+        if head._entry is None:
+            raise MXNetError("cannot differentiate an array that was not computed inside autograd.record()")
+        pending.append(head._entry[0])
+    nodes: set[Node] = set()
+    variables: dict[Variable, None] = {}
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Variable):
+            if node.differentiable:
+                variables[node] = None
+        elif node not in nodes:
+            if node.released and node.differentiable:
+                raise MXNetError(_USED_UP)
+            nodes.add(node)
+            pending += [edge[0] for edge in node.edges if edge is not None]
+    if not variables:
+        raise MXNetError("no input of the recorded graph wants a gradient; call attach_grad() before recording")
+    return sorted(nodes, key=attrgetter("time"), reverse=True), variables
+
+
+def _seed(head: Array, seed: Array | None) -> np.ndarray:
+    if seed is None:
+        return np.ones(head.array.shape, head.array.dtype)
+    if seed.array.size != head.array.size:
+        raise MXNetError(f"a head gradient has shape {seed.array.shape}, but its output has shape {head.array.shape}")
+    return seed.array.reshape(head.array.shape).astype(head.array.dtype, copy=False)
+
+
+class _Sums:
+    """The gradient gathered so far for each entry.
+
+    A first contribution is only borrowed, as it may be shared. Once an entry has a buffer, nodes add straight into it.
+    """
+
+    def __init__(self) -> None:
+        self.values: dict[Entry, np.ndarray] = {}
+        self.buffers: dict[Entry, Tensor] = {}
+
+    def add(self, entry: Entry, gradient: np.ndarray) -> None:
+        total, buffer = self.values.get(entry), self.buffers.get(entry)
+        if buffer is not None:
+            gradient = deliver(gradient, buffer, total is not None)
+        elif total is not None:
+            gradient = np.add(total, gradient, out=np.empty(total.shape, total.dtype), casting="unsafe")
+            self.buffers[entry] = Tensor(gradient)
+        self.values[entry] = gradient
+
+    def pass_through(self, node: Node) -> None:
+        """Turn the gradients of a node's outputs into contributions to its inputs'."""
+        values, buffers = self.values, self.buffers
+        heads, reached = [], False
+        for index in range(node.output_count):
+            head = values.pop((node, index), None)
+            heads.append(head)
+            if head is not None:
+                reached = True
+                buffers.pop((node, index), None)
+        if not reached:
+            return
+        into: list[Tensor | None] = []
+        add = []
+        taken = set()
+        for edge, array in zip(node.edges, node.inputs):
+            buffer = buffers.get(edge)  # type: ignore[arg-type]
+            if buffer is None or edge in taken or buffer.array.dtype != array.array.dtype:
+                into.append(None)
+                add.append(False)
+            else:
+                taken.add(edge)
+                into.append(buffer)
+                add.append(edge in values)
+        # In input order, a gradient delivered to a buffer is noted before another use of that input is added.
+        for edge, buffer, gradient in zip(node.edges, into, node.backward(heads, into, add)):
+            if gradient is not None and edge is not None:
+                if buffer is None:
+                    self.add(edge, gradient)
+                else:
+                    values[edge] = buffer.array
+
+
+def _sweep(
+    nodes: list[Node],
+    heads: Sequence[Array],
+    seeds: Sequence[Array | None],
+    sums: _Sums,
+    retain_graph: bool,
+    training: bool,
+) -> None:
+    starts = [(head._entry, _seed(head, seed)) for head, seed in zip(heads, seeds)]
+    try:
+        with ModeScope(False, training), np.errstate(all="ignore"):
+            for entry, start in starts:
+                assert entry is not None
+                sums.add(entry, start)
+            for node in nodes:
+                if node.differentiable:
+                    sums.pass_through(node)
+                if not retain_graph:
+                    node.release()
+    except GraphError as error:
+        raise MXNetError(str(error)) from error
+
+
+def _recorded_sweep(
+    nodes: list[Node], heads: Sequence[Array], seeds: Sequence[Any], training: bool
+) -> dict[Entry, Any]:
+    """A sweep made of recorded calls, so that its results can be differentiated. They depend on the nodes, which stay."""
+    totals: dict[Entry, Any] = {}
+
+    def add(entry: Entry | None, gradient: Any) -> None:
+        if entry is not None and gradient is not None:
+            totals[entry] = totals[entry] + gradient if entry in totals else gradient
+
+    with ModeScope(True, training):
+        for head, seed in zip(heads, seeds):
+            start = _seed(head, seed)
+            if seed is None:
+                add(head._entry, head._result_type.wrap(start, head._ctx))
+            else:
+                add(head._entry, seed.astype(start.dtype, copy=False)._view(start.shape))
+        for node in nodes:
+            incoming = [totals.pop((node, index), None) for index in range(node.output_count)]
+            if node.differentiable and any(head is not None for head in incoming):
+                for edge, wanted, gradient in zip(node.edges, node.wanted, node.differentiate(incoming)):
+                    add(edge if wanted else None, gradient)
+    return totals

@@ -1,0 +1,52 @@
+"""The recorded history of an array, as a symbol."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+from typing import Any
+
+import mxnet
+from mxnet._tape.nodes import Array, Entry, Node, is_recorded
+from mxnet.base import MXNetError
+from mxnet.ndarray.dispatch import Scalar
+
+
+def get_symbol(x: Array) -> Any:
+    """A Symbol that repeats the recorded calls behind `x`. Their inputs become the variables var0, var1 and so on."""
+    symbols: dict[Entry | int, Any] = {}
+    variables: dict[Entry | int, Any] = {}
+
+    def symbol_of(array: Array, edge: Entry | None) -> Any:
+        key = edge or id(array)
+        if key not in symbols:
+            symbols[key] = variables[key] = mxnet.symbol.var(f"var{len(variables)}")
+        return symbols[key]
+
+    for node in _history(x):
+        inputs = [symbol_of(*pair) for pair in zip(node.inputs, node.edges) if not isinstance(pair[0], Scalar)]
+        for index, output in enumerate(_repeat(node, inputs)):
+            symbols[node, index] = output
+    return symbol_of(x, x._entry if is_recorded(x) else None)
+
+
+def _history(array: Array) -> list[Node]:
+    nodes: set[Node] = set()
+    pending = [array._entry]
+    while pending:
+        entry = pending.pop()
+        node = entry and entry[0]
+        if isinstance(node, Node) and not node.released and node not in nodes:
+            nodes.add(node)
+            pending += node.edges
+    return sorted(nodes, key=attrgetter("time"))
+
+
+def _repeat(node: Node, inputs: list[Any]) -> list[Any]:
+    if node.source is None:
+        raise MXNetError("no symbol can repeat a Function, an assignment, an index array or a gradient")
+    if callable(node.source):
+        return list(node.source(inputs))
+    for name, attributes in node.source:
+        given = {key: value for key, value in attributes.items() if value is not None}
+        inputs = list(mxnet.symbol.Symbol._functions[name](*inputs, **given))
+    return inputs

@@ -1,0 +1,5 @@
+"""The operators whose names start with an underscore."""
+
+from mxnet.ndarray.dispatch import functions as _functions
+
+__getattr__, __dir__ = _functions.namespace(__name__, "_")

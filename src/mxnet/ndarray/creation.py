@@ -1,0 +1,151 @@
+"""Making arrays: from values, filled with a number, or on another library's memory."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mxnet._tape.nodes import modes
+from mxnet.base import MXNetError, as_dtype
+from mxnet.context import Context, cpu, resolve
+from mxnet.ndarray.dispatch import functions
+from mxnet.ndarray.indexing import as_numpy
+from mxnet.ndarray.ndarray import NDArray, require_dense
+from mxnet.util import is_np_shape
+
+_DLPACK_CPU = (1, 0)
+
+
+def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
+    """Copy anything array-like. The dtype defaults to float32, unless the source is an NDArray."""
+    if isinstance(source_array, NDArray):
+        dtype = source_array.dtype if dtype is None else dtype
+        if modes.recording:
+            return functions["Cast"](source_array, dtype=as_dtype(dtype), ctx=resolve(ctx))
+    elif hasattr(source_array, "tocsr"):
+        require_dense("csr")
+    return NDArray.wrap(as_numpy(source_array, as_dtype(dtype)), resolve(ctx))
+
+
+def _allocate(make: Callable[..., np.ndarray], shape: Any, ctx: Context | None, dtype: Any, filled: bool) -> NDArray:
+    try:
+        sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+        if filled and (not sizes or 0 in sizes) and not is_np_shape():
+            raise ValueError("0 and () mean unknown, unless mx.np_shape() is on")
+        return NDArray.wrap(make(sizes, as_dtype(dtype)), resolve(ctx))
+    except (TypeError, ValueError, MemoryError) as error:
+        raise MXNetError(f"cannot make an array of shape {shape}: {error}") from None
+
+
+def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None) -> NDArray:
+    """An array whose values are not set."""
+    require_dense(stype)
+    return _allocate(np.empty, shape, ctx, dtype, filled=False)
+
+
+def zeros(
+    shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None, **kwargs: Any
+) -> NDArray:
+    """An array of zeros."""
+    require_dense(stype)
+    if kwargs or modes.recording:
+        return functions["_zeros"](shape=shape, ctx=ctx, dtype=dtype, **kwargs)
+    return _allocate(np.zeros, shape, ctx, dtype, filled=True)
+
+
+def ones(shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> NDArray:
+    """An array of ones."""
+    if kwargs or modes.recording:
+        return functions["_ones"](shape=shape, ctx=ctx, dtype=dtype, **kwargs)
+    return _allocate(np.ones, shape, ctx, dtype, filled=True)
+
+
+def full(
+    shape: Any, val: Any, ctx: Context | None = None, dtype: Any = np.float32, out: NDArray | None = None
+) -> NDArray:
+    """An array filled with `val`."""
+    out = empty(shape, ctx, dtype) if out is None else out
+    out[:] = val
+    return out
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool | None = None,
+    ctx: Context | None = None,
+    dtype: Any = np.float32,
+) -> NDArray:
+    """Values from `start` up to, but without, `stop`, each `repeat` times. `infer_range` has no effect."""
+    return functions["_arange"](start=start, stop=stop, step=step, repeat=repeat, ctx=ctx, dtype=as_dtype(dtype))
+
+
+def linspace(
+    start: float, stop: float, num: int, endpoint: bool = True, ctx: Context | None = None, dtype: Any = np.float32
+) -> NDArray:
+    """`num` evenly spaced values."""
+    return functions["_linspace"](start=start, stop=stop, num=num, endpoint=endpoint, ctx=ctx, dtype=as_dtype(dtype))
+
+
+def eye(N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> NDArray:
+    """A matrix with ones on its `k`-th diagonal. It is square if `M` is 0."""
+    return functions["_eye"](N=N, M=M, k=k, ctx=ctx, dtype=as_dtype(dtype), **kwargs)
+
+
+def _share(values: np.ndarray, kind: type[NDArray]) -> NDArray:
+    if not (values.flags.c_contiguous and values.flags.aligned):
+        raise ValueError("only the memory of a C-contiguous, aligned array can be shared")
+    as_dtype(values.dtype)
+    result = kind.wrap(values, resolve(cpu()))
+    result.storage.expose()
+    return result
+
+
+def from_numpy(ndarray: np.ndarray, zero_copy: bool = True, array_cls: type[NDArray] = NDArray) -> NDArray:
+    """An array with the same dtype. With `zero_copy` it takes over the memory, and `ndarray` becomes read-only."""
+    if not zero_copy:
+        return array_cls.wrap(as_numpy(ndarray, as_dtype(ndarray.dtype)), resolve(None))
+    result = _share(ndarray.view(np.ndarray), array_cls)
+    ndarray.flags.writeable = False
+    return result
+
+
+class _Capsule:
+    """Offers a bare DLPack capsule through the protocol that NumPy reads."""
+
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+
+class _Writable:
+    """The memory of an array that NumPy marked read-only just because the first DLPack protocol cannot say."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._owner = values
+        self.__array_interface__ = {**values.__array_interface__, "data": (values.ctypes.data, False)}
+
+
+def from_dlpack(dlpack: Any) -> NDArray:
+    """An array on the memory of a DLPack capsule, or of any object that has `__dlpack__`."""
+    if hasattr(dlpack, "__dlpack__"):
+        dlpack = dlpack.__dlpack__()  # Asked for in this way, read-only memory is refused by its owner.
+    return _share(np.asarray(_Writable(np.from_dlpack(_Capsule(dlpack)))), NDArray)
+
+
+def to_dlpack_for_read(data: NDArray) -> Any:
+    """A DLPack capsule that shares the array's memory."""
+    return data.to_dlpack_for_read()
+
+
+to_dlpack_for_write = to_dlpack_for_read

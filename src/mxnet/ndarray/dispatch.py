@@ -1,0 +1,178 @@
+"""Eager operators: each is a cached graph of one operator, remembered by the arguments that it was called with."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet._ops.functions import Functions
+from mxnet._ops.methods import POWER, Binary
+from mxnet._ops.schema import Operator, lookup
+from mxnet._tape.calls import call
+from mxnet._tape.nodes import Array, modes
+from mxnet.base import MXNetError, numeric_types
+from mxnet.context import Context, resolve
+from mxnet.util import is_np_shape
+from regluon.ir import Scope, placeholder
+from regluon.runtime import CachedGraph
+
+__all__ = ["call", "combine", "functions", "invoke"]
+
+_CACHED_OPERATORS = 4096
+_FIRST_PARAMETERS = ("weight", "gamma", "parameters")
+_FIXED_EXPONENTS = frozenset((-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4))
+
+
+class _Eager:
+    """An operator, ready to run."""
+
+    def __init__(self, op: Operator) -> None:
+        self.op, self.names = op, op.input_names()
+        self.graph = CachedGraph(op.apply, eager=True)
+        self.source = ((op.name, op.attributes()),)
+        self.eager_form = getattr(op, "eager_form", None)
+        self.first_parameter = 0
+        if type(op).parameter_shapes is not Operator.parameter_shapes:
+            self.first_parameter = next((i for i, name in enumerate(self.names) if name in _FIRST_PARAMETERS), 0)
+
+    def __call__(self, inputs: Sequence[Array], out: Sequence[Array] | None, ctx: Context | None) -> list[Any]:
+        graph, split = self.graph, self.first_parameter
+        if self.op.data_dependent:
+            graph = self._specialize(inputs).graph
+        elif self.eager_form:  # The operator trades attributes that change from call to call for more inputs.
+            stable, extra = self.eager_form(out)
+            graph, inputs = _eager(stable).graph, (*inputs, *(Scalar.wrap(x.array, inputs[0]._ctx) for x in extra))
+        if split:
+            return call(graph, inputs[:split], inputs[split:], out, ctx, self.source)
+        return call(graph, inputs, (), out, ctx, self.source)
+
+    def _specialize(self, inputs: Sequence[Array]) -> _Eager:
+        if len(inputs) != len(self.names):
+            raise MXNetError(f"{self.op.name}: expected the inputs {', '.join(self.names)}, got {len(inputs)}")
+        return _eager(self.op.specialize(*(array.array for array in inputs)))
+
+
+_eager = functools.lru_cache(_CACHED_OPERATORS)(_Eager)
+
+
+@functools.lru_cache(_CACHED_OPERATORS, typed=True)
+def _parsed(kind: type[Operator], np_shape: bool, /, **attributes: Any) -> _Eager:
+    """`np_shape` is part of the key because some operators read that switch as they are made."""
+    return _eager(kind(**{key: value for key, value in attributes.items() if not _is_annotation(key)}))
+
+
+def _is_annotation(key: str) -> bool:
+    return key.startswith("__") and key.endswith("__")
+
+
+def invoke(
+    op: Operator, inputs: Sequence[Array], out: Array | Sequence[Array] | None = None, ctx: Context | None = None
+) -> Any:
+    """Run an operator. Returns `out` if it is given, else the one output or a list of several."""
+    return _run(_eager(op), tuple(inputs), out, ctx)
+
+
+def _run(eager: _Eager, inputs: Sequence[Any], out: Any, ctx: Context | None) -> Any:
+    for array in inputs:
+        if not isinstance(array, Array):
+            raise AssertionError(f"{eager.op.name}: inputs must be NDArrays, not {type(array).__name__}")
+    if out is None:
+        outputs = eager(inputs, None, ctx)
+        return outputs[0] if len(outputs) == 1 else outputs
+    targets = tuple(out) if isinstance(out, list | tuple) else (out,)
+    if not all(isinstance(target, Array) for target in targets):
+        raise TypeError(f"{eager.op.name}: out must be an NDArray or a list of them")
+    eager(inputs, targets, ctx)
+    return out
+
+
+def _apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    out = ctx = None
+    named = {}
+    if keywords:
+        out, ctx = keywords.pop("out", None), keywords.pop("ctx", None)
+        keywords.pop("name", None)
+        keywords.pop("attr", None)
+        for key, value in keywords.items():
+            if isinstance(value, Array):
+                named[key] = value
+            elif isinstance(value, list | np.ndarray):
+                keywords[key] = _hashable(value)
+        for key in named:
+            del keywords[key]
+        if isinstance(out, Array) and not inputs and not named:
+            ctx = ctx or out._ctx
+            for key in {"shape", "dtype"} & kind.schema().keys():
+                if keywords.get(key) is None:
+                    keywords[key] = getattr(out.array, key)
+    try:
+        eager = _parsed(kind, is_np_shape(), **keywords)
+    except TypeError:  # An attribute that cannot be hashed.
+        eager = _eager(kind(**keywords))
+    for array in inputs:
+        if array is None:
+            inputs = [array for array in inputs if array is not None]
+            break
+    if named:
+        inputs = (*inputs, *(named.pop(key) for key in eager.names[len(inputs) :] if key in named))
+        if named:
+            raise MXNetError(f"{name} cannot take an array as {', '.join(named)}; its inputs are {eager.names}")
+    return _run(eager, inputs, out, None if ctx is None else resolve(ctx))
+
+
+def _hashable(value: list[Any] | np.ndarray) -> Any:
+    plain = value.tolist() if isinstance(value, np.ndarray) else value
+    return tuple(plain) if isinstance(plain, list) else plain
+
+
+functions = Functions(_apply, "mxnet.ndarray", ("out", "name"))
+
+
+class Scalar(Array):
+    """A Python number passed as an input, so that one graph serves all its values."""
+
+    __slots__ = ()
+
+
+def as_scalar(number: Any, dtype: np.dtype) -> np.ndarray:
+    """A number as C would convert it: truncated and wrapped for integers, infinite if too large for floats."""
+    if dtype.kind == "f" and -65504 <= number <= 65504:
+        return np.array(number, dtype)
+    with np.errstate(all="ignore"):
+        wide = np.array(number, np.float64 if dtype.kind == "f" else None)
+        return (wide.astype(np.int64) if dtype.kind in "iu" else wide).astype(dtype)
+
+
+@functools.cache  # Bounded by the table of binary operations.
+def _broadcasting(name: str) -> _Eager:
+    return _eager(lookup(name)())
+
+
+def combine(array: Array, operation: Binary, other: Any, reflected: bool = False, out: Array | None = None) -> Any:
+    """A binary operation, with broadcasting, on an array and either another array or a number."""
+    eager = _broadcasting(operation.broadcast)
+    source: Any = eager.source
+    if not isinstance(other, Array):
+        if not isinstance(other, numeric_types):
+            raise TypeError(f"NDArray cannot be combined with {type(other).__name__}; convert it with mx.nd.array")
+        name, dtype = operation.reflected_scalar if reflected else operation.scalar, array.array.dtype
+        if dtype.kind == "b" or (operation is POWER and not reflected and other in _FIXED_EXPONENTS):
+            return functions[name](array, scalar=other, out=out)  # Known at lowering, these become cheaper steps.
+        if modes.recording:
+            source = ((name, {"scalar": other}),)
+        other = Scalar.wrap(as_scalar(other, dtype), array._ctx)
+    inputs = (other, array) if reflected else (array, other)
+    return call(eager.graph, inputs, (), None if out is None else (out,), array._ctx, source)[0]
+
+
+def output_shape(array: Array, name: str, **attributes: Any) -> tuple[int, ...]:
+    """The shape that an operator of one input would give, found without running it."""
+    return _output_shape(_parsed(lookup(name), is_np_shape(), **attributes).op, array.array.shape)
+
+
+@functools.lru_cache(_CACHED_OPERATORS)
+def _output_shape(op: Operator, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return op.apply([placeholder(shape, np.float32)], Scope(training=False))[0].shape

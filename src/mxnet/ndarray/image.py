@@ -1,0 +1,5 @@
+"""Operators on images."""
+
+from mxnet.ndarray.dispatch import functions as _functions
+
+__getattr__, __dir__ = _functions.namespace(__name__, "_image_")

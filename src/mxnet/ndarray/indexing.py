@@ -1,0 +1,178 @@
+"""Indexing, assignment and views. NumPy does them directly, so a new index costs no new graph.
+
+Each is linear, and its gradient is another of them, so they differentiate to any order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet._tape.nodes import Array, Node, Source, check_writable_while_recording, deliver, modes
+from mxnet.base import integer_types, numeric_types
+from mxnet.ndarray.dispatch import as_scalar
+from mxnet.util import is_np_shape
+from regluon.runtime import Tensor
+
+Key = tuple[Any, ...]
+
+
+def numpy_key(key: Any) -> Key:
+    """A key for NumPy. It always has an ellipsis, so that it selects an array even where it names one element."""
+    if type(key) is int or type(key) is slice:
+        return key, ...
+    parts = tuple(map(_numpy_index, key if isinstance(key, tuple) else (key,)))
+    return parts if any(part is ... for part in parts) else (*parts, ...)
+
+
+def _numpy_index(index: Any) -> Any:
+    if index is None or index is ... or isinstance(index, slice):
+        return index
+    if isinstance(index, integer_types):
+        return int(index)
+    if isinstance(index, Array | np.ndarray | list | tuple | range):
+        values = index.array if isinstance(index, Array) else np.asarray(index)
+        with np.errstate(invalid="ignore"):  # NaN becomes an index that is out of bounds.
+            return values.astype(bool if values.dtype == bool else np.intp)
+    raise ValueError(f"an NDArray cannot be indexed by {index!r}, of type {type(index).__name__}")
+
+
+def _is_basic(key: Key) -> bool:
+    return not any(isinstance(part, np.ndarray) for part in key)
+
+
+def select(base: Array, key: Key) -> Any:
+    """`base[key]`: a view where the key is basic and the elements are adjacent, else a copy."""
+    values = base.array[key]
+    if values.ndim == 0 and not is_np_shape():
+        values = values.reshape(1)
+    if values.flags.c_contiguous and _is_basic(key):
+        result = base._result_type.wrap(values, base._ctx, base.storage)
+    else:
+        result = base._result_type.wrap(np.asarray(values, order="C"), base._ctx)
+    if modes.recording:
+        _Select(base, key, values.shape).attach((result,))
+    return result
+
+
+def view(base: Array, shape: tuple[int, ...]) -> Any:
+    """The same memory under another shape."""
+    result = base._result_type.wrap(base.array.reshape(shape), base._ctx, base.storage)
+    if modes.recording:
+        _View((base,), (("Reshape", {"shape": shape}),)).attach((result,))
+    return result
+
+
+def assign(target: Array, key: Key, value: Any) -> None:
+    """`target[key] = value`, with broadcasting."""
+    if modes.recording:
+        check_writable_while_recording(target)
+    if isinstance(value, Array):
+        values = value.array
+    elif isinstance(value, numeric_types):
+        values = as_scalar(value, target.array.dtype)
+    else:
+        values = as_numpy(value, target.array.dtype)
+    target.array[key] = values
+    target.storage.touch()
+    if modes.recording and isinstance(value, Array):
+        node = _Place(value, key, overwrites=True)
+        if node.differentiable:
+            node.attach((target,))
+
+
+def as_numpy(source: Any, dtype: np.dtype) -> np.ndarray:
+    """A new C-contiguous array with the values of anything array-like."""
+    try:
+        with np.errstate(all="ignore"):
+            values = np.asarray(source.array if isinstance(source, Array) else source)
+            if values.dtype == object and any(entry is None for entry in values.flat):
+                raise ValueError("None is not a number")
+            return values.astype(dtype, order="C")
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"cannot make an array of {dtype} from this {type(source).__name__}: {error}") from None
+
+
+def _add_at(total: np.ndarray, key: Key, values: np.ndarray) -> None:
+    if _is_basic(key):
+        part = total[key]
+        part += values.reshape(part.shape)
+    else:
+        np.add.at(total, key, values.reshape(np.broadcast_to(False, total.shape)[key].shape))
+
+
+def _slice_steps(shape: tuple[int, ...], key: Key, result_shape: tuple[int, ...]) -> Source:
+    """A basic key as a slice and a reshape."""
+    parts = [part for part in key if part is not None]
+    gap = parts.index(...)
+    parts[gap : gap + 1] = [slice(None)] * (len(shape) - len(parts) + 1)
+    slices = [part if isinstance(part, slice) else slice(part, part + 1 or None) for part in parts]
+    begin, end, step = (tuple(getattr(part, field) for part in slices) for field in ("start", "stop", "step"))
+    return ("slice", {"begin": begin, "end": end, "step": step}), ("Reshape", {"shape": result_shape})
+
+
+class _View(Node):
+    __slots__ = ()
+
+    def backward(
+        self, heads: list[np.ndarray | None], into: list[Tensor | None], add: list[bool]
+    ) -> Sequence[np.ndarray | None]:
+        assert heads[0] is not None
+        return [deliver(heads[0].reshape(self.inputs[0].array.shape), into[0], add[0])]
+
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+        return [view(heads[0], self.inputs[0].array.shape)]
+
+
+class _Select(Node):
+    __slots__ = ("key",)
+
+    def __init__(self, base: Array, key: Key, shape: tuple[int, ...]) -> None:
+        super().__init__((base,), _slice_steps(base.array.shape, key, shape) if _is_basic(key) else None)
+        self.key = key
+
+    def backward(
+        self, heads: list[np.ndarray | None], into: list[Tensor | None], add: list[bool]
+    ) -> Sequence[np.ndarray | None]:
+        # Adding into the running total keeps a loop over the rows of a long array linear.
+        target = Tensor(np.empty_like(self.inputs[0].array)) if into[0] is None else into[0]
+        assert heads[0] is not None
+        if not add[0]:
+            target.array.fill(0)
+        _add_at(target.array, self.key, heads[0])
+        target.storage.touch()
+        return [target.array]
+
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+        (head,) = heads
+        result = head._result_type.wrap(np.zeros_like(self.inputs[0].array), head._ctx)
+        _add_at(result.array, self.key, head.array)
+        _Place(head, self.key, overwrites=False).attach((result,))
+        return [result]
+
+
+class _Place(Node):
+    """Values put into part of an array that is otherwise constant, by assignment or by addition."""
+
+    __slots__ = ("key", "overwrites")
+
+    def __init__(self, values: Array, key: Key, overwrites: bool) -> None:
+        super().__init__((values,))
+        self.key, self.overwrites = key, overwrites
+
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+        (head,), values = heads, self.inputs[0].array
+        gradient = select(head, self.key)
+        shape = gradient.shape
+        if self.overwrites and not _is_basic(self.key):  # Where an index repeats, only the last write counts.
+            writers = np.empty(head.shape, np.intp)
+            numbers = np.arange(gradient.size).reshape(writers[self.key].shape)
+            writers[self.key] = numbers
+            survives = (writers[self.key] == numbers).reshape(shape).astype(head.dtype)
+            gradient = gradient * head._result_type.wrap(survives, head._ctx)
+        if gradient.size != values.size:
+            aligned = ((1,) * len(shape) + values.shape)[-len(shape) :]
+            gradient = gradient.sum(axis=tuple(axis for axis, size in enumerate(shape) if aligned[axis] != size))
+        return [view(gradient.astype(values.dtype, copy=False), values.shape)]

@@ -1,0 +1,339 @@
+"""The array class."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mxnet._formats import params
+from mxnet._ops.functions import Function
+from mxnet._ops.methods import ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT, Binary, Operand
+from mxnet._tape import sweep
+from mxnet._tape.nodes import Array, Variable, modes
+from mxnet.base import DTYPE_OF_FLAG, MXNetError, as_dtype
+from mxnet.context import Context, cpu, resolve
+from mxnet.ndarray import indexing
+from mxnet.ndarray.dispatch import combine, functions, output_shape
+from mxnet.util import is_np_shape
+from regluon.runtime import Tensor
+
+_DTYPE_MX_TO_NP = {flag: dtype.type for flag, dtype in DTYPE_OF_FLAG.items()}
+_DTYPE_NP_TO_MX = {kind: flag for flag, kind in _DTYPE_MX_TO_NP.items()}
+_EVERYTHING = slice(None)
+
+
+def _in_place(operation: Binary) -> Function:
+    def method(self: NDArray, other: Any) -> Any:
+        if not self.writable:
+            raise ValueError("this NDArray is read-only")
+        return combine(self, operation, other, out=self)
+
+    return method
+
+
+def require_dense(stype: str | None) -> None:
+    if stype not in (None, "default"):
+        raise MXNetError(f"the storage type {stype!r} is not supported; arrays are dense")
+
+
+class NDArray(Array, Operand):
+    """A dense array of numbers. Make one with `mx.nd.array`, `zeros` or any other operator.
+
+    The constructor shares the memory of `handle`: another array's handle, or a C-contiguous NumPy array.
+    """
+
+    __slots__ = ("__weakref__",)
+    _functions = functions
+    _combine = combine
+
+    def __init__(self, handle: Tensor | np.ndarray | None, writable: bool = True) -> None:
+        if handle is None:  # Unpickling fills it in.
+            handle = np.empty(0, np.float32)
+        array, storage = (handle.array, handle.storage) if isinstance(handle, Tensor) else (handle, None)
+        if not writable:
+            array = array.view()
+            array.flags.writeable = False
+        super().__init__(np.asarray(array, order="C"), storage)
+        self._ctx = handle._ctx if isinstance(handle, Array) else resolve(cpu())
+        self._entry = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def ndim(self) -> int:
+        return self.array.ndim
+
+    @property
+    def size(self) -> int:
+        return self.array.size
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the elements, such as `np.float32`."""
+        return self.array.dtype.type
+
+    @property
+    def context(self) -> Context:
+        return self._ctx
+
+    ctx = device = context
+
+    @property
+    def stype(self) -> str:
+        """The storage type."""
+        return "default"
+
+    @property
+    def writable(self) -> bool:
+        return self.array.flags.writeable
+
+    @property
+    def handle(self) -> Tensor:
+        """What `NDArray(handle)` takes to share this array's memory."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"\n{self.array}\n<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self._ctx}>"
+
+    # Reading values out.
+
+    def asnumpy(self) -> np.ndarray:
+        """A copy of the values."""
+        return self.array.copy()
+
+    def asscalar(self) -> Any:
+        """The only element, as a NumPy scalar."""
+        if self.array.size != 1:
+            raise ValueError(f"an array of shape {self.shape} is not a scalar")
+        return self.array.flat[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("NumPy can share an NDArray's memory only through np.from_dlpack")
+        return np.array(self.array, dtype)
+
+    def __bool__(self) -> bool:
+        if self.array.size > 1:
+            raise ValueError(f"an array of shape {self.shape} has no single truth value")
+        return bool(self.array.any())
+
+    def __float__(self) -> float:
+        return float(self.asscalar())
+
+    def __int__(self) -> int:
+        return int(self.asscalar())
+
+    def wait_to_read(self) -> None:
+        """Returns at once, since every call has finished by the time it returns."""
+
+    wait_to_write = wait_to_read
+
+    def __dlpack__(self, **options: Any) -> Any:
+        self.storage.expose()
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.array.__dlpack_device__()
+
+    def to_dlpack_for_read(self) -> Any:
+        """A DLPack capsule that shares this array's memory."""
+        return self.__dlpack__()
+
+    to_dlpack_for_write = to_dlpack_for_read
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NDArray, (None,), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"handle": params.encode_record(self.array, is_np_shape())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        record = None if state["handle"] is None else params.decode_record(state["handle"])
+        if isinstance(record, params.Sparse):
+            require_dense(record.stype)
+        else:
+            NDArray.__init__(self, record)
+
+    # Indexing.
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[NDArray]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> NDArray:
+        if type(key) is slice and key == _EVERYTHING:
+            return self
+        return indexing.select(self, indexing.numpy_key(key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        indexing.assign(self, (...,) if type(key) is slice and key == _EVERYTHING else indexing.numpy_key(key), value)
+
+    def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any) -> NDArray:
+        """Assign to the part that the `slice` operator would select, and return this array."""
+        self[tuple(map(slice, begin, end, step or [None] * len(begin)))] = rhs
+        return self
+
+    def slice_assign_scalar(self, value: float, begin: Any, end: Any, step: Any) -> NDArray:
+        """As `slice_assign`, with a number."""
+        return self.slice_assign(value, begin, end, step)
+
+    __iadd__, __isub__, __imul__ = _in_place(ADD), _in_place(SUBTRACT), _in_place(MULTIPLY)
+    __itruediv__, __imod__ = _in_place(DIVIDE), _in_place(MODULO)
+
+    # Shapes.
+
+    _view = indexing.view
+
+    def reshape(self, *shape: Any, **kwargs: Any) -> NDArray:
+        """A view with another shape, which may use the `Reshape` operator's codes and its `reverse` option."""
+        if unknown := kwargs.keys() - {"shape", "reverse"}:
+            raise TypeError(f"reshape takes the keywords shape and reverse, not {', '.join(unknown)}")
+        if not shape and kwargs.get("shape") is None:
+            raise AssertionError("reshape needs a shape")
+        given = (shape[0] if len(shape) == 1 else shape) if shape else kwargs["shape"]
+        sizes = tuple(given) if np.iterable(given) else (given,)
+        if any(size == 0 or size < -1 for size in sizes) and not (self.size == 0 and 0 in sizes and is_np_shape()):
+            sizes = output_shape(self, "Reshape", shape=sizes, reverse=kwargs.get("reverse", False))
+        elif -1 not in sizes and math.prod(sizes) > self.size:
+            raise MXNetError(f"cannot reshape an array of shape {self.shape} into the larger shape {sizes}")
+        return self._view(sizes)
+
+    def _reshaped(self, name: str, inplace: bool, **attributes: Any) -> NDArray:
+        return self._view(output_shape(self, name, **attributes)) if inplace else functions[name](self, **attributes)
+
+    def flatten(self, inplace: bool = False) -> NDArray:
+        """Merge every axis but the first. The result is a view if `inplace`, else a copy."""
+        return self._reshaped("Flatten", inplace)
+
+    def expand_dims(self, axis: int, inplace: bool = False) -> NDArray:
+        """Insert an axis of size 1. The result is a view if `inplace`, else a copy."""
+        return self._reshaped("expand_dims", inplace, axis=axis)
+
+    def squeeze(self, axis: Any = None, inplace: bool = False) -> NDArray:
+        """Remove axes of size 1. The result is a view if `inplace`, else a copy."""
+        return self._reshaped("squeeze", inplace, axis=axis)
+
+    def broadcast_to(self, shape: Any) -> NDArray:
+        """Repeat axes of size 1, and new leading axes, to fill a shape. A size of 0 keeps the axis."""
+        shape = tuple(shape)
+        own = (1,) * (len(shape) - self.ndim) + self.shape
+        if len(own) != len(shape) or any(size != 1 and wanted not in (0, size) for size, wanted in zip(own, shape)):
+            raise ValueError(f"cannot broadcast an array of shape {self.shape} to {shape}")
+        return functions["broadcast_to"](self if own == self.shape else self._view(own), shape=shape)
+
+    def broadcast_like(self, other: NDArray, *args: Any, **kwargs: Any) -> NDArray:
+        """Broadcast to another array's shape."""
+        if args or kwargs:
+            return functions["broadcast_like"](self, other, *args, **kwargs)
+        return self.broadcast_to(other.shape)
+
+    @property
+    def T(self) -> NDArray:
+        """A copy with the axes reversed, or this array if it has fewer than two."""
+        return self if self.ndim < 2 else self.transpose()
+
+    def split_v2(self, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False) -> Any:
+        """Split along an axis, into a number of equal parts or at the given indices."""
+        if isinstance(indices_or_sections, int | np.integer):
+            if indices_or_sections < 1 or self.shape[axis] % indices_or_sections:
+                raise ValueError(
+                    f"cannot split an axis of size {self.shape[axis]} into {indices_or_sections} equal parts"
+                )
+            starts = [part * (self.shape[axis] // indices_or_sections) for part in range(indices_or_sections)]
+        elif isinstance(indices_or_sections, tuple | list):
+            starts = [0, *indices_or_sections]
+        else:
+            raise ValueError("indices_or_sections must be an integer or a tuple of them")
+        return functions["_split_v2"](self, indices=starts, axis=axis, squeeze_axis=squeeze_axis)
+
+    # Copies and conversions.
+
+    def copy(self) -> NDArray:
+        """A copy on the same context."""
+        return self.copyto(self._ctx)
+
+    def copyto(self, other: NDArray | Context) -> NDArray:
+        """Copy into an array of the same shape, converting to its dtype, or into a new array on a context."""
+        if isinstance(other, Context):
+            if modes.recording:
+                return functions["_copy"](self, ctx=other)
+            return self.wrap(self.array.copy(), resolve(other))
+        if not isinstance(other, NDArray):
+            raise TypeError(f"copyto takes an NDArray or a Context, not {type(other).__name__}")
+        if other is self:
+            warnings.warn("copying an array to itself does nothing", RuntimeWarning, stacklevel=2)
+        elif other.shape != self.shape:
+            raise MXNetError(f"cannot copy an array of shape {self.shape} into one of shape {other.shape}")
+        else:
+            indexing.assign(other, (...,), self)
+        return other
+
+    def as_in_context(self, context: Context) -> NDArray:
+        """This array if it is on the context already, else a copy there."""
+        return self if self._ctx == context else self.copyto(context)
+
+    as_in_ctx = to_device = as_in_context
+
+    def astype(self, dtype: Any, copy: bool = True) -> NDArray:
+        """Convert to a dtype. With `copy=False`, an array that has it already is returned itself."""
+        dtype = as_dtype(dtype)
+        return self if not copy and dtype == self.array.dtype else functions["Cast"](self, dtype=dtype)
+
+    def tostype(self, stype: str) -> NDArray:
+        """A copy with the given storage type."""
+        require_dense(stype)
+        return self.copy()
+
+    def as_nd_ndarray(self) -> NDArray:
+        return self
+
+    def as_np_ndarray(self) -> Any:
+        raise MXNetError("mx.np arrays are not supported")
+
+    # Gradients.
+
+    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
+        """Make this a variable, with a gradient of zeros in `grad`. Any history that it had is cut."""
+        require_dense(stype)
+        self._entry = Variable(self.wrap(np.zeros(self.shape, self.dtype), self._ctx), grad_req), 0
+
+    @property
+    def _variable(self) -> Variable | None:
+        origin = self._entry and self._entry[0]
+        return origin if isinstance(origin, Variable) else None
+
+    @property
+    def grad(self) -> Any:
+        """The buffer that backward passes fill, or None if this is not a variable."""
+        variable = self._variable
+        return variable and variable.grad
+
+    @property
+    def _fresh_grad(self) -> bool:
+        """Whether a backward pass has reached this variable since the mark was last cleared."""
+        variable = self._variable
+        return variable is not None and variable.fresh
+
+    @_fresh_grad.setter
+    def _fresh_grad(self, fresh: bool) -> None:
+        if variable := self._variable:
+            variable.fresh = bool(fresh)
+
+    def detach(self) -> NDArray:
+        """A view that gradients do not flow through."""
+        return self.wrap(self.array, self._ctx, self.storage)
+
+    def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+        """Fill the gradients of the variables that this array was computed from. `out_grad` defaults to ones."""
+        sweep.backward((self,), (out_grad,), retain_graph, train_mode)
+
+
+Array._result_type = NDArray

@@ -1,0 +1,59 @@
+"""Saving and loading arrays."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet._formats import params
+from mxnet._formats.files import PathLike, path_name
+from mxnet.base import MXNetError
+from mxnet.ndarray.creation import array, empty, zeros
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.util import is_np_shape
+
+__all__ = ["array", "empty", "load", "load_frombuffer", "save", "zeros"]
+
+
+def load(fname: PathLike) -> Any:
+    """The arrays in a file, on the CPU: a dict if they were saved with names, else a list."""
+    return _as_arrays(params.load(fname, is_np_shape()), path_name(fname))
+
+
+def load_frombuffer(buf: bytes | bytearray | memoryview) -> Any:
+    """As `load`, from a file's content."""
+    return _as_arrays(params.read(io.BytesIO(buf), "the buffer", is_np_shape()), "the buffer")
+
+
+def _as_arrays(records: params.Records, name: str) -> Any:
+    def as_array(record: params.Record) -> NDArray:
+        if isinstance(record, params.Sparse):
+            raise MXNetError(f"cannot load arrays from {name}: it holds a {record.stype} array, and arrays are dense")
+        return NDArray(record)
+
+    if isinstance(records, dict):
+        return {key: as_array(record) for key, record in records.items()}
+    return [as_array(record) for record in records]
+
+
+def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
+    """Save an array, a list of them, or a dict of them by name. If that fails, the old file is left as it was."""
+    records: list[np.ndarray] | dict[str, np.ndarray]
+    if isinstance(data, Mapping):
+        if not all(isinstance(key, str) for key in data):
+            raise TypeError("save needs the names of arrays to be strings")
+        records = {key: _as_record(value) for key, value in data.items()}
+    elif isinstance(data, NDArray | list | tuple):
+        records = [_as_record(value) for value in ([data] if isinstance(data, NDArray) else data)]
+    else:
+        raise ValueError(f"save takes an NDArray, a list of them or a dict of them, not {type(data).__name__}")
+    params.save(fname, records, is_np_shape())
+
+
+def _as_record(value: Any) -> np.ndarray:
+    if not isinstance(value, NDArray):
+        raise TypeError(f"save takes NDArrays, not {type(value).__name__}")
+    return value.array
