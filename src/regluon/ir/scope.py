@@ -26,7 +26,7 @@ class Scope:
         return self.updates.get(target, target)
 
     def update(self, target: Value, value: Value) -> None:
-        """Overwrite an input after the call. If `target` is not an input, nothing can observe that, and it is dropped."""
+        """Overwrite an input after the call. An update of any other value could not be observed, and is dropped."""
         if value.type != target.type:
             raise GraphError(f"cannot overwrite {target.type} with {value.type}")
         self.updates[target] = value

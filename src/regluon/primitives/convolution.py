@@ -156,7 +156,7 @@ def conv(
     dilation: Sequence[int] = (),
     groups: int = 1,
 ) -> Value:
-    """Correlate [batch, *space, channel] with [*kernel, channel / groups, filter]. Padding is as `Geometry.of` takes."""
+    """Correlate [batch, *space, channel] with [*kernel, channel / groups, filter]. See `Geometry.of` for padding."""
     return cast(Conv(_checked(x, w, strides, padding, dilation), groups)(widened(x), widened(w)), x.dtype)
 
 

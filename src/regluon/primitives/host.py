@@ -65,13 +65,28 @@ class CustomGradient(Primitive):
         return result
 
     def vjp(self, grad: Value, out: Value, result: Value, *sources: Value) -> Sequence[Value | None]:
-        return (None, *(self.gradient(grad, out, *sources) if self.gradient else ()))
+        prescribed = self.gradient(grad, out, *sources) if self.gradient else ()
+        return (None, *[gradient and After()(gradient, grad) for gradient in prescribed])
 
     def expand(self, result: Value, *sources: Value) -> Value:
         return result
 
     def __repr__(self) -> str:
         return "CustomGradient"
+
+
+@dataclass(frozen=True)
+class After(Primitive):
+    """Its first operand. A prescribed gradient may ignore the head, the second, yet applies only if there is one."""
+
+    def infer(self, gradient: TensorType, head: TensorType) -> TensorType:
+        return gradient
+
+    def evaluate(self, gradient: np.ndarray, head: np.ndarray) -> np.ndarray:
+        return gradient
+
+    def vjp(self, grad: Value, out: Value, gradient: Value, head: Value) -> tuple[Value, None]:
+        return grad, None
 
 
 @dataclass(frozen=True)

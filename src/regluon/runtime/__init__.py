@@ -1,0 +1,9 @@
+"""Storage, the plan cache, frames, and the cached graph that ties them together."""
+
+from regluon.runtime.cached_graph import CachedGraph
+from regluon.runtime.frame import Frame
+from regluon.runtime.keys import KeyStream
+from regluon.runtime.memory import allocate
+from regluon.runtime.storage import Storage, Tensor
+
+__all__ = ["CachedGraph", "Frame", "KeyStream", "Storage", "Tensor", "allocate"]

@@ -1,0 +1,121 @@
+"""What one recorded call keeps for its backward pass."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from regluon.ir import Graph, GraphError, Scope, Value, resolve, using_state
+from regluon.primitives import constant, zeros_like
+from regluon.primitives.autodiff import linearize
+from regluon.runtime.storage import Tensor
+
+if TYPE_CHECKING:
+    from regluon.runtime.cached_graph import CachedGraph, Call
+
+
+class Frame:
+    """Owns the call's saved values until it is dropped. Backward only reads them, so it can be repeated."""
+
+    __slots__ = ("_call", "_counter", "_saved", "_state", "_versions")
+
+    def __init__(
+        self, call: Call, tensors: Sequence[Tensor], arrays: Sequence[np.ndarray], state: list[Any] | None
+    ) -> None:
+        """`arrays` are the forward routine's inputs and then its results; `tensors` are the call's inputs and outputs."""
+        self._call, self._state = call, state
+        self._counter = arrays[call.input_count] if call.draws else None
+        self._saved = [arrays[at] for at in call.saved]
+        self._versions = [(tensors[at].storage, tensors[at].storage.version) for at in call.saved_tensors]
+
+    def backward(
+        self, heads: Sequence[np.ndarray | None], into: Sequence[Tensor | None], add: Sequence[bool]
+    ) -> list[np.ndarray | None]:
+        """Each input's gradient, written or added into its entry of `into` if there is one. None if no head reaches it."""
+        call = self._call
+        for storage, version in self._versions:
+            if storage.version != version:
+                warnings.warn(
+                    "an array was overwritten after a recorded call had saved it, which changes the gradient",
+                    stacklevel=4,
+                )
+        has_head = tuple([head is not None for head in heads])
+        adds = tuple([flag and target is not None for flag, target in zip(add, into)])
+        routine, reached = call.backward(has_head, adds)
+        inputs = self._saved + [
+            _checked(head, *want) for head, want in zip(heads, call.output_types) if head is not None
+        ]
+        targets = [into[at] for at in reached]
+        for at, target in zip(reached, targets):
+            if target is not None and (target.array.shape, target.array.dtype) != call.input_types[at]:
+                raise GraphError(
+                    f"the gradient of {call.input_types[at]} does not fit {target.array.dtype}{list(target.array.shape)}"
+                )
+        arrays = [None if target is None else target.array for target in targets]
+        if _aliased(arrays, inputs):
+            return self._backward_through_copies(heads, into, adds)
+        inputs += [array for at, array in zip(reached, arrays) if adds[at] and array is not None]
+        try:
+            if self._state is None:
+                results = routine(inputs, arrays)
+            else:
+                with using_state(self._state):
+                    results = routine(inputs, arrays)
+        finally:
+            for target in targets:
+                if target is not None:
+                    target.storage.touch()
+        gradients: list[np.ndarray | None] = [None] * len(into)
+        for at, result in zip(reached, results):
+            gradients[at] = result
+        return gradients
+
+    def _backward_through_copies(
+        self, heads: Sequence[np.ndarray | None], into: Sequence[Tensor | None], add: Sequence[bool]
+    ) -> list[np.ndarray | None]:
+        gradients = self.backward(heads, [None] * len(into), add)
+        for at, (target, gradient) in enumerate(zip(into, gradients)):
+            if target is not None and gradient is not None:
+                target.array[...] = target.array + gradient if add[at] else gradient
+                target.storage.touch()
+                gradients[at] = target.array
+        return gradients
+
+    def gradient_graph(self, has_head: Sequence[bool]) -> CachedGraph:
+        """A graph from the call's inputs and the heads that are present to the wanted gradients, to be recorded in turn.
+
+        It repeats the forward computation in the call's mode, with the call's random draws.
+        """
+        call, counter = self._call, [] if self._counter is None else [constant(self._counter)]
+        source = call.program.source
+        graph = resolve(Graph(source.graph.inputs, source.graph.outputs[: source.output_count]), call.sizes)
+        wanted = [*(source.mode.wanted or ()), *[False] * len(counter)]
+
+        def build(inputs: Sequence[Value], scope: Scope) -> list[Value]:
+            operands, heads = [*inputs[: call.input_count], *counter], iter(inputs[call.input_count :])
+            gradients = linearize(graph, operands, wanted)[1](
+                [next(heads) if present else None for present in has_head]
+            )
+            return [gradient or zeros_like(x) for gradient, x, want in zip(gradients, operands, wanted) if want]
+
+        return call.graph_type(build, eager=True)
+
+
+def _checked(head: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    if head.shape != shape or head.dtype != dtype:
+        raise GraphError(
+            f"an output of {dtype}{list(shape)} was given a head gradient of {head.dtype}{list(head.shape)}"
+        )
+    return np.asarray(head, order="C")
+
+
+def _aliased(targets: Sequence[np.ndarray | None], inputs: Sequence[np.ndarray]) -> bool:
+    """Whether a target may share memory with an input or with another target."""
+    written = [id(target if target.base is None else target.base) for target in targets if target is not None]
+    distinct = set(written)
+    return len(distinct) < len(written) or not distinct.isdisjoint(
+        [id(x if x.base is None else x.base) for x in inputs]
+    )

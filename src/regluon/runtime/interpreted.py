@@ -1,0 +1,129 @@
+"""The short path: a small graph run straight on NumPy, where compiling would cost more than it could save."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from regluon.ir import Graph, Sizes, Value, hint, resolve
+from regluon.ir.rewrite import subgraphs
+from regluon.primitives.constants import Full
+from regluon.primitives.convolution import Conv, ConvData
+from regluon.primitives.elementwise import Elementwise, Pointwise, erf
+from regluon.primitives.host import Host
+from regluon.primitives.matmul import MatMul
+from regluon.primitives.views import Broadcast, View
+from regluon.runtime import tracing
+
+SMALL_WORK = 1 << 16
+
+
+def work(graph: Graph) -> float:
+    """Roughly how many simple element operations NumPy would need, in steps that could be compiled."""
+    return sum(map(_node_work, graph.nodes))
+
+
+def _node_work(node: Value) -> float:
+    op = node.op
+    if isinstance(op, Host) or (isinstance(op, View | Full) and node.size < 16 * SMALL_WORK):
+        return 0
+    if subgraphs(op):
+        return hint(getattr(op, "length", 1)) * sum(
+            work(inner) + 500 * len(inner.nodes) for inner in subgraphs(op).values()
+        )
+    size = max((value.size for value in (node, *node.inputs) if not value.is_tuple), default=0)
+    if isinstance(op, MatMul):
+        return size + node.size * node.inputs[0].shape[-1] / 4
+    if isinstance(op, Conv | ConvData):
+        return size * math.prod(node.inputs[1].shape[:-2]) * (1 + node.inputs[1].shape[-2] / 4)
+    return size * (40 if op is erf else 1)
+
+
+class Interpreted:
+    """A graph with fixed sizes, as a list of NumPy calls."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.output_types = [output.type for output in graph.outputs]
+        self.constants: tuple[np.ndarray, ...] = ()
+        self._name = "numpy " + "+".join(
+            dict.fromkeys(n.op.name for n in graph.nodes if not isinstance(n.op, View | Full))
+        )
+        self._literals: list[Any] = []
+        calls: dict[Value, tuple[Callable[..., Any], list[Any]]] = {}
+        needed = set(graph.outputs)
+        for node in reversed(graph.nodes):
+            if node in needed:
+                calls[node] = _function(node), _operands(node)
+                needed.update(operand for operand in calls[node][1] if isinstance(operand, Value))
+        # While running, values are listed as inputs, results in order, and then literals counted from the end.
+        place = {value: index for index, value in enumerate((*graph.inputs, *reversed(calls)))}
+        self._steps = [
+            (function, [place[x] if isinstance(x, Value) else self._literal(x) for x in operands])
+            for function, operands in reversed(calls.values())
+        ]
+        self._padding = [None] * len(self._steps) + self._literals[::-1]
+        self._first_result = len(graph.inputs)
+        self._results = [
+            (place[output], _is_fresh(output, graph.outputs[:at])) for at, output in enumerate(graph.outputs)
+        ]
+
+    def _literal(self, scalar: np.ndarray) -> int:
+        self._literals.append(scalar)
+        return -len(self._literals)
+
+    def __call__(self, inputs: list[np.ndarray], outputs: Sequence[np.ndarray | None] | None) -> list[np.ndarray]:
+        """Results go into `outputs` where one is given, and into new arrays elsewhere."""
+        start = time.perf_counter_ns() if tracing.listeners else 0
+        values, at = inputs + self._padding, self._first_result
+        with np.errstate(all="ignore"):
+            for function, operands in self._steps:
+                values[at] = function(*[values[operand] for operand in operands])
+                at += 1
+        results = [
+            np.asarray(values[at], order="C") if fresh else np.array(values[at], order="C")
+            for at, fresh in self._results
+        ]
+        for at, target in enumerate(outputs or ()):
+            if target is not None:
+                target[...], results[at] = results[at], target
+        if start:
+            tracing.report([tracing.Event(self._name, start, time.perf_counter_ns() - start)])
+        return results
+
+
+class InterpretedRoutine:
+    """Has the interface of a compiled routine."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    def at(self, sizes: Sizes) -> Interpreted:
+        return Interpreted(resolve(self.graph, sizes) if sizes else self.graph)
+
+
+def _function(node: Value) -> Callable[..., Any]:
+    function = node.op.function if isinstance(node.op, Pointwise) else node.op.evaluate
+    if node.inputs and node.inputs[0].is_tuple:
+        return itemgetter(vars(node.op)["index"])
+    if not node.is_tuple and node.ndim == 0:
+        return lambda *arrays: np.asarray(function(*arrays))
+    return function
+
+
+def _operands(node: Value) -> list[Any]:
+    """NumPy broadcasts faster by itself, as long as one operand is there to give the result its shape."""
+    if not isinstance(node.op, Pointwise) or all(isinstance(x.op, Full | Broadcast) for x in node.inputs):
+        return list(node.inputs)
+    return [
+        x.op.scalar if isinstance(x.op, Full) else x.inputs[0] if isinstance(x.op, Broadcast) else x
+        for x in node.inputs
+    ]
+
+
+def _is_fresh(output: Value, earlier: Sequence[Value]) -> bool:
+    return isinstance(output.op, Elementwise | MatMul) and output not in earlier

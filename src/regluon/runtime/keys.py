@@ -1,0 +1,32 @@
+"""Where calls get their random keys."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+
+import numpy as np
+
+_lock = threading.Lock()
+
+
+class KeyStream:
+    """Consecutive counters from a point that the seed decides. Graphs hash a counter to get a key."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        entropy = os.urandom(16) if seed is None else str(int(seed)).encode()
+        self._counter = int.from_bytes(hashlib.blake2b(entropy, digest_size=8).digest(), "little")
+
+    def reserve(self, count: int) -> np.ndarray:
+        """The first of `count` unused counters, as a uint64 scalar."""
+        with _lock:
+            first = self._counter
+            self._counter = (first + count) % 2**64
+        return np.array(first, np.uint64)
+
+
+UNSEEDED = KeyStream()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

@@ -1,0 +1,93 @@
+"""The forward and backward graphs of a recorded call. They are optimised as one graph, and then cut apart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from regluon.ir import Graph, Output, Value, inline, placeholder
+from regluon.ir.graph import postorder
+from regluon.primitives import zeros_like
+from regluon.primitives.autodiff import linearize
+from regluon.primitives.constants import Full
+from regluon.primitives.views import View
+
+Chooser = Callable[[Graph, list[Value]], list[Value]]
+"""(forward graph, its values that the backward graph reads) -> the values to save. The rest are computed again."""
+
+
+@dataclass(frozen=True)
+class Backward:
+    graph: Graph
+    """From the saved values and a head gradient for every output, to the gradients of the inputs in `reached`."""
+    saved: list[int]
+    """Where each saved value is among the forward graph's inputs and outputs, listed one after the other."""
+    reached: list[int]
+
+    def select(self, has_head: Sequence[bool], add: Sequence[bool]) -> tuple[Graph, list[int]]:
+        """The graph for some of the heads, and the inputs that those reach.
+
+        It takes the saved values, the heads, and the old gradient of each reached input that is added to. What only
+        absent heads feed is dropped rather than fed zeros, which would turn an infinity there into NaN.
+        """
+        saved, heads = self.graph.inputs[: len(self.saved)], self.graph.inputs[len(self.saved) :]
+        present = [head for head, given in zip(heads, has_head, strict=True) if given]
+        live, dead = set(present), set(heads) - set(present)
+        new: dict[Value, Value] = {}
+        for node in self.graph.nodes if dead else ():
+            if not live.isdisjoint(node.inputs):
+                live.add(node)
+            elif not dead.isdisjoint(node.inputs):
+                dead.add(node)
+                continue
+            new[node] = node.with_inputs(tuple(zeros_like(x) if x in dead else new.get(x, x) for x in node.inputs))
+        gradients = {at: new.get(x, x) for at, x in zip(self.reached, self.graph.outputs) if x not in dead}
+        old = {at: placeholder(*gradient.type) for at, gradient in gradients.items() if add[at]}
+        outputs = [old[at] + gradient if at in old else gradient for at, gradient in gradients.items()]
+        return Graph([*saved, *present, *old.values()], outputs), list(gradients)
+
+
+def save_all_but_views(forward: Graph, read: list[Value]) -> list[Value]:
+    saved = []
+    for value in read:
+        while isinstance(value.op, View):
+            value = value.inputs[0]
+        if not isinstance(value.op, Full):
+            saved.append(value)
+    return saved
+
+
+def differentiate(
+    graph: Graph,
+    wanted: Sequence[bool],
+    output_count: int,
+    overwritten: Sequence[int],
+    optimize: Callable[[Graph], Graph] = lambda joint: joint,
+    choose: Chooser = save_all_but_views,
+) -> tuple[Graph, Backward]:
+    """The forward graph, which also gives the values that must be saved, and the backward one.
+
+    Only the first `output_count` outputs have heads. The inputs at `overwritten` do not survive the forward graph.
+    """
+    outputs, pull_back = linearize(graph, graph.inputs, [*wanted, *[False] * (len(graph.inputs) - len(wanted))])
+    heads = [placeholder(*output.type) for output in outputs[:output_count]]
+    gradients = pull_back([*heads, *[None] * (len(outputs) - output_count)])
+    reached = [at for at, gradient in enumerate(gradients) if gradient]
+    joint = optimize(Graph([*graph.inputs, *heads], [*outputs, *filter(None, gradients)]))
+    forward, gradient_values = Graph(graph.inputs, joint.outputs[: len(outputs)]), joint.outputs[len(outputs) :]
+
+    early = {*forward.inputs, *forward.nodes}
+    early.update(node for node in joint.nodes if isinstance(node.op, Output) and node.inputs[0] in early)
+    late = postorder(gradient_values, early)
+    read = dict.fromkeys(x for x in (*gradient_values, *(x for node in late for x in node.inputs)) if x in early)
+    saved = list(dict.fromkeys(choose(forward, list(read))))
+
+    places = {value: at for at, value in enumerate(forward.inputs) if at not in overwritten}
+    for at, value in enumerate(forward.outputs[:output_count], len(forward.inputs)):
+        places.setdefault(value, at)
+    extra = [value for value in saved if value not in places]
+    places.update({value: at for at, value in enumerate(extra, len(forward.inputs) + len(forward.outputs))})
+
+    inputs = [*(placeholder(*value.type) for value in saved), *heads]
+    backward = Graph(inputs, inline(Graph([*saved, *heads], gradient_values), inputs))
+    return Graph(forward.inputs, [*forward.outputs, *extra]), Backward(backward, [places[x] for x in saved], reached)
