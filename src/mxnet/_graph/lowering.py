@@ -1,0 +1,54 @@
+"""Lowering a source graph to the engine's primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from mxnet._graph.node import Node, SourceGraph
+from mxnet._graph.shapes import ShapeInference, is_open, is_whole
+from mxnet._graph.typing_rules import Type, output_types
+from mxnet.base import MXNetError
+from regluon.ir import Scope, Value
+
+if TYPE_CHECKING:
+    from mxnet._ops.schema import Operator
+
+T = TypeVar("T")
+
+
+def lower(graph: SourceGraph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
+    """The values of a graph's heads, given those of its variables."""
+    return _walk(graph, inputs, [(x.shape, x.dtype) for x in inputs], lambda op, values: op.apply(values, scope))
+
+
+def head_types(graph: SourceGraph, inputs: Sequence[Type]) -> list[Type]:
+    """The types that `lower` would give. Repeated layers are lowered only once."""
+
+    def apply(op: Operator, types: list[Type]) -> Sequence[Type]:
+        return output_types(op, tuple(shape for shape, _ in types), tuple(dtype for _, dtype in types))
+
+    return _walk(graph, inputs, inputs, apply)
+
+
+def _walk(
+    graph: SourceGraph, inputs: Sequence[T], types: Sequence[Type], apply: Callable[[Operator, list[T]], Sequence[T]]
+) -> list[T]:
+    if len(inputs) != len(graph.variables):
+        raise MXNetError(f"the graph has {len(graph.variables)} inputs, but was given {len(inputs)}")
+    results: dict[Node, Sequence[T]] = {variable: (given,) for variable, given in zip(graph.variables, inputs)}
+    inference = None
+    for node in graph.nodes:
+        op: Any = node.op
+        if op is None:
+            continue
+        if not node.inputs and is_open(node):
+            # Only these nodes need inference, so most graphs are lowered without it.
+            inference = inference or ShapeInference(graph, [shape for shape, _ in types], (), [d for _, d in types])
+            if is_whole(shape := inference.shapes[node, 0]):
+                op = op.with_shape(shape)
+        try:
+            results[node] = apply(op, [results[source][i] for source, i in node.inputs])
+        except MXNetError as error:
+            raise MXNetError(f"Error in operator {node.name}: {error}") from error.__cause__
+    return [results[node][i] for node, i in graph.heads]

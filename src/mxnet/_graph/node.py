@@ -1,0 +1,162 @@
+"""The source graph: operators and variables as the user wrote them. Rewriting one makes another."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mxnet._ops.schema import Operator
+
+next_serial = itertools.count().__next__
+"""A number above the `serial` of every node made so far."""
+
+HINTS = ("lr_mult", "wd_mult", "ctx_group", "force_mirroring", "mirror_stage", "profiler_scope")
+"""Annotations that may be spelled without the double underscores that they are stored with."""
+
+
+class Node:
+    """An operator applied to entries, or a variable if `op` is None.
+
+    `attrs` holds attributes as they were spelled, with annotations such as `__lr_mult__`. What the node computes is
+    settled by `op` alone.
+    """
+
+    __slots__ = ("attrs", "inputs", "name", "op", "serial")
+
+    def __init__(self, op: Operator | None, name: str, attrs: Mapping[str, str], inputs: Iterable[Entry] = ()) -> None:
+        self.op = op
+        self.name = name
+        self.attrs = attrs
+        self.inputs = tuple(inputs)
+        self.serial = next_serial()
+
+    @property
+    def outputs(self) -> list[Entry]:
+        return [(self, i) for i in range(len(self.op.output_names()) if self.op else 1)]
+
+    def output_name(self, index: int) -> str:
+        return f"{self.name}_{self.op.output_names()[index]}" if self.op else self.name
+
+    def auxiliary_slots(self) -> list[int]:
+        """The positions of the inputs that this node keeps state in."""
+        if self.op is None or not (auxiliary := self.op.auxiliary):
+            return []
+        return [i for i, name in enumerate(self.op.input_names()) if name in auxiliary]
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name if self.op else 'variable'} {self.name}>"
+
+
+Entry = tuple[Node, int]
+"""One output of a node."""
+
+
+def is_annotation(key: str) -> bool:
+    return len(key) > 4 and key.startswith("__") and key.endswith("__")
+
+
+def stored_key(key: str) -> str:
+    return f"__{key}__" if key in HINTS else key
+
+
+class SourceGraph:
+    """Some entries, and everything that they are computed from."""
+
+    def __init__(self, heads: Iterable[Entry]) -> None:
+        self.heads = tuple(heads)
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """Depth first, each after its inputs. This order fixes the order of a symbol's arguments."""
+        order: list[Node] = []
+        seen: set[Node] = set()
+        path: list[Node] = []
+        pending = [iter(self.heads)]
+        while pending:
+            for node, _ in pending[-1]:
+                if node not in seen:
+                    seen.add(node)
+                    path.append(node)
+                    pending.append(iter(node.inputs))
+                    break
+            else:
+                pending.pop()
+                if path:
+                    order.append(path.pop())
+        return tuple(order)
+
+    @cached_property
+    def variables(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.op is None)
+
+    @cached_property
+    def auxiliary(self) -> frozenset[Node]:
+        """The variables that some operator keeps state in."""
+        sources = (node.inputs[slot][0] for node in self.nodes for slot in node.auxiliary_slots())
+        return frozenset(source for source in sources if source.op is None)
+
+    @cached_property
+    def arguments(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.variables if node not in self.auxiliary)
+
+    @cached_property
+    def states(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.variables if node in self.auxiliary)
+
+    @cached_property
+    def internals(self) -> tuple[Entry, ...]:
+        return tuple(entry for node in self.nodes for entry in node.outputs)
+
+    def rewrite(self, rule: Callable[[Node, tuple[Entry, ...]], Sequence[Entry] | None]) -> SourceGraph:
+        """Offer `rule` each node with its rewritten inputs. It returns the outputs' stand-ins, or None to keep it."""
+        new: dict[Node, Sequence[Entry]] = {}
+        for node in self.nodes:
+            inputs = tuple(new[source][i] for source, i in node.inputs)
+            outputs = rule(node, inputs)
+            new[node] = with_inputs(node, inputs).outputs if outputs is None else outputs
+        return SourceGraph(new[node][i] for node, i in self.heads)
+
+    def substitute(self, replacements: Mapping[Entry, Entry]) -> SourceGraph:
+        """This graph with some entries replaced. Nodes that do not depend on them are shared."""
+
+        def replace(node: Node, inputs: tuple[Entry, ...]) -> list[Entry]:
+            kept = with_inputs(node, inputs)
+            return [replacements.get(entry, (kept, entry[1])) for entry in node.outputs]
+
+        return self.rewrite(replace)
+
+    def applied_to(self, inputs: Sequence[Entry]) -> SourceGraph:
+        """This graph with `inputs` in place of its variables."""
+        return self.substitute({(variable, 0): entry for variable, entry in zip(self.variables, inputs)})
+
+
+def with_inputs(node: Node, inputs: tuple[Entry, ...]) -> Node:
+    return node if inputs == node.inputs else Node(node.op, node.name, node.attrs, inputs)
+
+
+def cut_out(nodes: Sequence[Node], heads: Sequence[Entry]) -> tuple[SourceGraph, list[Entry]]:
+    """Copy some nodes, given in order, as a graph of their own. Also returns the entry behind each of its variables."""
+    copies: dict[Node, Node] = {}
+    variables: dict[Entry, Node] = {}
+    names: Counter[str] = Counter()
+
+    def inside(entry: Entry) -> Entry:
+        source, index = entry
+        if source in copies:
+            return copies[source], index
+        if entry not in variables:
+            name = source.output_name(index)
+            unique = f"{name}#{names[name]}" if names[name] else name
+            names[name] += 1
+            variables[entry] = Node(None, unique, {} if source.op else source.attrs)
+        return variables[entry], 0
+
+    for node in nodes:
+        copies[node] = Node(node.op, node.name, node.attrs, map(inside, node.inputs))
+    graph = SourceGraph(map(inside, heads))
+    origin = {variable: entry for entry, variable in variables.items()}
+    return graph, [origin[variable] for variable in graph.variables]

@@ -1,0 +1,122 @@
+"""A source graph made ready to call: its inputs in calling order, and the cached graphs that compute it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from mxnet._graph.lowering import lower
+from mxnet._graph.node import Entry, Node, SourceGraph, cut_out
+from regluon.ir import Scope, Value
+from regluon.runtime import CachedGraph
+
+_WEIGHT_INPUTS = frozenset({"weight", "bias", "gamma", "beta", "parameters"})
+
+
+class Stage(NamedTuple):
+    """Part of a graph with data-dependent shapes: a program whose shapes are static, or one node whose are not."""
+
+    step: Program | Node
+    inputs: Sequence[Entry]
+    outputs: Sequence[Entry]
+
+
+class Program:
+    """A graph that takes `data`, then `parameters`. They name all of its variables, and may name others."""
+
+    def __init__(self, graph: SourceGraph, data: Sequence[Node], parameters: Sequence[Node] = ()) -> None:
+        self.graph = graph
+        self.data, self.parameters = tuple(data), tuple(parameters)
+        self.inputs = self.data + self.parameters
+        self.is_dynamic = any(node.op and node.op.data_dependent for node in graph.nodes)
+        position = {variable: i for i, variable in enumerate(self.inputs)}
+        order = [position[variable] for variable in graph.variables]
+
+        def build(inputs: Sequence[Value], scope: Scope) -> list[Value]:
+            return lower(graph, [inputs[i] for i in order], scope)
+
+        self.engine = CachedGraph(build)
+        """Unusable if the program is dynamic: then its `stages` are run in turn."""
+
+    @cached_property
+    def watched(self) -> Program:
+        """This program with every operator's results as further outputs, so that fusion hides none of them."""
+        results = (entry for entry in self.graph.internals if entry[0].op)
+        return Program(SourceGraph((*self.graph.heads, *results)), self.data, self.parameters)
+
+    def sightings(self, inputs_too: bool) -> Iterator[tuple[str, str, Entry]]:
+        """What a monitor is shown, in order: a name, the operator that it concerns, and the entry that has the value."""
+        for node in self.graph.nodes:
+            if node.op is None:
+                continue
+            for name, entry in zip(node.op.input_names(), node.inputs) if inputs_too else ():
+                if entry[0].op is None:
+                    yield entry[0].name, node.op.name, entry
+                yield f"{node.name}_{name}", node.op.name, entry
+            for entry in node.outputs:
+                yield node.output_name(entry[1]), node.op.name, entry
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        graph = inline_subgraphs(self.graph)
+        depth: dict[Node, int] = {}  # How many data-dependent nodes must run before each one, at most.
+        for node in graph.nodes:
+            depth[node] = max((depth[source] + _is_dynamic(source) for source, _ in node.inputs), default=0)
+        readers: dict[Entry, list[Node]] = defaultdict(list)
+        for node in graph.nodes:
+            for entry in node.inputs:
+                readers[entry].append(node)
+        groups: dict[tuple[int, bool], list[Node]] = defaultdict(list)
+        for node in graph.nodes:
+            if node.op:
+                if not node.inputs:  # Its shape may be inferred from its readers, so it stays with them.
+                    depth[node] = min((depth[reader] for reader in readers[node, 0]), default=0)
+                groups[depth[node], _is_dynamic(node)].append(node)
+
+        stages, heads = [], set(graph.heads)
+        parameters = {(variable, 0) for variable in self.parameters}
+        for (_, dynamic), nodes in sorted(groups.items()):
+            if dynamic:
+                stages += [Stage(node, node.inputs, node.outputs) for node in nodes]
+                continue
+            members = set(nodes)
+            outputs = [e for node in nodes for e in node.outputs if e in heads or not members.issuperset(readers[e])]
+            part, origins = cut_out(nodes, outputs)
+            origin = dict(zip(part.variables, origins))
+            data = [variable for variable in part.variables if origin[variable] not in parameters]
+            program = Program(part, data, [variable for variable in part.variables if origin[variable] in parameters])
+            stages.append(Stage(program, [origin[variable] for variable in program.inputs], outputs))
+        # The last stage only hands the heads over, under the entries that callers know them by.
+        ends = [Node(None, "head", {}) for _ in graph.heads]
+        if graph.heads != self.graph.heads:
+            stages.append(Stage(Program(SourceGraph((end, 0) for end in ends), ends), graph.heads, self.graph.heads))
+        return stages
+
+
+def _is_dynamic(node: Node) -> bool:
+    return node.op is not None and node.op.data_dependent
+
+
+def inline_subgraphs(graph: SourceGraph) -> SourceGraph:
+    """The graph with each `_CachedOp` node replaced by what it holds."""
+
+    def expand(node: Node, inputs: tuple[Entry, ...]) -> Sequence[Entry] | None:
+        if node.op is None or node.op.name != "_CachedOp":
+            return None
+        body = node.op.body  # type: ignore[attr-defined]
+        return inline_subgraphs(body).substitute({(v, 0): e for v, e in zip(body.variables, inputs)}).heads
+
+    return graph.rewrite(expand)
+
+
+def weights_of(graph: SourceGraph) -> frozenset[Node]:
+    """The variables that serve only as weights or auxiliary states, directly or through other operators."""
+    graph = inline_subgraphs(graph)
+    carries_data = {node for node, _ in graph.heads}
+    for node in reversed(graph.nodes):
+        if node.op and node in carries_data:
+            names = node.op.input_names()
+            carries_data.update(source for name, (source, _) in zip(names, node.inputs) if name not in _WEIGHT_INPUTS)
+    return frozenset(graph.variables).difference(carries_data) | graph.auxiliary

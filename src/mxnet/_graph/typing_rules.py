@@ -1,0 +1,51 @@
+"""What one operator gives for inputs of known type, found by lowering it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mxnet._graph.node import Node
+from mxnet.base import DTYPE_OF_FLAG, MXNetError
+from regluon.ir import Scope, TensorType, placeholder
+
+if TYPE_CHECKING:
+    from mxnet._ops.schema import Operator
+
+FLOAT32 = np.dtype("float32")
+Type = tuple[tuple[Any, ...], np.dtype]
+"""A whole shape, whose dimensions may be symbolic, and a dtype."""
+
+_DTYPE_OF_TEXT = {text: dtype for flag, dtype in DTYPE_OF_FLAG.items() for text in (str(flag), dtype.name)}
+
+
+def declared_dtype(variable: Node) -> np.dtype | None:
+    text = variable.attrs.get("__dtype__", "-1")
+    if text != "-1" and text not in _DTYPE_OF_TEXT:
+        raise MXNetError(f"variable {variable.name!r} has __dtype__ {text!r:.40}, which is not supported")
+    return _DTYPE_OF_TEXT.get(text)
+
+
+def fill_dtypes(op: Operator, known: Sequence[np.dtype | None], default: np.dtype = FLOAT32) -> tuple[np.dtype, ...]:
+    """Input dtypes by the operator's own rule, with `default` for each that the rule leaves open."""
+    dtypes = list(known)
+    if any(dtype is None for dtype in dtypes):
+        dtypes = list(op.input_dtypes(dtypes))
+    return tuple(default if dtype is None else dtype for dtype in dtypes)
+
+
+def output_types(op: Operator, shapes: tuple[tuple[Any, ...], ...], dtypes: tuple[np.dtype, ...]) -> tuple[Type, ...]:
+    concrete = all(type(size) is int for shape in shapes for size in shape)
+    return (_remembered if concrete else _lowered)(op, shapes, dtypes)
+
+
+def _lowered(op: Operator, shapes: tuple[tuple[Any, ...], ...], dtypes: tuple[np.dtype, ...]) -> tuple[Type, ...]:
+    inputs = [placeholder(TensorType(shape, dtype)) for shape, dtype in zip(shapes, dtypes)]
+    scope = Scope(training=False, key_at=lambda _: placeholder(TensorType((), np.dtype("uint64"))))
+    return tuple((value.shape, value.dtype) for value in op.apply(inputs, scope))
+
+
+_remembered = functools.lru_cache(maxsize=2048)(_lowered)

@@ -1,0 +1,50 @@
+"""Attributes that every symbol made inside a `with` block receives."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+__all__ = ["AttrScope", "current"]
+
+
+class _Current(type):
+    @property
+    def current(cls) -> AttrScope:
+        """The scope in force on this thread."""
+        return _active.stack[-1]
+
+
+class AttrScope(metaclass=_Current):
+    """Gives string attributes to new symbols. Inner scopes override outer ones, and a symbol's own override both."""
+
+    def __init__(self, **kwargs: str) -> None:
+        for key, value in kwargs.items():
+            if not isinstance(value, str):
+                raise ValueError(f"attribute {key} must be a string, not {type(value).__name__}")
+        self._attr = kwargs
+
+    def get(self, attr: Mapping[str, str] | None) -> dict[str, str]:
+        """This scope's attributes, updated with `attr`."""
+        return {**self._attr, **attr} if attr else dict(self._attr)
+
+    def __enter__(self) -> AttrScope:
+        _active.stack.append(merged := AttrScope(**current().get(self._attr)))
+        return merged
+
+    def __exit__(self, *exception: Any) -> None:
+        _active.stack.pop()
+
+
+class _Active(threading.local):
+    def __init__(self) -> None:
+        self.stack = [AttrScope()]
+
+
+_active = _Active()
+
+
+def current() -> AttrScope:
+    """The scope in force on this thread."""
+    return _active.stack[-1]

@@ -1,0 +1,5 @@
+"""Executors: symbols bound to arrays."""
+
+from mxnet.executor.executor import Executor
+
+__all__ = ["Executor"]

@@ -1,0 +1,135 @@
+"""Finding or allocating the arrays that an executor works on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet._graph.dtypes import infer_dtypes
+from mxnet._graph.node import Node
+from mxnet._graph.program import Program, weights_of
+from mxnet._graph.typing_rules import declared_dtype
+from mxnet.base import MXNetError, as_dtype
+from mxnet.context import Context, resolve
+from mxnet.executor.arrays import reuse, whole_shapes, zeros
+from mxnet.executor.executor import Executor
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.subgraph import partition_by_default
+from mxnet.symbol.symbol import Symbol
+
+Requests = str | Sequence[str] | Mapping[str, str]
+
+
+def bind(
+    symbol: Symbol, ctx: Context | None, args: Any, args_grad: Any, grad_req: Requests, aux_states: Any
+) -> Executor:
+    graph = symbol._graph
+    arguments = _in_order("args", args, graph.arguments)
+    states = _in_order("aux_states", aux_states or [], graph.states)
+    grads = _in_order("args_grad", {} if args_grad is None else args_grad, graph.arguments, optional=True)
+    requests = _requests(grad_req, graph.arguments)
+    return Executor(symbol, resolve(ctx), _program(symbol), arguments, grads, requests, states)
+
+
+class Pool:
+    """Where `simple_bind` gets its arrays: from another executor, from shared buffers, or new."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        group2ctx: Mapping[str, Context] | None,
+        shared_names: Sequence[str] | None,
+        shared_exec: Executor | None,
+        buffers: dict[str, NDArray] | None,
+    ) -> None:
+        self.ctx = resolve(ctx)
+        self.group2ctx = group2ctx or {}
+        self.shared_names = frozenset(shared_names or ())
+        self.buffers = buffers
+        self.lent: dict[str, NDArray] = {}
+        if shared_exec is not None:
+            grads = shared_exec.grad_dict
+            self.lent = dict(shared_exec.aux_dict)
+            for name in self.shared_names & shared_exec.arg_dict.keys():
+                self.lent[name] = shared_exec.arg_dict[name]
+                if (grad := grads[name]) is not None:
+                    self.lent[f"grad of {name}"] = grad
+
+    def take(self, variable: Node, key: str, shape: tuple[int, ...], dtype: np.dtype, pooled: bool = True) -> NDArray:
+        if (lent := self.lent.get(key)) is not None:
+            if lent.shape != shape or lent.array.dtype != dtype:
+                raise MXNetError(f"{key} must be {dtype}{shape}, but shared_exec has {lent.array.dtype}{lent.shape}")
+            return lent
+        ctx = resolve(self.group2ctx.get(variable.attrs.get("__ctx_group__", ""), self.ctx))
+        if self.buffers is None or not pooled or variable.name in self.shared_names:
+            return zeros(shape, dtype, ctx)
+        array = reuse(self.buffers.get(key), shape, dtype)
+        if array is None:
+            array = self.buffers[key] = zeros(shape, dtype, ctx)
+        return array
+
+
+def simple_bind(
+    symbol: Symbol,
+    pool: Pool,
+    grad_req: Requests,
+    shapes: Mapping[str, Any],
+    dtypes: Mapping[str, Any],
+    stypes: Mapping[str, str],
+) -> Executor:
+    if sparse := [name for name, stype in stypes.items() if stype != "default"]:
+        raise MXNetError(f"simple_bind: sparse arrays are not supported yet ({', '.join(sparse)})")
+    graph = symbol._graph
+    known = [as_dtype(dtypes[node.name]) if node.name in dtypes else declared_dtype(node) for node in graph.variables]
+    try:
+        shape_of = whole_shapes(symbol, shapes)
+        dtype_of = dict(zip(graph.variables, map(as_dtype, infer_dtypes(graph, known, complete=True)[0])))
+    except MXNetError as error:
+        given = ", ".join(f"{name}={shape}" for name, shape in shapes.items())
+        raise MXNetError(f"simple_bind({given:.500}): {error}") from error.__cause__
+    requests = _requests(grad_req, graph.arguments)
+    arguments = [pool.take(node, node.name, shape_of[node], dtype_of[node]) for node in graph.arguments]
+    grads = [
+        None if request == "null" else pool.take(node, f"grad of {node.name}", shape_of[node], dtype_of[node])
+        for node, request in zip(graph.arguments, requests)
+    ]
+    states = [pool.take(node, node.name, shape_of[node], dtype_of[node], pooled=False) for node in graph.states]
+    return Executor(symbol, pool.ctx, _program(symbol), arguments, grads, requests, states)
+
+
+def _program(symbol: Symbol) -> Program:
+    variables, weights = symbol._graph.variables, weights_of(symbol._graph)
+    data, parameters = [v for v in variables if v not in weights], [v for v in variables if v in weights]
+    return Program(partition_by_default(symbol)._graph, data, parameters)
+
+
+def _in_order(role: str, given: Any, variables: Sequence[Node], optional: bool = False) -> list[Any]:
+    names = [variable.name for variable in variables]
+    if isinstance(given, Mapping):
+        if not optional and (missing := [name for name in names if name not in given]):
+            raise ValueError(f"{role} has no array for: {', '.join(missing):.500}")
+        given = [given.get(name) for name in names]
+    elif not isinstance(given, list | tuple):
+        raise TypeError(f"{role} must be a list or a dict of NDArrays, not {type(given).__name__}")
+    if len(given) != len(names):
+        raise ValueError(f"{role} needs {len(names)} arrays ({', '.join(names):.500}), but has {len(given)}")
+    for name, array in zip(names, given):
+        if not isinstance(array, NDArray) and not (optional and array is None):
+            raise TypeError(f"{role}: {name!r} must be an NDArray, not {type(array).__name__}")
+    return list(given)
+
+
+def _requests(grad_req: Requests, arguments: Sequence[Node]) -> list[str]:
+    if isinstance(grad_req, str):
+        requests = [grad_req] * len(arguments)
+    elif isinstance(grad_req, Mapping):
+        requests = [grad_req.get(variable.name, "null") for variable in arguments]
+    else:
+        requests = list(grad_req)
+    if len(requests) != len(arguments):
+        raise ValueError(f"grad_req has {len(requests)} entries for {len(arguments)} arguments")
+    if unknown := set(requests) - {"write", "add", "null"}:
+        raise ValueError(f"grad_req must be 'write', 'add' or 'null', not {unknown.pop()!r}")
+    return requests

@@ -1,0 +1,287 @@
+"""Executor: forward and backward passes of a symbol over fixed arrays."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mxnet import _keys, autograd
+from mxnet._graph.lowering import head_types
+from mxnet._graph.node import Node
+from mxnet._graph.printing import describe
+from mxnet._graph.program import Program
+from mxnet.base import MXNetError
+from mxnet.context import Context
+from mxnet.executor.arrays import reuse, whole_shapes, zeros
+from mxnet.ndarray.cached_op import call_program, sightings
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.symbol.symbol import Symbol
+
+Gradients = Callable[[list[np.ndarray]], None]
+"""Finishes a recorded forward pass, given the gradient of each output."""
+
+
+class Executor:
+    """A symbol bound to arrays, made by `Symbol.bind` or `Symbol.simple_bind`.
+
+    Each forward pass overwrites the arrays in `outputs`. Where their shapes depend on data, it replaces them instead.
+    """
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        ctx: Context,
+        program: Program,
+        arg_arrays: list[NDArray],
+        grad_arrays: list[NDArray | None],
+        requests: Sequence[str],
+        aux_arrays: list[NDArray],
+        spare_outputs: Sequence[NDArray] = (),
+    ) -> None:
+        self._symbol, self._ctx, self._program, self._requests = symbol, ctx, program, requests
+        self.arg_arrays, self.grad_arrays, self.aux_arrays = arg_arrays, grad_arrays, aux_arrays
+        graph = symbol._graph
+        arrays = dict(zip(graph.arguments + graph.states, arg_arrays + aux_arrays))
+        self._data = tuple(arrays[variable] for variable in program.data)
+        self._parameters = tuple(arrays[variable] for variable in program.parameters)
+        self._plan_gradients()
+        self._monitor: tuple[Callable[[bytes, NDArray], Any], bool] | None = None
+        self._gradients: Gradients | None = None
+        self._replay_keys: Any = None
+
+        self.outputs: list[NDArray] = []
+        if not program.is_dynamic:
+            inputs = [arrays[variable].array for variable in program.graph.variables]
+            for i, (shape, dtype) in enumerate(head_types(program.graph, [(x.shape, x.dtype) for x in inputs])):
+                spare = reuse(spare_outputs[i], shape, dtype) if spare_outputs else None
+                self.outputs.append(zeros(shape, dtype, ctx) if spare is None else spare)
+        self._outputs = list(self.outputs)  # The caller may edit the public list.
+
+    def _plan_gradients(self) -> None:
+        """For each of the program's inputs: where its gradient goes, and whether it is added there."""
+        targets: dict[Node, tuple[NDArray, bool]] = {}
+        seen: set[int] = set()
+        self._repeats: set[Node] = set()
+        bound = zip(self._symbol._graph.arguments, self.arg_arrays, self.grad_arrays, self._requests)
+        for variable, array, grad, request in bound:
+            if grad is None or request == "null":
+                continue
+            if grad.shape != array.shape or grad.dtype != array.dtype:
+                mine, theirs = (f"{x.array.dtype}{x.shape}" for x in (array, grad))
+                raise MXNetError(f"{variable.name!r} is {mine}, but the array for its gradient is {theirs}")
+            if id(grad) in seen:
+                self._repeats.add(variable)
+            seen.add(id(grad))
+            targets[variable] = grad, request == "add"
+        inputs = self._program.inputs
+        self._targets = [targets[variable][0] if variable in targets else None for variable in inputs]
+        self._into = [None if variable in self._repeats else grad for variable, grad in zip(inputs, self._targets)]
+        self._add = [variable in targets and targets[variable][1] for variable in inputs]
+        self._wanted = tuple(grad is not None and grad.array.dtype.kind == "f" for grad in self._targets)
+
+    @cached_property
+    def arg_dict(self) -> dict[str, NDArray]:
+        return _by_name(self._symbol.list_arguments(), self.arg_arrays)
+
+    @cached_property
+    def grad_dict(self) -> dict[str, NDArray | None]:
+        return _by_name(self._symbol.list_arguments(), self.grad_arrays)
+
+    @cached_property
+    def aux_dict(self) -> dict[str, NDArray]:
+        return _by_name(self._symbol.list_auxiliary_states(), self.aux_arrays)
+
+    @property
+    def output_dict(self) -> dict[str, NDArray]:
+        return _by_name(self._symbol.list_outputs(), self.outputs)
+
+    def forward(self, /, is_train: bool = False, **kwargs: NDArray | np.ndarray) -> list[NDArray]:
+        """Copy the given arrays into the arguments of those names, then compute `outputs`."""
+        for name, source in kwargs.items():
+            if name not in self.arg_dict:
+                raise TypeError(f"forward: the symbol has no argument {name!r}")
+            if not isinstance(source, NDArray | np.ndarray):
+                raise ValueError(f"forward: {name!r} must be an NDArray or a NumPy array, not {type(source).__name__}")
+            target = self.arg_dict[name]
+            if source.shape != target.shape:
+                raise ValueError(f"forward: {name!r} is bound with shape {target.shape}, but was given {source.shape}")
+            _overwrite(target, source)
+
+        self._gradients = None
+        program, is_train = self._program, bool(is_train)
+        keys = _keys.stream(self._ctx)
+        if program.is_dynamic or self._monitor:
+            self._forward_on_tape(is_train)
+        elif is_train and any(self._wanted):
+            self._record(True, keys, self._outputs)
+        else:
+            self._replay_keys = copy.copy(keys) if any(self._wanted) else None
+            program.engine.run(self._data, self._parameters, is_train, keys, self._outputs)
+        return self.outputs
+
+    def _record(self, training: bool, keys: Any, out: list[NDArray] | None) -> None:
+        _, frame = self._program.engine.record(self._data, self._parameters, training, self._wanted, keys, out)
+        into, add = self._into, self._add
+        self._gradients = lambda heads: self._deliver(frame.backward(heads, into, add))
+
+    def _deliver(self, results: Sequence[np.ndarray | None]) -> None:
+        """Do what the engine left: clear gradients that nothing reached, and add those that share an array."""
+        for result, into, add in zip(results, self._into, self._add):
+            if result is None and into is not None and not add:
+                _overwrite(into, 0)
+        for result, into, target in zip(results, self._into, self._targets) if self._repeats else ():
+            if result is not None and into is None and target is not None:
+                _overwrite(target, target.array + result)
+
+    def _forward_on_tape(self, training: bool) -> None:
+        """The forward pass where it is not one call with fixed outputs. Autograd keeps what backward needs."""
+        program = self._program
+        inputs = [array.detach() for array in self._data + self._parameters]
+        leaves = [array for array, wanted in zip(inputs, self._wanted) if wanted]
+        for leaf in leaves:
+            leaf.attach_grad()
+        split = len(program.data)
+        with (autograd.record if leaves else autograd.pause)(train_mode=training):
+            called = program.watched if self._monitor else program
+            results = call_program(called, inputs[:split], tuple(inputs[split:]), self._ctx)
+            outputs = [result.copy() for result in results[: len(program.graph.heads)]]
+        if program.is_dynamic:
+            self.outputs = [output.detach() for output in outputs]
+            self._outputs = list(self.outputs)
+        else:
+            for target, output in zip(self._outputs, outputs):
+                _overwrite(target, output)
+        if self._monitor:
+            callback, inputs_too = self._monitor
+            for name, _, array in sightings(program, inputs, results, inputs_too):
+                callback(name, array)
+
+        def gradients(heads: list[np.ndarray]) -> None:
+            arrays = [NDArray.wrap(head, self._ctx) for head in heads]
+            autograd.backward(outputs, arrays, retain_graph=True, train_mode=training)
+            found = [leaf.grad.array if wanted else None for leaf, wanted in zip(inputs, self._wanted)]
+            for result, into, add in zip(found, self._into, self._add):
+                if result is not None and into is not None:
+                    _overwrite(into, into.array + result if add else result)
+            self._deliver(found)
+
+        self._gradients = gradients if leaves else None
+
+    def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
+        """Write or add the arguments' gradients, for the last forward pass and in its mode, whatever `is_train` is.
+
+        `out_grads` holds the outputs' gradients, in a list or by name. Those left out are ones.
+        """
+        if not any(self._wanted):
+            self._deliver([None] * len(self._wanted))
+            return
+        if self._gradients is None:  # The last pass was for inference and kept nothing, so repeat it.
+            if self._program.is_dynamic:
+                raise MXNetError("backward needs a forward pass first")
+            self._record(False, copy.copy(self._replay_keys) or _keys.stream(self._ctx), None)
+        assert self._gradients is not None
+        self._gradients(self._head_gradients(out_grads))
+        if self._monitor:
+            for variable, grad in zip(self._program.inputs, self._targets):
+                if grad is not None:
+                    self._monitor[0](f"{variable.name}_grad".encode(), grad)
+
+    def _head_gradients(self, given: Any) -> list[np.ndarray]:
+        if isinstance(given, Mapping):
+            given = [given.get(name) for name in self._symbol.list_outputs()]
+        given = [] if given is None else [given] if isinstance(given, NDArray) else list(given)
+        if len(given) > len(self._outputs):
+            raise MXNetError(f"backward was given {len(given)} gradients for {len(self._outputs)} outputs")
+        heads = []
+        for i, output in enumerate(self._outputs):
+            grad = given[i] if i < len(given) else None
+            if grad is None:
+                heads.append(np.ones_like(output.array))
+            elif not isinstance(grad, NDArray):
+                raise TypeError(f"backward: gradient {i} must be an NDArray, not {type(grad).__name__}")
+            elif grad.size != output.size:
+                raise MXNetError(f"backward: output {i} has shape {output.shape}, but its gradient has {grad.shape}")
+            else:
+                heads.append(grad.array.reshape(output.shape).astype(output.array.dtype, copy=False))
+        return heads
+
+    def set_monitor_callback(self, callback: Callable[[bytes, NDArray], Any], monitor_all: bool = False) -> None:
+        """Show `callback` the name and array of each result, and with `monitor_all` of each operator's inputs too.
+
+        After backward it is shown each argument's gradient, as `<name>_grad`. None removes the callback.
+        """
+        self._monitor = None if callback is None else (callback, monitor_all)
+
+    def copy_params_from(
+        self,
+        arg_params: Mapping[str, NDArray],
+        aux_params: Mapping[str, NDArray] | None = None,
+        allow_extra_params: bool = False,
+    ) -> None:
+        """Copy values into the arguments and auxiliary states of the same names, converting their dtypes."""
+        for role, sources, targets in (
+            ("argument", arg_params, self.arg_dict),
+            ("auxiliary state", aux_params or {}, self.aux_dict),
+        ):
+            for name, source in sources.items():
+                if name not in targets:
+                    if not allow_extra_params:
+                        raise ValueError(f"the symbol has no {role} {name!r}")
+                elif source.shape != targets[name].shape:
+                    raise MXNetError(f"{name!r} is bound with shape {targets[name].shape}, not {source.shape}")
+                else:
+                    _overwrite(targets[name], source)
+
+    def reshape(self, /, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Any) -> Executor:
+        """An executor for new shapes. It shares this one's compiled code, and the memory of arrays that do not grow.
+
+        `partial_shaping` lets arrays change that are not named, and `allow_up_sizing` lets arrays grow.
+        """
+        graph = self._symbol._graph
+        shapes = whole_shapes(self._symbol, kwargs)
+
+        def resized(variable: Node, array: NDArray) -> NDArray:
+            shape, name = shapes[variable], variable.name
+            if shape != array.shape and name not in kwargs and not partial_shaping:
+                raise MXNetError(f"{name!r} would change from {array.shape} to {shape}; pass partial_shaping=True")
+            shared = reuse(array, shape, array.array.dtype)
+            if shared is None and not allow_up_sizing:
+                raise MXNetError(f"{name!r} would grow from {array.shape} to {shape}; pass allow_up_sizing=True")
+            return zeros(shape, array.array.dtype, array.context) if shared is None else shared
+
+        arguments = list(map(resized, graph.arguments, self.arg_arrays))
+        grads = [None if g is None else resized(variable, g) for variable, g in zip(graph.arguments, self.grad_arrays)]
+        states = list(map(resized, graph.states, self.aux_arrays))
+        result = Executor(
+            self._symbol, self._ctx, self._program, arguments, grads, self._requests, states, self._outputs
+        )
+        result._monitor = self._monitor
+        return result
+
+    def get_optimized_symbol(self) -> Symbol:
+        """The graph that runs, after partitioning."""
+        return Symbol(self._program.graph)
+
+    def debug_str(self) -> str:
+        """A listing of the graph that runs, and the size of the arrays that are bound to it."""
+        arrays = (*self.arg_arrays, *self.grad_arrays, *self.aux_arrays, *self._outputs)
+        size = sum(array.array.nbytes for array in arrays if array is not None)
+        return f"{describe(self._program.graph)}Total {size >> 20} MB allocated\n"
+
+
+def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
+    found = dict(zip(names, arrays))
+    if not all(map(operator.is_, map(found.get, names), arrays)):
+        repeated = next(name for name, array in zip(names, arrays) if found[name] is not array)
+        raise ValueError(f"several arrays are named {repeated!r}, so they cannot be looked up by name")
+    return found
+
+
+def _overwrite(target: NDArray, source: Any) -> None:
+    np.copyto(target.array, source.array if isinstance(source, NDArray) else source, casting="unsafe")
+    target.storage.touch()

@@ -1,0 +1,5 @@
+"""Internal operators, as functions of symbols."""
+
+from mxnet.symbol.symbol import functions
+
+__getattr__, __dir__ = functions.namespace(__name__, "_")

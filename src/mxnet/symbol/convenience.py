@@ -1,0 +1,97 @@
+"""Functions of `mx.sym` that choose an operator, or arrange its attributes, for the caller."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from mxnet._ops import methods
+from mxnet.base import as_dtype, numeric_types
+from mxnet.symbol.symbol import Symbol, functions
+
+
+def _either_side(operation: methods.Binary, on_numbers: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if isinstance(left, Symbol):
+        return left._combine(operation, right)
+    if isinstance(right, Symbol):
+        return right._combine(operation, left, reflected=True)
+    if isinstance(left, numeric_types) and isinstance(right, numeric_types):
+        return on_numbers(left, right)
+    raise TypeError(f"expected Symbols or numbers, not {type(left).__name__} and {type(right).__name__}")
+
+
+def power(base: Any, exp: Any) -> Any:
+    """`base ** exp`, for symbols of one shape or numbers."""
+    return _either_side(methods.POWER, pow, base, exp)
+
+
+def maximum(left: Any, right: Any) -> Any:
+    """The larger at each position, of symbols of one shape or numbers."""
+    return _either_side(methods.MAXIMUM, max, left, right)
+
+
+def minimum(left: Any, right: Any) -> Any:
+    """The smaller at each position, of symbols of one shape or numbers."""
+    return _either_side(methods.MINIMUM, min, left, right)
+
+
+def hypot(left: Any, right: Any) -> Any:
+    """The root of the sum of squares, of symbols of one shape or numbers."""
+    return _either_side(methods.HYPOT, math.hypot, left, right)
+
+
+def zeros(shape: Any, dtype: Any = None, **kwargs: Any) -> Symbol:
+    """Zeros. Unknown dimensions are inferred from how the result is used."""
+    return functions["_zeros"](shape=shape, dtype=as_dtype(dtype), **kwargs)
+
+
+def ones(shape: Any, dtype: Any = None, **kwargs: Any) -> Symbol:
+    """Ones. Unknown dimensions are inferred from how the result is used."""
+    return functions["_ones"](shape=shape, dtype=as_dtype(dtype), **kwargs)
+
+
+def full(shape: Any, val: float, dtype: Any = None, **kwargs: Any) -> Symbol:
+    """`val` everywhere. Unknown dimensions are inferred from how the result is used."""
+    return functions["_full"](shape=shape, value=float(val), dtype=as_dtype(dtype), **kwargs)
+
+
+def eye(N: int, M: int = 0, k: int = 0, dtype: Any = None, **kwargs: Any) -> Symbol:  # noqa: N803
+    """An N by M matrix (square if M is 0) with ones on diagonal `k`."""
+    return functions["_eye"](N=N, M=M, k=k, dtype=as_dtype(dtype), **kwargs)
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool = False,
+    name: str | None = None,
+    dtype: Any = None,
+    **kwargs: Any,
+) -> Symbol:
+    """Values `step` apart, each `repeat` times. With `infer_range`, the result's use decides where they stop."""
+    spacing = {"start": start, "stop": stop, "step": step, "repeat": repeat, "infer_range": infer_range}
+    return functions["_arange"](**spacing, name=name, dtype=as_dtype(dtype), **kwargs)
+
+
+def linspace(
+    start: float, stop: float, num: int, endpoint: bool = True, name: str | None = None, dtype: Any = None
+) -> Symbol:
+    """`num` evenly spaced values."""
+    return functions["_linspace"](start=start, stop=stop, num=num, endpoint=endpoint, name=name, dtype=as_dtype(dtype))
+
+
+def histogram(a: Symbol, bins: int | Symbol = 10, range: Any = None, **kwargs: Any) -> Symbol:
+    """Counts and bin edges. `bins` is a symbol of edges, or a number of equal bins over `range`."""
+    if isinstance(bins, Symbol):
+        return functions["_histogram"](a, bins, **kwargs)
+    if range is None:
+        raise ValueError("a symbolic histogram with a number of bins needs a range")
+    return functions["_histogram"](a, bin_cnt=bins, range=range, **kwargs)
+
+
+def split_v2(ary: Symbol, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False) -> Symbol:
+    """Split into so many equal parts, or at the given positions."""
+    return ary.split_v2(indices_or_sections, axis, squeeze_axis)

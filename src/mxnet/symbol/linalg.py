@@ -1,0 +1,5 @@
+"""Linear algebra on symbols."""
+
+from mxnet.symbol.symbol import functions
+
+__getattr__, __dir__ = functions.namespace(__name__, "_linalg_")

@@ -1,0 +1,499 @@
+"""Symbol: a computation described before it has data."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from mxnet._formats import files, symbol_json
+from mxnet._graph.dtypes import infer_dtypes
+from mxnet._graph.node import HINTS, Entry, Node, SourceGraph, is_annotation, stored_key
+from mxnet._graph.printing import describe
+from mxnet._graph.shapes import ShapeInference, declared_shape, is_whole, read_shape, show_shape
+from mxnet._graph.typing_rules import declared_dtype
+from mxnet._ops.attributes import spell
+from mxnet._ops.functions import Functions
+from mxnet._ops.methods import Operand
+from mxnet._ops.schema import Operator
+from mxnet.base import FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError, NotImplementedForSymbol, as_dtype
+from mxnet.symbol.compose import annotations_for, apply_operator, only_entry
+
+if TYPE_CHECKING:
+    from mxnet.context import Context
+    from mxnet.executor import Executor
+    from mxnet.ndarray import NDArray
+
+MAX_FILE_BYTES = 1 << 30
+Inferred = tuple[Any, Any, Any]
+"""Lists for the arguments, the outputs and the auxiliary states."""
+
+
+def create(
+    kind: type[Operator],
+    inputs: Sequence[Symbol | None],
+    attributes: Mapping[str, Any],
+    name: str | None = None,
+    hint: str | None = None,
+    attr: Mapping[str, str] | None = None,
+) -> Symbol:
+    """Apply an operator. Symbols among `attributes` are inputs given by name, and missing inputs become variables."""
+    for symbol in inputs:
+        if symbol is not None and not isinstance(symbol, Symbol):
+            raise TypeError(f"the inputs of {kind.name} must be Symbols, not {type(symbol).__name__}")
+    named = {key: value._graph for key, value in attributes.items() if isinstance(value, Symbol)}
+    others = {key: value for key, value in attributes.items() if key not in named}
+    graphs = [None if symbol is None else symbol._graph for symbol in inputs]
+    node = apply_operator(kind, graphs, named, others, name, hint or kind.name.lower(), attr)
+    return Symbol(SourceGraph(node.outputs))
+
+
+def _call(called: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Symbol:
+    name, attr = keywords.pop("name", None), keywords.pop("attr", None)
+    keywords.pop("out", None)
+    for family in ("_contrib_", "_linalg_", "_image_", "_sparse_"):
+        called = called.removeprefix(family)
+    return create(kind, inputs, keywords, name, called.lower(), attr)
+
+
+functions = Functions(_call, "mxnet.symbol", ("name", "attr", "out"))
+
+
+def _needs_values(name: str) -> Callable[..., NoReturn]:
+    def method(self: Symbol, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedForSymbol(name)
+
+    return method
+
+
+class Symbol(Operand):
+    """The outputs of a graph of operators. Build one with `var` and the functions of `mx.sym`."""
+
+    __slots__ = ("_graph",)
+    _functions = functions
+
+    def __init__(self, handle: SourceGraph) -> None:
+        self._graph = handle
+
+    @property
+    def handle(self) -> SourceGraph:
+        return self._graph
+
+    def _from(self, heads: Iterable[Entry]) -> Symbol:
+        return type(self)(SourceGraph(heads))
+
+    def _node(self) -> Node | None:
+        """The node that all outputs come from, if there is one."""
+        nodes = {node for node, _ in self._graph.heads}
+        return nodes.pop() if len(nodes) == 1 else None
+
+    # Structure
+
+    @property
+    def name(self) -> str | None:
+        """The name of the node that computes this symbol. A group of several has none."""
+        node = self._node()
+        return node.name if node else None
+
+    def list_arguments(self) -> list[str]:
+        """The names of the variables, other than auxiliary states."""
+        return [node.name for node in self._graph.arguments]
+
+    def list_auxiliary_states(self) -> list[str]:
+        """The names of the variables that operators update themselves, such as moving statistics."""
+        return [node.name for node in self._graph.states]
+
+    def list_inputs(self) -> list[str]:
+        """The names of all variables."""
+        return [node.name for node in self._graph.variables]
+
+    def list_outputs(self) -> list[str]:
+        return [node.output_name(index) for node, index in self._graph.heads]
+
+    def get_internals(self) -> Symbol:
+        """A group of every variable and intermediate result."""
+        return self._from(self._graph.internals)
+
+    def get_children(self) -> Symbol | None:
+        """A group of the direct inputs of the output nodes, or None if they have none."""
+        children = [entry for node in dict.fromkeys(node for node, _ in self._graph.heads) for entry in node.inputs]
+        return self._from(children) if children else None
+
+    def __len__(self) -> int:
+        return len(self._graph.heads)
+
+    def __iter__(self) -> Iterator[Symbol]:
+        return (self._from([head]) for head in self._graph.heads)
+
+    def __getitem__(self, index: Any) -> Symbol:
+        """An output by position or name, or a group of a slice of them."""
+        heads = self._graph.heads
+        if isinstance(index, slice):
+            return self._from(heads[index])
+        if isinstance(index, str):
+            found = [head for head, name in zip(heads, self.list_outputs()) if name == index]
+            if len(found) != 1:
+                raise ValueError(f"the symbol has {len(found) or 'no'} outputs named {index!r}")
+            return self._from(found)
+        if not isinstance(index, int | np.integer):
+            raise TypeError(f"a Symbol's outputs are indexed by an integer, a name or a slice, not by {index!r}")
+        if not -len(heads) <= index < len(heads):
+            raise IndexError(f"output {index} is out of range for a symbol with {len(heads)}")
+        return self._from([heads[index]])
+
+    def __call__(self, *args: Symbol, **kwargs: Any) -> Symbol:
+        """A copy with other symbols in place of arguments, given by position or by name."""
+        result = self._from(self._graph.heads)
+        result._compose(*args, **kwargs)
+        return result
+
+    def _compose(self, *args: Symbol, name: str | None = None, **kwargs: Symbol) -> None:
+        if args and kwargs:
+            raise TypeError("give the inputs of a composition by position or by name, not both")
+        if not all(isinstance(symbol, Symbol) for symbol in (*args, *kwargs.values())):
+            raise TypeError("only Symbols can be composed")
+        chosen = self._match(args, kwargs, self._graph.variables, strict=True)
+        self._graph = self._graph.substitute(
+            {(node, 0): only_entry(symbol._graph, repr(node.name)) for node, symbol in chosen.items()}
+        )
+        if name and (head := self._node()) and head.op:
+            renamed = Node(head.op, name, head.attrs, head.inputs)
+            self._graph = SourceGraph((renamed, index) for _, index in self._graph.heads)
+
+    def __repr__(self) -> str:
+        name = self.name or f"group [{', '.join(node.name for node, _ in self._graph.heads)}]"
+        return f"<{type(self).__name__} {name}>"
+
+    def debug_str(self) -> str:
+        """A listing of the graph, node by node."""
+        return describe(self._graph)
+
+    # Attributes
+
+    def attr(self, key: str) -> str | None:
+        node = self._node()
+        return node.attrs.get(stored_key(key)) if node else None
+
+    def list_attr(self, recursive: bool = False) -> dict[str, str]:
+        """The attributes of this symbol's own node."""
+        if recursive:
+            raise DeprecationWarning("list_attr(recursive=True) is gone; use attr_dict()")
+        return _shown(self._graph.heads[0][0].attrs)
+
+    def attr_dict(self) -> dict[str, dict[str, str]]:
+        """The attributes of every node that has any, by node name."""
+        found: dict[str, dict[str, str]] = {}
+        for node in self._graph.nodes:
+            if node.attrs:
+                found.setdefault(node.name, {}).update(_shown(node.attrs))
+        return found
+
+    def _set_attr(self, **kwargs: str) -> None:
+        """Annotate this symbol's node, for every graph that holds it."""
+        node = self._node()
+        if node is None:
+            raise MXNetError("attributes cannot be set on a group of symbols")
+        if not all(isinstance(value, str) for value in kwargs.values()):
+            raise ValueError("attribute values must be strings")
+        if node.op and (fixed := sorted(kwargs.keys() & node.op.schema().keys())):
+            raise MXNetError(f"{', '.join(fixed)} of {node.name!r} cannot change; apply the operator again instead")
+        node.name = kwargs.pop("name", node.name)
+        node.attrs = {**node.attrs, **{stored_key(key): value for key, value in kwargs.items()}}
+
+    # Inference
+
+    def _match(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], positions: Sequence[Node], strict: bool
+    ) -> dict[Node, Any]:
+        """Which variables some values are meant for."""
+        if args and kwargs:
+            raise ValueError("give the arguments by position or by name, not both")
+        if len(args) > len(positions):
+            raise MXNetError(f"the symbol has {len(positions)} arguments, but {len(args)} were given")
+        if strict and (unknown := kwargs.keys() - set(self.list_inputs())):
+            known = ", ".join(self.list_inputs())
+            raise MXNetError(
+                f"the symbol has no argument {', '.join(map(repr, sorted(unknown)))}; it has: {known:.500}"
+            )
+        named = {node: kwargs[node.name] for node in self._graph.variables if node.name in kwargs}
+        return {node: value for node, value in (dict(zip(positions, args)) | named).items() if value is not None}
+
+    def _split(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Inferred:
+        found = dict(zip(self._graph.variables, inputs))
+        return [found[node] for node in self._graph.arguments], outputs, [found[node] for node in self._graph.states]
+
+    def _shapes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
+        graph = self._graph
+        given = self._match(args, kwargs, graph.arguments, strict=True)
+        for node, shape in given.items():
+            if not isinstance(shape, tuple | list):
+                raise TypeError(f"the shape of {node.name!r} must be a tuple, not {type(shape).__name__}")
+        known = [read_shape(given.get(node)) for node in graph.variables]
+        known = [declared_shape(node) if shape is None else shape for node, shape in zip(graph.variables, known)]
+        shapes = ShapeInference(graph, known).shapes
+        return [shapes[node, 0] for node in graph.variables], [shapes[head] for head in graph.heads]
+
+    def infer_shape(self, /, *args: Any, **kwargs: Any) -> Inferred:
+        """The shapes of the arguments, outputs and auxiliary states, or three Nones if some stay unknown."""
+        inputs, outputs = self._shapes(args, kwargs)
+        if all(map(is_whole, inputs + outputs)):
+            return self._split(inputs, outputs)
+        unknown = [
+            name
+            for name, shape in zip(self.list_inputs() + self.list_outputs(), inputs + outputs)
+            if not is_whole(shape)
+        ]
+        warnings.warn(f"the given shapes do not determine those of: {', '.join(unknown):.300}", stacklevel=2)
+        return None, None, None
+
+    def infer_shape_partial(self, /, *args: Any, **kwargs: Any) -> Inferred:
+        """Like `infer_shape`, with `()` and 0 for what stays unknown (None and -1 under np_shape)."""
+        inputs, outputs = self._shapes(args, kwargs)
+        return self._split(list(map(show_shape, inputs)), list(map(show_shape, outputs)))
+
+    def infer_type(self, /, *args: Any, **kwargs: Any) -> Inferred:
+        """The dtypes of the arguments, outputs and auxiliary states, or three Nones if some stay unknown."""
+        found = self.infer_type_partial(*args, **kwargs)
+        return (None, None, None) if any(dtype is None for dtypes in found for dtype in dtypes) else found
+
+    def infer_type_partial(self, /, *args: Any, **kwargs: Any) -> Inferred:
+        """Like `infer_type`, with None for what stays unknown."""
+        graph = self._graph
+        given = self._match(args, kwargs, graph.arguments, strict=True)
+        known = [as_dtype(given[node]) if node in given else declared_dtype(node) for node in graph.variables]
+        found = infer_dtypes(graph, known)
+        return self._split(*([None if dtype is None else dtype.type for dtype in dtypes] for dtypes in found))
+
+    # Saving
+
+    def tojson(self, remove_amp_cast: bool = True) -> str:
+        graph = self._graph
+        if remove_amp_cast and any(map(_is_amp_cast, graph.nodes)):
+            graph = graph.rewrite(lambda node, inputs: inputs if _is_amp_cast(node) else None)
+        return symbol_json.dumps(graph)
+
+    def save(self, fname: files.PathLike, remove_amp_cast: bool = True) -> None:
+        """Write the graph as JSON, atomically."""
+        if not isinstance(fname, str | os.PathLike):
+            raise TypeError(f"expected a file name, not {type(fname).__name__}")
+        files.write_text(fname, self.tojson(remove_amp_cast))
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"handle": self.tojson(remove_amp_cast=False)}
+
+    def __setstate__(self, state: Mapping[str, str]) -> None:
+        self._graph = symbol_json.loads(state["handle"])
+
+    def __deepcopy__(self, memo: Any = None) -> Symbol:
+        copied = self._graph.rewrite(lambda node, inputs: Node(node.op, node.name, node.attrs, inputs).outputs)
+        return type(self)(copied)
+
+    __copy__ = __deepcopy__
+
+    # Running. These modules build on Symbol, so they are imported on use.
+
+    def bind(
+        self,
+        ctx: Context,
+        args: Sequence[NDArray] | Mapping[str, NDArray],
+        args_grad: Sequence[NDArray | None] | Mapping[str, NDArray] | None = None,
+        grad_req: str | Sequence[str] | Mapping[str, str] = "write",
+        aux_states: Sequence[NDArray] | Mapping[str, NDArray] | None = None,
+        group2ctx: Mapping[str, Context] | None = None,
+        shared_exec: Executor | None = None,
+    ) -> Executor:
+        """An executor that reads and writes these very arrays. `group2ctx` and `shared_exec` have no effect here."""
+        from mxnet.executor import binding
+
+        return binding.bind(self, ctx, args, args_grad, grad_req, aux_states)
+
+    def simple_bind(
+        self,
+        /,
+        ctx: Context,
+        grad_req: str | Sequence[str] | Mapping[str, str] = "write",
+        type_dict: Mapping[str, Any] | None = None,
+        stype_dict: Mapping[str, str] | None = None,
+        group2ctx: Mapping[str, Context] | None = None,
+        shared_arg_names: Sequence[str] | None = None,
+        shared_exec: Executor | None = None,
+        shared_buffer: dict[str, NDArray] | None = None,
+        **kwargs: Any,
+    ) -> Executor:
+        """An executor with arrays of zeros, whose shapes are inferred from those given by keyword.
+
+        It takes the arguments in `shared_arg_names`, their gradients and the auxiliary states from `shared_exec`.
+        Other arrays are drawn from `shared_buffer`, and added to it.
+        """
+        from mxnet.executor import binding
+
+        pool = binding.Pool(ctx, group2ctx, shared_arg_names, shared_exec, shared_buffer)
+        return binding.simple_bind(self, pool, grad_req, kwargs, type_dict or {}, stype_dict or {})
+
+    def _bind(
+        self,
+        ctx: Context,
+        args: Any,
+        args_grad: Any = None,
+        grad_req: Any = "write",
+        aux_states: Any = None,
+        static_alloc: bool = False,
+    ) -> Executor:
+        """MXNet 2.0's name for `bind`. `static_alloc` has no effect."""
+        return self.bind(ctx, args, args_grad, grad_req, aux_states)
+
+    _simple_bind = simple_bind
+
+    def eval(self, /, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
+        """The outputs for arguments given by name."""
+        from mxnet.executor import binding
+
+        return binding.bind(self, ctx, kwargs, None, "null", kwargs).forward()
+
+    def optimize_for(
+        self,
+        backend: str,
+        args: Any = None,
+        aux: Any = None,
+        ctx: Context | None = None,
+        shape_dict: Any = None,
+        type_dict: Any = None,
+        stype_dict: Any = None,
+        skip_infer: bool = False,
+        **kwargs: Any,
+    ) -> Symbol:
+        """This symbol as a back end partitions it; see `mxnet.subgraph`. Other keywords are the back end's options.
+
+        A partition holds for every shape, so the arrays, shapes and types have no effect.
+        """
+        from mxnet import subgraph
+
+        return subgraph.partition_for(self, backend, kwargs)
+
+    def get_backend_symbol(self, backend: str) -> Symbol:
+        return self.optimize_for(backend)
+
+    # Methods that are not plain operators
+
+    def astype(self, dtype: Any = None, **kwargs: Any) -> Symbol:
+        return functions["cast"](self, dtype=as_dtype(dtype), **kwargs)
+
+    def flatten(self, inplace: bool = False, **kwargs: Any) -> Symbol:
+        return functions["flatten"](self, **kwargs)
+
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Symbol:
+        return functions["expand_dims"](self, axis=axis, **kwargs)
+
+    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Symbol:
+        return functions["squeeze"](self, axis=axis, **kwargs)
+
+    def split_v2(self, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False) -> Symbol:
+        """Split into so many equal parts, or at the given positions."""
+        if isinstance(indices_or_sections, int):
+            cuts: dict[str, Any] = {"indices": [], "sections": indices_or_sections}
+        elif isinstance(indices_or_sections, tuple | list):
+            cuts = {"indices": [0, *indices_or_sections], "sections": 0}
+        else:
+            raise ValueError("indices_or_sections must be an integer or a tuple of integers")
+        return functions["_split_v2"](self, axis=axis, squeeze_axis=squeeze_axis, **cuts)
+
+    def as_nd_ndarray(self) -> Symbol:
+        return self
+
+    def as_np_ndarray(self) -> NoReturn:
+        raise MXNetError("mx.np symbols are not supported yet")
+
+    def gradient(self, wrt: Sequence[str]) -> NoReturn:
+        raise MXNetError("Symbol.gradient is not supported; bind the symbol and call backward")
+
+    __bool__ = _needs_values("bool")
+    asnumpy = _needs_values("asnumpy")
+    asscalar = _needs_values("asscalar")
+    wait_to_read = _needs_values("wait_to_read")
+    backward = _needs_values("backward")
+
+    # Hybridized blocks may do what eager ones do.
+
+    def copy(self) -> Symbol:
+        return functions["_copy"](self)
+
+    def detach(self) -> Symbol:
+        return functions["BlockGrad"](self)
+
+    def as_in_context(self, context: Context | None = None) -> Symbol:
+        return self
+
+
+def _shown(attrs: Mapping[str, str]) -> dict[str, str]:
+    """Attributes with each hint under both of its spellings."""
+    return {**attrs, **{hint: attrs[key] for hint in HINTS if (key := f"__{hint}__") in attrs}}
+
+
+def _is_amp_cast(node: Node) -> bool:
+    return node.op is not None and node.op.name in ("amp_cast", "amp_multicast")
+
+
+def var(
+    name: str,
+    attr: Mapping[str, str] | None = None,
+    shape: Any = None,
+    lr_mult: float | None = None,
+    wd_mult: float | None = None,
+    dtype: Any = None,
+    init: Any = None,
+    stype: str | None = None,
+    **kwargs: Any,
+) -> Symbol:
+    """A named input. Further keywords are annotations, whose names start and end with two underscores."""
+    if not isinstance(name, str):
+        raise TypeError(f"a variable's name must be a string, not {type(name).__name__}")
+    if plain := [key for key in kwargs if not is_annotation(key)]:
+        raise ValueError(f"{plain[0]!r} is not an option of a variable; an annotation would be spelled __{plain[0]}__")
+    if stype is not None and stype not in STORAGE_TYPES:
+        raise ValueError(f"stype must be one of {', '.join(STORAGE_TYPES)}, not {stype!r}")
+    stated = {
+        "__shape__": shape,
+        "__lr_mult__": lr_mult,
+        "__wd_mult__": wd_mult,
+        "__dtype__": None if dtype is None else FLAG_OF_DTYPE[as_dtype(dtype)],
+        "__init__": init if init is None or isinstance(init, str) else init.dumps(),
+        "__storage_type__": None if stype is None else STORAGE_TYPES.index(stype),
+        **kwargs,
+    }
+    attrs = annotations_for(attr) | {key: spell(value) for key, value in stated.items() if value is not None}
+    return Symbol(SourceGraph([(Node(None, name, attrs), 0)]))
+
+
+Variable = var
+
+
+def Group(symbols: Iterable[Symbol], create_fn: Callable[[SourceGraph], Symbol] = Symbol) -> Symbol:  # noqa: N802
+    """One symbol with the outputs of all those given."""
+    symbols = list(symbols)
+    if not symbols or not all(isinstance(symbol, Symbol) for symbol in symbols):
+        raise TypeError("Group needs a list of one or more Symbols")
+    return create_fn(SourceGraph(head for symbol in symbols for head in symbol._graph.heads))
+
+
+def load(fname: files.PathLike) -> Symbol:
+    """Read a symbol from a JSON file."""
+    if not isinstance(fname, str | os.PathLike):
+        raise TypeError(f"expected a file name, not {type(fname).__name__}")
+    text = files.read_text(fname, MAX_FILE_BYTES)
+    try:
+        return load_json(text)
+    except MXNetError as error:
+        raise MXNetError(f"{files.path_name(fname)}: {error}") from None
+
+
+def load_json(json_str: str) -> Symbol:
+    """Read a symbol from JSON text."""
+    if not isinstance(json_str, str | bytes):
+        raise TypeError(f"expected JSON text, not {type(json_str).__name__}")
+    return Symbol(symbol_json.loads(json_str))
+
+
+fromjson = load_json
