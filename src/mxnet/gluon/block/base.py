@@ -1,0 +1,272 @@
+"""The tree of blocks: children, parameters, hooks and saved weights."""
+
+from __future__ import annotations
+
+import json
+import re
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mxnet import ndarray as nd
+from mxnet._formats import files
+from mxnet.base import MXNetError
+from mxnet.gluon._changes import clock
+from mxnet.gluon.block import summary
+from mxnet.gluon.block.arguments import PLAIN_TYPES
+from mxnet.gluon.block.naming import _BlockScope
+from mxnet.gluon.parameter import Parameter, ParameterDict
+from mxnet.gluon.parameter.dictionary import assign, read_named_arrays
+from mxnet.gluon.parameter.parameter import DEFAULT_INIT, Contexts
+from mxnet.gluon.utils import HookHandle, _indent
+
+
+class Block:
+    """A layer or network. A subclass defines `forward`; blocks and parameters assigned to it become its parts.
+
+    `prefix` starts the names of its parameters. `params` are another block's parameters, to be shared.
+    """
+
+    _active = False
+    _changed_at = 0
+
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        self._empty_prefix = prefix == ""
+        self._prefix, self._params = _BlockScope.create(prefix, params, self._alias())
+        self._name = self._prefix.removesuffix("_")
+        self._scope = _BlockScope(self)
+        self._children: dict[str, Block] = OrderedDict()
+        self._reg_params: dict[str, Parameter] = {}
+        self._forward_hooks: dict[Any, Callable[..., Any]] = {}
+        self._forward_pre_hooks: dict[Any, Callable[..., Any]] = {}
+
+    def _alias(self) -> str:
+        """The word from which a default prefix is made."""
+        return type(self).__name__.lower()
+
+    def __repr__(self) -> str:
+        lines = [f"  ({key}): {_indent(repr(child), 2)}" for key, child in self._children.items()]
+        return "\n".join([f"{type(self).__name__}(", *(lines or [""]), ")"])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
+        for kind in (Block, Parameter):
+            if isinstance(old, kind) and not isinstance(value, kind):
+                raise TypeError(f"{name} holds a {kind.__name__}, so it cannot be set to a {type(value).__name__}")
+        if isinstance(value, Block):
+            self.register_child(value, name)
+        elif isinstance(value, Parameter):
+            self._reg_params[name] = value
+            self._mark_changed()
+        elif name in vars(self) and not name.startswith("_") and _is_new_setting(old, value):
+            self._mark_changed()
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        if self._children.pop(name, None) is not None or self._reg_params.pop(name, None) is not None:
+            self._mark_changed()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_changed_at": 0}  # Another process has another clock.
+
+    def _mark_changed(self) -> None:
+        self._changed_at = clock.tick()
+
+    @property
+    def prefix(self) -> str:
+        return self._prefix
+
+    @property
+    def name(self) -> str:
+        """The prefix without its last underscore."""
+        return self._name
+
+    @property
+    def params(self) -> ParameterDict:
+        """This block's own parameters. `collect_params` includes its children's."""
+        return self._params
+
+    def name_scope(self) -> _BlockScope:
+        """Use in a `with` statement around making children, whose names then start with this block's prefix."""
+        return self._scope
+
+    def register_child(self, block: Block, name: str | None = None) -> None:
+        """Make `block` a part of this one, under `name` or else its position. Assigning to an attribute does this."""
+        self._children[str(len(self._children)) if name is None else name] = block
+        self._mark_changed()
+
+    def _walk(self, path: str = "") -> Iterator[tuple[str, Block]]:
+        """This block and all within it, parents first, each with an attribute path that is empty or ends in a dot."""
+        pending = [(path, self)]
+        while pending:
+            path, block = pending.pop()
+            yield path, block
+            pending.extend((f"{path}{key}.", child) for key, child in reversed(block._children.items()))
+
+    def apply(self, fn: Callable[[Block], Any]) -> Block:
+        """Call `fn` on every block within this one, children first, and then on this one, which is returned."""
+        for child in self._children.values():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def collect_params(self, select: str | None = None) -> ParameterDict:
+        """The parameters of this block and all within it, or those whose names match the expression `select`."""
+        self._warn_of_loose_blocks()
+        found = ParameterDict(self._params.prefix)
+        found.update({name: value for name, value in self.params.items() if not select or re.match(select, name)})
+        for child in self._children.values():
+            found.update(child.collect_params(select))
+        return found
+
+    def _warn_of_loose_blocks(self) -> None:
+        children = set(map(id, self._children.values()))
+        for name, value in vars(self).items():
+            if name != "_children" and any(id(block) not in children for block in _blocks_in(value)):
+                warnings.warn(
+                    f"{type(self).__name__}.{name} holds blocks that are not children, so their parameters are left "
+                    "out; put them in a Sequential, or call register_child",
+                    stacklevel=3,
+                )
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
+        """The parameters by attribute path, such as `features.0.weight`. Some layers override this to rename theirs."""
+        start = prefix and prefix + "."
+        found = {start + key: parameter for key, parameter in self._reg_params.items()}
+        for key, child in self._children.items():
+            found |= child._collect_params_with_prefix(start + key)
+        return found
+
+    def initialize(
+        self, init: Any = DEFAULT_INIT, ctx: Contexts = None, verbose: bool = False, force_reinit: bool = False
+    ) -> None:
+        """Initialize every parameter on `ctx`, with `init` unless it has an initializer of its own."""
+        self.collect_params().initialize(init, ctx, verbose, force_reinit)
+
+    def cast(self, dtype: Any) -> None:
+        """Convert every parameter to `dtype`."""
+        for part in [*self._children.values(), *self.params.values()]:
+            part.cast(dtype)
+
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        """Hybridize the hybrid blocks within this one."""
+        for child in self._children.values():
+            child.hybridize(active, **kwargs)
+
+    def save_parameters(self, filename: Any, deduplicate: bool = False) -> None:
+        """Write the parameters, keyed by attribute path. With `deduplicate`, a shared one is written once."""
+        parameters = self._collect_params_with_prefix()
+        if deduplicate:
+            key_of = {parameter: key for key, parameter in parameters.items()}
+            parameters = {key: parameter for parameter, key in key_of.items()}
+        nd.save(filename, {key: parameter._reduce() for key, parameter in parameters.items()})
+
+    def load_parameters(
+        self,
+        filename: Any,
+        ctx: Contexts = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        """Read what `save_parameters` wrote, or a file keyed by parameter names, with or without this block's prefix.
+
+        With `cast_dtype`, dtypes may differ, and `dtype_source` says which wins: "current" or "saved".
+        """
+        saved = {re.sub("^(arg|aux):", "", key): array for key, array in read_named_arrays(filename).items()}
+        parameters = self._collect_params_with_prefix()
+        if not any("." in key for key in saved) or not any(key in parameters for key in saved):
+            named = dict(self.collect_params().items())
+            short = {name.removeprefix(self.prefix): parameter for name, parameter in named.items()}
+            parameters = max(short, parameters, named, key=lambda keyed: len(keyed.keys() & saved.keys()))
+        assign(parameters, saved, filename, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+
+    def save_params(self, filename: Any) -> None:
+        """The older way to save: keyed by name, so only a network whose parts have the same names can load it."""
+        warnings.warn("save_params is deprecated: use save_parameters, or export", stacklevel=2)
+        self.collect_params().save(filename, strip_prefix=self.prefix)
+
+    def load_params(
+        self, filename: Any, ctx: Contexts = None, allow_missing: bool = False, ignore_extra: bool = False
+    ) -> None:
+        """The older name of `load_parameters`."""
+        warnings.warn("load_params is deprecated: use load_parameters", stacklevel=2)
+        self.load_parameters(filename, ctx, allow_missing, ignore_extra)
+
+    def save(self, prefix: str) -> None:
+        """Write the weights to `prefix-model.params`, and which blocks are hybridized to `prefix-model.json`."""
+        self.save_parameters(f"{prefix}-model.params")
+        blocks = {path: {"hybridized": block._active} for path, block in self._walk()}
+        files.write_text(f"{prefix}-model.json", json.dumps(blocks, indent=1))
+
+    def load(self, prefix: str) -> None:
+        """Restore what `save` wrote, into a network that was built by the same code."""
+        try:
+            blocks = json.loads(files.read_text(f"{prefix}-model.json"))
+            hybridized = [block for path, block in self._walk() if blocks.get(path, {}).get("hybridized")]
+        except (ValueError, AttributeError, RecursionError) as error:
+            raise MXNetError(f"{prefix}-model.json was not written by Block.save: {error}") from None
+        self.load_parameters(f"{prefix}-model.params")
+        for block in hybridized:
+            if not block._active:
+                block.hybridize()
+
+    def register_forward_pre_hook(self, hook: Callable[[Block, tuple[Any, ...]], Any]) -> HookHandle:
+        """Call `hook(block, inputs)` before each `forward`."""
+        return _attached(self._forward_pre_hooks, hook)
+
+    def register_forward_hook(self, hook: Callable[[Block, tuple[Any, ...], Any], Any]) -> HookHandle:
+        """Call `hook(block, inputs, output)` after each `forward`."""
+        return _attached(self._forward_hooks, hook)
+
+    def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
+        """In hybridized calls, pass each operator's outputs to `callback(name, operator_name, array)`.
+
+        The names are bytes. With `monitor_all`, its inputs are passed too.
+        """
+        for child in self._children.values():
+            child.register_op_hook(callback, monitor_all)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not (self._forward_hooks or self._forward_pre_hooks):
+            return self.forward(*args, **kwargs)
+        for hook in list(self._forward_pre_hooks.values()):
+            hook(self, args)
+        result = self.forward(*args, **kwargs)
+        for hook in list(self._forward_hooks.values()):
+            hook(self, args, result)
+        return result
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the block's result. Call the block itself rather than this, so that hooks run."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward")
+
+    def summary(self, *inputs: Any) -> None:
+        """Run the network, which must not be hybridized, and print each layer's output shape and parameter count."""
+        print(summary.describe(self, inputs))
+
+
+def _attached(hooks: dict[Any, Callable[..., Any]], hook: Callable[..., Any]) -> HookHandle:
+    handle = HookHandle()
+    handle.attach(hooks, hook)
+    return handle
+
+
+def _is_new_setting(old: Any, new: Any) -> bool:
+    """Whether an attribute changes in a way that a trace could have seen. Tensors are results, not settings."""
+    return (_is_setting(old) and _is_setting(new)) and (type(old) is not type(new) or old != new)
+
+
+def _is_setting(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return all(map(_is_setting, value))
+    return isinstance(value, PLAIN_TYPES)
+
+
+def _blocks_in(value: Any) -> Iterator[Block]:
+    if isinstance(value, (list, tuple, dict)):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from (part,) if isinstance(part, Block) else _blocks_in(part)

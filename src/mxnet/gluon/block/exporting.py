@@ -1,0 +1,32 @@
+"""Writing a traced block as a symbol file and a file of weights."""
+
+from __future__ import annotations
+
+import glob
+import os
+import warnings
+from typing import Any
+
+from mxnet import ndarray as nd
+from mxnet._formats import files
+from mxnet.gluon.block.tracing import Trace
+
+
+def export(trace: Trace, path: Any, epoch: int, remove_amp_cast: bool) -> None:
+    """Replace both files, or, if either cannot be written, neither."""
+    prefix = files.path_name(path)
+    graph_file, weights_file = f"{prefix}-symbol.json", f"{prefix}-{epoch:04d}.params"
+    graph = trace.output.tojson(remove_amp_cast=remove_amp_cast).encode()
+    auxiliary = set(trace.output.list_auxiliary_states())
+    weights = {
+        f"{'aux' if name in auxiliary else 'arg'}:{name}": parameter._reduce()
+        for name, parameter in trace.parameters.items()
+    }
+    others = sorted(set(glob.glob(glob.escape(prefix) + "-" + "[0-9]" * 4 + ".params")) - {weights_file})
+    orphans = others if others and os.path.isfile(graph_file) and files.read_bytes(graph_file) != graph else []
+    with files.atomic_write(graph_file) as file:
+        file.write(graph)
+        file.flush()
+        nd.save(weights_file, weights)
+    if orphans:
+        warnings.warn(f"{graph_file} now holds another graph than {', '.join(orphans)} came with", stacklevel=3)

@@ -1,0 +1,163 @@
+"""The graphs that a hybridized block keeps, and when they go stale."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from mxnet import autograd
+from mxnet import ndarray as nd
+from mxnet.base import MXNetError
+from mxnet.context import Context
+from mxnet.gluon._changes import clock, first_call_lock
+from mxnet.gluon.block.arguments import TENSOR, Container, Layout, assemble
+from mxnet.gluon.block.tracing import Trace
+from mxnet.gluon.utils import shape_is_known
+from mxnet.ndarray import NDArray
+
+MAX_GRAPHS = 32
+"""Further ways of calling run eagerly. Evicting would instead compile without end for a number that keeps changing."""
+
+_ONE_ARRAY = Container(tuple, None, (Container(tuple, None, (TENSOR,)), Container(dict, (), ())))
+
+
+class Way(NamedTuple):
+    """All that a block's code can see while it is traced. Detectors, for one, return other results in training."""
+
+    call: Layout
+    arrays: int
+    training: bool
+    recording: bool
+
+
+class Settings(NamedTuple):
+    """What `hybridize` and `register_op_hook` asked for."""
+
+    flags: tuple[tuple[str, Any], ...] = ()
+    backend: str | None = None
+    backend_options: tuple[tuple[str, Any], ...] = ()
+    op_hook: tuple[Any, bool] | None = None
+
+
+class Replay:
+    """A trace that is ready to run on one context."""
+
+    __slots__ = ("arrays", "ctx", "is_simple", "op", "positions", "result", "trace", "way")
+
+    def __init__(self, way: Way, trace: Trace, ctx: Context, settings: Settings) -> None:
+        self.way, self.trace, self.ctx, self.result = way, trace, ctx, trace.result
+        place = {variable.name: index for index, variable in enumerate(trace.inputs)}
+        names = trace.output.list_inputs()
+        data = [index for index, name in enumerate(names) if name in place]
+        parameters = [index for index, name in enumerate(names) if name not in place]
+        self.positions = [place[names[index]] for index in data]
+        self.arrays = tuple(trace.parameters[names[index]].data(ctx) for index in parameters)
+        self.is_simple = way.call == _ONE_ARRAY and self.positions == [0] and self.result == TENSOR
+        self.op = nd.CachedOp(trace.output, [*settings.flags, ("data_indices", data), ("param_indices", parameters)])
+        if settings.op_hook:
+            self.op._register_op_hook(*settings.op_hook)
+
+    def run(self, arguments: Sequence[NDArray]) -> Any:
+        outputs = self.op.run([arguments[position] for position in self.positions], self.arrays)
+        return outputs[0] if self.result == TENSOR else assemble(self.result, iter(outputs), list)
+
+
+class Graphs:
+    """One block's traces and replays. They are built under a lock and read without one."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        self.traces: dict[Way, Trace | Exception] = {}
+        self.replays: dict[tuple[Way, Context], Replay] = {}
+        self.chosen: Way | None = None
+        """The way to export: the first that was traced with the latest layout of arguments."""
+        self.shortcut: Replay | None = None
+        """The latest replay that maps one array to one array."""
+        self.checked_at = -1
+        self._parts: list[int] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graphs, (self.settings,)  # A copy of a block traces its own parameters.
+
+    def find(self, block: Any, way: Way, arrays: Sequence[NDArray], ctx: Context) -> Replay | None:
+        """The replay for a call, or None if the call has to run eagerly."""
+        if self.checked_at == clock.now and (replay := self.replays.get((way, ctx))):
+            return replay
+        with first_call_lock:
+            trace = self.trace(block, way, arrays)
+            if not isinstance(trace, Trace):
+                return None
+            if (way, ctx) not in self.replays:
+                self.replays[way, ctx] = Replay(way, trace, ctx, self.settings)
+            return self.replays[way, ctx]
+
+    def trace(self, block: Any, way: Way, arrays: Sequence[NDArray] | None) -> Trace | Exception | None:
+        """The up-to-date trace for a way of calling, or why there is none. Given arrays, it initializes parameters."""
+        with first_call_lock:
+            self._drop_if_stale(block)
+            if way not in self.traces and (arrays is None or len(self.traces) < MAX_GRAPHS):
+                made = self._make_trace(block, way, arrays)
+                # Whatever changed meanwhile, deferred initialization above all, is part of this trace.
+                self._parts, self.checked_at = _parts(block)[0], clock.now
+                if made is not None:
+                    self.traces[way] = made
+                if self.chosen is None or self.chosen.call != way.call:
+                    self.chosen = way
+            return self.traces.get(way)
+
+    def _drop_if_stale(self, block: Any) -> None:
+        now = clock.now
+        if self.checked_at != now:
+            parts, changed_at = _parts(block)
+            if changed_at > self.checked_at or parts != self._parts:
+                self.traces, self.replays, self.shortcut = {}, {}, None
+            self._parts, self.checked_at = parts, now
+
+    def _make_trace(self, block: Any, way: Way, arrays: Sequence[NDArray] | None) -> Trace | Exception | None:
+        try:
+            with (autograd.record if way.recording else autograd.pause)(train_mode=way.training):
+                trace = block._trace(way.call, way.arrays)
+        except Exception as error:  # The user's code may fail on symbols in any way, and still work on arrays.
+            return error
+        waiting = [parameter for parameter in trace.parameters.values() if parameter._deferred_init]
+        if waiting and arrays is not None:
+            trace.learn_shapes(arrays)
+            if not all(shape_is_known(parameter.shape) for parameter in waiting):
+                return None  # A shape depends on data, or comes from a layer's own `infer_shape`: run eagerly once.
+            for parameter in waiting:
+                parameter._finish_deferred_init()
+        return self._partitioned(trace, arrays) if self.settings.backend else trace
+
+    def _partitioned(self, trace: Trace, arrays: Sequence[NDArray] | None) -> Trace:
+        values = {variable.name: array for variable, array in zip(trace.inputs, arrays or ())}
+        values |= {name: parameter.list_data()[0] for name, parameter in trace.parameters.items()}
+        args, aux = (
+            {name: values[name] for name in names if name in values}
+            for names in (trace.output.list_arguments(), trace.output.list_auxiliary_states())
+        )
+        options = dict(self.settings.backend_options)
+        output = trace.output.optimize_for(self.settings.backend, args if arrays else None, aux, **options)
+        return Trace(trace.inputs, output, trace.result, trace.parameters)
+
+
+def _parts(block: Any) -> tuple[list[int], int]:
+    """The identities of the blocks and parameters in a network, and when the latest of them changed."""
+    blocks = [part for _, part in block._walk()]
+    parts = blocks + [value for part in blocks for value in (*part.params.values(), *part._reg_params.values())]
+    return [id(part) for part in parts], max(part._changed_at for part in parts)
+
+
+def located(block: Any, error: MXNetError) -> MXNetError:
+    """Add to an error, which names a node, the path of the innermost block whose prefix starts that name."""
+    message = str(error)
+    named = [(path, part) for path, part in block._walk() if part.prefix and part.prefix in message]
+    path, part = max(named, key=lambda found: len(found[1].prefix), default=("", block))
+    place = f"{block.name or type(block).__name__}.{path}".rstrip(".")
+    error.args = (f"{message}\n  in block {place} ({type(part).__name__})",)
+    return error
+
+
+def warn_untraced(block: Any, reason: Exception) -> None:
+    cause = f"{type(reason).__name__}: {reason}"
+    warnings.warn(f"{type(block).__name__} runs eagerly, because it cannot be traced ({cause})", stacklevel=2)

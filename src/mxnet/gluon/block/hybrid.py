@@ -1,0 +1,229 @@
+"""Blocks whose one definition runs on arrays, builds symbols, or is replayed as a cached graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mxnet import ndarray as nd
+from mxnet import symbol as sym
+from mxnet.autograd import is_recording, is_training
+from mxnet.base import MXNetError
+from mxnet.context import Context, current_context
+from mxnet.gluon._changes import clock, first_call_lock
+from mxnet.gluon.block import exporting, tracing
+from mxnet.gluon.block.arguments import Layout, Untraceable, as_format, take_apart, tensors_in
+from mxnet.gluon.block.base import Block
+from mxnet.gluon.block.graphs import Graphs, Way, located, warn_untraced
+from mxnet.gluon.block.tracing import Trace
+from mxnet.gluon.parameter import DeferredInitializationError, ParameterDict
+from mxnet.ndarray import NDArray
+from mxnet.symbol import Symbol
+
+
+class HybridBlock(Block):
+    """A block that defines `hybrid_forward(F, *inputs, **parameters)`, where `F` is `mx.nd` or `mx.sym`.
+
+    After `hybridize()` it is traced once for each layout of arguments and autograd mode, and the compiled graph is
+    replayed. It is traced again when a block or parameter within it is replaced, or a public setting is assigned.
+    Code that works only on arrays still runs, eagerly, with a warning.
+    """
+
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        super().__init__(prefix=prefix, params=params)
+        self._active = False
+        self._graphs = Graphs()
+
+    def hybrid_forward(self, F: Any, *args: Any, **kwargs: Any) -> Any:
+        """Compute the result with the operators of `F`. The block's own parameters arrive as keyword arguments."""
+        raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward")
+
+    def register_child(self, block: Block, name: str | None = None) -> None:
+        if not isinstance(block, HybridBlock):
+            raise ValueError(
+                f"a HybridBlock's children must be hybrid too, and {type(block).__name__} is not "
+                "(Sequential has the counterpart HybridSequential)"
+            )
+        super().register_child(block, name)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Run on arrays, eagerly or as a cached graph, or extend a graph of symbols."""
+        if len(args) == 1 and not kwargs and isinstance(first := args[0], NDArray):  # The usual call, kept short.
+            if not self._active:
+                return self._forward_eagerly(first.context, args, kwargs)
+            graphs = self._graphs
+            replay = graphs.shortcut
+            if (
+                replay is not None
+                and graphs.checked_at == clock.now
+                and replay.ctx is first.context
+                and replay.way.training is is_training()
+                and replay.way.recording is is_recording()
+            ):
+                try:
+                    return replay.op.run(args, replay.arrays)[0]
+                except MXNetError as error:
+                    raise located(self, error) from error.__cause__
+        tensors = list(tensors_in((args, kwargs)))
+        symbols = sum(isinstance(tensor, Symbol) for tensor in tensors)
+        if not tensors or 0 < symbols < len(tensors):
+            raise ValueError(f"{type(self).__name__} needs arrays or symbols as arguments, and not both at once")
+        if symbols:
+            return self._forward_symbols(args, kwargs)
+        if self._active:
+            return self._forward_cached(args, kwargs)
+        return self._forward_eagerly(tensors[0].context, args, kwargs)
+
+    def _forward_symbols(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        variables = {key: parameter.var() for key, parameter in self._reg_params.items()}
+        with self.name_scope():
+            return self.hybrid_forward(sym, *args, **kwargs, **variables)
+
+    def _forward_eagerly(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            arrays = {key: parameter.data(ctx) for key, parameter in self._reg_params.items()}
+        except DeferredInitializationError:
+            self._finish_deferred_init(args, kwargs)
+            arrays = {key: parameter.data(ctx) for key, parameter in self._reg_params.items()}
+        if ctx is current_context():
+            return self.hybrid_forward(nd, *args, **kwargs, **arrays)
+        with ctx:
+            return self.hybrid_forward(nd, *args, **kwargs, **arrays)
+
+    def _finish_deferred_init(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        with first_call_lock:
+            if any(parameter._deferred_init for parameter in self._reg_params.values()):
+                self.infer_shape(*args, **kwargs)
+            for parameter in self._reg_params.values():
+                parameter._finish_deferred_init()
+
+    def _forward_cached(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            way, arrays = _way_of_calling(args, kwargs)
+        except Untraceable as reason:
+            result = self._forward_eagerly(next(tensors_in((args, kwargs))).context, args, kwargs)
+            warn_untraced(self, reason)
+            return result
+        ctx, graphs = arrays[0].context, self._graphs
+        for array in arrays:
+            if array.context is not ctx and array.context != ctx:
+                raise ValueError(f"{type(self).__name__} got arrays on both {ctx} and {array.context}")
+        try:
+            replay = graphs.find(self, way, arrays, ctx)
+            if replay is not None:
+                if replay.is_simple:
+                    graphs.shortcut = replay
+                return replay.run(arrays)
+        except MXNetError as error:
+            raise located(self, error) from error.__cause__
+        result = self._forward_eagerly(ctx, args, kwargs)
+        if isinstance(failure := graphs.traces.get(way), Exception):
+            warn_untraced(self, failure)
+        return result
+
+    def _trace(self, call: Layout, count: int) -> Trace:
+        return tracing.trace(self, call, count)
+
+    def infer_shape(self, *args: Any, **kwargs: Any) -> None:
+        """Fill in the parameters' unknown sizes from example arguments. Override it where a graph cannot tell them."""
+        way, arrays = _way_of_calling(args, kwargs)
+        self._trace(way.call, way.arrays).learn_shapes(arrays)
+
+    def infer_type(self, *args: Any, **kwargs: Any) -> None:
+        """Give the parameters the dtypes that go with example arguments."""
+        way, arrays = _way_of_calling(args, kwargs)
+        self._trace(way.call, way.arrays).learn_types(arrays)
+
+    def hybridize(
+        self,
+        active: bool = True,
+        backend: str | None = None,
+        clear: bool = True,
+        static_alloc: bool = False,
+        static_shape: bool = False,
+        inline_limit: int = 2,
+        forward_bulk_size: int | None = None,
+        backward_bulk_size: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Run as a cached graph from now on, or, with `active=False`, eagerly again.
+
+        `backend` partitions the graph, with `kwargs` as its options. `clear=False` keeps the graphs that exist, if
+        nothing else changes. The other arguments are `CachedOp`'s flags, which never change a result.
+        """
+        flags = {"static_alloc": static_alloc, "static_shape": static_shape, "inline_limit": inline_limit}
+        bulk_sizes = {"forward_bulk_size": forward_bulk_size, "backward_bulk_size": backward_bulk_size}
+        flags |= {key: size for key, size in bulk_sizes.items() if size is not None}
+        old = self._graphs.settings
+        settings = old._replace(flags=tuple(flags.items()))
+        if backend is not None or clear:
+            settings = settings._replace(backend=backend, backend_options=tuple(kwargs.items()))
+        if clear or settings != old:
+            self._graphs = Graphs(settings)
+        self._active = active
+        super().hybridize(active, **flags)
+
+    def optimize_for(self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any) -> None:
+        """Hybridize, and partition the graph for these arguments with `backend`, without running it.
+
+        `kwargs` are as for `hybridize`. Afterwards `export` writes the partitioned graph.
+        """
+        if not backend:
+            raise ValueError("optimize_for needs a backend")
+        self.hybridize(True, backend, clear, **kwargs)
+        way, arrays = _way_of_calling((x, *args), {})
+        self._traced(way, arrays)
+
+    def _traced(self, way: Way, arrays: Sequence[NDArray] | None = None) -> Trace:
+        trace = self._graphs.trace(self, way, arrays)
+        if not isinstance(trace, Trace):
+            raise MXNetError(f"{type(self).__name__} has no graph: {trace or 'call it once first'}") from trace
+        return trace
+
+    def _clear_cached_op(self) -> None:
+        """Trace this block, and those around it, again at their next call."""
+        self._mark_changed()
+
+    def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
+        chosen = self._graphs.chosen
+        self._graphs = Graphs(self._graphs.settings._replace(op_hook=(callback, monitor_all)))
+        self._graphs.chosen = chosen
+        super().register_op_hook(callback, monitor_all)
+
+    def export(self, path: Any, epoch: int = 0, remove_amp_cast: bool = True) -> None:
+        """Write `path-symbol.json` and `path-NNNN.params`, for `SymbolBlock.imports` or `Module.load`.
+
+        The block must have been called once since `hybridize()`. One input is named `data`; several are `data0`,
+        `data1` and so on.
+        """
+        trace = self._exported_trace()
+        if trace is None:
+            raise RuntimeError("there is no graph to export yet: call hybridize(), and then the block, once")
+        exporting.export(trace, path, epoch, remove_amp_cast)
+
+    def _exported_trace(self) -> Trace | None:
+        way = self._graphs.chosen
+        return None if way is None else self._traced(way)
+
+    # Libraries read the next three to save a block's calling convention with its graph.
+
+    @property
+    def _cached_graph(self) -> tuple[Any, ...]:
+        trace = self._exported_trace()
+        return () if trace is None else (trace.inputs, trace.output)
+
+    @property
+    def _in_format(self) -> Any:
+        way = self._graphs.chosen
+        return None if way is None else as_format(way.call)[0]
+
+    @property
+    def _out_format(self) -> Any:
+        trace = self._exported_trace()
+        return None if trace is None else as_format(trace.result)
+
+
+def _way_of_calling(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Way, list[NDArray]]:
+    arrays: list[NDArray] = []
+    call = take_apart((args, kwargs), arrays)
+    return Way(call, len(arrays), is_training(), is_recording()), arrays

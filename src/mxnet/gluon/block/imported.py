@@ -1,0 +1,135 @@
+"""A block made from a finished graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet import symbol as sym
+from mxnet.base import DTYPE_OF_FLAG, MXNetError
+from mxnet.context import Context
+from mxnet.gluon.block.arguments import Layout, _as_layout, _flatten, assemble, tensors_in
+from mxnet.gluon.block.graphs import Way
+from mxnet.gluon.block.hybrid import HybridBlock, _way_of_calling
+from mxnet.gluon.block.tracing import Trace
+from mxnet.gluon.parameter import DeferredInitializationError, ParameterDict
+from mxnet.gluon.parameter.parameter import Contexts
+from mxnet.symbol import Symbol
+
+
+class SymbolBlock(HybridBlock):
+    """Computes the symbols `outputs` from the variables `inputs`, always as a cached graph.
+
+    Every other variable becomes a parameter, shared with the one of that name in `params` if there is one.
+    """
+
+    _in_format: Any = None
+    _out_format: Any = None
+
+    def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
+        super().__init__(prefix="", params=ParameterDict())
+        self._prefix, self._params = "", ParameterDict("", shared=params)
+        if isinstance(outputs, (list, tuple)) and len(outputs) == 1:
+            outputs = outputs[0]
+        given, self._in_format = _flatten(list(inputs) if isinstance(inputs, Symbol) else inputs, "input")
+        results, self._out_format = _flatten(outputs, "output")
+        self._inputs = [variable for symbol in tensors_in(given) for variable in symbol]
+        self._output = sym.Group(list(tensors_in(results)))
+        for variable in self._inputs:
+            if len(variable.get_internals()) != 1 or variable.list_inputs() != [variable.name]:
+                raise AssertionError(f"the inputs of a SymbolBlock must be variables, and {variable.name} is not")
+        self._declare_parameters(params)
+        common = os.path.commonprefix(list(self.params))
+        self._reg_params = {name.removeprefix(common): parameter for name, parameter in self.params.items()}
+
+    def _declare_parameters(self, shared: ParameterDict | None) -> None:
+        inputs = {variable.name for variable in self._inputs}
+        attributes, auxiliary = self._output.attr_dict(), self._output.list_auxiliary_states()
+        arguments = self._output.list_arguments()
+        argument_types, _, auxiliary_types = self._output.infer_type_partial()
+        for name, dtype in [*zip(arguments, argument_types), *zip(auxiliary, auxiliary_types)]:
+            if attributes.get(name, {}).get("__storage_type__", "0") not in ("0", "-1"):
+                raise AssertionError(f"a SymbolBlock cannot hold the sparse variable {name!r}")
+            if name in inputs:
+                continue
+            if shared is not None and name in shared:
+                self.params.get(name)
+            else:
+                grad_req = "null" if name in auxiliary else "write"
+                self.params.get(name, grad_req=grad_req, dtype=dtype or np.float32, allow_deferred_init=True)
+
+    @staticmethod
+    def imports(
+        symbol_file: Any,
+        input_names: str | Sequence[str],
+        param_file: Any = None,
+        ctx: Contexts = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+    ) -> SymbolBlock:
+        """Load what `export` or `save_checkpoint` wrote. The parameters keep the dtypes that they were saved with."""
+        names = [input_names] if isinstance(input_names, str) else input_names
+        block = SymbolBlock(sym.load(symbol_file), [sym.var(name) for name in names])
+        if param_file is not None:
+            block.params.load(param_file, ctx, allow_missing, ignore_extra, cast_dtype=True, dtype_source="saved")
+        return block
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(\n{self._output} : {len(self._inputs)} -> {len(self._output)}\n)"
+
+    def reset_ctx(self, ctx: Contexts) -> None:
+        """Move the parameters to other contexts."""
+        self.collect_params().reset_ctx(ctx)
+
+    def _check_count(self, count: int) -> None:
+        if count != len(self._inputs):
+            names = ", ".join(variable.name for variable in self._inputs)
+            raise ValueError(f"this SymbolBlock takes {len(self._inputs)} inputs ({names}), but got {count}")
+
+    def _graph(self, replacements: dict[str, Symbol]) -> Symbol:
+        """The graph with some variables replaced, among them those whose parameters have since been cast."""
+        attributes = self._output.attr_dict()
+        for name, parameter in self.params.items():
+            flag = attributes.get(name, {}).get("__dtype__")
+            if flag is not None and DTYPE_OF_FLAG.get(int(flag)) != np.dtype(parameter.dtype):
+                replacements[name] = parameter.var()
+        used = {name: replacements[name] for name in self._output.list_inputs() if name in replacements}
+        return self._output(**used) if used else self._output
+
+    def _trace(self, call: Layout | None, count: int) -> Trace:
+        self._check_count(count)
+        return Trace(self._inputs, self._graph({}), _as_layout(self._out_format), dict(self.params.items()))
+
+    def _exported_trace(self) -> Trace:
+        return super()._exported_trace() or self._trace(None, len(self._inputs))
+
+    def _forward_symbols(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        given = [output for symbol in tensors_in((args, kwargs)) for output in symbol]
+        self._check_count(len(given))
+        graph = self._graph({variable.name: symbol for variable, symbol in zip(self._inputs, given)})
+        return assemble(_as_layout(self._out_format), iter(graph))
+
+    def _forward_eagerly(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """There is no Python code to run, so use the graph here too. Only the order of the arrays matters to it."""
+        arrays = list(tensors_in((args, kwargs)))
+        self._check_count(len(arrays))
+        way = Way(_way_of_calling(tuple(arrays), {})[0].call, len(arrays), training=False, recording=False)
+        replay = self._graphs.find(self, way, arrays, ctx)
+        if replay is None:
+            if isinstance(failure := self._graphs.traces.get(way), Exception):
+                raise MXNetError(f"cannot run this SymbolBlock: {failure}") from failure
+            waiting = [name for name, parameter in self.params.items() if parameter._deferred_init]
+            raise DeferredInitializationError(f"the graph does not tell the shapes of all of {', '.join(waiting)}")
+        return replay.run(arrays)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the outputs. Inputs go by position, or by their variables' names."""
+        if kwargs:
+            names = [variable.name for variable in self._inputs[len(list(tensors_in(args))) :]]
+            if set(names) != set(kwargs):
+                raise ValueError(f"this SymbolBlock expected the inputs {names} by name, but got {list(kwargs)}")
+            args = (*args, *(kwargs[name] for name in names))
+        return super().forward(*args)

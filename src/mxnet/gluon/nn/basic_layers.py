@@ -1,0 +1,191 @@
+"""Sequences of layers, and the layers that need no file of their own."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mxnet import ndarray as nd
+from mxnet.gluon.block import Block, HybridBlock
+from mxnet.gluon.nn.activations import Activation, optional_activation
+from mxnet.gluon.nn.normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
+from mxnet.gluon.parameter import ParameterDict
+
+__all__ = ["Dense", "Dropout", "Embedding", "Flatten", "HybridLambda", "HybridSequential", "Lambda", "Sequential"]
+__all__ += ["Activation", "BatchNorm", "BatchNormReLU", "GroupNorm", "InstanceNorm", "LayerNorm"]  # MXNet's paths.
+
+
+class _Layers(Block):
+    """Children that can be counted, indexed and sliced as a list's items can."""
+
+    def add(self, *blocks: Block) -> None:
+        """Append layers."""
+        for block in blocks:
+            self.register_child(block)
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(list(self._children.values()))
+
+    def __getitem__(self, key: int | slice) -> Any:
+        layers = list(self._children.values())
+        if not isinstance(key, slice):
+            return layers[key]
+        part = type(self)(prefix=self.prefix)
+        part.add(*layers[key])
+        return part
+
+    def _chain(self, x: Any, *more: Any) -> Any:
+        """Feed each layer's results to the next. Several results become several arguments."""
+        for layer in self._children.values():
+            x, more = layer(x, *more), ()
+            if isinstance(x, (list, tuple)) and x:
+                x, more = x[0], tuple(x[1:])
+        return (x, *more) if more else x
+
+
+class Sequential(_Layers):
+    """Runs its layers one after another."""
+
+    def forward(self, x: Any, *args: Any) -> Any:
+        return self._chain(x, *args)
+
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        if active and self._children and all(isinstance(layer, HybridBlock) for layer in self):
+            warnings.warn(f"as a HybridSequential, {self.name} would run as one graph, and faster", stacklevel=2)
+        super().hybridize(active, **kwargs)
+
+
+class HybridSequential(_Layers, HybridBlock):
+    """Runs its hybrid layers one after another."""
+
+    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
+        return self._chain(x, *args)
+
+
+class Dense(HybridBlock):
+    """`activation(x @ weight.T + bias)`, over all axes but the first, or with `flatten=False` over the last.
+
+    `in_units=0` leaves the input's size to the first call.
+    """
+
+    def __init__(
+        self,
+        units: int,
+        activation: str | None = None,
+        use_bias: bool = True,
+        flatten: bool = True,
+        dtype: Any = "float32",
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        in_units: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._units, self._in_units, self._flatten = units, in_units, flatten
+        common = {"dtype": dtype, "allow_deferred_init": True}
+        self.weight = self.params.get("weight", shape=(units, in_units), init=weight_initializer, **common)
+        self.bias = self.params.get("bias", shape=(units,), init=bias_initializer, **common) if use_bias else None
+        with self.name_scope():
+            self.act = optional_activation(activation)
+
+    def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
+        inputs = (x, weight) if bias is None else (x, weight, bias)
+        out = F.FullyConnected(*inputs, num_hidden=self._units, flatten=self._flatten, no_bias=bias is None, name="fwd")
+        return out if self.act is None else self.act(out)
+
+    def __repr__(self) -> str:
+        units, features = self.weight.shape
+        return f"{type(self).__name__}({features or None} -> {units}, {self.act or 'linear'})"
+
+
+class Dropout(HybridBlock):
+    """In training, zeroes a share `rate` of the elements and scales up the rest. `axes` share one mask."""
+
+    def __init__(self, rate: float, axes: tuple[int, ...] = (), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._rate, self._axes = rate, axes
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return F.Dropout(x, axes=self._axes, p=self._rate, name="fwd") if self._rate else F.identity(x)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(p = {self._rate}, axes={self._axes})"
+
+
+class Embedding(HybridBlock):
+    """Looks up a learned vector of `output_dim` for each index below `input_dim`."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        dtype: Any = "float32",
+        weight_initializer: Any = None,
+        sparse_grad: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._kwargs = {"input_dim": input_dim, "output_dim": output_dim, "dtype": dtype, "sparse_grad": sparse_grad}
+        self.weight = self.params.get(
+            "weight",
+            grad_stype="row_sparse" if sparse_grad else "default",
+            dtype=dtype,
+            shape=(input_dim, output_dim),
+            allow_deferred_init=True,
+            init=weight_initializer,
+        )
+
+    def cast(self, dtype: Any) -> None:
+        self._kwargs["dtype"] = dtype
+        super().cast(dtype)
+
+    def hybrid_forward(self, F: Any, x: Any, weight: Any) -> Any:
+        return F.Embedding(x, weight, **self._kwargs, name="fwd")
+
+    def __repr__(self) -> str:
+        return "{}({input_dim} -> {output_dim}, {dtype})".format(type(self).__name__, **self._kwargs)
+
+
+class Flatten(HybridBlock):
+    """Merges all axes but the first."""
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return F.Flatten(x)
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+
+class _Function(Block):
+    """A function, or the name of an operator, as a layer."""
+
+    def __init__(
+        self, function: str | Callable[..., Any], prefix: str | None = None, params: ParameterDict | None = None
+    ) -> None:
+        super().__init__(prefix=prefix, params=params)
+        if isinstance(function, str) and not hasattr(nd, function):
+            raise AssertionError(f"there is no operator named {function!r}")
+        if not isinstance(function, str) and not callable(function):
+            raise ValueError(f"{type(self).__name__} needs a function or an operator's name, got {function!r}")
+        self._function = function
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({getattr(self._function, '__name__', self._function)})"
+
+
+class Lambda(_Function):
+    """A layer that calls `function(*inputs)`, or the operator of that name."""
+
+    def forward(self, *args: Any) -> Any:
+        return (getattr(nd, self._function) if isinstance(self._function, str) else self._function)(*args)
+
+
+class HybridLambda(_Function, HybridBlock):
+    """A hybrid layer that calls `function(F, *inputs)`, or the operator of that name."""
+
+    def hybrid_forward(self, F: Any, *args: Any) -> Any:
+        return getattr(F, self._function)(*args) if isinstance(self._function, str) else self._function(F, *args)

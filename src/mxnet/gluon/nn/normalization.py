@@ -1,0 +1,153 @@
+"""Layers that standardize their input, then scale it by `gamma` and shift it by `beta`.
+
+`scale=False` and `center=False` keep those two at their first values. `in_channels=0` leaves the size to the first call.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mxnet.gluon.block import HybridBlock
+from mxnet.gluon.parameter import Parameter
+
+
+class _Normalization(HybridBlock):
+    _kwargs: dict[str, Any]
+
+    def _vector(self, name: str, size: int, init: Any, learned: bool, **options: Any) -> Parameter:
+        grad_req = "write" if learned else "null"
+        return self.params.get(name, shape=(size,), init=init, grad_req=grad_req, allow_deferred_init=True, **options)
+
+    def __repr__(self) -> str:
+        settings = self._kwargs | {"in_channels": self._reg_params["gamma"].shape[0] or None}
+        return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in settings.items())})"
+
+
+class BatchNorm(_Normalization):
+    """Standardizes each channel: by the batch's statistics in training, and otherwise by running averages of them.
+
+    `momentum` is the weight of the old average. `use_global_stats` uses the averages in training too.
+    """
+
+    def __init__(
+        self,
+        axis: int = 1,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        center: bool = True,
+        scale: bool = True,
+        use_global_stats: bool = False,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        running_mean_initializer: Any = "zeros",
+        running_variance_initializer: Any = "ones",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._kwargs = {"axis": axis, "eps": epsilon, "momentum": momentum}
+        self._kwargs |= {"fix_gamma": not scale, "use_global_stats": use_global_stats}
+        if in_channels:
+            self.in_channels = in_channels
+        for name, init, learned in (
+            ("gamma", gamma_initializer, scale),
+            ("beta", beta_initializer, center),
+            ("running_mean", running_mean_initializer, False),
+            ("running_var", running_variance_initializer, False),
+        ):
+            setattr(self, name, self._vector(name, in_channels, init, learned, differentiable=learned))
+
+    def cast(self, dtype: Any) -> None:
+        """Statistics need more than half precision, so float16 leaves the parameters in float32."""
+        super().cast("float32" if np.dtype(dtype) == np.float16 else dtype)
+
+    def _operator(self, F: Any) -> Any:
+        return F.BatchNorm
+
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
+        return self._operator(F)(x, gamma, beta, running_mean, running_var, **self._kwargs, name="fwd")
+
+
+class BatchNormReLU(BatchNorm):
+    """`BatchNorm` followed by a rectifier."""
+
+    def _operator(self, F: Any) -> Any:
+        return F.contrib.BatchNormWithReLU
+
+
+class InstanceNorm(_Normalization):
+    """Standardizes each channel of each sample. Channels lie along `axis`."""
+
+    def __init__(
+        self,
+        axis: int = 1,
+        epsilon: float = 1e-5,
+        center: bool = True,
+        scale: bool = False,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
+        self.beta = self._vector("beta", in_channels, beta_initializer, center)
+        self._axis, self._epsilon = axis, epsilon
+        self._kwargs = {"eps": epsilon, "axis": axis, "center": center, "scale": scale}
+
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
+        def swapped(tensor: Any) -> Any:
+            return tensor if self._axis == 1 else F.swapaxes(tensor, dim1=1, dim2=self._axis)
+
+        return swapped(F.InstanceNorm(swapped(x), gamma, beta, eps=self._epsilon, name="fwd"))
+
+
+class LayerNorm(_Normalization):
+    """Standardizes along `axis`."""
+
+    def __init__(
+        self,
+        axis: int = -1,
+        epsilon: float = 1e-5,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        in_channels: int = 0,
+        prefix: str | None = None,
+        params: Any = None,
+    ) -> None:
+        super().__init__(prefix, params)
+        self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
+        self.beta = self._vector("beta", in_channels, beta_initializer, center)
+        self._axis, self._epsilon = axis, epsilon
+        self._kwargs = {"eps": epsilon, "axis": axis, "center": center, "scale": scale}
+
+    def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
+        return F.LayerNorm(data, gamma, beta, eps=self._epsilon, axis=self._axis)
+
+
+class GroupNorm(_Normalization):
+    """Standardizes each of `num_groups` groups of channels in each sample. A group shares one gamma and beta."""
+
+    def __init__(
+        self,
+        num_groups: int = 1,
+        epsilon: float = 1e-5,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        prefix: str | None = None,
+        params: Any = None,
+    ) -> None:
+        super().__init__(prefix, params)
+        self.gamma = self._vector("gamma", num_groups, gamma_initializer, scale)
+        self.beta = self._vector("beta", num_groups, beta_initializer, center)
+        self._num_groups, self._epsilon = num_groups, epsilon
+        self._kwargs = {"eps": epsilon, "num_groups": num_groups, "center": center, "scale": scale}
+
+    def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
+        return F.GroupNorm(data, gamma, beta, eps=self._epsilon, num_groups=self._num_groups)

@@ -1,0 +1,355 @@
+"""One parameter: its description, and a copy of its value and gradient for each context."""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mxnet import autograd, initializer, util
+from mxnet import ndarray as nd
+from mxnet import symbol as sym
+from mxnet.base import STORAGE_TYPES, MXNetError
+from mxnet.context import Context, cpu, current_context
+from mxnet.gluon._changes import clock, first_call_lock
+from mxnet.gluon.utils import shape_is_known
+from mxnet.ndarray import NDArray
+from mxnet.symbol import Symbol
+
+tensor_types = (Symbol, NDArray)
+Contexts = Context | Sequence[Context] | None
+DEFAULT_INIT = initializer.Uniform()
+
+
+class DeferredInitializationError(MXNetError):
+    """A parameter's value was asked for while it was still waiting to learn its shape."""
+
+
+class _Deferred(NamedTuple):
+    """An `initialize` call that waits for the shape."""
+
+    init: Any
+    contexts: list[Context]
+    default_init: Any
+    data: NDArray | None = None
+
+
+def _listed(ctx: Contexts) -> list[Context]:
+    if ctx is None:
+        return [current_context()]
+    return [ctx] if isinstance(ctx, Context) else list(ctx)
+
+
+def _require_choice(what: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise AssertionError(f"{what} must be one of {', '.join(choices)}; got {value!r}")
+
+
+class Parameter:
+    """A named array of a network, with its gradient.
+
+    A size of 0 in `shape` is unknown. With `allow_deferred_init`, `initialize` then waits for the first forward pass.
+    `grad_req` is "write", "add" (gradients pile up until `zero_grad`) or "null" (there is no gradient).
+    """
+
+    def __init__(
+        self,
+        name: str,
+        grad_req: str = "write",
+        shape: Sequence[int] | int | None = None,
+        dtype: Any = np.float32,
+        lr_mult: float = 1.0,
+        wd_mult: float = 1.0,
+        init: Any = None,
+        allow_deferred_init: bool = False,
+        differentiable: bool = True,
+        stype: str = "default",
+        grad_stype: str = "default",
+    ) -> None:
+        _require_choice(f"stype of {name}", stype, STORAGE_TYPES)
+        _require_choice(f"grad_stype of {name}", grad_stype, STORAGE_TYPES)
+        self.name, self.init = name, init
+        self.lr_mult, self.wd_mult = lr_mult, wd_mult
+        self._dtype, self._stype, self._grad_stype = dtype, stype, grad_stype
+        self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
+        self._shape: tuple[int, ...] | None = None
+        self._ctx_list: list[Context] = []
+        self._data: list[NDArray] | None = None
+        self._grad: list[NDArray] | None = None
+        self._deferred_init: _Deferred | None = None
+        self._var: Symbol | None = None
+        self._trainer: weakref.ref[Any] | None = None
+        self._changed_at = 0
+        self._grad_req = "null"
+        self.shape, self.grad_req = shape, grad_req
+
+    def __repr__(self) -> str:
+        kind = "Constant" if isinstance(self, Constant) else "Parameter"
+        return f"{kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_trainer": None, "_var": None, "_changed_at": 0}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._data is not None and self._grad is not None:
+            autograd.mark_variables(self._data, self._grad, self._grad_req)
+
+    @property
+    def grad_req(self) -> str:
+        return self._grad_req
+
+    @grad_req.setter
+    def grad_req(self, req: str) -> None:
+        _require_choice(f"grad_req of {self.name}", req, ("write", "add", "null"))
+        req = req if self._differentiable else "null"
+        if req != self._grad_req:
+            self._grad_req = req
+            if self._data is not None:
+                self._hold([array.detach() for array in self._data], self._ctx_list)
+
+    @property
+    def dtype(self) -> Any:
+        """The element type. Assigning to it casts."""
+        return self._dtype
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        self.cast(dtype)
+
+    @property
+    def shape(self) -> Any:
+        """The shape, or None. Assigning to it can fill in unknown sizes, but not change known ones."""
+        if self._shape is not None and util.is_np_shape():
+            return tuple(size or -1 for size in self._shape)
+        return self._shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        if shape is None:
+            return
+        new = tuple(max(int(size), 0) for size in ((shape,) if np.isscalar(shape) else shape))
+        old = self._shape or (0,) * len(new)
+        if len(old) != len(new) or any(a and b and a != b for a, b in zip(old, new)):
+            raise AssertionError(f"parameter {self.name!r} has shape {old}, which is incompatible with {new}")
+        self._shape = tuple(a or b for a, b in zip(old, new))
+
+    def initialize(
+        self, init: Any = None, ctx: Contexts = None, default_init: Any = DEFAULT_INIT, force_reinit: bool = False
+    ) -> None:
+        """Create the value on each context, from the first there is of `init`, `self.init` and `default_init`."""
+        if self._data is not None and not force_reinit:
+            warnings.warn(f"{self.name!r} has a value already and keeps it; see force_reinit=True", stacklevel=2)
+            return
+        known = shape_is_known(self.shape)
+        if not known and not self._allow_deferred_init:
+            raise ValueError(f"cannot initialize {self.name!r}: its shape {self.shape} is not fully known")
+        self._data = self._grad = None
+        self._deferred_init = _Deferred(self.init if init is None else init, _listed(ctx), default_init)
+        if known:
+            self._finish_deferred_init()
+
+    def _finish_deferred_init(self) -> None:
+        with first_call_lock, autograd.pause():
+            waiting = self._deferred_init
+            if waiting is None:
+                return
+            if not shape_is_known(self.shape):
+                raise DeferredInitializationError(
+                    f"the shape of {self.name!r} cannot be inferred beyond {self.shape}; "
+                    "give it to the layer, as with in_units or in_channels"
+                )
+            value = self._first_value(waiting) if waiting.data is None else waiting.data
+            self._init_impl(value, waiting.contexts)
+
+    def _first_value(self, waiting: _Deferred) -> NDArray:
+        value = nd.zeros(self._shape, ctx=cpu(), dtype=self._dtype)
+        default = DEFAULT_INIT if waiting.default_init is None else waiting.default_init
+        default = initializer.create(default) if isinstance(default, str) else default
+        chosen = default if waiting.init is None else waiting.init
+        if isinstance(chosen, str | initializer.Initializer):
+            default(initializer.InitDesc(self.name, {"__init__": chosen}), value)
+        else:  # Mixed and Load go by the name.
+            chosen(initializer.InitDesc(self.name), value)
+        return value
+
+    def _init_impl(self, data: NDArray, ctx_list: Sequence[Context]) -> None:
+        if self._stype != "default":
+            raise MXNetError(f"parameter {self.name!r} has stype {self._stype!r}; sparse arrays are not supported")
+        with autograd.pause():
+            self._hold([nd.array(data, ctx=ctx, dtype=self._dtype) for ctx in ctx_list], ctx_list)
+
+    def _hold(self, arrays: list[NDArray], contexts: Sequence[Context]) -> None:
+        """Adopt new arrays. They are published complete, since other threads read them without a lock."""
+        grads = None
+        if self._grad_req != "null":
+            grads = [nd.zeros(array.shape, ctx=array.context, dtype=array.dtype) for array in arrays]
+            autograd.mark_variables(arrays, grads, self._grad_req)
+        self._ctx_list, self._grad = list(contexts), grads
+        self._data = arrays
+        self._deferred_init = None
+        self._changed_at = clock.tick()
+
+    def _check_loadable(self, data: NDArray, ctx: Contexts, cast_dtype: bool, dtype_source: str) -> None:
+        _require_choice("dtype_source", dtype_source, ("current", "saved"))
+        shape = self._shape or data.shape
+        if len(shape) != len(data.shape) or any(a and a != b for a, b in zip(shape, data.shape)):
+            raise AssertionError(f"parameter {self.name!r} has shape {shape}, but the saved one has {data.shape}")
+        if not cast_dtype and np.dtype(self._dtype) != data.dtype:
+            raise AssertionError(
+                f"parameter {self.name!r} is {np.dtype(self._dtype)}, but the saved one is {np.dtype(data.dtype)}; "
+                "cast_dtype=True converts"
+            )
+        placed = self._data is not None or self._deferred_init is not None
+        if placed and ctx is not None and set(_listed(ctx)) != set(self.list_ctx()):
+            raise AssertionError(f"parameter {self.name!r} is on {self.list_ctx()}, so it cannot be loaded on {ctx}")
+
+    def _load_init(self, data: NDArray, ctx: Contexts, cast_dtype: bool = False, dtype_source: str = "current") -> None:
+        """Take a saved value, whether or not this parameter has been initialized."""
+        self._check_loadable(data, ctx, cast_dtype, dtype_source)
+        self.shape = data.shape
+        if dtype_source == "saved" and np.dtype(self._dtype) != data.dtype:
+            self.cast(data.dtype)
+        if self._data is not None:
+            self.set_data(data)
+        elif self._deferred_init is not None:
+            self._init_impl(data, self._deferred_init.contexts)
+        else:
+            self._init_impl(data, _listed(cpu() if ctx is None else ctx))
+
+    def set_data(self, data: Any) -> None:
+        """Copy `data` into the value on every context."""
+        self.shape = data.shape
+        if self._data is None:
+            if self._deferred_init is None:
+                raise AssertionError(f"parameter {self.name!r} has not been initialized")
+            self._deferred_init = self._deferred_init._replace(data=nd.array(data, dtype=self._dtype))
+            return
+        trainer = self._trainer and self._trainer()
+        if trainer is not None and getattr(trainer, "_kv_initialized", False) and trainer._update_on_kvstore:
+            trainer._reset_kvstore()  # The store holds a copy, which would overwrite the new value.
+        with autograd.pause():
+            for array in self._data:
+                array[:] = data
+
+    def reset_ctx(self, ctx: Contexts) -> None:
+        """Move the value to other contexts."""
+        if self._data is not None:
+            self._init_impl(self._reduce(), _listed(ctx))
+        elif self._deferred_init is not None:
+            self._deferred_init = self._deferred_init._replace(contexts=_listed(ctx))
+        else:
+            raise ValueError(f"parameter {self.name!r} has not been initialized, so it cannot be moved")
+
+    def cast(self, dtype: Any) -> None:
+        """Convert the value and the gradient to `dtype`."""
+        self._dtype, self._var = dtype, None
+        self._changed_at = clock.tick()
+        if self._data is None:
+            return
+        old_grads = self._grad or []
+        with autograd.pause():
+            self._hold([array.astype(dtype) for array in self._data], self._ctx_list)
+            for new, old in zip(self._grad or [], old_grads):
+                new[:] = old.astype(dtype)
+
+    def _set_trainer(self, trainer: Any) -> None:
+        self._trainer = None if trainer is None else weakref.ref(trainer)
+
+    def _reduce(self) -> NDArray:
+        """The value on `cpu()`: the mean of the copies, which can differ, as running statistics do."""
+        copies = self.list_data()
+        values = [array.asnumpy() for array in copies]
+        if all(np.array_equal(values[0], other) for other in values[1:]):
+            return nd.array(values[0], ctx=cpu(), dtype=copies[0].dtype)
+        return nd.array(np.mean(values, axis=0), ctx=cpu(), dtype=copies[0].dtype)
+
+    def _not_ready(self) -> Exception:
+        if self._deferred_init is not None or self._data is not None:  # The latter if another thread just finished.
+            return DeferredInitializationError(
+                f"parameter {self.name!r} gets its shape and value in the first forward pass, which has not happened"
+            )
+        return RuntimeError(
+            f"parameter {self.name!r} has not been initialized; call initialize() or load_parameters() on the network"
+        )
+
+    def _on_context(self, arrays: list[NDArray], ctx: Context | None) -> NDArray:
+        if ctx is None and len(arrays) == 1:
+            return arrays[0]
+        ctx = current_context() if ctx is None else ctx
+        if ctx not in self._ctx_list:
+            raise RuntimeError(f"parameter {self.name!r} is not on {ctx}, only on {self._ctx_list}")
+        return arrays[self._ctx_list.index(ctx)]
+
+    def data(self, ctx: Context | None = None) -> NDArray:
+        """The value on `ctx`, which may be left out if there is one context."""
+        arrays = self._data
+        if arrays is not None and ctx is self._ctx_list[0]:
+            return arrays[0]
+        return self._on_context(self.list_data(), ctx)
+
+    def list_data(self) -> list[NDArray]:
+        """The value on each context."""
+        if self._data is None:
+            raise self._not_ready()
+        return self._data
+
+    def grad(self, ctx: Context | None = None) -> NDArray:
+        """The gradient on `ctx`, which may be left out if there is one context."""
+        return self._on_context(self.list_grad(), ctx)
+
+    def list_grad(self) -> list[NDArray]:
+        """The gradient on each context."""
+        if self._data is None:
+            raise self._not_ready()
+        if self._grad is None:
+            raise RuntimeError(f"parameter {self.name!r} has no gradient, since its grad_req is 'null'")
+        return self._grad
+
+    def list_ctx(self) -> list[Context]:
+        """The contexts that hold the value, or will."""
+        if self._deferred_init is not None:
+            return self._deferred_init.contexts
+        self.list_data()
+        return self._ctx_list
+
+    def row_sparse_data(self, row_id: NDArray) -> NDArray:
+        """Raises: only a row-sparse parameter has rows to pull, and sparse arrays are not supported."""
+        raise RuntimeError(f"parameter {self.name!r} is dense; use data()")
+
+    list_row_sparse_data = row_sparse_data
+
+    def zero_grad(self) -> None:
+        """Clear the gradient, if there is one."""
+        with autograd.pause():
+            for grad in self._grad or ():
+                grad[:] = 0
+
+    def var(self) -> Symbol:
+        """The variable that stands for this parameter in graphs."""
+        if self._var is None:
+            multipliers = {"lr_mult": self.lr_mult, "wd_mult": self.wd_mult}
+            self._var = sym.var(
+                self.name, shape=self.shape, dtype=self._dtype, stype=self._stype, init=self._init_text(), **multipliers
+            )
+        return self._var
+
+    def _init_text(self) -> str | None:
+        if isinstance(self.init, initializer.Initializer):
+            return self.init.dumps()
+        return self.init if isinstance(self.init, str) else None
+
+
+class Constant(Parameter):
+    """A parameter that has a given value and is never trained."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.value = value if isinstance(value, NDArray) else nd.array(value)
+        init = initializer.Constant(self.value)
+        super().__init__(name, "null", self.value.shape, self.value.dtype, init=init, differentiable=False)
+
+    def _init_text(self) -> None:
+        """The value may be large, and belongs in the file of parameters rather than the graph."""

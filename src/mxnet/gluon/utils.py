@@ -1,0 +1,98 @@
+"""Small tools for training loops: splitting batches, clipping gradients and fetching files."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet import ndarray as nd
+from mxnet import util
+from mxnet.context import Context
+from mxnet.gluon._download import _get_repo_file_url, _get_repo_url, check_sha1, download, replace_file
+from mxnet.ndarray import NDArray
+
+__all__ = ["HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known"]
+__all__ += ["_get_repo_file_url", "_get_repo_url", "split_and_load", "split_data"]
+
+
+def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[NDArray]:
+    """Cut a batch into `num_slice` parts. Without `even_split`, the first parts may be one sample longer."""
+    size = data.shape[batch_axis]
+    each, spare = divmod(size, num_slice)
+    if not each or (spare and even_split):
+        hint = "; even_split=False allows unequal parts" if each else ""
+        raise ValueError(f"axis {batch_axis} of shape {data.shape} cannot be cut into {num_slice} parts{hint}")
+    edges = [part * each + min(part, spare) for part in range(num_slice + 1)]
+    return [data.slice_axis(axis=batch_axis, begin=begin, end=end) for begin, end in itertools.pairwise(edges)]
+
+
+def split_and_load(
+    data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]:
+    """Cut a batch into one part for each context, and put each part there."""
+    batch = data if isinstance(data, NDArray) else nd.array(data, ctx=ctx_list[0])
+    parts = split_data(batch, len(ctx_list), batch_axis, even_split) if len(ctx_list) > 1 else [batch]
+    return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list)]
+
+
+def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True) -> float | NDArray:
+    """Shrink the arrays in place, all by one factor, until their joint 2-norm is at most `max_norm`.
+
+    Returns the norm that they had: a float with `check_isfinite`, which warns if it is not finite, or else an array.
+    """
+    if not arrays:
+        raise AssertionError("clip_global_norm needs at least one array")
+    norm = math.sqrt(sum(np.square(array.asnumpy(), dtype=np.float64).sum() for array in arrays))
+    if check_isfinite and not math.isfinite(norm):
+        warnings.warn(f"the arrays' norm is {norm}, so clipping them gives nothing useful", stacklevel=2)
+    if norm > max_norm:
+        for array in arrays:
+            array *= max_norm / norm
+    return norm if check_isfinite else nd.array([norm], ctx=arrays[0].context, dtype=arrays[0].dtype)
+
+
+def shape_is_known(shape: Sequence[int] | None) -> bool:
+    """Whether the rank and every size are known, by the shape convention in force."""
+    if shape is None:
+        return False
+    if util.is_np_shape():
+        return all(size >= 0 for size in shape)
+    return len(shape) > 0 and all(size > 0 for size in shape)
+
+
+class HookHandle:
+    """Removes a hook again, through `detach` or at the end of a `with` block."""
+
+    def __init__(self) -> None:
+        self._hooks: dict[Any, Callable[..., Any]] = {}
+
+    def attach(self, hooks_dict: dict[Any, Callable[..., Any]], hook: Callable[..., Any]) -> None:
+        if self in self._hooks:
+            raise AssertionError("this handle is attached already")
+        self._hooks = hooks_dict
+        hooks_dict[self] = hook
+
+    def detach(self) -> None:
+        self._hooks.pop(self, None)
+
+    def __enter__(self) -> HookHandle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.detach()
+
+
+def _indent(s_: str, numSpaces: int) -> str:
+    """Indent every line but the first."""
+    return s_.replace("\n", "\n" + " " * numSpaces)
+
+
+def _brief_print_list(lst: Iterable[Any], limit: int = 7) -> str:
+    items = [f"'{item}'" for item in lst]
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return (", ".join(items[:limit]) or "nothing") + more
