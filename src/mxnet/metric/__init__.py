@@ -1,5 +1,6 @@
 """Scores for predictions, accumulated batch by batch."""
 
+from mxnet import ndarray  # noqa: F401  (GluonTS imports it from here.)
 from mxnet.metric.base import CompositeEvalMetric, CustomMetric, EvalMetric, alias, check_label_shapes, create, register
 from mxnet.metric.base import from_function as np
 from mxnet.metric.means import (

@@ -1,0 +1,118 @@
+"""Geometry and colour on (height, width, channels) NumPy images, shared by `mx.image` and `mx.io`.
+
+Sizes are (width, height), and boxes are (x, y, width, height). Whatever is random draws from `rng`, which is a
+`random.Random` or the `random` module.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet._formats.pictures import opencv
+from mxnet.base import MXNetError
+
+Size = Sequence[int]
+Box = tuple[int, int, int, int]
+
+# The principal components of ImageNet's colours, as columns, and their standard deviations.
+IMAGENET_EIGENVALUES = np.array([55.46, 4.794, 1.148])
+IMAGENET_EIGENVECTORS = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.814], [-0.5836, -0.6948, 0.4203]])
+
+_RGB_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
+_LUMA = _RGB_TO_YIQ[0].astype(np.float32)
+_LINEAR, _CUBIC, _AREA = 1, 2, 3
+_AUTOMATIC, _RANDOM = 9, 10
+_CROP_ATTEMPTS = 10
+
+
+def size_of(image: Any) -> tuple[int, int]:
+    if len(image.shape) != 3:
+        raise MXNetError(f"expected an image of shape (height, width, channels), not {image.shape}")
+    return image.shape[1], image.shape[0]
+
+
+def interpolation(method: int, rng: Any, old: Size = (), new: Size = ()) -> int:
+    """OpenCV's flag for a method: 0 to 4 are its own, 9 suits the change of size, and 10 is any at random."""
+    if method == _RANDOM:
+        return rng.randint(0, 4)
+    if method == _AUTOMATIC:
+        if all(after > before for before, after in zip(old, new)):
+            return _CUBIC
+        return _AREA if all(after < before for before, after in zip(old, new)) else _LINEAR
+    if method not in range(5):
+        raise ValueError(f"the interpolation method must be 0 to 4, 9 or 10, not {method}")
+    return method
+
+
+def transform(function: str, image: np.ndarray, *args: Any, **kwargs: Any) -> np.ndarray:
+    """Call an OpenCV function, keeping the channel axis that it drops from grey images."""
+    cv2 = opencv()
+    try:
+        return np.atleast_3d(getattr(cv2, function)(image, *args, **kwargs))
+    except cv2.error as error:
+        raise MXNetError(f"{function} failed on a {image.dtype} image of shape {image.shape}: {error.err}") from None
+
+
+def resize(image: np.ndarray, size: Size, method: int, rng: Any) -> np.ndarray:
+    if min(size) < 1:
+        raise MXNetError(f"cannot resize an image to {tuple(size)}")
+    flag = interpolation(method, rng, size_of(image), size)
+    return transform("resize", image, (int(size[0]), int(size[1])), interpolation=flag)
+
+
+def with_short_edge(size: Size, edge: int) -> tuple[int, int]:
+    """The size of the same proportions whose shorter edge is `edge`."""
+    return size[0] * edge // min(size), size[1] * edge // min(size)
+
+
+def crop(image: np.ndarray, box: Box) -> np.ndarray:
+    x, y, width, height = box
+    if min(x, y) < 0 or min(width, height) < 1 or x + width > image.shape[1] or y + height > image.shape[0]:
+        raise MXNetError(f"the crop {box} does not lie within an image of size {size_of(image)}")
+    return image[y : y + height, x : x + width]
+
+
+def central_box(outer: Size, inner: Size) -> Box:
+    return (outer[0] - inner[0]) // 2, (outer[1] - inner[1]) // 2, inner[0], inner[1]
+
+
+def random_box(outer: Size, inner: Size, rng: Any) -> Box:
+    return rng.randint(0, outer[0] - inner[0]), rng.randint(0, outer[1] - inner[1]), inner[0], inner[1]
+
+
+def random_sized_box(outer: Size, areas: Sequence[float], ratios: Sequence[float], rng: Any) -> Box | None:
+    """A box whose share of the area and whose width to height lie in the given ranges, if one is soon found."""
+    for _ in range(_CROP_ATTEMPTS):
+        side = math.sqrt(rng.uniform(*areas) * outer[0] * outer[1])
+        stretch = math.exp(rng.uniform(*map(math.log, ratios)) / 2)
+        inner = round(side * stretch), round(side / stretch)
+        if 0 < inner[0] <= outer[0] and 0 < inner[1] <= outer[1]:
+            return random_box(outer, inner, rng)
+    return None
+
+
+def _luma(image: np.ndarray) -> np.ndarray:
+    return image if image.shape[2] == 1 else image[..., :3] @ _LUMA[:, None]
+
+
+def scale_brightness(image: np.ndarray, factor: float) -> np.ndarray:
+    return image * np.float32(factor)
+
+
+def scale_contrast(image: np.ndarray, factor: float) -> np.ndarray:
+    return scale_brightness(image, factor) + np.float32((1 - factor) * _luma(image).mean())
+
+
+def scale_saturation(image: np.ndarray, factor: float) -> np.ndarray:
+    return scale_brightness(image, factor) + scale_brightness(_luma(image), 1 - factor)
+
+
+def rotate_hue(image: np.ndarray, half_turns: float) -> np.ndarray:
+    """Turn the colours about the grey axis of YIQ space."""
+    cos, sin = math.cos(math.pi * half_turns), math.sin(math.pi * half_turns)
+    turn = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
+    return image @ np.linalg.solve(_RGB_TO_YIQ, turn @ _RGB_TO_YIQ).T.astype(np.float32)

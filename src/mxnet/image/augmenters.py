@@ -1,0 +1,278 @@
+"""Augmenters: callables that change an image, usually at random. They draw from Python's `random` module."""
+
+from __future__ import annotations
+
+import json
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet import _pixels
+from mxnet._pixels import Size
+from mxnet.image import image
+from mxnet.image.image import as_image, pixels_of
+from mxnet.ndarray import NDArray
+
+__all__ = [
+    "Augmenter", "BrightnessJitterAug", "CastAug", "CenterCropAug", "ColorJitterAug", "ColorNormalizeAug",
+    "ContrastJitterAug", "CreateAugmenter", "ForceResizeAug", "HorizontalFlipAug", "HueJitterAug", "LightingAug",
+    "RandomCropAug", "RandomGrayAug", "RandomOrderAug", "RandomSizedCropAug", "ResizeAug", "SaturationJitterAug",
+    "SequentialAug",
+]  # fmt: skip
+
+_IMAGENET_MEAN, _IMAGENET_STD = (123.68, 116.28, 103.53), (58.395, 57.12, 57.375)
+_GREY_WEIGHTS = np.array([[0.21] * 3, [0.72] * 3, [0.07] * 3], np.float32)
+
+
+class Described:
+    """An object that can list the settings it was made with."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        self._kwargs = kwargs
+
+    def dumps(self) -> Any:
+        """The class's name and settings, as JSON; for a group, a list of its name and its members' descriptions."""
+        return json.dumps([type(self).__name__.lower(), self._kwargs], default=lambda array: pixels_of(array).tolist())
+
+
+class Augmenter(Described):
+    """The base of augmenters. Its keywords are the settings that `dumps` reports."""
+
+    def __call__(self, src: NDArray) -> NDArray:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__")
+
+
+class SequentialAug(Augmenter):
+    """Applies the augmenters `ts` in order."""
+
+    def __init__(self, ts: list[Augmenter]) -> None:
+        super().__init__()
+        self.ts = ts
+
+    def dumps(self) -> Any:
+        return [type(self).__name__.lower(), [each.dumps() for each in self.ts]]
+
+    def _ordered(self) -> list[Augmenter]:
+        return self.ts
+
+    def __call__(self, src: NDArray) -> NDArray:
+        for augmenter in self._ordered():
+            src = augmenter(src)
+        return src
+
+
+class RandomOrderAug(SequentialAug):
+    """Applies the augmenters `ts` in a new order each time."""
+
+    def _ordered(self) -> list[Augmenter]:
+        return random.sample(self.ts, len(self.ts))
+
+
+class _Resizing(Augmenter):
+    def __init__(self, size: Any, interp: int = 2) -> None:
+        super().__init__(size=size, interp=interp)
+        self.size, self.interp = size, interp
+
+
+class ResizeAug(_Resizing):
+    """Resizes so that the shorter edge is `size`."""
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return image.resize_short(src, self.size, self.interp)
+
+
+class ForceResizeAug(_Resizing):
+    """Resizes to (width, height), whatever the proportions."""
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return image.imresize(src, self.size[0], self.size[1], self.interp)
+
+
+class RandomCropAug(_Resizing):
+    """Applies `random_crop`."""
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return image.random_crop(src, self.size, self.interp)[0]
+
+
+class CenterCropAug(_Resizing):
+    """Applies `center_crop`."""
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return image.center_crop(src, self.size, self.interp)[0]
+
+
+class RandomSizedCropAug(Augmenter):
+    """Applies `random_size_crop`."""
+
+    def __init__(
+        self, size: Size, area: Any, ratio: Sequence[float], interp: int = 2, *, min_area: float | None = None
+    ) -> None:
+        self.size, self.area, self.ratio, self.interp = size, area if min_area is None else min_area, ratio, interp
+        super().__init__(size=size, area=self.area, ratio=ratio, interp=interp)
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return image.random_size_crop(src, self.size, self.area, self.ratio, self.interp)[0]
+
+
+def _around_zero(limit: float) -> float:
+    return random.uniform(-limit, limit)
+
+
+class BrightnessJitterAug(Augmenter):
+    """Scales brightness by a factor within `brightness` of 1."""
+
+    def __init__(self, brightness: float) -> None:
+        super().__init__(brightness=brightness)
+        self.brightness = brightness
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return as_image(_pixels.scale_brightness(pixels_of(src), 1 + _around_zero(self.brightness)))
+
+
+class ContrastJitterAug(Augmenter):
+    """Scales contrast by a factor within `contrast` of 1."""
+
+    def __init__(self, contrast: float) -> None:
+        super().__init__(contrast=contrast)
+        self.contrast = contrast
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return as_image(_pixels.scale_contrast(pixels_of(src), 1 + _around_zero(self.contrast)))
+
+
+class SaturationJitterAug(Augmenter):
+    """Scales saturation by a factor within `saturation` of 1."""
+
+    def __init__(self, saturation: float) -> None:
+        super().__init__(saturation=saturation)
+        self.saturation = saturation
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return as_image(_pixels.scale_saturation(pixels_of(src), 1 + _around_zero(self.saturation)))
+
+
+class HueJitterAug(Augmenter):
+    """Shifts hue by up to `hue` half turns either way."""
+
+    def __init__(self, hue: float) -> None:
+        super().__init__(hue=hue)
+        self.hue = hue
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return as_image(_pixels.rotate_hue(pixels_of(src), _around_zero(self.hue)))
+
+
+class ColorJitterAug(RandomOrderAug):
+    """Jitters brightness, contrast and saturation, in random order."""
+
+    def __init__(self, brightness: float, contrast: float, saturation: float) -> None:
+        amounts = {BrightnessJitterAug: brightness, ContrastJitterAug: contrast, SaturationJitterAug: saturation}
+        super().__init__([kind(amount) for kind, amount in amounts.items() if amount > 0])
+
+
+class LightingAug(Augmenter):
+    """Adds a colour: normal noise of deviation `alphastd` along the principal components of a data set's colours."""
+
+    def __init__(self, alphastd: float, eigval: Any, eigvec: Any) -> None:
+        super().__init__(alphastd=alphastd, eigval=eigval, eigvec=eigvec)
+        self.alphastd, self.eigval, self.eigvec = alphastd, eigval, eigvec
+
+    def __call__(self, src: NDArray) -> NDArray:
+        amounts = pixels_of(self.eigval) * [random.gauss(0, self.alphastd) for _ in range(3)]
+        return as_image(pixels_of(src) + (pixels_of(self.eigvec) @ amounts).astype(np.float32))
+
+
+class ColorNormalizeAug(Augmenter):
+    """Subtracts `mean` and divides by `std`. Either may be None."""
+
+    def __init__(self, mean: Any, std: Any) -> None:
+        super().__init__(mean=mean, std=std)
+        self.mean, self.std = (None if each is None else pixels_of(each).astype(np.float32) for each in (mean, std))
+
+    def __call__(self, src: NDArray) -> NDArray:
+        pixels: Any = pixels_of(src)
+        return as_image(image.color_normalize(pixels, self.mean, self.std))
+
+
+class _Occasional(Augmenter):
+    def __init__(self, p: float) -> None:
+        super().__init__(p=p)
+        self.p = p
+
+
+class RandomGrayAug(_Occasional):
+    """With probability `p`, makes all three channels grey."""
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return as_image(pixels_of(src) @ _GREY_WEIGHTS) if random.random() < self.p else src
+
+
+class HorizontalFlipAug(_Occasional):
+    """With probability `p`, swaps left and right."""
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return as_image(pixels_of(src)[:, ::-1]) if random.random() < self.p else src
+
+
+class CastAug(Augmenter):
+    """Converts to the dtype `typ`."""
+
+    def __init__(self, typ: Any = "float32") -> None:
+        super().__init__(type=np.dtype(typ).name)
+        self.typ = typ
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return as_image(pixels_of(src).astype(self.typ, copy=False))
+
+
+def normalisation(mean: Any, std: Any) -> tuple[Any, Any]:
+    """A mean and a deviation, with True replaced by ImageNet's."""
+    return _IMAGENET_MEAN if mean is True else mean, _IMAGENET_STD if std is True else std
+
+
+def colour_augmenters(
+    jitter: tuple[float, float, float], hue: float, pca_noise: float, rand_gray: float, mean: Any, std: Any
+) -> list[Augmenter]:
+    """The steps that follow the geometric ones: conversion to float32, colour changes and normalisation."""
+    mean, std = normalisation(mean, std)
+    steps = [
+        (True, CastAug()),
+        (any(jitter), ColorJitterAug(*jitter)),
+        (hue, HueJitterAug(hue)),
+        (pca_noise > 0, LightingAug(pca_noise, _pixels.IMAGENET_EIGENVALUES, _pixels.IMAGENET_EIGENVECTORS)),
+        (rand_gray > 0, RandomGrayAug(rand_gray)),
+        (mean is not None or std is not None, ColorNormalizeAug(mean, std)),
+    ]
+    return [step for wanted, step in steps if wanted]
+
+
+def CreateAugmenter(
+    data_shape: Sequence[int],
+    resize: int = 0,
+    rand_crop: bool = False,
+    rand_resize: bool = False,
+    rand_mirror: bool = False,
+    mean: Any = None,
+    std: Any = None,
+    brightness: float = 0,
+    contrast: float = 0,
+    saturation: float = 0,
+    hue: float = 0,
+    pca_noise: float = 0,
+    rand_gray: float = 0,
+    inter_method: int = 2,
+) -> list[Augmenter]:
+    """The usual steps from a decoded image to a (C, H, W) `data_shape`. True for `mean` or `std` means ImageNet's."""
+    assert rand_crop or not rand_resize, "rand_resize needs rand_crop"
+    size = (data_shape[2], data_shape[1])
+    steps: list[Augmenter] = [ResizeAug(resize, inter_method)] if resize > 0 else []
+    if rand_resize:
+        steps.append(RandomSizedCropAug(size, 0.08, (3 / 4, 4 / 3), inter_method))
+    else:
+        steps.append((RandomCropAug if rand_crop else CenterCropAug)(size, inter_method))
+    if rand_mirror:
+        steps.append(HorizontalFlipAug(0.5))
+    return steps + colour_augmenters((brightness, contrast, saturation), hue, pca_noise, rand_gray, mean, std)

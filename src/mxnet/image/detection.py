@@ -1,0 +1,234 @@
+"""Augmenters that move an image's boxes along with it.
+
+A label is a NumPy matrix with a row for each object: its class, then left, top, right and bottom as shares of the
+image's size, then anything else.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet import _pixels
+from mxnet._pixels import Box, Size
+from mxnet.image.augmenters import Augmenter, Described, ForceResizeAug, ResizeAug, colour_augmenters
+from mxnet.image.image import as_image, fixed_crop, pixels_of
+from mxnet.ndarray import NDArray
+
+__all__ = [
+    "CreateDetAugmenter", "CreateMultiRandCropAugmenter", "DetAugmenter", "DetBorrowAug", "DetHorizontalFlipAug",
+    "DetRandomCropAug", "DetRandomPadAug", "DetRandomSelectAug",
+]  # fmt: skip
+
+Example = tuple[NDArray, np.ndarray]
+
+
+def _range(value: Any) -> tuple[float, float]:
+    low, high = value if np.ndim(value) else (value, value)
+    return low, high
+
+
+def _areas(label: np.ndarray) -> np.ndarray:
+    return (label[:, 3:5] - label[:, 1:3]).clip(min=0).prod(axis=1)
+
+
+def _seen_through(label: np.ndarray, window: Box, size: Size) -> np.ndarray:
+    """The label in the coordinates of a window, in pixels, on an image of `size`."""
+    moved = label.copy()
+    moved[:, 1:5] = (label[:, 1:5] * np.tile(size, 2) - np.tile(window[:2], 2)) / np.tile(window[2:], 2)
+    return moved
+
+
+class DetAugmenter(Described):
+    """The base of augmenters that take and return an image and its label."""
+
+    def __call__(self, src: NDArray, label: np.ndarray) -> Example:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__")
+
+
+class DetBorrowAug(DetAugmenter):
+    """Applies an image augmenter that leaves the boxes where they are."""
+
+    def __init__(self, augmenter: Augmenter) -> None:
+        if not isinstance(augmenter, Augmenter):
+            raise TypeError(f"DetBorrowAug needs an Augmenter, not {type(augmenter).__name__}")
+        super().__init__()
+        self.augmenter = augmenter
+
+    def dumps(self) -> Any:
+        return [type(self).__name__.lower(), self.augmenter.dumps()]
+
+    def __call__(self, src: NDArray, label: np.ndarray) -> Example:
+        return self.augmenter(src), label
+
+
+class DetRandomSelectAug(DetAugmenter):
+    """Applies one of `aug_list` at random or, with probability `skip_prob`, none."""
+
+    def __init__(self, aug_list: Any, skip_prob: float = 0) -> None:
+        super().__init__()
+        self.aug_list = aug_list if isinstance(aug_list, (list, tuple)) else [aug_list]
+        self.skip_prob = skip_prob
+        if not all(isinstance(each, DetAugmenter) for each in self.aug_list):
+            raise ValueError("DetRandomSelectAug chooses among DetAugmenters only")
+
+    def dumps(self) -> Any:
+        return [type(self).__name__.lower(), [each.dumps() for each in self.aug_list]]
+
+    def __call__(self, src: NDArray, label: np.ndarray) -> Example:
+        if not self.aug_list or random.random() < self.skip_prob:
+            return src, label
+        return random.choice(self.aug_list)(src, label)
+
+
+class DetHorizontalFlipAug(DetAugmenter):
+    """With probability `p`, swaps left and right."""
+
+    def __init__(self, p: float) -> None:
+        super().__init__(p=p)
+        self.p = p
+
+    def __call__(self, src: NDArray, label: np.ndarray) -> Example:
+        if random.random() >= self.p:
+            return src, label
+        flipped = label.copy()
+        flipped[:, [1, 3]] = 1 - label[:, [3, 1]]
+        return as_image(pixels_of(src)[:, ::-1]), flipped
+
+
+class _Reframing(DetAugmenter):
+    """Looks for a new frame, with its width to height and its area, relative to the image's, in given ranges."""
+
+    def __init__(self, aspect_ratio_range: Any, area_range: Any, max_attempts: int, **settings: Any) -> None:
+        self.aspect_ratio_range, self.area_range = _range(aspect_ratio_range), _range(area_range)
+        self.max_attempts = max_attempts
+        super().__init__(**vars(self), **settings)
+        if not 0 < self.aspect_ratio_range[0] <= self.aspect_ratio_range[1] or self.area_range[0] > self.area_range[1]:
+            raise ValueError(f"aspect_ratio_range {aspect_ratio_range} or area_range {area_range} is not a range")
+
+    def _frame_sizes(self, size: Size, inside: bool) -> Any:
+        """Random sizes that fit inside the image, or around it; as many as `max_attempts` tries give."""
+        area = size[0] * size[1]
+        for _ in range(self.max_attempts):
+            ratio = random.uniform(*self.aspect_ratio_range)
+            low, high = (math.sqrt(max(share, 0) * area / ratio) for share in self.area_range)
+            if inside:
+                high = min(high, size[1], size[0] / ratio)
+            else:
+                low = max(low, size[1], size[0] / ratio)
+            if max(low, 1) <= high:
+                height = random.uniform(max(low, 1), high)
+                yield max(round(height * ratio), 1), round(height)
+
+
+class DetRandomCropAug(_Reframing):
+    """Crops at random, so that every object in view keeps more than `min_object_covered` of its area.
+
+    Objects left with no more than `min_eject_coverage` are dropped. If no crop keeps an object, nothing changes.
+    """
+
+    def __init__(
+        self,
+        min_object_covered: float = 0.1,
+        aspect_ratio_range: Any = (0.75, 1.33),
+        area_range: Any = (0.05, 1.0),
+        min_eject_coverage: float = 0.3,
+        max_attempts: int = 50,
+    ) -> None:
+        coverages = {"min_object_covered": min_object_covered, "min_eject_coverage": min_eject_coverage}
+        super().__init__(aspect_ratio_range, area_range, max_attempts, **coverages)
+        self.min_object_covered, self.min_eject_coverage = min_object_covered, min_eject_coverage
+
+    def __call__(self, src: NDArray, label: np.ndarray) -> Example:
+        size = _pixels.size_of(src)
+        for frame in self._frame_sizes(size, inside=True):
+            window = _pixels.random_box(size, frame, random)
+            moved = _seen_through(label, window, size)
+            whole = _areas(moved)
+            moved[:, 1:5] = moved[:, 1:5].clip(0, 1)
+            coverage = _areas(moved) / np.where(whole > 0, whole, 1)
+            kept = coverage > self.min_eject_coverage
+            if kept.any() and (coverage[coverage > 0] > self.min_object_covered).all():
+                return fixed_crop(src, *window), moved[kept]
+        return src, label
+
+
+class DetRandomPadAug(_Reframing):
+    """Places the image at random on a larger canvas of colour `pad_val`."""
+
+    def __init__(
+        self,
+        aspect_ratio_range: Any = (0.75, 1.33),
+        area_range: Any = (1.0, 3.0),
+        max_attempts: int = 50,
+        pad_val: Any = (128, 128, 128),
+    ) -> None:
+        super().__init__(aspect_ratio_range, area_range, max_attempts, pad_val=pad_val)
+        self.pad_val = pad_val
+
+    def __call__(self, src: NDArray, label: np.ndarray) -> Example:
+        size = _pixels.size_of(src)
+        frame = next(self._frame_sizes(size, inside=False), None)
+        if frame is None:
+            return src, label
+        place = _pixels.random_box(frame, size, random)
+        canvas = np.full((frame[1], frame[0], src.shape[2]), np.resize(self.pad_val, src.shape[2]), src.dtype)
+        _pixels.crop(canvas, place)[:] = pixels_of(src)
+        return as_image(canvas), _seen_through(label, (-place[0], -place[1], *frame), size)
+
+
+def CreateMultiRandCropAugmenter(
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = (0.75, 1.33),
+    area_range: Any = (0.05, 1.0),
+    min_eject_coverage: Any = 0.3,
+    max_attempts: Any = 50,
+    skip_prob: float = 0,
+) -> DetRandomSelectAug:
+    """A choice among `DetRandomCropAug`s. An argument that is a list gives each of them its own value."""
+    settings = [min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts]
+    columns = [each if isinstance(each, list) else [each] for each in settings]
+    count = max(map(len, columns))
+    assert all(len(column) in (1, count) for column in columns), "the lists of settings differ in length"
+    crops = [DetRandomCropAug(*(column[i % len(column)] for column in columns)) for i in range(count)]
+    return DetRandomSelectAug(crops, skip_prob)
+
+
+def CreateDetAugmenter(
+    data_shape: Sequence[int],
+    resize: int = 0,
+    rand_crop: float = 0,
+    rand_pad: float = 0,
+    rand_gray: float = 0,
+    rand_mirror: bool = False,
+    mean: Any = None,
+    std: Any = None,
+    brightness: float = 0,
+    contrast: float = 0,
+    saturation: float = 0,
+    pca_noise: float = 0,
+    hue: float = 0,
+    inter_method: int = 2,
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = (0.75, 1.33),
+    area_range: Any = (0.05, 3.0),
+    min_eject_coverage: Any = 0.3,
+    max_attempts: int = 50,
+    pad_val: Any = (127, 127, 127),
+) -> list[DetAugmenter]:
+    """`CreateAugmenter` for detection. `rand_crop` and `rand_pad` are probabilities."""
+    steps: list[DetAugmenter] = [DetBorrowAug(ResizeAug(resize, inter_method))] if resize > 0 else []
+    if rand_crop > 0:
+        limits = min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts
+        steps.append(CreateMultiRandCropAugmenter(*limits, skip_prob=1 - rand_crop))
+    if rand_mirror:
+        steps.append(DetHorizontalFlipAug(0.5))
+    if rand_pad > 0:
+        padding = DetRandomPadAug(aspect_ratio_range, (1.0, max(area_range[1], 1.0)), max_attempts, pad_val)
+        steps.append(DetRandomSelectAug([padding], 1 - rand_pad))
+    colours = colour_augmenters((brightness, contrast, saturation), hue, pca_noise, rand_gray, mean, std)
+    return steps + [DetBorrowAug(each) for each in (ForceResizeAug(data_shape[:0:-1], inter_method), *colours)]
