@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._formats import pictures, records, tables
+from mxnet._formats import pictures, tables
 from mxnet._formats.files import PathLike, atomic_write, path_name
+from mxnet._formats.recordio import RecordFile, frame
 from mxnet.base import MXNetError
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
@@ -49,7 +50,7 @@ class MXRecordIO:
                 self._files = files.pop_all()
             self._finish: Callable = weakref.finalize(self, _publish, self._files, self.pid)
         else:
-            self._source = records.RecordFile(self.uri)
+            self._source = RecordFile(self.uri)
             self._finish = self._source.close
         self.is_open = True
 
@@ -65,7 +66,7 @@ class MXRecordIO:
 
     def write(self, buf: bytes) -> None:
         """Append a record."""
-        self._append(records.frame(bytes(memoryview(buf))))
+        self._append(frame(bytes(memoryview(buf))))
 
     def read(self) -> bytes | None:
         """The next record, or None after the last."""
@@ -115,7 +116,7 @@ class MXRecordIO:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self.is_open:
-            self._source = records.RecordFile(self.uri)
+            self._source = RecordFile(self.uri)
             self._finish = self._source.close
 
 
@@ -149,7 +150,7 @@ class MXIndexedRecordIO(MXRecordIO):
     def write_idx(self, idx: Any, buf: bytes) -> None:
         """Append a record under a key."""
         key, offset = self.key_type(idx), self._position
-        self._append(records.frame(bytes(memoryview(buf))), f"{key}\t{offset}\n".encode())
+        self._append(frame(bytes(memoryview(buf))), f"{key}\t{offset}\n".encode())
         self.idx[key] = offset
         self.keys.append(key)
 

@@ -1,96 +1,60 @@
-"""RecordIO framing.
-
-A frame is a magic number, a word holding a 3-bit flag and a 29-bit length, and a payload padded to four bytes. So
-that the magic number marks only frames, a record is split wherever it holds one at a multiple of four bytes.
-"""
+"""Arrays as files hold them, whatever the format."""
 
 from __future__ import annotations
 
-import os
-import struct
-import weakref
-from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from mxnet._formats.files import PathLike, diagnose, open_binary, path_name
-from mxnet.base import MXNetError
+import numpy as np
 
-_MAGIC = b"\x0a\x23\xd7\xce"
-_HEADER = struct.Struct("<4sI")
-_LENGTH_BITS = 29
-_WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
+MAX_RANK = 32
 
 
-def _parts(record: bytes) -> Iterator[bytes]:
-    start, found = 0, record.find(_MAGIC)
-    while found >= 0:
-        if found % 4 == 0:
-            yield record[start:found]
-            start = found + 4
-        found = record.find(_MAGIC, found + 1)
-    yield record[start:]
+@dataclass(frozen=True)
+class Sparse:
+    """A sparse array as files hold it. `indices` is (rows,) for row_sparse, and (indptr, columns) for csr."""
+
+    stype: str
+    shape: tuple[int, ...]
+    values: np.ndarray
+    indices: tuple[np.ndarray, ...]
+
+    def __post_init__(self) -> None:
+        if not self._is_consistent():
+            raise ValueError(f"the indices of a {self.stype} array do not fit its values or its shape {self.shape}")
+
+    def _is_consistent(self) -> bool:
+        def within(indices: np.ndarray, limit: int) -> bool:
+            return bool(((indices >= 0) & (indices < limit)).all())
+
+        if any(array.ndim != 1 or array.dtype.kind not in "iu" for array in self.indices) or not self.shape:
+            return False
+        if self.stype == "row_sparse":
+            (rows,) = self.indices
+            return self.values.shape == (len(rows), *self.shape[1:]) and within(rows, self.shape[0])
+        starts, columns = self.indices
+        if len(self.shape) != 2 or self.values.shape != columns.shape or not within(columns, self.shape[1]):
+            return False
+        if len(starts) != self.shape[0] + 1:
+            return len(starts) == len(columns) == 0  # How MXNet saves a matrix that was never filled.
+        return bool(starts[0] == 0 and starts[-1] == len(columns) and (starts[1:] >= starts[:-1]).all())
 
 
-def frame(record: bytes) -> bytes:
-    """The bytes that hold one record in a file."""
-    if len(record) >> _LENGTH_BITS:
-        raise MXNetError(f"a record must be shorter than 512 MiB, but this one has {len(record)} bytes")
-    parts = list(_parts(record))
-    flags = [_WHOLE] if len(parts) == 1 else [_FIRST, *[_MIDDLE] * (len(parts) - 2), _LAST]
-    frames = (_HEADER.pack(_MAGIC, flag << _LENGTH_BITS | len(part)) + part for flag, part in zip(flags, parts))
-    return b"".join(frames) + bytes(-len(record) % 4)
+Record = np.ndarray | Sparse | None
+"""None is an array that was saved before it had a shape."""
+Records = list[Record] | dict[str, Record]
 
 
-class RecordFile:
-    """Reads records by offset. It keeps no position, so threads and forked processes can share it."""
-
-    def __init__(self, path: PathLike) -> None:
-        self.name = path_name(path)
-        self._file = open_binary(path)
-        self.close = weakref.finalize(self, self._file.close)
-        self.size = os.fstat(self._file.fileno()).st_size
-        start = self._bytes(0, 1024)
-        if start and not start.startswith(_MAGIC):
-            raise MXNetError(
-                f"{self.name} is not a RecordIO file: {diagnose(start) or 'it has the wrong magic number'}"
-            )
-
-    def __reduce__(self) -> tuple:
-        return RecordFile, (self.name,)
-
-    def read(self, offset: int) -> tuple[bytes, int]:
-        """The record at `offset`, and the offset of the next."""
-        spans, end = self._locate(offset)
-        return _MAGIC.join(self._bytes(start, length) for start, length in spans), end
-
-    def offsets(self) -> list[int]:
-        """Where each record starts."""
-        found, offset = [], 0
-        while offset < self.size:
-            found.append(offset)
-            offset = self._locate(offset)[1]
-        return found
-
-    def _bytes(self, start: int, length: int) -> bytes:
-        return os.pread(self._file.fileno(), length, start)
-
-    def _locate(self, offset: int) -> tuple[list[tuple[int, int]], int]:
-        """The start and length of each part of a record, all checked against the file's size, and its end."""
-        spans: list[tuple[int, int]] = []
-        while True:
-            header = self._bytes(offset, _HEADER.size) if 0 <= offset < self.size else b""
-            if len(header) < _HEADER.size:
-                raise MXNetError(f"{self.name} is truncated: expected a record at byte {offset} of {self.size}")
-            magic, word = _HEADER.unpack(header)
-            flag, length = divmod(word, 1 << _LENGTH_BITS)
-            if magic != _MAGIC or flag not in ((_MIDDLE, _LAST) if spans else (_WHOLE, _FIRST)):
-                raise MXNetError(f"{self.name} is corrupt, or its index is another file's: no record at byte {offset}")
-            start = offset + _HEADER.size
-            if length > self.size - start:
-                raise MXNetError(
-                    f"{self.name} is truncated: the record at byte {offset} claims {length} bytes, "
-                    f"but {self.size - start} are left"
-                )
-            spans.append((start, length))
-            offset = start + length + -length % 4
-            if flag in (_WHOLE, _LAST):
-                return spans, offset
+def read_values(file: Any, shape: tuple[int, ...], dtype: np.dtype, bfloat16: bool = False) -> np.ndarray:
+    """Read raw elements, whose size the caller has checked. bfloat16 is read as uint16, and comes back as float32."""
+    array = np.empty(shape, dtype)
+    raw = array.reshape(-1).view(np.uint8)
+    if file.readinto(raw.data) != raw.size:
+        raise ValueError(f"the file is truncated inside an array of shape {shape}")
+    if dtype.kind == "b":
+        np.minimum(raw, 1, out=raw)  # Compiled code relies on a boolean being 0 or 1.
+    if bfloat16:  # It is the upper half of a float32.
+        array = array.astype(np.uint32)
+        array <<= np.uint32(16)
+        return array.view(np.float32)
+    return array

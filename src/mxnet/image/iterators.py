@@ -12,7 +12,8 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import recordio
-from mxnet._formats import files, pictures, records, tables
+from mxnet._formats import files, pictures, tables
+from mxnet._formats.recordio import RecordFile
 from mxnet.base import MXNetError
 from mxnet.image.augmenters import CreateAugmenter, normalisation
 from mxnet.image.detection import CreateDetAugmenter
@@ -70,7 +71,7 @@ class ImageIter(BatchSource):
             self.imglist = tables.read_image_list(path_imglist)
         elif imglist is not None:
             self.imglist = {key: (np.ravel(entry[:-1]), entry[-1]) for key, entry in enumerate(imglist)}
-        self._records = records.RecordFile(path_imgrec) if path_imgrec else None
+        self._records = RecordFile(path_imgrec) if path_imgrec else None
         self._offsets: dict[int, int] = {}
         if self._records:
             self._offsets = tables.read_index(path_imgidx) if path_imgidx else dict(enumerate(self._records.offsets()))
