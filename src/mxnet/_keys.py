@@ -7,9 +7,6 @@ import os
 from mxnet.context import Context
 from regluon.runtime import KeyStream
 
-_GOLDEN_RATIO = 0x9E3779B97F4A7C15  # Spreads neighbouring device numbers over all 64 bits.
-_MASK = (1 << 64) - 1
-
 _seed = int.from_bytes(os.urandom(8), "little")
 _streams: dict[tuple[int, int], KeyStream] = {}
 
@@ -19,8 +16,8 @@ def stream(ctx: Context) -> KeyStream:
     device = ctx.device_typeid, ctx.device_id
     found = _streams.get(device)
     if found is None:
-        offset = (device[0] - 1 + (device[1] << 3)) * _GOLDEN_RATIO
-        found = _streams.setdefault(device, KeyStream((_seed + offset) & _MASK))
+        # The device goes above a seed's 64 bits, and adds nothing for cpu(0).
+        found = _streams.setdefault(device, KeyStream(_seed + ((device[0] - 1 + 8 * device[1]) << 64)))
     return found
 
 
@@ -31,4 +28,4 @@ def reseed(seed: int, ctx: Context | None = None) -> None:
         _seed = seed
         _streams.clear()
     else:
-        _streams[ctx.device_typeid, ctx.device_id] = KeyStream(seed & _MASK)
+        _streams[ctx.device_typeid, ctx.device_id] = KeyStream(seed)

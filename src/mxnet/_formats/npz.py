@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from mxnet._formats.records import MAX_RANK, Record, Records, Sparse, read_values
+from mxnet._formats.stored_arrays import MAX_RANK, Record, Records, Sparse, read_values
 from mxnet.base import FLAG_OF_DTYPE
 
 MAX_EXPANSION = 100

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from mxnet._formats.files import PathLike, atomic_write, diagnose, open_binary, path_name
-from mxnet._formats.records import MAX_RANK, Record, Records, Sparse, read_values
+from mxnet._formats.stored_arrays import MAX_RANK, Record, Records, Sparse, read_values
 from mxnet.base import BFLOAT16_FLAG, DTYPE_OF_FLAG, FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError
 
 _LIST_MAGIC = 0x112

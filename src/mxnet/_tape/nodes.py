@@ -1,4 +1,4 @@
-"""What the tape is made of. Arrays point at the nodes that made them, and nodes at their inputs; nothing points forward."""
+"""What the tape is made of. Arrays point at the nodes that made them, and nodes at their inputs, never forward."""
 
 from __future__ import annotations
 

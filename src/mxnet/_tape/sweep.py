@@ -11,7 +11,7 @@ import numpy as np
 from mxnet._tape.nodes import Array, Entry, ModeScope, Node, Variable, deliver
 from mxnet.base import MXNetError
 from regluon.ir import GraphError
-from regluon.runtime import Tensor
+from regluon.runtime import Tensor, allocate
 
 _USED_UP = "an earlier backward pass has freed this graph; pass retain_graph=True to that one to differentiate again"
 
@@ -124,7 +124,7 @@ class _Sums:
         if buffer is not None:
             gradient = deliver(gradient, buffer, total is not None)
         elif total is not None:
-            gradient = np.add(total, gradient, out=np.empty(total.shape, total.dtype), casting="unsafe")
+            gradient = np.add(total, gradient, out=allocate(total.shape, total.dtype), casting="unsafe")
             self.buffers[entry] = Tensor(gradient)
         self.values[entry] = gradient
 
@@ -187,7 +187,7 @@ def _sweep(
 def _recorded_sweep(
     nodes: list[Node], heads: Sequence[Array], seeds: Sequence[Any], training: bool
 ) -> dict[Entry, Any]:
-    """A sweep made of recorded calls, so that its results can be differentiated. They depend on the nodes, which stay."""
+    """A sweep made of recorded calls, so that its results can be differentiated. They need the nodes kept."""
     totals: dict[Entry, Any] = {}
 
     def add(entry: Entry | None, gradient: Any) -> None:

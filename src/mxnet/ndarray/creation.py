@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from mxnet.ndarray.dispatch import functions
 from mxnet.ndarray.indexing import as_numpy
 from mxnet.ndarray.ndarray import NDArray, require_dense
 from mxnet.util import is_np_shape
+from regluon.runtime import allocate
 
 _DLPACK_CPU = (1, 0)
 
@@ -30,20 +30,25 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     return NDArray.wrap(as_numpy(source_array, as_dtype(dtype)), resolve(ctx))
 
 
-def _allocate(make: Callable[..., np.ndarray], shape: Any, ctx: Context | None, dtype: Any, filled: bool) -> NDArray:
+def _allocate(shape: Any, ctx: Context | None, dtype: Any, fill: int | None = None) -> NDArray:
     try:
         sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
-        if filled and (not sizes or 0 in sizes) and not is_np_shape():
+        if fill is not None and (not sizes or 0 in sizes) and not is_np_shape():
             raise ValueError("0 and () mean unknown, unless mx.np_shape() is on")
-        return NDArray.wrap(make(sizes, as_dtype(dtype)), resolve(ctx))
+        if min(sizes, default=0) < 0:
+            raise ValueError("a size is negative")
+        values = allocate(sizes, as_dtype(dtype))
     except (TypeError, ValueError, MemoryError) as error:
         raise MXNetError(f"cannot make an array of shape {shape}: {error}") from None
+    if fill is not None:
+        values.fill(fill)
+    return NDArray.wrap(values, resolve(ctx))
 
 
 def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None) -> NDArray:
     """An array whose values are not set."""
     require_dense(stype)
-    return _allocate(np.empty, shape, ctx, dtype, filled=False)
+    return _allocate(shape, ctx, dtype)
 
 
 def zeros(
@@ -53,14 +58,14 @@ def zeros(
     require_dense(stype)
     if kwargs or modes.recording:
         return functions["_zeros"](shape=shape, ctx=ctx, dtype=dtype, **kwargs)
-    return _allocate(np.zeros, shape, ctx, dtype, filled=True)
+    return _allocate(shape, ctx, dtype, fill=0)
 
 
 def ones(shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> NDArray:
     """An array of ones."""
     if kwargs or modes.recording:
         return functions["_ones"](shape=shape, ctx=ctx, dtype=dtype, **kwargs)
-    return _allocate(np.ones, shape, ctx, dtype, filled=True)
+    return _allocate(shape, ctx, dtype, fill=1)
 
 
 def full(

@@ -44,7 +44,10 @@ class _Eager:
             graph = self._specialize(inputs).graph
         elif self.eager_form:  # The operator trades attributes that change from call to call for more inputs.
             stable, extra = self.eager_form(out)
-            graph, inputs = _eager(stable).graph, (*inputs, *(Scalar.wrap(x.array, inputs[0]._ctx) for x in extra))
+            graph, inputs = (
+                _eager(stable).graph,
+                (*inputs, *(Scalar.wrap(x.array, inputs[0]._ctx, x.storage) for x in extra)),
+            )
         if split:
             return call(graph, inputs[:split], inputs[split:], out, ctx, self.source)
         return call(graph, inputs, (), out, ctx, self.source)
@@ -175,4 +178,4 @@ def output_shape(array: Array, name: str, **attributes: Any) -> tuple[int, ...]:
 
 @functools.lru_cache(_CACHED_OPERATORS)
 def _output_shape(op: Operator, shape: tuple[int, ...]) -> tuple[int, ...]:
-    return op.apply([placeholder(shape, np.float32)], Scope(training=False))[0].shape
+    return op.apply([placeholder(shape, np.float32)], Scope(False, lambda draw: placeholder((), np.uint64)))[0].shape

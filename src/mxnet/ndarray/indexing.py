@@ -14,7 +14,7 @@ from mxnet._tape.nodes import Array, Node, Source, check_writable_while_recordin
 from mxnet.base import integer_types, numeric_types
 from mxnet.ndarray.dispatch import as_scalar
 from mxnet.util import is_np_shape
-from regluon.runtime import Tensor
+from regluon.runtime import Tensor, allocate
 
 Key = tuple[Any, ...]
 
@@ -51,7 +51,9 @@ def select(base: Array, key: Key) -> Any:
     if values.flags.c_contiguous and _is_basic(key):
         result = base._result_type.wrap(values, base._ctx, base.storage)
     else:
-        result = base._result_type.wrap(np.asarray(values, order="C"), base._ctx)
+        result = base._result_type.wrap(
+            values if values.flags.c_contiguous else copied(values, values.dtype), base._ctx
+        )
     if modes.recording:
         _Select(base, key, values.shape).attach((result,))
     return result
@@ -83,6 +85,13 @@ def assign(target: Array, key: Key, value: Any) -> None:
             node.attach((target,))
 
 
+def copied(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A copy in the engine's memory, which is aligned and recycled."""
+    result = allocate(values.shape, dtype)
+    result[...] = values
+    return result
+
+
 def as_numpy(source: Any, dtype: np.dtype) -> np.ndarray:
     """A new C-contiguous array with the values of anything array-like."""
     try:
@@ -90,7 +99,7 @@ def as_numpy(source: Any, dtype: np.dtype) -> np.ndarray:
             values = np.asarray(source.array if isinstance(source, Array) else source)
             if values.dtype == object and any(entry is None for entry in values.flat):
                 raise ValueError("None is not a number")
-            return values.astype(dtype, order="C")
+            return copied(values, dtype)
     except (TypeError, ValueError) as error:
         raise TypeError(f"cannot make an array of {dtype} from this {type(source).__name__}: {error}") from None
 

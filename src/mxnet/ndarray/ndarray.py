@@ -57,7 +57,7 @@ class NDArray(Array, Operand):
         if not writable:
             array = array.view()
             array.flags.writeable = False
-        super().__init__(np.asarray(array, order="C"), storage)
+        super().__init__(np.require(array, as_dtype(array.dtype), "CAE"), storage)
         self._ctx = handle._ctx if isinstance(handle, Array) else resolve(cpu())
         self._entry = None
 
@@ -265,7 +265,7 @@ class NDArray(Array, Operand):
         if isinstance(other, Context):
             if modes.recording:
                 return functions["_copy"](self, ctx=other)
-            return self.wrap(self.array.copy(), resolve(other))
+            return self.wrap(indexing.copied(self.array, self.array.dtype), resolve(other))
         if not isinstance(other, NDArray):
             raise TypeError(f"copyto takes an NDArray or a Context, not {type(other).__name__}")
         if other is self:
