@@ -1,0 +1,93 @@
+"""The greedy searches behind the detection operators, on NumPy arrays. Boxes are rows of (left, top, right, bottom)."""
+
+from __future__ import annotations
+
+import numpy as np
+
+_BLOCK = 192
+"""Boxes compared at once: enough to hide NumPy's cost per call, while a block's overlaps stay in cache."""
+
+
+def overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Intersection over union of each box of `a` with each box of `b`."""
+    a, b = np.ascontiguousarray(a.T)[:, :, None], np.ascontiguousarray(b.T)[:, None, :]
+    shared = _shared_length(a[0], a[2], b[0], b[2])
+    shared *= _shared_length(a[1], a[3], b[1], b[3])
+    union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1])
+    union -= shared
+    shared /= np.maximum(union, np.finfo(union.dtype).tiny, out=union)
+    return shared
+
+
+def _shared_length(start: np.ndarray, end: np.ndarray, other_start: np.ndarray, other_end: np.ndarray) -> np.ndarray:
+    length = np.minimum(end, other_end)
+    length -= np.maximum(start, other_start)
+    return np.maximum(length, 0, out=length)
+
+
+def best_first(scores: np.ndarray, count: int = -1) -> np.ndarray:
+    """Positions of the `count` highest scores, or of all if it is not positive. Ties keep their order."""
+    if not 0 < count < len(scores):
+        return np.argsort(-scores, kind="stable")
+    costs = -scores
+    contenders = np.flatnonzero(~(costs > np.partition(costs, count - 1)[count - 1]))
+    return contenders[np.argsort(costs[contenders], kind="stable")[:count]]
+
+
+def survivors(
+    boxes: np.ndarray, threshold: float, classes: np.ndarray | None = None, enough: int | None = None
+) -> np.ndarray:
+    """Non-maximum suppression of boxes given best first: the ascending positions of those that remain.
+
+    A box goes when it overlaps a remaining better one, of its own class, by more than `threshold`. The search may
+    stop once `enough` remain.
+    """
+    if classes is not None and len(boxes) > 4 * _BLOCK:
+        groups = (np.flatnonzero(classes == label) for label in np.unique(classes))
+        return np.sort(np.concatenate([group[survivors(boxes[group], threshold)] for group in groups]))
+
+    def clashes(better: np.ndarray, worse: np.ndarray) -> np.ndarray:
+        found = overlaps(boxes[better], boxes[worse]) > threshold
+        return found if classes is None else found & (classes[better, None] == classes[worse])
+
+    kept = np.empty(0, np.intp)
+    for start in range(0, len(boxes), _BLOCK):
+        block = np.arange(start, min(start + _BLOCK, len(boxes)))
+        for first in range(0, len(kept), 2 * _BLOCK):
+            block = block[~clashes(kept[first : first + 2 * _BLOCK], block).any(axis=0)]
+        kept = np.concatenate([kept, block[_settle(clashes(block, block))]])
+        if enough is not None and len(kept) >= enough:
+            break
+    return kept
+
+
+def _settle(clashes: np.ndarray) -> list[int]:
+    """The one serial part of suppression, with each row of the matrix as the bits of an integer."""
+    rows, width = np.packbits(clashes, axis=1, bitorder="little").tobytes(), (len(clashes) + 7) // 8
+    kept, suppressed = [], 0
+    for box in range(len(clashes)):
+        if not suppressed >> box & 1:
+            kept.append(box)
+            suppressed |= int.from_bytes(rows[box * width : (box + 1) * width], "little")
+    return kept
+
+
+def match_greedily(scores: np.ndarray, floor: float, limit: int = -1) -> tuple[list[int], list[int]]:
+    """Pair rows with columns, highest score first, while scores exceed `floor`. Returns the rows and their columns."""
+    if not scores.size:
+        return [], []
+    scores = np.where(scores > floor, scores, -np.inf)
+    favourite = scores.argmax(axis=0)
+    best = scores[favourite, np.arange(scores.shape[1])]
+    rows: list[int] = []
+    columns: list[int] = []
+    while len(rows) != limit and (top := best.max()) > -np.inf:
+        column = int(np.where(best == top, favourite, len(scores)).argmin())  # A tie goes to the earliest row.
+        row = int(favourite[column])
+        rows.append(row)
+        columns.append(column)
+        scores[row] = scores[:, column] = best[column] = -np.inf
+        for rival in np.flatnonzero((favourite == row) & (best > -np.inf)):
+            favourite[rival] = scores[:, rival].argmax()
+            best[rival] = scores[favourite[rival], rival]
+    return rows, columns

@@ -1,0 +1,62 @@
+"""What the neural operators share: checks on their inputs, and shape rules for those that have weights."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mxnet._ops.schema import Operator, PartialShape
+from mxnet._ops.shape_rules import is_whole, merge
+from regluon import primitives as P
+from regluon.ir import GraphError, Shape, Value
+
+
+def expect_shape(name: str, value: Value, *shape: object) -> None:
+    """Check an input's shape. A string names a dimension that may have any size."""
+    if value.ndim != len(shape) or any(not isinstance(a, str) and a != b for a, b in zip(shape, value.shape)):
+        raise GraphError(f"{name} should have shape ({', '.join(map(str, shape))}), not {value.shape}")
+
+
+def expect_image(data: Value, name: str = "data") -> None:
+    expect_shape(name, data, "batch", "channel", "height", "width")
+
+
+def expect_rank(shape: Shape, least: int) -> None:
+    if len(shape) < least:
+        raise GraphError(f"data should have at least {least} dimensions, not shape {shape}")
+
+
+def expect_floats(*values: Value) -> None:
+    if values[0].dtype.kind != "f" or any(value.dtype != values[0].dtype for value in values):
+        raise GraphError(f"expected one floating-point dtype, got {', '.join(str(value.dtype) for value in values)}")
+
+
+def along(vector: Value, axis: int, ndim: int) -> Value:
+    """A vector shaped to broadcast along one axis."""
+    return P.reshape(vector, (vector.size, *[1] * (ndim - 1 - P.normalize_axis(axis, ndim))))
+
+
+def widen(x: Value) -> Value:
+    """At least float32, for sums and coordinates."""
+    return P.cast(x, np.float64 if x.dtype == np.float64 else np.float32)
+
+
+def round_half_away(x: Value) -> Value:
+    whole = P.trunc(x)
+    return P.where(P.absolute(x - whole) >= 0.5, whole + P.sign(x), whole)
+
+
+class Layer(Operator):
+    """Base of operators whose `parameter_shapes` also takes None for an unknown dimension of the data."""
+
+    def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
+        inputs[0], outputs[0] = self.relate(inputs[0], outputs[0])
+        if inputs[0] is not None:
+            implied = self.parameter_shapes(inputs[0])
+            for position, name in enumerate(self.input_names()):
+                if name in implied and not is_whole(inputs[position]):
+                    inputs[position] = merge(inputs[position], implied[name])
+
+    def relate(self, data: PartialShape, output: PartialShape) -> tuple[PartialShape, PartialShape]:
+        """What the shapes of the data and the output say about each other. By default they are equal."""
+        shape = merge(data, output)
+        return shape, shape
