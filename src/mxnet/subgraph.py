@@ -14,7 +14,7 @@ from mxnet._ops.subgraph import Subgraph
 from mxnet.base import MXNetError
 from mxnet.symbol.symbol import Symbol
 
-__all__ = ["Backend", "NodeInfo", "register_backend"]
+__all__ = ["Backend", "NodeInfo", "operators", "register_backend"]
 
 
 class NodeInfo(NamedTuple):
@@ -23,6 +23,16 @@ class NodeInfo(NamedTuple):
     op: str
     name: str
     attributes: Mapping[str, Any]
+
+
+def _info(node: Node) -> NodeInfo:
+    assert node.op is not None
+    return NodeInfo(node.op.name, node.name, node.op.attributes())
+
+
+def operators(symbol: Symbol) -> list[NodeInfo]:
+    """A symbol's operators, each after those that it reads."""
+    return [_info(node) for node in symbol._graph.nodes if node.op]
 
 
 class Backend:
@@ -80,11 +90,7 @@ def partition_for(symbol: Symbol, name: str, options: Mapping[str, Any]) -> Symb
         return Node(op, f"{name}{next(numbers)}", {}, (offered[key] for key in op.input_names())).outputs
 
     graph = symbol._graph
-    selected = {
-        node
-        for node in graph.nodes
-        if node.op and backend.select(NodeInfo(node.op.name, node.name, node.op.attributes()))
-    }
+    selected = {node for node in graph.nodes if node.op and backend.select(_info(node))}
     return type(symbol)(partition(graph, selected, replace) if selected else graph)
 
 

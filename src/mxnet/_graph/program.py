@@ -47,7 +47,7 @@ class Program:
         return Program(SourceGraph((*self.graph.heads, *results)), self.data, self.parameters)
 
     def sightings(self, inputs_too: bool) -> Iterator[tuple[str, str, Entry]]:
-        """What a monitor is shown, in order: a name, the operator that it concerns, and the entry that has the value."""
+        """What a monitor is shown, in order: a name, an operator's name, and the entry that has the value."""
         for node in self.graph.nodes:
             if node.op is None:
                 continue

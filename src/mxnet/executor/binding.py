@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.node import Node
 from mxnet._graph.program import Program, weights_of
-from mxnet._graph.typing_rules import declared_dtype
 from mxnet.base import MXNetError, as_dtype
 from mxnet.context import Context, resolve
 from mxnet.executor.arrays import reuse, whole_shapes, zeros
 from mxnet.executor.executor import Executor
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.subgraph import partition_by_default
+from mxnet.symbol.arguments import by_name, dtypes_given
 from mxnet.symbol.symbol import Symbol
 
 Requests = str | Sequence[str] | Mapping[str, str]
@@ -82,10 +81,11 @@ def simple_bind(
     if sparse := [name for name, stype in stypes.items() if stype != "default"]:
         raise MXNetError(f"simple_bind: sparse arrays are not supported yet ({', '.join(sparse)})")
     graph = symbol._graph
-    known = [as_dtype(dtypes[node.name]) if node.name in dtypes else declared_dtype(node) for node in graph.variables]
     try:
-        shape_of = whole_shapes(symbol, shapes)
-        dtype_of = dict(zip(graph.variables, map(as_dtype, infer_dtypes(graph, known, complete=True)[0])))
+        shape_of = whole_shapes(graph, shapes)
+        dtype_of = dict(
+            zip(graph.variables, map(as_dtype, dtypes_given(graph, by_name(graph, dtypes), complete=True)[0]))
+        )
     except MXNetError as error:
         given = ", ".join(f"{name}={shape}" for name, shape in shapes.items())
         raise MXNetError(f"simple_bind({given:.500}): {error}") from error.__cause__

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -22,8 +23,8 @@ from mxnet.ndarray.cached_op import call_program, sightings
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol
 
-Gradients = Callable[[list[np.ndarray]], None]
-"""Finishes a recorded forward pass, given the gradient of each output."""
+Gradients = Callable[..., Sequence[np.ndarray | None]]
+"""Finishes a recorded forward pass, as `Frame.backward` does."""
 
 
 class Executor:
@@ -64,9 +65,8 @@ class Executor:
 
     def _plan_gradients(self) -> None:
         """For each of the program's inputs: where its gradient goes, and whether it is added there."""
-        targets: dict[Node, tuple[NDArray, bool]] = {}
-        seen: set[int] = set()
-        self._repeats: set[Node] = set()
+        targets: dict[Node, NDArray] = {}
+        added = set()
         bound = zip(self._symbol._graph.arguments, self.arg_arrays, self.grad_arrays, self._requests)
         for variable, array, grad, request in bound:
             if grad is None or request == "null":
@@ -74,15 +74,16 @@ class Executor:
             if grad.shape != array.shape or grad.dtype != array.dtype:
                 mine, theirs = (f"{x.array.dtype}{x.shape}" for x in (array, grad))
                 raise MXNetError(f"{variable.name!r} is {mine}, but the array for its gradient is {theirs}")
-            if id(grad) in seen:
-                self._repeats.add(variable)
-            seen.add(id(grad))
-            targets[variable] = grad, request == "add"
-        inputs = self._program.inputs
-        self._targets = [targets[variable][0] if variable in targets else None for variable in inputs]
-        self._into = [None if variable in self._repeats else grad for variable, grad in zip(inputs, self._targets)]
-        self._add = [variable in targets and targets[variable][1] for variable in inputs]
-        self._wanted = tuple(grad is not None and grad.array.dtype.kind == "f" for grad in self._targets)
+            targets[variable] = grad
+            if request == "add":
+                added.add(variable)
+        # Variables of one name may share an array. It is cleared, and then each adds its part.
+        uses = Counter(map(id, targets.values()))
+        shared = {variable for variable, grad in targets.items() if uses[id(grad)] > 1}
+        self._cleared = [targets[variable] for variable in shared - added]
+        self._into = [targets.get(variable) for variable in self._program.inputs]
+        self._add = [variable in added or variable in shared for variable in self._program.inputs]
+        self._wanted = tuple(grad is not None and grad.array.dtype.kind == "f" for grad in self._into)
 
     @cached_property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -126,17 +127,7 @@ class Executor:
 
     def _record(self, training: bool, keys: Any, out: list[NDArray] | None) -> None:
         _, frame = self._program.engine.record(self._data, self._parameters, training, self._wanted, keys, out)
-        into, add = self._into, self._add
-        self._gradients = lambda heads: self._deliver(frame.backward(heads, into, add))
-
-    def _deliver(self, results: Sequence[np.ndarray | None]) -> None:
-        """Do what the engine left: clear gradients that nothing reached, and add those that share an array."""
-        for result, into, add in zip(results, self._into, self._add):
-            if result is None and into is not None and not add:
-                _overwrite(into, 0)
-        for result, into, target in zip(results, self._into, self._targets) if self._repeats else ():
-            if result is not None and into is None and target is not None:
-                _overwrite(target, target.array + result)
+        self._gradients = frame.backward
 
     def _forward_on_tape(self, training: bool) -> None:
         """The forward pass where it is not one call with fixed outputs. Autograd keeps what backward needs."""
@@ -161,14 +152,14 @@ class Executor:
             for name, _, array in sightings(program, inputs, results, inputs_too):
                 callback(name, array)
 
-        def gradients(heads: list[np.ndarray]) -> None:
+        def gradients(heads: list[np.ndarray], into: Sequence[Any], add: Sequence[bool]) -> list[np.ndarray | None]:
             arrays = [NDArray.wrap(head, self._ctx) for head in heads]
             autograd.backward(outputs, arrays, retain_graph=True, train_mode=training)
             found = [leaf.grad.array if wanted else None for leaf, wanted in zip(inputs, self._wanted)]
-            for result, into, add in zip(found, self._into, self._add):
-                if result is not None and into is not None:
-                    _overwrite(into, into.array + result if add else result)
-            self._deliver(found)
+            for result, target, adds in zip(found, into, add):
+                if result is not None:
+                    _overwrite(target, target.array + result if adds else result)
+            return found
 
         self._gradients = gradients if leaves else None
 
@@ -177,17 +168,20 @@ class Executor:
 
         `out_grads` holds the outputs' gradients, in a list or by name. Those left out are ones.
         """
-        if not any(self._wanted):
-            self._deliver([None] * len(self._wanted))
-            return
-        if self._gradients is None:  # The last pass was for inference and kept nothing, so repeat it.
+        if self._gradients is None and any(self._wanted):
             if self._program.is_dynamic:
                 raise MXNetError("backward needs a forward pass first")
+            # The last pass was for inference and kept nothing, so repeat it with the same random draws.
             self._record(False, copy.copy(self._replay_keys) or _keys.stream(self._ctx), None)
-        assert self._gradients is not None
-        self._gradients(self._head_gradients(out_grads))
+        heads = self._head_gradients(out_grads)
+        for shared in self._cleared:
+            _overwrite(shared, 0)
+        results = self._gradients(heads, self._into, self._add) if self._gradients else [None] * len(self._into)
+        for result, target, adds in zip(results, self._into, self._add):
+            if result is None and target is not None and not adds:
+                _overwrite(target, 0)
         if self._monitor:
-            for variable, grad in zip(self._program.inputs, self._targets):
+            for variable, grad in zip(self._program.inputs, self._into):
                 if grad is not None:
                     self._monitor[0](f"{variable.name}_grad".encode(), grad)
 
@@ -243,7 +237,7 @@ class Executor:
         `partial_shaping` lets arrays change that are not named, and `allow_up_sizing` lets arrays grow.
         """
         graph = self._symbol._graph
-        shapes = whole_shapes(self._symbol, kwargs)
+        shapes = whole_shapes(graph, kwargs)
 
         def resized(variable: Node, array: NDArray) -> NDArray:
             shape, name = shapes[variable], variable.name

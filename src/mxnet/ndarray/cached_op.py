@@ -77,7 +77,7 @@ class CachedOp:
         self._is_plain = False
 
     def get_optimized_symbol(self) -> Symbol:
-        from mxnet.symbol.symbol import Symbol  # noqa: PLC0415 - that module needs this one
+        from mxnet.symbol.symbol import Symbol  # That module needs this one.
 
         return Symbol(self._program.graph)
 
@@ -158,7 +158,7 @@ class _Source:
         self.program, self.inlined = program, inlined
 
     def __call__(self, inputs: Sequence[Symbol]) -> list[Symbol]:
-        from mxnet.symbol.symbol import Symbol  # noqa: PLC0415 - that module needs this one
+        from mxnet.symbol.symbol import Symbol  # That module needs this one.
 
         graph = self.program.graph
         given = {variable: symbol._graph.heads[0] for variable, symbol in zip(self.program.inputs, inputs)}

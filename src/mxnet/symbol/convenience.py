@@ -56,7 +56,7 @@ def full(shape: Any, val: float, dtype: Any = None, **kwargs: Any) -> Symbol:
     return functions["_full"](shape=shape, value=float(val), dtype=as_dtype(dtype), **kwargs)
 
 
-def eye(N: int, M: int = 0, k: int = 0, dtype: Any = None, **kwargs: Any) -> Symbol:  # noqa: N803
+def eye(N: int, M: int = 0, k: int = 0, dtype: Any = None, **kwargs: Any) -> Symbol:
     """An N by M matrix (square if M is 0) with ones on diagonal `k`."""
     return functions["_eye"](N=N, M=M, k=k, dtype=as_dtype(dtype), **kwargs)
 

@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from mxnet._formats import files, symbol_json
-from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.node import HINTS, Entry, Node, SourceGraph, is_annotation, stored_key
 from mxnet._graph.printing import describe
-from mxnet._graph.shapes import ShapeInference, declared_shape, is_whole, read_shape, show_shape
-from mxnet._graph.typing_rules import declared_dtype
+from mxnet._graph.shapes import is_whole, show_shape
 from mxnet._ops.attributes import spell
 from mxnet._ops.functions import Functions
 from mxnet._ops.methods import Operand
 from mxnet._ops.schema import Operator
 from mxnet.base import FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError, NotImplementedForSymbol, as_dtype
+from mxnet.symbol.arguments import Inferred, by_role, dtypes_given, match, shapes_given
 from mxnet.symbol.compose import annotations_for, apply_operator, only_entry
 
 if TYPE_CHECKING:
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
     from mxnet.ndarray import NDArray
 
 MAX_FILE_BYTES = 1 << 30
-Inferred = tuple[Any, Any, Any]
-"""Lists for the arguments, the outputs and the auxiliary states."""
 
 
 def create(
@@ -155,7 +152,7 @@ class Symbol(Operand):
             raise TypeError("give the inputs of a composition by position or by name, not both")
         if not all(isinstance(symbol, Symbol) for symbol in (*args, *kwargs.values())):
             raise TypeError("only Symbols can be composed")
-        chosen = self._match(args, kwargs, self._graph.variables, strict=True)
+        chosen = match(self._graph, args, kwargs)
         self._graph = self._graph.substitute(
             {(node, 0): only_entry(symbol._graph, repr(node.name)) for node, symbol in chosen.items()}
         )
@@ -205,42 +202,11 @@ class Symbol(Operand):
 
     # Inference
 
-    def _match(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], positions: Sequence[Node], strict: bool
-    ) -> dict[Node, Any]:
-        """Which variables some values are meant for."""
-        if args and kwargs:
-            raise ValueError("give the arguments by position or by name, not both")
-        if len(args) > len(positions):
-            raise MXNetError(f"the symbol has {len(positions)} arguments, but {len(args)} were given")
-        if strict and (unknown := kwargs.keys() - set(self.list_inputs())):
-            known = ", ".join(self.list_inputs())
-            raise MXNetError(
-                f"the symbol has no argument {', '.join(map(repr, sorted(unknown)))}; it has: {known:.500}"
-            )
-        named = {node: kwargs[node.name] for node in self._graph.variables if node.name in kwargs}
-        return {node: value for node, value in (dict(zip(positions, args)) | named).items() if value is not None}
-
-    def _split(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Inferred:
-        found = dict(zip(self._graph.variables, inputs))
-        return [found[node] for node in self._graph.arguments], outputs, [found[node] for node in self._graph.states]
-
-    def _shapes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
-        graph = self._graph
-        given = self._match(args, kwargs, graph.arguments, strict=True)
-        for node, shape in given.items():
-            if not isinstance(shape, tuple | list):
-                raise TypeError(f"the shape of {node.name!r} must be a tuple, not {type(shape).__name__}")
-        known = [read_shape(given.get(node)) for node in graph.variables]
-        known = [declared_shape(node) if shape is None else shape for node, shape in zip(graph.variables, known)]
-        shapes = ShapeInference(graph, known).shapes
-        return [shapes[node, 0] for node in graph.variables], [shapes[head] for head in graph.heads]
-
     def infer_shape(self, /, *args: Any, **kwargs: Any) -> Inferred:
         """The shapes of the arguments, outputs and auxiliary states, or three Nones if some stay unknown."""
-        inputs, outputs = self._shapes(args, kwargs)
+        inputs, outputs = shapes_given(self._graph, match(self._graph, args, kwargs))
         if all(map(is_whole, inputs + outputs)):
-            return self._split(inputs, outputs)
+            return by_role(self._graph, inputs, outputs)
         unknown = [
             name
             for name, shape in zip(self.list_inputs() + self.list_outputs(), inputs + outputs)
@@ -251,8 +217,8 @@ class Symbol(Operand):
 
     def infer_shape_partial(self, /, *args: Any, **kwargs: Any) -> Inferred:
         """Like `infer_shape`, with `()` and 0 for what stays unknown (None and -1 under np_shape)."""
-        inputs, outputs = self._shapes(args, kwargs)
-        return self._split(list(map(show_shape, inputs)), list(map(show_shape, outputs)))
+        inputs, outputs = shapes_given(self._graph, match(self._graph, args, kwargs))
+        return by_role(self._graph, list(map(show_shape, inputs)), list(map(show_shape, outputs)))
 
     def infer_type(self, /, *args: Any, **kwargs: Any) -> Inferred:
         """The dtypes of the arguments, outputs and auxiliary states, or three Nones if some stay unknown."""
@@ -261,11 +227,8 @@ class Symbol(Operand):
 
     def infer_type_partial(self, /, *args: Any, **kwargs: Any) -> Inferred:
         """Like `infer_type`, with None for what stays unknown."""
-        graph = self._graph
-        given = self._match(args, kwargs, graph.arguments, strict=True)
-        known = [as_dtype(given[node]) if node in given else declared_dtype(node) for node in graph.variables]
-        found = infer_dtypes(graph, known)
-        return self._split(*([None if dtype is None else dtype.type for dtype in dtypes] for dtypes in found))
+        found = dtypes_given(self._graph, match(self._graph, args, kwargs))
+        return by_role(self._graph, *([None if dtype is None else dtype.type for dtype in dtypes] for dtypes in found))
 
     # Saving
 
@@ -470,7 +433,7 @@ def var(
 Variable = var
 
 
-def Group(symbols: Iterable[Symbol], create_fn: Callable[[SourceGraph], Symbol] = Symbol) -> Symbol:  # noqa: N802
+def Group(symbols: Iterable[Symbol], create_fn: Callable[[SourceGraph], Symbol] = Symbol) -> Symbol:
     """One symbol with the outputs of all those given."""
     symbols = list(symbols)
     if not symbols or not all(isinstance(symbol, Symbol) for symbol in symbols):
