@@ -174,7 +174,7 @@ SoftmaxCELoss = SoftmaxCrossEntropyLoss
 
 
 class KLDivLoss(Loss):
-    """The mean of `label * (log(label) - pred)`. Without `from_logits`, `pred` first gets a log-softmax along `axis`."""
+    """The mean of `label * (log(label) - pred)`. Without `from_logits`, `pred` gets a log-softmax along `axis`."""
 
     def __init__(
         self, from_logits: bool = True, axis: int = -1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any

@@ -1,6 +1,6 @@
 """Layers that standardize their input, then scale it by `gamma` and shift it by `beta`.
 
-`scale=False` and `center=False` keep those two at their first values. `in_channels=0` leaves the size to the first call.
+`scale=False` and `center=False` freeze those two. `in_channels=0` leaves their size to the first call.
 """
 
 from __future__ import annotations

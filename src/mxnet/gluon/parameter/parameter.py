@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -81,7 +80,6 @@ class Parameter:
         self._grad: list[NDArray] | None = None
         self._deferred_init: _Deferred | None = None
         self._var: Symbol | None = None
-        self._trainer: weakref.ref[Any] | None = None
         self._changed_at = 0
         self._grad_req = "null"
         self.shape, self.grad_req = shape, grad_req
@@ -91,7 +89,7 @@ class Parameter:
         return f"{kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_trainer": None, "_var": None, "_changed_at": 0}
+        return vars(self) | {"_var": None, "_changed_at": 0}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -228,9 +226,6 @@ class Parameter:
                 raise AssertionError(f"parameter {self.name!r} has not been initialized")
             self._deferred_init = self._deferred_init._replace(data=nd.array(data, dtype=self._dtype))
             return
-        trainer = self._trainer and self._trainer()
-        if trainer is not None and getattr(trainer, "_kv_initialized", False) and trainer._update_on_kvstore:
-            trainer._reset_kvstore()  # The store holds a copy, which would overwrite the new value.
         with autograd.pause():
             for array in self._data:
                 array[:] = data
@@ -255,9 +250,6 @@ class Parameter:
             self._hold([array.astype(dtype) for array in self._data], self._ctx_list)
             for new, old in zip(self._grad or [], old_grads):
                 new[:] = old.astype(dtype)
-
-    def _set_trainer(self, trainer: Any) -> None:
-        self._trainer = None if trainer is None else weakref.ref(trainer)
 
     def _reduce(self) -> NDArray:
         """The value on `cpu()`: the mean of the copies, which can differ, as running statistics do."""

@@ -1,0 +1,5 @@
+"""Less common convolutions."""
+
+from mxnet.gluon.contrib.cnn.conv_layers import DeformableConvolution, ModulatedDeformableConvolution
+
+__all__ = ["DeformableConvolution", "ModulatedDeformableConvolution"]

@@ -1,0 +1,97 @@
+"""Parallel branches, sub-pixel upsampling, and variants of common layers."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from mxnet import ndarray as nd
+from mxnet.gluon import nn
+from mxnet.gluon.nn._windows import Sizes, per_axis
+
+
+class Concurrent(nn.Sequential):
+    """Gives one input to every child, and joins their results along `axis`."""
+
+    def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
+        super().__init__(prefix, params)
+        self.axis = axis
+
+    def forward(self, x: Any, *args: Any) -> Any:
+        return nd.concat(*(branch(x, *args) for branch in self), dim=self.axis)
+
+
+class HybridConcurrent(nn.HybridSequential):
+    """Gives one input to every hybrid child, and joins their results along `axis`."""
+
+    def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
+        super().__init__(prefix, params)
+        self.axis = axis
+
+    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
+        return F.concat(*(branch(x, *args) for branch in self), dim=self.axis)
+
+
+class Identity(nn.HybridBlock):
+    """Returns its input, as the shortcut among concurrent branches does."""
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return x
+
+
+class SparseEmbedding(nn.Embedding):
+    """An `Embedding` with `sparse_grad=True`. Its table is stored densely."""
+
+    def __init__(
+        self, input_dim: int, output_dim: int, dtype: Any = "float32", weight_initializer: Any = None, **kwargs: Any
+    ) -> None:
+        super().__init__(input_dim, output_dim, dtype, weight_initializer, sparse_grad=True, **kwargs)
+
+
+class SyncBatchNorm(nn.BatchNorm):
+    """Batch normalization meant to span `num_devices`. Here each call uses the statistics of its own batch."""
+
+    def __init__(self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any) -> None:
+        super().__init__(1, *args, **kwargs | {"in_channels": in_channels})
+        del self._kwargs["axis"]
+        self._kwargs |= {"ndev": num_devices or 1, "key": self.prefix}
+
+    def _operator(self, F: Any) -> Any:
+        return F.contrib.SyncBatchNorm
+
+
+class _PixelShuffle(nn.HybridBlock):
+    _rank: ClassVar[int]
+
+    def __init__(self, factor: Sizes, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._factors = per_axis(factor, self._rank, "factor")
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        # One axis at a time, last first, which keeps the rank within the six that MXNet's transpose can load.
+        for axis, factor in reversed(list(enumerate(self._factors))):
+            order = [0, 1, *range(3, 3 + self._rank)]
+            order.insert(axis + 3, 2)
+            x = F.transpose(F.reshape(x, shape=(0, -4, -1, factor, -2)), axes=order)
+            x = F.reshape(x, shape=(0,) * (axis + 2) + (-3,) + (0,) * (self._rank - axis - 1))
+        return x
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._factors if self._rank > 1 else self._factors[0]})"
+
+
+class PixelShuffle1D(_PixelShuffle):
+    """Trades channels for length: (N, C * f, W) becomes (N, C, W * f)."""
+
+    _rank = 1
+
+
+class PixelShuffle2D(_PixelShuffle):
+    """Trades channels for area: (N, C * f * g, H, W) becomes (N, C, H * f, W * g)."""
+
+    _rank = 2
+
+
+class PixelShuffle3D(_PixelShuffle):
+    """Trades channels for volume: (N, C * f * g * h, D, H, W) becomes (N, C, D * f, H * g, W * h)."""
+
+    _rank = 3

@@ -1,0 +1,56 @@
+"""Published weights: kept under MXNET_HOME, fetched from MXNET_GLUON_REPO, and checked against SHA1SUMS."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+from mxnet.base import data_dir
+from mxnet.gluon.utils import _get_repo_file_url, check_sha1, download
+
+_model_sha1 = {
+    name: digest
+    for digest, name in map(str.split, Path(__file__).with_name("SHA1SUMS").read_text("ascii").splitlines())
+}
+
+
+def _folder(root: Any) -> Path:
+    return Path(data_dir(), "models").expanduser() if root is None else Path(root).expanduser()
+
+
+def short_hash(name: str) -> str:
+    """The start of a model's checksum, which is part of its file's name."""
+    if name not in _model_sha1:
+        raise ValueError(f"there are no published weights for {name!r}")
+    return _model_sha1[name][:8]
+
+
+def get_model_file(name: str, root: Any = None) -> str:
+    """The path of a model's weights in `root`, by default MXNET_HOME/models. Absent or damaged ones are fetched."""
+    stem = f"{name}-{short_hash(name)}"
+    target = _folder(root) / f"{stem}.params"
+    if target.is_file() and check_sha1(target, _model_sha1[name]):
+        return str(target)
+    url = _get_repo_file_url("gluon/models", f"{stem}.zip")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:  # Other processes may be fetching the same file.
+        packed, unpacked = download(url, scratch), Path(scratch, target.name)
+        try:
+            with zipfile.ZipFile(packed) as archive, archive.open(target.name) as source, unpacked.open("wb") as file:
+                shutil.copyfileobj(source, file)
+        except (zipfile.BadZipFile, zlib.error, KeyError) as error:
+            raise ValueError(f"{url} is not an archive of {target.name}: {error}") from None
+        if not check_sha1(unpacked, _model_sha1[name]):
+            raise ValueError(f"the weights in {url} do not have the checksum {_model_sha1[name]}")
+        unpacked.replace(target)
+    return str(target)
+
+
+def purge(root: Any = None) -> None:
+    """Delete all `.params` files in `root`, by default MXNET_HOME/models."""
+    for path in _folder(root).glob("*.params"):
+        path.unlink()
