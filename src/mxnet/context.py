@@ -11,7 +11,18 @@ from mxnet.base import MXNetError
 GPU_AS_CPU = "REGLUON_GPU_AS_CPU"
 
 
-class Context:
+class _ContextType(type):
+    @property
+    def default_ctx(cls) -> Context:
+        """This thread's default context, which can be assigned to."""
+        return current_context()
+
+    @default_ctx.setter
+    def default_ctx(cls, ctx: Context) -> None:
+        set_default(ctx)
+
+
+class Context(metaclass=_ContextType):
     """A device, such as `cpu(0)`. Inside `with context:`, new arrays of this thread default to it."""
 
     devtype2str: ClassVar[dict[int, str]] = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}

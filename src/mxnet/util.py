@@ -13,6 +13,8 @@ from mxnet.context import gpu_memory_info, num_gpus
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
+_EVERY_THREAD = 2
+
 get_gpu_count = num_gpus
 get_gpu_memory = gpu_memory_info
 
@@ -25,7 +27,7 @@ class _Switches(threading.local):
 _switches = _Switches()
 
 
-def _set(switch: str, active: bool) -> bool:
+def _set(switch: str, active: bool | int) -> bool:
     previous = getattr(_switches, switch)
     setattr(_switches, switch, bool(active))
     return previous
@@ -53,11 +55,16 @@ def is_np_array() -> bool:
     return _switches.array
 
 
-def set_np_shape(active: bool) -> bool:
-    """Switch NumPy's shape conventions on or off, and return the previous setting."""
+def set_np_shape(active: bool | int) -> bool:
+    """Switch NumPy's shape conventions on or off, and return the previous setting.
+
+    The value 2 switches them on for every thread that has made no choice of its own.
+    """
     if not active and is_np_array():
         raise ValueError("NumPy arrays need NumPy shapes; switch both off with reset_np()")
-    return _set("shape", active)
+    previous = _set("shape", active)
+    _Switches.shape = active == _EVERY_THREAD
+    return previous
 
 
 def set_np(shape: bool = True, array: bool = True) -> None:

@@ -94,6 +94,11 @@ def test_sparse_records_are_parsed(content, saved):
         assert_array_equal(got, expected)
 
 
+def test_a_sparse_record_whose_values_were_counted_too_early_loads():
+    content = written(params.write, [CSR]).replace(struct.pack("<iiq", 2, 1, 2), struct.pack("<iiq", 2, 1, 0), 1)
+    assert params.read(io.BytesIO(content), "file")[0].values.tolist() == [5, 6]
+
+
 BROKEN = {
     "empty": b"",
     "LFS": b"version https://git-lfs.github.com/spec/v1\n",

@@ -69,7 +69,8 @@ class _Reader:
             if not -1 <= flag < len(STORAGE_TYPES):
                 raise ValueError(f"an array has the unknown storage type {flag}")
             stype = STORAGE_TYPES[max(flag, 0)]
-        stored_shape = self.shape() if stype != "default" else None
+        if stype != "default":
+            self.shape()  # That of the values. MXNet can write it before it has computed them, so the indices decide.
         shape = self.shape() if word in (_V1, _V2, _V3) else self.shape(rank=word, code="I")
         if shape is None or (not shape and word != _V3):
             return None
@@ -80,7 +81,8 @@ class _Reader:
         if stype == "default":
             return self.values(shape, flag)
         headers = [(self.number("i", "an index dtype"), self.shape()) for _ in range(_INDEX_ARRAYS[stype])]
-        values = self.values(stored_shape, flag)
+        stored = headers[-1][1]
+        values = self.values(stored and stored + (shape[1:] if stype == "row_sparse" else ()), flag)
         return Sparse(stype, shape, values, tuple(self.values(size, kind) for kind, size in headers))
 
     def records(self) -> Records:

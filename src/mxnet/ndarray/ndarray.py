@@ -24,6 +24,7 @@ from regluon.runtime import Tensor
 _DTYPE_MX_TO_NP = {flag: dtype.type for flag, dtype in DTYPE_OF_FLAG.items()}
 _DTYPE_NP_TO_MX = {kind: flag for flag, kind in _DTYPE_MX_TO_NP.items()}
 _EVERYTHING = slice(None)
+py_slice = slice  # Libraries import the built-in from here, since in MXNet an operator hid it.
 
 
 def _in_place(operation: Binary) -> Function:
@@ -158,6 +159,8 @@ class NDArray(Array, Operand):
         if isinstance(record, params.Sparse):
             require_dense(record.stype)
         else:
+            if hasattr(self, "storage"):  # Whatever was derived from the old memory is now stale.
+                self.storage.touch()
             NDArray.__init__(self, record)
 
     # Indexing.
