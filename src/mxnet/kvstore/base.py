@@ -1,0 +1,113 @@
+"""What a store must offer to serve `Trainer` and `Module`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeVar
+
+from mxnet.ndarray import NDArray
+
+Key = int | str
+Replicas = Sequence[Sequence[NDArray]]
+"""For each key, its array on each context."""
+StoreClass = TypeVar("StoreClass", bound=type)
+
+
+def as_list(given: Any) -> list[Any]:
+    """Accept nothing, one item, or several."""
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
+
+def add_up(arrays: Sequence[NDArray]) -> NDArray:
+    """The sum, as a new array on the first one's context."""
+    total = arrays[0].copy()
+    for array in arrays[1:]:
+        total += array.as_in_context(total.context)
+    return total
+
+
+def copy_to_each(source: NDArray, targets: Sequence[NDArray]) -> None:
+    for target in targets:
+        if target is not source:
+            source.copyto(target)
+
+
+class KVStoreBase:
+    """Subclass and `register` this to train over a transport of your own. Priorities are only hints."""
+
+    OPTIMIZER = "optimizer"
+    kv_registry: ClassVar[dict[str, Any]] = {}
+
+    @staticmethod
+    def register(klass: StoreClass) -> StoreClass:
+        """Let `create` find a class by its name, in any case."""
+        assert isinstance(klass, type), f"only classes can be registered, not {klass!r}"
+        name = klass.__name__.lower()
+        if name in KVStoreBase.kv_registry:
+            warnings.warn(f"{klass!r} replaces {KVStoreBase.kv_registry[name]!r} as kvstore {name!r}", stacklevel=2)
+        KVStoreBase.kv_registry[name] = klass
+        return klass
+
+    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+        """Copy rank 0's `value` into `out` on every rank."""
+        raise NotImplementedError
+
+    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+        """Write the sum of `value` over all contexts and ranks into `out`, or else back into `value`."""
+        raise NotImplementedError
+
+    @staticmethod
+    def is_capable(capability: str) -> bool:
+        """Whether the store has a feature. The only one is `OPTIMIZER`: updating the values that it holds."""
+        raise NotImplementedError
+
+    def set_optimizer(self, optimizer: Any) -> None:
+        raise NotImplementedError
+
+    def save_optimizer_states(self, fname: Any, dump_optimizer: bool = False) -> None:
+        raise NotImplementedError
+
+    def load_optimizer_states(self, fname: Any) -> None:
+        raise NotImplementedError
+
+    @property
+    def type(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def rank(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def num_workers(self) -> int:
+        raise NotImplementedError
+
+    def _equalize(self, keys: Sequence[Key], replicas: Replicas) -> None:
+        """Give every replica the values of rank 0's first."""
+        for key, arrays in zip(keys, replicas):
+            self.broadcast(key, arrays[0], list(arrays))
+
+    def _allreduce(self, keys: Sequence[Key], replicas: Replicas) -> None:
+        """Give every replica the sum of all."""
+        for place, (key, arrays) in enumerate(zip(keys, replicas)):
+            self.pushpull(key, list(arrays), priority=-place)
+
+
+@KVStoreBase.register
+class TestStore(KVStoreBase):
+    """The least that a store can be: one process, and no memory."""
+
+    type, rank, num_workers = "teststore", 0, 1
+
+    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+        copy_to_each(as_list(value)[0], as_list(out))
+
+    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+        copy_to_each(add_up(as_list(value)), as_list(value if out is None else out))
+
+    @staticmethod
+    def is_capable(capability: str) -> bool:
+        if capability.lower() != KVStoreBase.OPTIMIZER:
+            raise ValueError(f"unknown capability {capability!r}")
+        return False

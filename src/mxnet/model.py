@@ -1,0 +1,170 @@
+"""Checkpoints, and `FeedForward`, the interface that came before `Module`."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet._formats.files import PathLike
+from mxnet.context import cpu
+from mxnet.io import DataIter, NDArrayIter, ResizeIter
+from mxnet.kvstore.base import as_list
+from mxnet.module import Module
+from mxnet.module._checkpoint import Params, load_checkpoint, load_params, save_checkpoint
+from mxnet.module.base_module import DEFAULT_INITIALIZER, BatchEndParam
+from mxnet.ndarray import NDArray
+from mxnet.symbol import Symbol
+
+__all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
+
+_FIT_OPTIONS = (
+    *("eval_data", "eval_metric", "epoch_end_callback", "batch_end_callback", "kvstore", "logger", "work_load_list"),
+    *("eval_end_callback", "eval_batch_end_callback"),
+)
+
+
+class FeedForward:
+    """A symbol with its weights, which trains and predicts on arrays or on data iterators.
+
+    Arrays go through in batches of `numpy_batch_size`. An epoch is `epoch_size` batches, or else the whole data.
+    Further keywords go to the optimizer.
+    """
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        ctx: Any = None,
+        num_epoch: int | None = None,
+        epoch_size: int | None = None,
+        optimizer: Any = "sgd",
+        initializer: Any = DEFAULT_INITIALIZER,
+        numpy_batch_size: int = 128,
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
+        allow_extra_params: bool = False,
+        begin_epoch: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        if not isinstance(symbol, Symbol):
+            raise TypeError("FeedForward takes one Symbol; for a function that makes symbols, use BucketingModule")
+        self.symbol, self.arg_params, self.aux_params = symbol, arg_params, aux_params
+        self.ctx, self.allow_extra_params = as_list(ctx) or [cpu()], allow_extra_params
+        self.begin_epoch, self.num_epoch, self.epoch_size = begin_epoch, num_epoch, epoch_size
+        self.optimizer, self.initializer, self.kwargs = optimizer, initializer, kwargs
+        self.numpy_batch_size = numpy_batch_size
+        self._predictor: tuple[Module, Any] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_predictor": None}
+
+    @staticmethod
+    def load(prefix: PathLike, epoch: int, ctx: Any = None, **kwargs: Any) -> FeedForward:
+        symbol, arg_params, aux_params = load_checkpoint(prefix, epoch)
+        return FeedForward(symbol, ctx, arg_params=arg_params, aux_params=aux_params, begin_epoch=epoch, **kwargs)
+
+    def save(self, prefix: PathLike, epoch: int | None = None, remove_amp_cast: bool = True) -> None:
+        epoch = self.num_epoch if epoch is None else epoch
+        assert epoch is not None, "saving needs an epoch"
+        save_checkpoint(prefix, epoch, self.symbol, self.arg_params or {}, self.aux_params or {}, remove_amp_cast)
+
+    @staticmethod
+    def create(symbol: Symbol, X: Any, y: Any = None, *args: Any, **kwargs: Any) -> FeedForward:
+        """Make a model and train it, given the arguments of the constructor and of `fit` together."""
+        options = dict(zip(_FIT_OPTIONS, args[5:])) | {key: kwargs.pop(key) for key in _FIT_OPTIONS if key in kwargs}
+        model = FeedForward(symbol, *args[:5], **kwargs)
+        model.fit(X, y, **options)
+        return model
+
+    def _batches(self, data: Any, labels: Any = None, training: bool = False) -> Any:
+        if not isinstance(data, np.ndarray | NDArray):
+            if not isinstance(data, DataIter):
+                raise TypeError(f"expected an array or a data iterator, not {type(data).__name__}")
+            return data
+        if training and labels is None:
+            raise ValueError("training on an array needs labels")
+        if labels is not None and labels.shape[1:] == (1,):
+            labels = labels.reshape(-1)
+        size, last = min(len(data), self.numpy_batch_size), "roll_over" if training else "pad"
+        return NDArrayIter(data, labels, size, shuffle=training, last_batch_handle=last)
+
+    def _module(self, batches: Any, contexts: Sequence[Any], **options: Any) -> Module:
+        data_names, label_names = (
+            [d[0] for d in descs or ()] for descs in (batches.provide_data, batches.provide_label)
+        )
+        return Module(self.symbol, data_names, label_names, context=contexts, **options)
+
+    def _bound(self, batches: Any) -> Module:
+        """A module for prediction, which is kept while the weights and the inputs' names stay the same."""
+        arrays = [*(self.arg_params or {}).values(), *(self.aux_params or {}).values()]
+        names = [desc[0] for desc in (*batches.provide_data, *(batches.provide_label or ()))]
+        key = names, [(array.storage, array.storage.version) for array in arrays]
+        if self._predictor is None or self._predictor[1] != key:
+            module = self._module(batches, self.ctx[:1])
+            module.bind(batches.provide_data, batches.provide_label, for_training=False)
+            module.set_params(self.arg_params or {}, self.aux_params or {}, allow_extra=True)
+            self._predictor = module, key
+        return self._predictor[0]
+
+    def predict(self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True) -> Any:
+        """The output as a NumPy array, or a list if there are several. `return_data` adds the data and the labels."""
+        batches, rows = self._batches(X), []
+        for outputs, _, batch in self._bound(batches).iter_predict(batches, num_batch, reset):
+            inputs = (batch.data, batch.label or ()) if return_data else ()
+            unpadded = [[array[: len(array) - (batch.pad or 0)] for array in arrays] for arrays in inputs]
+            rows.append([[array.asnumpy() for array in arrays] for arrays in (outputs, *unpadded)])
+        joined = [[np.concatenate(parts) for parts in zip(*group)] for group in zip(*rows)]
+        results = [arrays[0] if len(arrays) == 1 else arrays for arrays in joined]
+        return tuple(results) if return_data else results[0]
+
+    def score(
+        self,
+        X: Any,
+        eval_metric: Any = "acc",
+        num_batch: int | None = None,
+        batch_end_callback: Any = None,
+        reset: bool = True,
+    ) -> Any:
+        """The metric's value on an iterator's batches, or a list if it has several."""
+        batches = self._batches(X)
+        pairs = self._bound(batches).score(batches, eval_metric, num_batch, batch_end_callback, reset=reset)
+        return pairs[0][1] if len(pairs) == 1 else [value for _, value in pairs]
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        eval_data: Any = None,
+        eval_metric: Any = "acc",
+        epoch_end_callback: Any = None,
+        batch_end_callback: Any = None,
+        kvstore: Any = "local",
+        logger: Any = None,
+        work_load_list: Sequence[float] | None = None,
+        monitor: Any = None,
+        eval_end_callback: Any = None,
+        eval_batch_end_callback: Any = None,
+    ) -> None:
+        """Train, as `Module.fit` does. `eval_data` may be a pair of arrays."""
+        batches = self._batches(X, y, training=True)
+        if isinstance(eval_data, list | tuple):
+            eval_data = self._batches(*map(np.asarray, eval_data))
+        module = self._module(batches, self.ctx, logger=logger or logging, work_load_list=work_load_list)
+        if self.epoch_size is not None:
+            batches = ResizeIter(batches, self.epoch_size, reset_internal=False)
+        known = {*self.symbol.list_arguments(), *self.symbol.list_auxiliary_states()}
+        arg_params, aux_params = (
+            {name: array for name, array in (given or {}).items() if name in known or not self.allow_extra_params}
+            for given in (self.arg_params, self.aux_params)
+        )
+        module.fit(
+            *(batches, eval_data, eval_metric, epoch_end_callback, batch_end_callback, kvstore, self.optimizer),
+            *(self.kwargs, eval_end_callback, eval_batch_end_callback, self.initializer, arg_params, aux_params),
+            allow_missing=True,
+            begin_epoch=self.begin_epoch,
+            num_epoch=self.num_epoch,
+            monitor=monitor,
+        )
+        self.arg_params, self.aux_params = module.get_params()

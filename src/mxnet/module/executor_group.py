@@ -1,0 +1,260 @@
+"""One executor for each context, each with its share of the batch."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet import ndarray as nd
+from mxnet.base import MXNetError
+from mxnet.context import Context
+from mxnet.io import DataDesc
+from mxnet.kvstore.base import add_up, as_list, copy_to_each
+from mxnet.module._checkpoint import Params
+from mxnet.ndarray import NDArray
+from mxnet.symbol import Symbol
+
+
+def describe(shapes: Any) -> list[DataDesc]:
+    """Descriptions with shapes of plain integers, from descriptions or (name, shape) pairs."""
+    found = []
+    for entry in shapes or ():
+        entry = entry if isinstance(entry, DataDesc) else DataDesc(*entry)
+        if not all(isinstance(size, int | np.integer) for size in entry.shape):
+            raise TypeError(f"the shape of {entry.name!r} must be a tuple of integers, not {entry.shape!r}")
+        found.append(DataDesc(entry.name, tuple(map(int, entry.shape)), entry.dtype, entry.layout))
+    return found
+
+
+def _batch_axis(desc: DataDesc) -> int:
+    return DataDesc.get_batch_axis(desc.layout)
+
+
+class DataParallelExecutorGroup:
+    """Lists named `*_arrays` hold, for each name, its array on each context."""
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        contexts: Sequence[Context],
+        workload: Sequence[float] | None,
+        data_shapes: Any,
+        label_shapes: Any,
+        param_names: Sequence[str],
+        for_training: bool,
+        inputs_need_grad: bool,
+        shared_group: DataParallelExecutorGroup | None = None,
+        logger: Any = logging,
+        fixed_param_names: Sequence[str] | None = None,
+        grad_req: Any = "write",
+        state_names: Sequence[str] | None = None,
+        group2ctxs: Any = None,
+    ) -> None:
+        self.symbol, self.contexts, self.workload = symbol, contexts, workload or [1] * len(contexts)
+        self.for_training, self.inputs_need_grad, self.logger = for_training, inputs_need_grad, logger
+        self.arg_names, self.aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
+        self.param_names, self.state_names = list(param_names), list(state_names or ())
+        self.output_names = symbol.list_outputs()
+        self.group2ctxs = _placements(group2ctxs, len(contexts))
+        self.grad_req = self._requests(grad_req, describe(data_shapes), set(fixed_param_names or ()))
+        self._weights: dict[str, list[NDArray]] = shared_group._weights if shared_group else {}
+        self._grads: dict[str, list[NDArray]] = shared_group._grads if shared_group else {}
+        self._monitor: Any = None
+        self.execs: list[Any] = []
+        if shared_group and (unknown := {*param_names, *self.aux_names} - self._weights.keys()):
+            raise MXNetError(f"the module to share with has no parameters named {sorted(unknown)}")
+        self.reshape(data_shapes, label_shapes)
+        self.param_arrays = [self._weights[name] for name in self.param_names]
+        self.aux_arrays = [self._weights[name] for name in self.aux_names]
+        self.grad_arrays = [[run.grad_dict.get(name) for run in self.execs] for name in self.param_names]
+
+    def _requests(self, given: Any, data: Sequence[DataDesc], fixed: set[str]) -> dict[str, str]:
+        requests = dict.fromkeys(self.arg_names, "null")
+        if not self.for_training:
+            return requests
+        if isinstance(given, list | tuple):
+            assert len(given) == len(self.arg_names), f"grad_req needs an entry for each of {self.arg_names}"
+            return dict(zip(self.arg_names, given))
+        if not isinstance(given, str | Mapping):
+            raise ValueError(f"grad_req is a string, a list or a dict, not {given!r}")
+        wanted = [name for name in self.param_names if name not in fixed]
+        wanted += [desc.name for desc in data if self.inputs_need_grad]
+        if isinstance(given, str):
+            return requests | dict.fromkeys(wanted, given)
+        return requests | dict.fromkeys(wanted, "write") | {name: given[name] for name in requests if name in given}
+
+    def reshape(self, data_shapes: Any, label_shapes: Any) -> None:
+        """Bind for other input shapes, keeping the weights. If that fails, the old binding stays."""
+        data, labels = describe(data_shapes), describe(label_shapes)
+        sizes = {desc.shape[_batch_axis(desc)] for desc in data + labels if _batch_axis(desc) >= 0}
+        assert len(sizes) <= 1 or len(self.contexts) == 1, f"the inputs differ in batch size: {data + labels}"
+        batch_size = next((desc.shape[_batch_axis(desc)] for desc in data if _batch_axis(desc) >= 0), 1)
+        slices = _split(batch_size, self.workload)
+        inputs = [desc for desc in data + labels if desc.name in self.arg_names]
+        self.execs = [self._bind(place, inputs, rows) for place, rows in enumerate(slices)]
+        self.data_shapes, self.label_shapes, self.batch_size, self.slices = data, labels or None, batch_size, slices
+        if self._monitor is not None:
+            self.install_monitor(self._monitor)
+
+    def _bind(self, place: int, inputs: Sequence[DataDesc], rows: slice) -> Any:
+        shapes = {desc.name: desc.shape for desc in inputs}
+        for desc in inputs:
+            if len(self.contexts) > 1 and (axis := _batch_axis(desc)) >= 0:
+                shapes[desc.name] = (*desc.shape[:axis], rows.stop - rows.start, *desc.shape[axis + 1 :])
+        homes = self._homes(place)
+        previous = self.execs[place] if self.execs else None
+        arrays, grads, lasting = {}, {}, {*self.param_names, *self.aux_names}
+        for name, (shape, dtype) in self._infer(shapes, {desc.name: desc.dtype for desc in inputs}).items():
+            ctx = homes.get(name, self.contexts[place])
+            kept = previous.arg_dict[name] if previous and name in self.state_names else None
+            if name in lasting:
+                arrays[name] = _replica(self._weights, name, place, shape, ctx, dtype)
+            else:
+                arrays[name] = kept if kept is not None and kept.shape == shape else nd.zeros(shape, ctx, dtype=dtype)
+            if self.grad_req.get(name, "null") != "null":
+                grads[name] = _replica(self._grads if name in lasting else {}, name, place, shape, ctx, dtype)
+        states = {name: arrays.pop(name) for name in self.aux_names}
+        placement = {"group2ctx": self.group2ctxs[place], "shared_exec": previous}
+        return self.symbol.bind(self.contexts[place], arrays, grads or None, self.grad_req, states, **placement)
+
+    def _infer(self, shapes: dict[str, Any], dtypes: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+        """The shape and dtype of every argument and auxiliary state."""
+        arg_shapes, _, aux_shapes = self.symbol.infer_shape(**shapes)
+        if arg_shapes is None:
+            partial = zip(self.arg_names, self.symbol.infer_shape_partial(**shapes)[0])
+            unknown = [name for name, shape in partial if not shape or 0 in shape]
+            raise MXNetError(f"the inputs {shapes} do not determine the shapes of {unknown}")
+        arg_types, _, aux_types = self.symbol.infer_type(**dtypes)
+        if arg_types is None:
+            arg_types, _, aux_types = self.symbol.infer_type_partial(**dtypes)
+        return dict(zip(self.arg_names + self.aux_names, zip(arg_shapes + aux_shapes, arg_types + aux_types)))
+
+    def _homes(self, place: int) -> dict[str, Context]:
+        """The contexts that `ctx_group` attributes ask for."""
+        groups = self.group2ctxs[place]
+        attributes = self.symbol.attr_dict() if groups else {}
+        asked = {name: found.get("__ctx_group__") for name, found in attributes.items()}
+        return {name: groups[group] for name, group in asked.items() if groups and group in groups}
+
+    def set_params(self, arg_params: Params, aux_params: Params, allow_extra: bool = False) -> None:
+        for name, array in {**arg_params, **(aux_params or {})}.items():
+            if name in self._weights:
+                replicas = self._weights[name]
+                if tuple(array.shape) != replicas[0].shape:
+                    raise MXNetError(f"parameter {name!r} needs shape {replicas[0].shape}, but got {array.shape}")
+                replicas[0][:] = array
+                copy_to_each(replicas[0], replicas)
+            elif not allow_extra and name not in self.arg_names:
+                raise ValueError(f"the symbol has no parameter {name!r}; allow_extra=True would ignore it")
+
+    def get_params(self, arg_params: Params, aux_params: Params) -> None:
+        """Fill two dicts with copies of the weights, averaged over the contexts where those differ."""
+        for found, names in (arg_params, self.param_names), (aux_params, self.aux_names):
+            for name in names:
+                first, *others = replicas = self._weights[name]
+                alike = all(np.array_equal(first.asnumpy(), other.asnumpy()) for other in others)
+                found[name] = first.copy() if alike else add_up(replicas) / len(replicas)
+
+    def _share(self, array: Any, axis: int, place: int) -> Any:
+        """A context's part of an array, or of a list that has been split already."""
+        if isinstance(array, list | tuple):
+            return array[place]
+        return array if axis < 0 or len(self.execs) == 1 else array[(*[slice(None)] * axis, self.slices[place])]
+
+    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+        for place, run in enumerate(self.execs):
+            split = isinstance(data_batch, list)
+            batch, targets = data_batch[place] if split else data_batch, run.arg_dict
+            labels = zip(self.label_shapes or (), getattr(batch, "label", None) or ())
+            for desc, array in (*zip(self.data_shapes, batch.data), *labels):
+                if desc.name in targets:
+                    part, target = array if split else self._share(array, _batch_axis(desc), place), targets[desc.name]
+                    if part.shape != target.shape:
+                        raise MXNetError(f"input {desc.name!r} is bound as {target.shape}, but got {part.shape}")
+                    target[:] = part
+            run.forward(is_train=self.for_training if is_train is None else is_train)
+
+    def backward(self, out_grads: Any = None) -> None:
+        assert self.for_training, "backward needs a module that was bound with for_training=True"
+        heads = as_list(out_grads)
+        for place, run in enumerate(self.execs):
+            parts = [self._share(head, axis, place) for head, axis in zip(heads, self._output_axes() if heads else ())]
+            run.backward([part.as_in_context(self.contexts[place]) for part in parts] or None)
+
+    def _output_axes(self) -> list[int]:
+        if len(self.execs) == 1:
+            return [0] * len(self.output_names)
+        return [DataDesc.get_batch_axis(output.attr("__layout__")) for output in self.symbol]
+
+    def get_output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
+        return [(name, output.shape) for name, output in zip(self.output_names, self.get_outputs())]
+
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
+        columns = [list(parts) for parts in zip(*(run.outputs for run in self.execs))]
+        return list(map(_join, columns, self._output_axes())) if merge_multi_context else columns
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        assert self.inputs_need_grad, "input gradients need a module that was bound with inputs_need_grad=True"
+        columns = [[run.grad_dict[desc.name] for run in self.execs] for desc in self.data_shapes]
+        return list(map(_join, columns, map(_batch_axis, self.data_shapes))) if merge_multi_context else columns
+
+    def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        columns = [[run.arg_dict[name] for run in self.execs] for name in self.state_names]
+        return [_join(parts, 0) for parts in columns] if merge_multi_context else columns
+
+    def set_states(self, states: Any = None, value: float | None = None) -> None:
+        assert (states is None) != (value is None), "give either states or a value"
+        for index, column in enumerate(self.get_states(merge_multi_context=False)):
+            for place, target in enumerate(column):
+                target[:] = value if states is None else self._share(states[index], 0, place)
+
+    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+        for place, run in enumerate(self.execs):
+            given = zip(self.label_shapes or (), (labels[place] if pre_sliced else labels) or ())
+            parts = {d.name: label if pre_sliced else self._share(label, _batch_axis(d), place) for d, label in given}
+            eval_metric.update_dict(parts, dict(zip(self.output_names, run.outputs)))
+
+    def install_monitor(self, mon: Any) -> None:
+        self._monitor = mon
+        for run in self.execs:
+            mon.install(run)
+
+
+def _replica(table: dict[str, list[NDArray]], name: str, place: int, shape: Any, ctx: Context, dtype: Any) -> NDArray:
+    """A context's array of this name, which is made if the table lacks it."""
+    replicas = table.setdefault(name, [])
+    if len(replicas) <= place:
+        replicas.append(nd.zeros(shape, ctx, dtype=dtype))
+        return replicas[-1]
+    if replicas[place].shape != shape:
+        raise MXNetError(f"these inputs need {name!r} to have shape {shape}, but it has {replicas[place].shape}")
+    return replicas[place]
+
+
+def _split(batch_size: int, workload: Sequence[float]) -> list[slice]:
+    """Consecutive rows for each context, in proportion to its workload."""
+    counts = [round(batch_size * load / sum(workload)) for load in workload[:-1]]
+    edges = [0, *itertools.accumulate(counts), batch_size]
+    if any(stop <= start for start, stop in itertools.pairwise(edges)):
+        raise ValueError(f"a batch of {batch_size} is too small to give rows to each of {len(workload)} contexts")
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+def _join(parts: Sequence[NDArray], axis: int) -> NDArray:
+    if len(parts) == 1 or axis < 0:
+        return parts[0]
+    return nd.concat(*(part.as_in_context(parts[0].context) for part in parts), dim=axis)
+
+
+def _placements(group2ctxs: Any, count: int) -> list[dict[str, Context] | None]:
+    """For each context, where each group of nodes goes."""
+    if group2ctxs is None or isinstance(group2ctxs, list):
+        assert group2ctxs is None or len(group2ctxs) == count, "a list of group2ctxs needs a dict for each context"
+        return group2ctxs or [None] * count
+    choices = {group: as_list(contexts) for group, contexts in group2ctxs.items()}
+    assert all(len(found) in (1, count) for found in choices.values()), f"each group needs 1 or {count} contexts"
+    return [{group: found[place % len(found)] for group, found in choices.items()} for place in range(count)]

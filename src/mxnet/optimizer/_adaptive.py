@@ -1,0 +1,191 @@
+"""Optimizers that give each element its own step size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from mxnet._ops import update_rules as rules
+from mxnet.ndarray import NDArray
+from mxnet.optimizer._base import Index, State, register
+from mxnet.optimizer._compiled import RuleOptimizer, zeros_like
+
+
+class MomentOptimizer(RuleOptimizer):
+    """Keeps running averages of the gradient and of its square, which decay by `beta1` and `beta2`."""
+
+    def __init__(self, beta1: float, beta2: float, epsilon: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return zeros_like(weight, 2)
+
+    def _moment_settings(self) -> rules.Settings:
+        return {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
+
+
+@register
+class Adam(MomentOptimizer):
+    """Adam (Kingma and Ba, 2014). `lazy_update` concerns only row-sparse gradients."""
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        lazy_update: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
+        self.lazy_update = lazy_update
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        rates = zip(settings["lr"], self._steps(indices))
+        corrected = [lr * math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t) for lr, t in rates]
+        settings.update(self._moment_settings(), lr=corrected)
+        return rules.adam
+
+
+@register
+class Adamax(RuleOptimizer):
+    """Adam with a decaying maximum of the gradient's size in place of its root mean square."""
+
+    def __init__(self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.beta1, self.beta2 = beta1, beta2
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return zeros_like(weight, 2)
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        corrected = [lr / (1 - self.beta1**t) for lr, t in zip(settings["lr"], self._steps(indices))]
+        settings.update(lr=corrected, beta1=self.beta1, beta2=self.beta2)
+        return rules.adamax
+
+
+@register
+class Nadam(MomentOptimizer):
+    """Adam with Nesterov's momentum (Dozat, 2016), which grows at a pace set by `schedule_decay`."""
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        schedule_decay: float = 0.004,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
+        self.schedule_decay, self.m_schedule = schedule_decay, 1.0
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        grad_share, mean_share, steps = [], [], self._steps(indices)
+        for t in steps:
+            now, upcoming = (self.beta1 * (1 - 0.96 ** (step * self.schedule_decay) / 2) for step in (t, t + 1))
+            self.m_schedule *= now  # As in MXNet, all weights share this product, and each one advances it.
+            grad_share.append((1 - now) / (1 - self.m_schedule))
+            mean_share.append(upcoming / (1 - self.m_schedule * upcoming))
+        var_scale = rules.bias_corrections(self.beta1, self.beta2, steps)["var_scale"]
+        settings.update(self._moment_settings(), grad_share=grad_share, mean_share=mean_share, var_scale=var_scale)
+        return rules.nadam
+
+
+@register
+class FTML(MomentOptimizer):
+    """Follow the moving leader (Zheng and Kwok, 2017)."""
+
+    def __init__(self, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8, **kwargs: Any) -> None:
+        super().__init__(beta1, beta2, epsilon, **kwargs)
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return zeros_like(weight, 3)
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        settings.update(self._moment_settings(), **rules.bias_corrections(self.beta1, self.beta2, self._steps(indices)))
+        return rules.ftml
+
+
+@register
+class Ftrl(RuleOptimizer):
+    """Follow the regularised leader (McMahan and others, 2013). The L1 penalty `lamda1` gives exact zeros."""
+
+    def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.lamda1, self.beta = lamda1, beta
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return zeros_like(weight, 2)
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        settings.update(lamda1=self.lamda1, beta=self.beta)
+        return rules.ftrl
+
+
+@register
+class AdaGrad(RuleOptimizer):
+    """Divides each step by the root of the sum of all squared gradients so far (Duchi and others, 2011)."""
+
+    def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.float_stable_eps = eps
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return zeros_like(weight, 1)[0]
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        settings["epsilon"] = self.float_stable_eps
+        return rules.adagrad
+
+
+@register
+class AdaDelta(RuleOptimizer):
+    """Sizes each step by the recent steps (Zeiler, 2012). The learning rate has no effect."""
+
+    def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rho, self.epsilon = rho, epsilon
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return zeros_like(weight, 2)
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        del settings["lr"]
+        settings.update(rho=self.rho, epsilon=self.epsilon)
+        return rules.adadelta
+
+
+@register
+class RMSProp(RuleOptimizer):
+    """Divides each step by the gradient's recent root mean square, which decays by `gamma1`.
+
+    If `centered`, it divides by the standard deviation instead, and has momentum `gamma2` (Graves, 2013).
+    Weights are kept within `clip_weights` of zero.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        gamma1: float = 0.9,
+        gamma2: float = 0.9,
+        epsilon: float = 1e-8,
+        centered: bool = False,
+        clip_weights: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.gamma1, self.gamma2, self.epsilon = gamma1, gamma2, epsilon
+        self.centered, self.clip_weights = centered, clip_weights
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return zeros_like(weight, 3 if self.centered else 1)
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        settings.update(gamma1=self.gamma1, epsilon=self.epsilon, clip_weights=rules.limit(self.clip_weights or None))
+        if not self.centered:
+            return rules.rmsprop
+        settings["gamma2"] = self.gamma2
+        return rules.centered_rmsprop

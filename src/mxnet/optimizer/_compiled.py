@@ -1,0 +1,135 @@
+"""Optimizers whose step is a rule on engine values, so that any number of weights are updated by one call."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet._ops import update_rules as rules
+from mxnet.base import MXNetError
+from mxnet.ndarray import NDArray, zeros
+from mxnet.optimizer._base import Index, Optimizer, State
+from regluon import primitives as P
+from regluon.ir import GraphError, Scope, Value
+from regluon.runtime import CachedGraph, Tensor
+
+Structure = tuple[tuple[bool, int], ...]
+"""For each weight: whether it has a master copy, and how many arrays of state."""
+
+
+def zeros_like(weight: NDArray, count: int) -> tuple[NDArray, ...]:
+    return tuple(zeros(weight.shape, weight.context, dtype=weight.dtype) for _ in range(count))
+
+
+def arrays_in(state: State) -> list[NDArray]:
+    if isinstance(state, list | tuple):
+        return [array for part in state for array in arrays_in(part)]
+    return [] if state is None else [state]
+
+
+class RuleOptimizer(Optimizer):
+    """An optimizer defined by `create_state` and `_plan`."""
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        """Choose the rule for this step, and adapt the usual settings (lr, wd, rescale, clip) to it in place."""
+        raise NotImplementedError
+
+    def _begin_step(self, indices: Sequence[Index]) -> tuple[rules.Rule, rules.Settings]:
+        self._update_count(indices)
+        settings: rules.Settings = {
+            "lr": list(map(self._get_lr, indices)),
+            "wd": list(map(self._get_wd, indices)),
+            "rescale": self.rescale_grad,
+            "clip": rules.limit(self.clip_gradient or None),
+        }
+        return self._plan(indices, settings), settings
+
+    def _steps(self, indices: Sequence[Index]) -> list[int]:
+        """How many updates each weight has had, this one included."""
+        return [self._index_update_count[index] for index in indices]
+
+    def update(self, index: Any, weight: Any, grad: Any, state: State) -> None:
+        if isinstance(index, list | tuple):
+            for arguments in zip(index, weight, grad, state, strict=True):
+                RuleOptimizer.update(self, *arguments)
+            return
+        rule, settings = self._begin_step((index,))
+        states = arrays_in(state)
+        graph = _single_update(rule, rules.layout_of(settings), len(states))
+        _run(self, graph, (Tensor(np.array(rules.pack(settings), np.float64)), weight, grad, *states), ())
+
+
+def follows_rule(optimizer: Optimizer) -> bool:
+    """Whether the rule is all there is to this optimizer's step, with nothing overridden."""
+    kind = type(optimizer)
+    return (
+        kind.update is RuleOptimizer.update
+        and kind.update_multi_precision is Optimizer.update_multi_precision
+        and "update" not in optimizer.__dict__
+    )
+
+
+def _build(
+    rule: rules.Rule, layout: rules.Layout, structure: Structure, inputs: Sequence[Value], scope: Scope
+) -> Sequence[Value]:
+    """The inputs are the packed settings, then each weight with its gradient, its master copy and its states."""
+    remaining = iter(inputs)
+    for (has_master, count), settings in zip(structure, rules.unpack(next(remaining), layout, len(structure))):
+        weight, grad = next(remaining), next(remaining)
+        precise = next(remaining) if has_master else weight
+        states = [next(remaining) for _ in range(count)]
+        results = rules.advance(rule, precise, grad, states, settings)
+        for target, result in zip((precise, *states), results):
+            scope.update(target, result)
+        if has_master:
+            scope.update(weight, P.cast(results[0], weight.dtype))
+    return ()
+
+
+@functools.lru_cache(maxsize=64)
+def _single_update(rule: rules.Rule, layout: rules.Layout, count: int) -> CachedGraph:
+    return CachedGraph(functools.partial(_build, rule, layout, ((False, count),)), eager=True)
+
+
+def _run(optimizer: Optimizer, graph: CachedGraph, data: Sequence[Tensor], parameters: tuple[Tensor, ...]) -> None:
+    try:
+        graph.run(data, parameters)
+    except GraphError as error:
+        raise MXNetError(f"{type(optimizer).__name__}: {error}") from error
+
+
+class JointUpdate:
+    """One graph that steps a fixed set of weights."""
+
+    def __init__(
+        self, optimizer: RuleOptimizer, weights: Sequence[NDArray], grads: Sequence[NDArray], states: Sequence[State]
+    ) -> None:
+        self._optimizer = optimizer
+        self._members = [optimizer, *weights, *grads, *states]
+        operands: list[NDArray] = []
+        structure = []
+        for weight, grad, state in zip(weights, grads, states):
+            master, state = optimizer._split_master(weight, state)
+            operands += arrays_in((weight, grad, master, state))
+            structure.append((master is not None, len(arrays_in(state))))
+        self._operands, self._structure = tuple(operands), tuple(structure)
+        self._dtype = np.float64 if any(weight.dtype == np.float64 for weight in weights) else np.float32
+        self._rule: rules.Rule | None = None
+
+    def covers(self, members: Sequence[Any]) -> bool:
+        """Whether these are the very optimizer, weights, gradients and states that it was made for."""
+        return len(members) == len(self._members) and all(map(operator.is_, members, self._members))
+
+    def __call__(self, indices: Sequence[Index]) -> None:
+        rule, settings = self._optimizer._begin_step(indices)
+        numbers = rules.pack(settings)
+        if rule is not self._rule:
+            self._graph = CachedGraph(functools.partial(_build, rule, rules.layout_of(settings), self._structure))
+            self._rule, self._settings = rule, Tensor(np.empty(len(numbers), self._dtype))
+        self._settings.array[:] = numbers
+        self._settings.storage.touch()
+        _run(self._optimizer, self._graph, (self._settings,), self._operands)

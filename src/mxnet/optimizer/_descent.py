@@ -1,0 +1,116 @@
+"""Stochastic gradient descent and its close relatives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from mxnet import ndarray as nd
+from mxnet._ops import update_rules as rules
+from mxnet.ndarray import NDArray
+from mxnet.optimizer._base import Index, Optimizer, State, register
+from mxnet.optimizer._compiled import RuleOptimizer, zeros_like
+
+
+class MomentumOptimizer(RuleOptimizer):
+    """Keeps a velocity for each weight, unless its momentum is zero."""
+
+    def __init__(self, momentum: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.momentum = momentum
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return zeros_like(weight, 1)[0] if self.momentum else None
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        settings["momentum"] = self.momentum
+        return rules.sgd
+
+
+@register
+class SGD(MomentumOptimizer):
+    """Gradient descent with momentum. The learning rate scales what enters the velocity.
+
+    `lazy_update` concerns only row-sparse gradients.
+    """
+
+    _master_comes_last = True
+
+    def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
+        super().__init__(momentum, **kwargs)
+        self.lazy_update = lazy_update
+
+
+@register
+class ccSGD(SGD):
+    """An old name for `SGD`."""
+
+
+@register
+class NAG(MomentumOptimizer):
+    """Gradient descent with Nesterov's momentum."""
+
+    _master_comes_last = True
+
+    def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(momentum, **kwargs)
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        super()._plan(indices, settings)
+        return rules.nesterov
+
+
+@register
+class Signum(MomentumOptimizer):
+    """Moves by the sign of the velocity, or of the gradient. `wd_lh` is a decay that bypasses the velocity."""
+
+    def __init__(self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(momentum, learning_rate=learning_rate, **kwargs)
+        self.wd_lh = wd_lh
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        settings.update(momentum=self.momentum, wd_lh=self.wd_lh)
+        return rules.signum
+
+
+@register
+class DCASGD(MomentumOptimizer):
+    """Gradient descent that corrects a delayed gradient, with strength `lamda`, for how the weight has since moved."""
+
+    def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
+        super().__init__(momentum, **kwargs)
+        self.lamda = lamda
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return super().create_state(index, weight), weight.copy()
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        settings.update(momentum=self.momentum, lamda=self.lamda)
+        return rules.delay_compensated
+
+
+@register
+class SGLD(RuleOptimizer):
+    """Langevin dynamics: half a step of descent, plus Gaussian noise whose variance is the learning rate."""
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        settings["lr"] = [lr / 2 for lr in settings["lr"]]
+        return rules.sgd
+
+    def update(self, index: Any, weight: Any, grad: Any, state: State) -> None:
+        super().update(index, weight, grad, state)
+        deviation = math.sqrt(self._get_lr(index))
+        weight += nd.random.normal(0, deviation, shape=weight.shape, dtype=weight.dtype, ctx=weight.context)
+
+
+@register
+class Test(Optimizer):
+    """Adds the scaled gradient to the weight and remembers the sum. It serves to check a key-value store."""
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return zeros_like(weight, 1)[0]
+
+    def update(self, index: Any, weight: Any, grad: Any, state: State) -> None:
+        weight += self.rescale_grad * grad
+        weight.copyto(state)
