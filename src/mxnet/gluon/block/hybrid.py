@@ -7,7 +7,7 @@ from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
-from mxnet.autograd import is_recording, is_training
+from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError
 from mxnet.context import Context, current_context
 from mxnet.gluon._changes import clock, first_call_lock
@@ -50,15 +50,15 @@ class HybridBlock(Block):
         """Run on arrays, eagerly or as a cached graph, or extend a graph of symbols."""
         if len(args) == 1 and not kwargs and isinstance(first := args[0], NDArray):  # The usual call, kept short.
             if not self._active:
-                return self._forward_eagerly(first.context, args, kwargs)
+                return self._forward_eagerly(first._ctx, args, kwargs)
             graphs = self._graphs
             replay = graphs.shortcut
             if (
                 replay is not None
                 and graphs.checked_at == clock.now
-                and replay.ctx is first.context
-                and replay.way.training is is_training()
-                and replay.way.recording is is_recording()
+                and replay.ctx is first._ctx
+                and replay.way.training is modes.training
+                and replay.way.recording is modes.recording
             ):
                 try:
                     return replay.op.run(args, replay.arrays)[0]
@@ -226,4 +226,4 @@ class HybridBlock(Block):
 def _way_of_calling(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Way, list[NDArray]]:
     arrays: list[NDArray] = []
     call = take_apart((args, kwargs), arrays)
-    return Way(call, len(arrays), is_training(), is_recording()), arrays
+    return Way(call, len(arrays), modes.training, modes.recording), arrays

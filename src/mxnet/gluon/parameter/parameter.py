@@ -12,7 +12,7 @@ from mxnet import autograd, initializer, util
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
 from mxnet.base import STORAGE_TYPES, MXNetError
-from mxnet.context import Context, cpu, current_context
+from mxnet.context import Context, cpu, current_context, resolve
 from mxnet.gluon._changes import clock, first_call_lock
 from mxnet.gluon.utils import shape_is_known
 from mxnet.ndarray import NDArray
@@ -37,9 +37,7 @@ class _Deferred(NamedTuple):
 
 
 def _listed(ctx: Contexts) -> list[Context]:
-    if ctx is None:
-        return [current_context()]
-    return [ctx] if isinstance(ctx, Context) else list(ctx)
+    return [resolve(each) for each in ([ctx] if ctx is None or isinstance(ctx, Context) else ctx)]
 
 
 def _require_choice(what: str, value: str, choices: Sequence[str]) -> None:
