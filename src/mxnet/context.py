@@ -25,6 +25,7 @@ class _ContextType(type):
 class Context(metaclass=_ContextType):
     """A device, such as `cpu(0)`. Inside `with context:`, new arrays of this thread default to it."""
 
+    device_id: int
     devtype2str: ClassVar[dict[int, str]] = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type: ClassVar[dict[str, int]] = {name: flag for flag, name in devtype2str.items()}
 

@@ -91,6 +91,10 @@ class Node:
 
     __slots__ = ("differentiable", "edges", "inputs", "output_count", "released", "source", "time", "wanted")
 
+    differentiable: bool
+    """Whether any input wants a gradient."""
+    released: bool
+
     def __init__(self, inputs: Sequence[Array], source: Source = None) -> None:
         edges: list[Entry | None] = []
         wanted = []

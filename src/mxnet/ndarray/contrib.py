@@ -1,5 +1,6 @@
 """Control flow, tests for special values, and the contributed operators."""
 
+from mxnet.ndarray._updates import *  # noqa: F403
 from mxnet.ndarray.control_flow import cond, foreach, while_loop  # noqa: F401
 from mxnet.ndarray.dispatch import functions as _functions
 from mxnet.ndarray.ndarray import NDArray

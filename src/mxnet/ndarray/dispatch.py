@@ -112,9 +112,9 @@ def _apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dic
                 if keywords.get(key) is None:
                     keywords[key] = getattr(out.array, key)
     try:
-        eager = _parsed(kind, is_np_shape(), **keywords)
+        eager = _parsed(kind, is_np_shape(), **keywords)  # type: ignore[arg-type]
     except TypeError:  # An attribute that cannot be hashed.
-        eager = _eager(kind(**keywords))
+        eager = _parsed.__wrapped__(kind, is_np_shape(), **keywords)
     for array in inputs:
         if array is None:
             inputs = [array for array in inputs if array is not None]
@@ -173,7 +173,8 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
 
 def output_shape(array: Array, name: str, **attributes: Any) -> tuple[int, ...]:
     """The shape that an operator of one input would give, found without running it."""
-    return _output_shape(_parsed(lookup(name), is_np_shape(), **attributes).op, array.array.shape)
+    op = _parsed(lookup(name), is_np_shape(), **attributes).op  # type: ignore[arg-type]
+    return _output_shape(op, array.array.shape)
 
 
 @functools.lru_cache(_CACHED_OPERATORS)

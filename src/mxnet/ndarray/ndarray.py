@@ -58,7 +58,7 @@ class NDArray(Array, Operand):
         if not writable:
             array = array.view()
             array.flags.writeable = False
-        super().__init__(np.require(array, as_dtype(array.dtype), "CAE"), storage)
+        super().__init__(np.require(array, as_dtype(array.dtype), ["C", "A", "E"]), storage)
         self._ctx = handle._ctx if isinstance(handle, Array) else resolve(cpu())
         self._entry = None
 
@@ -222,7 +222,7 @@ class NDArray(Array, Operand):
 
     def squeeze(self, axis: Any = None, inplace: bool = False) -> NDArray:
         """Remove axes of size 1. The result is a view if `inplace`, else a copy."""
-        return self._reshaped("squeeze", inplace, axis=axis)
+        return self._reshaped("squeeze", inplace, axis=tuple(axis) if isinstance(axis, list) else axis)
 
     def broadcast_to(self, shape: Any) -> NDArray:
         """Repeat axes of size 1, and new leading axes, to fill a shape. A size of 0 keeps the axis."""
