@@ -174,14 +174,14 @@ def pack(header: Any, s: bytes) -> bytes:
     return _HEADER.pack(labels.size, 0, *ids) + labels.tobytes() + s
 
 
-def unpack(s: bytes) -> tuple[IRHeader, bytes]:
-    """Split a record made by `pack`."""
+def unpack(s: bytes, *, origin: str = "the record") -> tuple[IRHeader, bytes]:
+    """Split a record made by `pack`. Errors call it `origin`."""
     if len(s) < _HEADER.size:
-        raise MXNetError(f"a record of {len(s)} bytes is too short to have an image header")
+        raise MXNetError(f"{origin} has {len(s)} bytes, too few for an image header")
     count, label, *ids = _HEADER.unpack_from(s)
     end = _HEADER.size + 4 * count
     if end > len(s):
-        raise MXNetError(f"a record of {len(s)} bytes claims {count} labels, so `pack` did not make it")
+        raise MXNetError(f"{origin} is not an image record: it claims {count} labels in {len(s)} bytes")
     return IRHeader(count, np.frombuffer(s, "<f4", count, _HEADER.size) if count else label, *ids), s[end:]
 
 

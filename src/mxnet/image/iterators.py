@@ -101,13 +101,10 @@ class ImageIter(BatchSource):
             label, self._origin = self.imglist[key]
             return label, self.read_image(self._origin)
         self._origin = f"record {key} of {self._records.name}"
-        try:
-            header, encoded = recordio.unpack(self._records.read(self._offsets[key])[0])
-            return self.imglist[header.id][0] if self.imglist else header.label, encoded
-        except KeyError as error:
-            raise MXNetError(f"{self._origin} has id {error}, which the image list lacks") from None
-        except MXNetError as error:
-            raise MXNetError(f"{self._origin}: {error}") from None
+        header, encoded = recordio.unpack(self._records.read(self._offsets[key])[0], origin=self._origin)
+        if self.imglist and header.id not in self.imglist:
+            raise MXNetError(f"{self._origin} has id {header.id}, which the image list lacks")
+        return self.imglist[header.id][0] if self.imglist else header.label, encoded
 
     def read_image(self, fname: Any) -> bytes:
         """The bytes of a file under `path_root`."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mxnet import autograd
+import mxnet as mx
 from mxnet import ndarray as nd
 
 from ._closeness import assert_almost_equal, compare_ndarray_tuple
@@ -163,7 +163,7 @@ def check_gluon_hybridize_consistency(
             return [net(*inputs).asnumpy()]
         for value in inputs:
             value.attach_grad()
-        with autograd.record():
+        with mx.autograd.record():
             output = net(*inputs)
         output.backward()
         return [output.asnumpy(), *(value.grad.asnumpy() for value in inputs)]

@@ -1,0 +1,160 @@
+"""Loading a data set in batches."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import mxnet as mx
+from mxnet import ndarray as nd
+from mxnet.context import Context, cpu_pinned
+from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+
+if TYPE_CHECKING:
+    from mxnet.gluon.data._workers import Workers
+
+__all__ = ["DataLoader"]
+
+
+def default_batchify_fn(data: Sequence) -> Any:
+    """Stack examples along a new first axis, keeping their dtype. Tuples give a list, with an array for each member."""
+    if isinstance(data[0], tuple):
+        return [default_batchify_fn(column) for column in zip(*data)]
+    if not isinstance(data[0], nd.NDArray):
+        stacked = np.asarray(data)
+        return nd.array(stacked, dtype=stacked.dtype)
+    if mx.autograd.is_recording() or len({(each.shape, each.dtype) for each in data}) > 1:
+        return nd.stack(*data)  # The operator tapes the call, and explains a mismatch.
+    return type(data[0]).wrap(np.stack([each.array for each in data]), data[0].context)
+
+
+default_mp_batchify_fn = default_batchify_fn
+
+
+def _load_batch(dataset: Any, batchify_fn: Callable, indices: Sequence[int]) -> Any:
+    return batchify_fn([dataset[index] for index in indices])
+
+
+def _as_in_context(batch: Any, ctx: Context) -> Any:
+    if isinstance(batch, (list, tuple)):
+        return [_as_in_context(member, ctx) for member in batch]
+    return batch.as_in_context(ctx) if isinstance(batch, nd.NDArray) else batch
+
+
+class DataLoader:
+    """An iterable of batches, each made by `batchify_fn` from a list of a data set's examples.
+
+    The examples are chosen by `batch_sampler`, or else by `batch_size`, `last_batch` (see `BatchSampler`) and one of
+    `shuffle` and `sampler`. With `num_workers`, that many processes (threads, with `thread_pool`) load up to
+    `prefetch` batches ahead, and each may take `timeout` seconds. They start with the first epoch and are kept,
+    unless `auto_reload` asks for new ones in each epoch.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = None,
+        shuffle: bool = False,
+        sampler: Any = None,
+        last_batch: str | None = None,
+        batch_sampler: Any = None,
+        batchify_fn: Callable | None = None,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        pin_device_id: int = 0,
+        prefetch: int | None = None,
+        thread_pool: bool = False,
+        timeout: float | None = 120,
+        auto_reload: bool = False,
+    ) -> None:
+        assert timeout is None or timeout > 0, f"timeout must be positive, not {timeout}"
+        if batch_sampler is not None:
+            if shuffle or any(option is not None for option in (batch_size, sampler, last_batch)):
+                raise ValueError("batch_sampler leaves no room for batch_size, shuffle, sampler or last_batch")
+        elif batch_size is None:
+            raise ValueError("DataLoader needs batch_size or batch_sampler")
+        elif shuffle and sampler is not None:
+            raise ValueError("sampler decides the order, so it cannot go with shuffle")
+        else:
+            order = (RandomSampler if shuffle else SequentialSampler)(len(dataset)) if sampler is None else sampler
+            batch_sampler = BatchSampler(order, batch_size, last_batch or "keep")
+        self._dataset, self._batch_sampler = dataset, batch_sampler
+        self._batchify_fn = batchify_fn or default_batchify_fn
+        self._pin_memory, self._pin_device_id = pin_memory, pin_device_id
+        self._num_workers, self._thread_pool = max(num_workers, 0), thread_pool
+        self._prefetch = 2 * self._num_workers if prefetch is None else max(int(prefetch), 0)
+        self._timeout, self._auto_reload = timeout, auto_reload
+        self._workers: Workers | None = None
+
+    def __len__(self) -> int:
+        return len(self._batch_sampler)
+
+    def __iter__(self) -> Iterator:
+        load = functools.partial(_load_batch, self._dataset, self._batchify_fn)
+        if self._num_workers:
+            batches = self._started_workers(load).map(self._batch_sampler, self._prefetch, self._timeout)
+        else:
+            batches = (load(indices) for indices in self._batch_sampler)
+        if self._pin_memory:
+            return (_as_in_context(batch, cpu_pinned(self._pin_device_id)) for batch in batches)
+        return batches
+
+    def clean(self) -> None:
+        """Let the workers go, once any epoch under way has ended. The next epoch starts new ones."""
+        self._workers = None
+
+    def refresh(self) -> None:
+        """Use new workers, which see the data set as it is then, from the next epoch on."""
+        self.clean()
+
+    def _started_workers(self, load: Callable) -> Workers:
+        from mxnet.gluon.data._workers import Workers  # multiprocessing is slow to import.
+
+        if self._workers is not None and self._workers.close.alive:
+            return self._workers
+        workers = Workers(load, self._num_workers, self._thread_pool)
+        self._workers = None if self._auto_reload else workers
+        return workers
+
+
+class _MultiWorkerIter:
+    """The base of GluonCV's own loader, which brings a `multiprocessing.Pool` and defines `_push_next`.
+
+    That method puts the pool's promise of a pickled batch in `_data_buffer[_sent_idx]`, and counts it.
+    """
+
+    _push_next: Callable[[], None]
+
+    def __init__(
+        self,
+        worker_pool: Any,
+        batchify_fn: Callable,
+        batch_sampler: Any,
+        pin_memory: bool,
+        worker_fn: Callable,
+        prefetch: int = 0,
+    ) -> None:
+        self._worker_pool, self._worker_fn, self._batchify_fn = worker_pool, worker_fn, batchify_fn
+        self._batch_sampler, self._iter = batch_sampler, iter(batch_sampler)
+        self._pin_memory, self._pin_device_id = pin_memory, 0
+        self._data_buffer: dict[int, Any] = {}
+        self._sent_idx = 0
+        for _ in range(prefetch):
+            self._push_next()
+
+    def __len__(self) -> int:
+        return len(self._batch_sampler)
+
+    def __iter__(self) -> _MultiWorkerIter:
+        return self
+
+    def __next__(self) -> Any:
+        self._push_next()
+        if not self._data_buffer:
+            raise StopIteration
+        batch = pickle.loads(self._data_buffer.pop(min(self._data_buffer)).get())  # From this program's own workers.
+        return _as_in_context(batch, cpu_pinned(self._pin_device_id)) if self._pin_memory else batch

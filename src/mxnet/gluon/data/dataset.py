@@ -1,0 +1,126 @@
+"""Data sets: sequences of examples, and views that select or transform them."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mxnet._formats import files, tables
+from mxnet._formats.recordio import RecordFile
+from mxnet.gluon.data.sampler import FilterSampler, Sampler
+from mxnet.ndarray import NDArray
+
+__all__ = ["ArrayDataset", "Dataset", "RecordFileDataset", "SimpleDataset"]
+
+
+class Dataset:
+    """The base of data sets. A subclass defines `__getitem__` and `__len__`."""
+
+    def __getitem__(self, idx: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
+
+    def __len__(self) -> int:
+        raise NotImplementedError(f"{type(self).__name__} must define __len__")
+
+    def sample(self, sampler: Sampler) -> Dataset:
+        """The examples that one pass over `sampler` picks."""
+        if not isinstance(sampler, Sampler):
+            raise TypeError(f"sample needs a Sampler, not {type(sampler).__name__}")
+        return _Selection(self, list(iter(sampler)))
+
+    def filter(self, fn: Callable) -> Dataset:
+        """The examples for which `fn` is true."""
+        return self.sample(FilterSampler(fn, self))
+
+    def take(self, count: int | None) -> Dataset:
+        """At most the first `count` examples; all of them for None."""
+        return _Selection(self, range(len(self))[:count])
+
+    def shard(self, num_shards: int, index: int) -> Dataset:
+        """One of `num_shards` consecutive parts. If they cannot be equal, the first ones are longer by one."""
+        assert 0 <= index < num_shards, f"there is no shard {index} among {num_shards}"
+        size, longer = divmod(len(self), num_shards)
+        return _Selection(self, range(*(size * i + min(i, longer) for i in (index, index + 1))))
+
+    def transform(self, fn: Callable, lazy: bool = True) -> Dataset:
+        """The results of `fn`, which gets a tuple's members as separate arguments. Unless `lazy`, computed once, now."""
+        view = _Transformed(self, fn)
+        return view if lazy else SimpleDataset([view[index] for index in range(len(view))])
+
+    def transform_first(self, fn: Callable, lazy: bool = True) -> Dataset:
+        """`transform` only the first member of each example, leaving its label as it is."""
+        return self.transform(functools.partial(_apply_to_first, fn), lazy)
+
+
+def _apply_to_first(fn: Callable, first: Any, *rest: Any) -> Any:
+    return (fn(first), *rest) if rest else fn(first)
+
+
+class SimpleDataset(Dataset):
+    """Any sequence, as a data set."""
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+
+    def __getitem__(self, idx: Any) -> Any:
+        return self._data[idx]
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+
+class _Selection(Dataset):
+    def __init__(self, source: Dataset, indices: Sequence[int]) -> None:
+        self._source, self._indices = source, indices
+
+    def __getitem__(self, idx: Any) -> Any:
+        return self._source[self._indices[idx]]
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+
+class _Transformed(SimpleDataset):
+    def __init__(self, data: Dataset, fn: Callable) -> None:
+        super().__init__(data)
+        self._fn = fn
+
+    def __getitem__(self, idx: Any) -> Any:
+        example = self._data[idx]
+        return self._fn(*example) if isinstance(example, tuple) else self._fn(example)
+
+
+class ArrayDataset(Dataset):
+    """Sequences of one length side by side: an example is a tuple with a member from each, if there are several."""
+
+    def __init__(self, *args: Any) -> None:
+        lengths = [len(column) for column in args]
+        assert len(set(lengths)) == 1, f"ArrayDataset needs one or more arrays of one length, not of lengths {lengths}"
+        # Indexing a vector NDArray gives shape (1,), where a scalar is wanted.
+        self._data = [each.asnumpy() if isinstance(each, NDArray) and each.ndim == 1 else each for each in args]
+
+    def __getitem__(self, idx: Any) -> Any:
+        example = tuple(column[idx] for column in self._data)
+        return example if len(example) > 1 else example[0]
+
+    def __len__(self) -> int:
+        return len(self._data[0])
+
+
+class RecordFileDataset(Dataset):
+    """The records of a RecordIO file, as bytes: those in the .idx file beside it or, without one, all of them."""
+
+    def __init__(self, filename: files.PathLike) -> None:
+        self.filename = files.path_name(filename)
+        self.idx_file = os.path.splitext(self.filename)[0] + ".idx"
+        self._records = RecordFile(filename)
+        indexed = os.path.exists(self.idx_file)
+        self._offsets = list(tables.read_index(self.idx_file).values()) if indexed else self._records.offsets()
+
+    def __getitem__(self, idx: Any) -> Any:
+        return self._records.read(self._offsets[idx])[0]
+
+    def __len__(self) -> int:
+        return len(self._offsets)

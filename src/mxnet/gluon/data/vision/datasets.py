@@ -1,0 +1,148 @@
+"""Data sets of (image, label) pairs. Images are uint8 NDArrays of shape (height, width, channels).
+
+`transform` maps an image and its label to an example. `root` defaults to a folder under MXNET_HOME or ~/.mxnet.
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mxnet import ndarray as nd
+from mxnet import recordio
+from mxnet._formats import files, mnist
+from mxnet.base import MXNetError
+from mxnet.gluon.data._downloaded import DownloadedDataset
+from mxnet.gluon.data.dataset import Dataset, RecordFileDataset
+from mxnet.image.image import decode_named, imread
+
+
+class MNIST(DownloadedDataset):
+    """Handwritten digits, 28 by 28 and grey."""
+
+    _namespace = "mnist"
+    _checksums = {
+        "train": ("6c95f4b05d2bf285e1bfb0e7960c31bd3b3f8a7d", "2a80914081dc54586dbdf242f9805a6b8d2a15fc"),
+        "t10k": ("c3a25af1f52dad7f726cce8cacb138654b760d48", "763e7fa3757d93b0cdec073cef058b2004252c17"),
+    }
+
+    def __init__(self, root: Any = None, train: bool = True, transform: Callable | None = None) -> None:
+        self._train = train
+        super().__init__(root, transform)
+
+    def _get_data(self) -> None:
+        part = "train" if self._train else "t10k"
+        names = f"{part}-images-idx3-ubyte.gz", f"{part}-labels-idx1-ubyte.gz"
+        images, labels = mnist.read_examples(*map(self._fetch, names, self._checksums[part]))
+        self._data, self._label = nd.array(images[..., None], dtype=np.uint8), labels.astype(np.int32)
+
+
+class FashionMNIST(MNIST):
+    """Zalando's pictures of clothing, in MNIST's format."""
+
+    _namespace = "fashion-mnist"
+    _checksums = {
+        "train": ("0cf37b0d40ed5169c6b3aba31069a9770ac9043d", "236021d52f1e40852b06a4c3008d8de8aef1e40b"),
+        "t10k": ("626ed6a7c06dd17c0eec72fa3be1740f146a2863", "17f9ab60e7257a1620f4ad76bbbaf857c3920701"),
+    }
+
+
+def _read_cifar(path: Path, label_count: int) -> np.ndarray:
+    """Rows of labels followed by planes of red, green and blue."""
+    content, width = files.read_bytes(path), label_count + 3 * 32 * 32
+    if not content or len(content) % width:
+        cause = files.diagnose(content) or f"its size is not a multiple of {width} bytes, so it may be truncated"
+        raise MXNetError(f"{path} is not a CIFAR batch: {cause}")
+    return np.frombuffer(content, np.uint8).reshape(-1, width)
+
+
+class CIFAR10(DownloadedDataset):
+    """Colour photographs, 32 by 32, in ten classes."""
+
+    _namespace = "cifar10"
+    _archive = ("cifar-10-binary.tar.gz", "fab780a1e191a7eda0f345501ccd62d20f7ed891")
+    _train_files = [f"data_batch_{number}.bin" for number in range(1, 6)]
+    _test_files = ["test_batch.bin"]
+    _label_count, _label_column = 1, 0
+
+    def __init__(self, root: Any = None, train: bool = True, transform: Callable | None = None) -> None:
+        self._train = train
+        super().__init__(root, transform)
+
+    def _get_data(self) -> None:
+        paths = self._unpack(self._archive, self._train_files if self._train else self._test_files)
+        rows = np.concatenate([_read_cifar(path, self._label_count) for path in paths])
+        planes = rows[:, self._label_count :].reshape(-1, 3, 32, 32)
+        self._data = nd.array(np.moveaxis(planes, 1, -1), dtype=np.uint8)
+        self._label = rows[:, self._label_column].astype(np.int32)
+
+
+class CIFAR100(CIFAR10):
+    """Colour photographs, 32 by 32, in 20 classes or, with `fine_label`, in 100."""
+
+    _namespace = "cifar100"
+    _archive = ("cifar-100-binary.tar.gz", "a0bb982c76b83111308126cc779a992fa506b90b")
+    _train_files, _test_files = ["train.bin"], ["test.bin"]
+    _label_count = 2
+
+    def __init__(
+        self, root: Any = None, fine_label: bool = False, train: bool = True, transform: Callable | None = None
+    ) -> None:
+        self._label_column = int(fine_label)
+        super().__init__(root, train, transform)
+
+
+class ImageRecordDataset(RecordFileDataset):
+    """The images of a record file: RGB, or grey if `flag` is 0."""
+
+    def __init__(self, filename: files.PathLike, flag: int = 1, transform: Callable | None = None) -> None:
+        super().__init__(filename)
+        self._flag, self._transform = flag, transform
+
+    def __getitem__(self, idx: Any) -> Any:
+        origin = f"record {idx} of {self.filename}"
+        header, encoded = recordio.unpack(super().__getitem__(idx), origin=origin)
+        example = decode_named(encoded, origin, self._flag), header.label
+        return example if self._transform is None else self._transform(*example)
+
+
+class ImageFolderDataset(Dataset):
+    """JPEG and PNG files in a folder for each class: RGB, or grey if `flag` is 0.
+
+    `synsets` lists the classes' names in the order of their labels, and `items` each image's path and label.
+    """
+
+    def __init__(self, root: Any, flag: int = 1, transform: Callable | None = None) -> None:
+        self._root, self._flag, self._transform = os.path.expanduser(root), flag, transform
+        self._exts = [".jpg", ".jpeg", ".png"]
+        self._list_images(self._root)
+
+    def _list_images(self, root: str) -> None:
+        entries = sorted(Path(root).iterdir(), key=str)
+        folders = [entry for entry in entries if entry.is_dir()]
+        ignored = [entry for entry in entries if not entry.is_dir()]
+        self.synsets = [folder.name for folder in folders]
+        self.items: list[tuple[str, int]] = []
+        for label, folder in enumerate(folders):
+            for path in sorted(folder.iterdir(), key=str):
+                if path.suffix.lower() in self._exts:
+                    self.items.append((str(path), label))
+                else:
+                    ignored.append(path)
+        if ignored:
+            warnings.warn(
+                f"ignoring {len(ignored)} files that are not a class's images, such as {ignored[0]}", stacklevel=3
+            )
+
+    def __getitem__(self, idx: Any) -> Any:
+        path, label = self.items[idx]
+        example = imread(path, self._flag), label
+        return example if self._transform is None else self._transform(*example)
+
+    def __len__(self) -> int:
+        return len(self.items)

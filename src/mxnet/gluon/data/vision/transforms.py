@@ -1,0 +1,217 @@
+"""Blocks that prepare and augment images.
+
+They take (height, width, channels) images, except `Normalize` and the rotations, which follow `ToTensor`. A size is
+(width, height), or one number for both. `interpolation` is as in `mx.image`.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet import image
+from mxnet.gluon.block import Block, HybridBlock
+from mxnet.gluon.nn import Sequential
+from mxnet.ndarray import NDArray
+
+
+def _pair(size: Any) -> tuple[int, ...]:
+    return tuple(size) if np.ndim(size) else (size, size)
+
+
+class Compose(Sequential):
+    """Applies transforms one after another."""
+
+    def __init__(self, transforms: Iterable[Block]) -> None:
+        super().__init__()
+        self.add(*transforms)
+
+
+class RandomApply(Sequential):
+    """Applies a transform, or a list of them, with probability `p`."""
+
+    def __init__(self, transforms: Any, p: float = 0.5) -> None:
+        super().__init__()
+        self.transforms = Compose(transforms) if isinstance(transforms, (list, tuple)) else transforms
+        self.p = p
+
+    def forward(self, x: Any) -> Any:
+        return self.transforms(x) if random.random() < self.p else x
+
+
+class Cast(HybridBlock):
+    """Converts to `dtype`."""
+
+    def __init__(self, dtype: Any = "float32") -> None:
+        super().__init__()
+        self._dtype = dtype
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return F.cast(x, dtype=self._dtype)
+
+
+class _ImageOperator(HybridBlock):
+    """One of the operators in `mx.nd.image`, with fixed attributes."""
+
+    def __init__(self, operator: str, **attributes: Any) -> None:
+        super().__init__()
+        self._operator, self._attributes = operator, attributes
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return getattr(F.image, self._operator)(x, **self._attributes)
+
+
+class ToTensor(_ImageOperator):
+    """Moves the channels before height and width, and maps 0..255 to float32 0..1."""
+
+    def __init__(self) -> None:
+        super().__init__("to_tensor")
+
+
+class Normalize(_ImageOperator):
+    """Subtracts `mean` and divides by `std`, each a number or one for each channel."""
+
+    def __init__(self, mean: Any = 0.0, std: Any = 1.0) -> None:
+        mean, std = (each.asnumpy() if isinstance(each, NDArray) else each for each in (mean, std))
+        super().__init__("normalize", mean=tuple(np.ravel(mean).tolist()), std=tuple(np.ravel(std).tolist()))
+
+
+class Resize(_ImageOperator):
+    """Resizes to `size`. With `keep_ratio`, a single number is the length of the shorter edge."""
+
+    def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
+        super().__init__("resize", size=size, keep_ratio=keep_ratio, interp=interpolation)
+
+
+class CropResize(_ImageOperator):
+    """Cuts out a fixed box, and resizes it if `size` is given."""
+
+    def __init__(
+        self, x: int, y: int, width: int, height: int, size: Any = None, interpolation: int | None = None
+    ) -> None:
+        super().__init__("crop", x=x, y=y, width=width, height=height)
+        self._size, self._interpolation = size, 1 if interpolation is None else interpolation
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        box = super().hybrid_forward(F, x)
+        return F.image.resize(box, size=self._size, interp=self._interpolation) if self._size else box
+
+
+class RandomFlipLeftRight(_ImageOperator):
+    """Swaps left and right half of the time."""
+
+    def __init__(self) -> None:
+        super().__init__("random_flip_left_right")
+
+
+class RandomFlipTopBottom(_ImageOperator):
+    """Swaps top and bottom half of the time."""
+
+    def __init__(self) -> None:
+        super().__init__("random_flip_top_bottom")
+
+
+def _around_one(spread: float) -> dict[str, float]:
+    return {"min_factor": max(0, 1 - spread), "max_factor": 1 + spread}
+
+
+class RandomBrightness(_ImageOperator):
+    """Scales brightness by a factor within `brightness` of 1."""
+
+    def __init__(self, brightness: float) -> None:
+        super().__init__("random_brightness", **_around_one(brightness))
+
+
+class RandomContrast(_ImageOperator):
+    """Scales contrast by a factor within `contrast` of 1."""
+
+    def __init__(self, contrast: float) -> None:
+        super().__init__("random_contrast", **_around_one(contrast))
+
+
+class RandomSaturation(_ImageOperator):
+    """Scales saturation by a factor within `saturation` of 1."""
+
+    def __init__(self, saturation: float) -> None:
+        super().__init__("random_saturation", **_around_one(saturation))
+
+
+class RandomHue(_ImageOperator):
+    """Shifts hue by up to `hue` of a full turn, either way."""
+
+    def __init__(self, hue: float) -> None:
+        super().__init__("random_hue", **_around_one(hue))
+
+
+class RandomColorJitter(_ImageOperator):
+    """Changes brightness, contrast, saturation and hue by up to these amounts, in random order."""
+
+    def __init__(self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0) -> None:
+        amounts = {"brightness": brightness, "contrast": contrast, "saturation": saturation, "hue": hue}
+        super().__init__("random_color_jitter", **amounts)
+
+
+class RandomLighting(_ImageOperator):
+    """Adds noise of deviation `alpha` along the principal components of ImageNet's colours."""
+
+    def __init__(self, alpha: float) -> None:
+        super().__init__("random_lighting", alpha_std=alpha)
+
+
+class CenterCrop(Block):
+    """Cuts out the middle at `size`, enlarging it if the image is too small."""
+
+    def __init__(self, size: Any, interpolation: int = 1) -> None:
+        super().__init__()
+        self._size, self._interpolation = _pair(size), interpolation
+
+    def forward(self, x: NDArray) -> NDArray:
+        return image.center_crop(x, self._size, self._interpolation)[0]
+
+
+class RandomResizedCrop(Block):
+    """Resizes a random box to `size`. `scale` bounds its share of the area, and `ratio` its width to height."""
+
+    def __init__(
+        self, size: Any, scale: Any = (0.08, 1.0), ratio: Sequence[float] = (3 / 4, 4 / 3), interpolation: int = 1
+    ) -> None:
+        super().__init__()
+        self._size, self._scale, self._ratio, self._interpolation = _pair(size), scale, ratio, interpolation
+
+    def forward(self, x: NDArray) -> NDArray:
+        return image.random_size_crop(x, self._size, self._scale, self._ratio, self._interpolation)[0]
+
+
+class Rotate(Block):
+    """Applies `mx.image.imrotate`."""
+
+    def __init__(self, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False) -> None:
+        super().__init__()
+        self._degrees, self._zoom = rotation_degrees, (zoom_in, zoom_out)
+
+    def forward(self, x: NDArray) -> NDArray:
+        return image.imrotate(x, self._degrees, *self._zoom)
+
+
+class RandomRotation(Block):
+    """Applies `mx.image.random_rotate`, with probability `rotate_with_proba`."""
+
+    def __init__(
+        self,
+        angle_limits: Sequence[float],
+        zoom_in: bool = False,
+        zoom_out: bool = False,
+        rotate_with_proba: float = 1.0,
+    ) -> None:
+        super().__init__()
+        if not angle_limits[0] < angle_limits[1]:
+            raise ValueError(f"angle_limits must be in increasing order, not {angle_limits}")
+        if not 0 <= rotate_with_proba <= 1:
+            raise ValueError(f"rotate_with_proba must be between 0 and 1, not {rotate_with_proba}")
+        self._limits, self._zoom, self._probability = angle_limits, (zoom_in, zoom_out), rotate_with_proba
+
+    def forward(self, x: NDArray) -> NDArray:
+        return image.random_rotate(x, self._limits, *self._zoom) if random.random() < self._probability else x

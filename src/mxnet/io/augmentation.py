@@ -1,0 +1,144 @@
+"""What `ImageRecordIter` does to each decoded image. It works on NumPy arrays, and so runs well in threads."""
+
+from __future__ import annotations
+
+import math
+from random import Random
+from typing import Literal
+
+import numpy as np
+
+from mxnet import _pixels
+from mxnet._formats.pictures import opencv
+from mxnet._ops.attributes import attr
+from mxnet.base import MXNetError
+from mxnet.io.options import Options
+
+
+class AugmentationOptions(Options):
+    """The steps' keywords, in the order in which they act."""
+
+    aug_seq: Literal["aug_default"] = "aug_default"
+    data_shape: tuple[int, ...] = attr(minimum=1)
+    inter_method: int = 1
+    fill_value: int = 255
+    resize: int = -1
+    """The length of the shorter edge."""
+
+    rotate: int = -1
+    """A fixed angle in degrees, in place of a random one."""
+    max_rotate_angle: int = 0
+    max_shear_ratio: float = 0
+    min_random_scale: float = 1
+    max_random_scale: float = 1
+    min_aspect_ratio: float | None = None
+    max_aspect_ratio: float = 0
+    """Without `min_aspect_ratio`, the largest distance from 1."""
+    min_img_size: float = 0
+    max_img_size: float = 1e10
+    pad: int = 0
+
+    random_resized_crop: bool = False
+    """Crop by area and aspect ratio, which then no longer stretches the image."""
+    min_random_area: float = 1
+    max_random_area: float = 1
+    min_crop_size: int = -1
+    max_crop_size: int = -1
+    rand_crop: bool = False
+
+    brightness: float = 0
+    contrast: float = 0
+    saturation: float = 0
+    random_h: int = 0
+    random_s: int = 0
+    random_l: int = 0
+    pca_noise: float = 0
+    mirror: bool = False
+    rand_mirror: bool = False
+
+    @property
+    def aspect_ratios(self) -> tuple[float, float]:
+        if self.min_aspect_ratio is None:
+            return max(1 - self.max_aspect_ratio, 1e-3), 1 + self.max_aspect_ratio
+        return self.min_aspect_ratio, self.max_aspect_ratio
+
+
+def augment(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
+    """A uint8 RGB or grey image, augmented and cut to the height and width of `data_shape`."""
+    if options.resize > 0:
+        size = _pixels.with_short_edge(_pixels.size_of(image), options.resize)
+        image = _pixels.resize(image, size, options.inter_method, rng)
+    image = _warp(image, options, rng)
+    if options.pad > 0:
+        image = np.pad(image, [(options.pad,) * 2] * 2 + [(0, 0)], constant_values=options.fill_value)
+    image = _recolour(_crop(image, options, rng), options, rng)
+    return image[:, ::-1] if options.mirror or (options.rand_mirror and rng.random() < 0.5) else image
+
+
+def _warp(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
+    """Rotate, shear, scale and stretch about the centre."""
+    limit = options.max_rotate_angle
+    angle = math.radians(options.rotate if options.rotate > 0 else rng.randint(-limit, limit))
+    shear = rng.uniform(-options.max_shear_ratio, options.max_shear_ratio)
+    scale = rng.uniform(options.min_random_scale, options.max_random_scale)
+    ratio = 1 if options.random_resized_crop else rng.uniform(*options.aspect_ratios)
+    size = _pixels.size_of(image)
+    new_size = tuple(int(min(max(edge * scale, options.min_img_size, 1), options.max_img_size)) for edge in size)
+    if (angle, shear, scale, ratio, new_size) == (0, 0, 1, 1, size):
+        return image
+    turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
+    linear = turn @ np.array([[ratio, 0], [shear, 1]]) * (2 * scale / (1 + ratio))
+    matrix = np.column_stack([linear, (new_size - linear @ size) / 2])
+    method = _pixels.interpolation(options.inter_method, rng, size, new_size)
+    return _pixels.transform("warpAffine", image, matrix, new_size, flags=method, borderValue=(options.fill_value,) * 4)
+
+
+def _crop(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
+    size, target = _pixels.size_of(image), options.data_shape[:0:-1]
+
+    def place(inner: _pixels.Size) -> _pixels.Box:
+        return _pixels.random_box(size, inner, rng) if options.rand_crop else _pixels.central_box(size, inner)
+
+    box = None
+    if options.random_resized_crop:
+        areas = options.min_random_area, options.max_random_area
+        if areas != (1, 1) or options.aspect_ratios != (1, 1):
+            box = _pixels.random_sized_box(size, areas, options.aspect_ratios, rng)
+    elif options.max_crop_size > 0:
+        if not 0 < options.min_crop_size <= options.max_crop_size <= min(size):
+            raise MXNetError(f"min_crop_size and max_crop_size must be in order, and fit an image of size {size}")
+        box = place((rng.randint(options.min_crop_size, options.max_crop_size),) * 2)
+    if box is not None:
+        return _pixels.resize(_pixels.crop(image, box), target, options.inter_method, rng)
+    growth = max(target[0] / size[0], target[1] / size[1])
+    if growth > 1:
+        size = max(int(size[0] * growth), target[0]), max(int(size[1] * growth), target[1])
+        image = _pixels.resize(image, size, options.inter_method, rng)
+    return _pixels.crop(image, place(target))
+
+
+def _as_bytes(image: np.ndarray) -> np.ndarray:
+    return image.round().clip(0, 255).astype(np.uint8)
+
+
+def _recolour(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
+    spreads = {
+        _pixels.scale_brightness: options.brightness,
+        _pixels.scale_contrast: options.contrast,
+        _pixels.scale_saturation: options.saturation,
+    }
+    for jitter, spread in rng.sample(list(spreads.items()), len(spreads)):
+        if spread > 0:
+            image = _as_bytes(jitter(image, 1 + rng.uniform(-spread, spread)))
+    if image.shape[2] != 3:
+        return image
+    limits = options.random_h, options.random_l, options.random_s
+    if any(limits):
+        cv2 = opencv()
+        shifted = cv2.cvtColor(image, cv2.COLOR_RGB2HLS) + np.float32([rng.uniform(-each, each) for each in limits])
+        shifted[..., 0] %= 180  # OpenCV's full turn.
+        image = cv2.cvtColor(_as_bytes(shifted), cv2.COLOR_HLS2RGB)
+    if options.pca_noise > 0:
+        amounts = _pixels.IMAGENET_EIGENVALUES * [rng.gauss(0, options.pca_noise) for _ in range(3)]
+        image = _as_bytes(image + (_pixels.IMAGENET_EIGENVECTORS @ amounts).astype(np.float32))
+    return image

@@ -1,0 +1,192 @@
+"""Batches from a record file of images, decoded and augmented in threads."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mxnet import ndarray as nd
+from mxnet import recordio
+from mxnet._formats import pictures, tables
+from mxnet._formats.recordio import RecordFile
+from mxnet._ops.attributes import attr
+from mxnet.base import MXNetError, as_dtype
+from mxnet.io.augmentation import AugmentationOptions, augment
+from mxnet.io.epochs import EpochCursor, share
+from mxnet.io.files import MXDataIter
+from mxnet.io.options import path
+from mxnet.io.protocol import DataBatch
+
+
+class _Options(AugmentationOptions):
+    path_imgrec: str = path()
+    path_imgidx: str = path("")
+    path_imglist: str = path("")
+    label_width: int = attr(1, minimum=1)
+    preprocess_threads: int = attr(4, minimum=1)
+    num_parts: int = 1
+    part_index: int = 0
+    shuffle: bool = False
+    seed: int = 0
+    seed_aug: int | None = None
+
+    mean_img: str = path("")
+    mean_r: float = 0
+    mean_g: float = 0
+    mean_b: float = 0
+    mean_a: float = 0
+    std_r: float = 1
+    std_g: float = 1
+    std_b: float = 1
+    std_a: float = 1
+    scale: float = 1
+    max_random_contrast: float = 0
+    max_random_illumination: float = 0
+
+
+class _Slots(NamedTuple):
+    """A batch's arrays, which several threads fill."""
+
+    data: np.ndarray
+    label: np.ndarray
+    index: np.ndarray
+
+
+class _Decoder:
+    """Turns records into examples. Threads share it, so after construction it only reads its own state."""
+
+    def __init__(self, options: _Options, dtype: np.dtype) -> None:
+        self.options, self.dtype = options, dtype
+        self.records = RecordFile(options.path_imgrec)
+        index = options.path_imgidx
+        offsets = list(tables.read_index(index).values()) if index else self.records.offsets()
+        self.offsets = offsets[share(len(offsets), options.num_parts, options.part_index)]
+        if not self.offsets:
+            raise MXNetError(f"{options.path_imgrec} has no records for part {options.part_index}")
+        self.listed = tables.read_image_list(options.path_imglist) if options.path_imglist else None
+        self.mean = self._by_channel("mean") if not options.mean_img else self._mean_image()
+        self.gain = options.scale / self._by_channel("std")
+
+    def _by_channel(self, name: str) -> np.ndarray:
+        colours = "rgba"[: self.options.data_shape[0]]
+        return np.array([getattr(self.options, f"{name}_{colour}") for colour in colours], np.float32)[:, None, None]
+
+    def _mean_image(self) -> np.ndarray:
+        """The saved mean, which is computed and saved first if the file does not exist."""
+        name, shape = self.options.mean_img, self.options.data_shape
+        if not os.path.exists(name):
+            total = sum((self._example(offset, Random(offset))[0] for offset in self.offsets), np.zeros(shape))
+            nd.save(name, {"mean_img": nd.array(total / len(self.offsets))})
+        saved = nd.load(name)
+        arrays = list(saved.values() if isinstance(saved, dict) else saved)
+        if [array.shape for array in arrays] != [shape]:
+            raise MXNetError(f"{name} must hold one mean image of shape {shape}, not {[a.shape for a in arrays]}")
+        return arrays[0].asnumpy()
+
+    def _example(self, offset: int, rng: Random) -> tuple[np.ndarray, Any, int]:
+        """A record's augmented pixels, channels first, its labels and its id."""
+        cv2, origin = pictures.opencv(), f"the record at byte {offset} of {self.records.name}"
+        header, encoded = recordio.unpack(self.records.read(offset)[0], origin=origin)
+        if self.listed is not None and header.id not in self.listed:
+            raise MXNetError(f"{origin} has id {header.id}, which {self.options.path_imglist} lacks")
+        label = header.label if self.listed is None else self.listed[header.id][0]
+        if np.size(label) != self.options.label_width:
+            raise MXNetError(f"{origin} has {np.size(label)} labels, but label_width is {self.options.label_width}")
+        channels = self.options.data_shape[0]
+        flag = {1: cv2.IMREAD_GRAYSCALE, 3: cv2.IMREAD_COLOR, 4: cv2.IMREAD_UNCHANGED}[channels]
+        image = np.atleast_3d(pictures.decode(encoded, flag, origin))
+        if image.shape[2] != channels:
+            raise MXNetError(f"{origin} has {image.shape[2]} channels, but data_shape has {channels}")
+        if channels > 1:
+            image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB if channels == 3 else cv2.COLOR_BGRA2RGBA)
+        return augment(image, self.options, rng).transpose(2, 0, 1), label, header.id
+
+    def _normalise(self, pixels: np.ndarray, rng: Random) -> np.ndarray:
+        if self.dtype == np.uint8:
+            return pixels
+        values = pixels.astype(np.float32, order="C")
+        if self.dtype == np.int8:
+            return (values - self.mean.round()).clip(-128, 127)
+        values -= self.mean
+        contrast, light = self.options.max_random_contrast, self.options.max_random_illumination
+        if contrast or light:
+            values = values * (1 + rng.uniform(-contrast, contrast)) + rng.uniform(-light, light)
+        values *= self.gain
+        return values
+
+    def fill(self, slots: _Slots, jobs: list[tuple[int, int, int]]) -> None:
+        """Each job is a place in the batch, the number of a record, and the seed for its augmentation."""
+        for place, row, seed in jobs:
+            rng = Random(seed)
+            pixels, slots.label[place], slots.index[place] = self._example(self.offsets[row], rng)
+            slots.data[place] = self._normalise(pixels, rng)
+
+
+class ImageRecordIter(MXDataIter):
+    """Batches of `data_shape` (C, H, W) images from the record file `path_imgrec`, in RGB order.
+
+    `preprocess_threads` threads work up to `prefetch_buffer` batches ahead; the results depend only on `seed` and
+    `seed_aug`. `path_imglist` replaces the labels, of which each image has `label_width`. After the steps of
+    `mxnet.io.augmentation.AugmentationOptions`, a pixel loses `mean_img` or `mean_r` and its like, and is multiplied
+    by `scale` over `std_r` and its like; uint8 pixels stay as they are, and int8 ones only lose the mean.
+    """
+
+    _dtype: Any = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        options = _Options(type(self).__name__, kwargs)
+        if len(options.data_shape) != 3 or options.data_shape[0] not in (1, 3, 4):
+            raise MXNetError(f"data_shape must be (1, 3 or 4 channels, height, width), not {options.data_shape}")
+        dtype = as_dtype(self._dtype or options.dtype)
+        super().__init__(options, (options.data_shape, dtype), ((options.label_width,), np.float32))
+        self._options, self._decoder = options, _Decoder(options, dtype)
+        shuffle = np.random.default_rng(options.seed % 2**32).shuffle if options.shuffle else None
+        last_batch = "wrap" if options.round_batch else "pad"
+        self._cursor = EpochCursor(len(self._decoder.offsets), self.batch_size, last_batch, shuffle)
+        self._seeds = Random(options.seed if options.seed_aug is None else options.seed_aug)
+        self._threads = ThreadPoolExecutor(options.preprocess_threads, "decode")
+        self._pending: deque[tuple[_Slots, int, list]] = deque()
+
+    def reset(self) -> None:
+        if self._pending:  # The epoch was cut short, so its last batch borrowed nothing from the next.
+            self._cursor.hard_reset()
+        else:
+            self._cursor.reset()
+        while self._pending:
+            for task in self._pending.pop()[2]:
+                task.cancel()
+
+    def _submit(self, rows: np.ndarray, pad: int) -> None:
+        size, threads = self.batch_size, self._options.preprocess_threads
+        data = np.empty(self.provide_data[0].shape, self._decoder.dtype)
+        slots = _Slots(data, np.empty((size, self._options.label_width), np.float32), np.empty(size, np.uint64))
+        jobs = [(place, row, self._seeds.getrandbits(64)) for place, row in enumerate(rows.tolist())]
+        tasks = [self._threads.submit(self._decoder.fill, slots, jobs[i::threads]) for i in range(min(threads, size))]
+        self._pending.append((slots, pad, tasks))
+
+    def _produce(self) -> DataBatch | None:
+        while len(self._pending) <= self._options.prefetch_buffer and (step := self._cursor.advance()):
+            self._submit(*step)
+        if not self._pending:
+            return None
+        slots, pad, tasks = self._pending.popleft()
+        for task in tasks:
+            task.result()
+        return self._batch(slots.data, slots.label, pad, slots.index)
+
+
+class ImageRecordUInt8Iter(ImageRecordIter):
+    """`ImageRecordIter` with `dtype="uint8"`."""
+
+    _dtype = np.uint8
+
+
+class ImageRecordInt8Iter(ImageRecordIter):
+    """`ImageRecordIter` with `dtype="int8"`."""
+
+    _dtype = np.int8

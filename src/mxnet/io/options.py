@@ -1,0 +1,46 @@
+"""The keywords of the iterators that read files. Like operator attributes, they may be given as strings."""
+
+from __future__ import annotations
+
+import os
+import typing
+import warnings
+from typing import Any
+
+import numpy as np
+
+from mxnet._ops.attributes import REQUIRED, Attribute, attr
+from mxnet.base import MXNetError
+
+# These tune MXNet's logging, buffers and devices, and have nothing to act on here.
+_WITHOUT_EFFECT = {"verbose", "silent", "ctx", "device_id", "shuffle_chunk_size", "shuffle_chunk_seed"}
+
+
+def path(default: Any = REQUIRED) -> Any:
+    """Declare a file's name."""
+    return attr(default, parser=os.fsdecode)
+
+
+class Options:
+    """Annotated class attributes declare the keywords, with their types and defaults."""
+
+    batch_size: int = attr(minimum=1)
+    round_batch: bool = True
+    """Whether the examples that fill up the last batch count as the start of the next epoch."""
+    prefetch_buffer: int = attr(4, minimum=1)
+    dtype: np.dtype | None = None
+    data_name: str = "data"
+    label_name: str = "softmax_label"
+
+    def __init__(self, iterator: str, given: dict[str, Any]) -> None:
+        annotations = typing.get_type_hints(type(self))
+        if unknown := sorted(given.keys() - annotations.keys() - _WITHOUT_EFFECT):
+            warnings.warn(f"{iterator} ignores {', '.join(unknown)}", stacklevel=3)
+        for key, annotation in annotations.items():
+            declared = Attribute.declared(annotation, getattr(self, key, REQUIRED))
+            if given.get(key) is None and declared.default is REQUIRED:
+                raise MXNetError(f"{iterator} needs {key}")
+            try:
+                setattr(self, key, declared.parse(given.get(key)))
+            except (ValueError, TypeError) as error:
+                raise MXNetError(f"{iterator}: {key}={given[key]!r} is invalid: {error}") from None
