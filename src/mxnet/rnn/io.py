@@ -49,8 +49,8 @@ def encode_sentences(
 class BucketSentenceIter(DataIter):
     """Shuffled batches for a language model: each label is the next word.
 
-    A sentence is padded with `invalid_label` to the smallest bucket that holds it. By default there is a bucket for each
-    length that fills a batch. `layout` is "NT" or "TN".
+    A sentence is padded with `invalid_label` to the smallest bucket that holds it. By default there is a bucket for
+    each length that fills a batch. `layout` is "NT" or "TN".
     """
 
     def __init__(

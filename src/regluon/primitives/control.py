@@ -2,13 +2,48 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from regluon.ir import Dim, Graph, GraphError, Primitive, TensorType, interpret
+from regluon.ir import Dim, Graph, GraphError, Primitive, TensorType, Value, interpret, placeholder
+from regluon.ir.graph import Pullback
+from regluon.primitives.autodiff import Gradients, active_values
+from regluon.primitives.constants import INDEX, iota, zeros_like
+from regluon.primitives.elementwise import where
+from regluon.primitives.indexing import take
+from regluon.primitives.residuals import Linearized, closed
+from regluon.primitives.views import reshape
 
 PREDICATE = TensorType((), np.dtype(bool))
+
+
+@dataclass
+class Loop:
+    """A loop taken apart. Each key is a value of the body, and stands for the outer value that it maps to."""
+
+    carries: dict[Value, Value]
+    following: list[Value]
+    """The next value of each carry."""
+    sequences: dict[Value, Value]
+    captured: dict[Value, Value]
+    emitted: list[Value]
+
+    def run(self, kind: type[Scan], length: Dim, reverse: bool = False) -> tuple[list[Value], list[Value]]:
+        """Build the loop, without the sequences and captures that it does not read. Returns last carries and stacks."""
+        outputs = [*self.following, *self.emitted]
+        users = Graph([*self.carries, *self.sequences, *self.captured], outputs).users
+        sequences, captured = (
+            {inner: outer for inner, outer in part.items() if users[inner] or inner in outputs}
+            for part in (self.sequences, self.captured)
+        )
+        operands = self.carries | sequences | captured
+        op = kind(closed(list(operands), outputs), length, len(self.carries), len(sequences), reverse)
+        results = list(op(*operands.values()))
+        return results[: op.carries], results[op.carries :]
 
 
 @dataclass(frozen=True)
@@ -60,6 +95,83 @@ class Scan(Primitive):
                 stack[step] = row
         return carries + stacks
 
+    def open(self, operands: Sequence[Value]) -> Loop:
+        pairs, first_captured = list(zip(self.body.inputs, operands, strict=True)), self.carries + self.sequences
+        return Loop(
+            carries=dict(pairs[: self.carries]),
+            following=list(self.body.outputs[: self.carries]),
+            sequences=dict(pairs[self.carries : first_captured]),
+            captured=dict(pairs[first_captured:]),
+            emitted=list(self.body.outputs[self.carries :]),
+        )
+
+    def linearize(self, operands: Sequence[Value], wanted: Sequence[bool]) -> tuple[Any, Pullback]:
+        """The forward loop also stacks the residuals of each step, and the backward loop reads them from the last."""
+        loop = self.open(operands)
+        step = Linearized(self.body, self._ever_wanted(wanted), [*loop.sequences, *loop.captured], loop.captured)
+        emitted = step.outputs[self.carries :]
+        extra = [residual for residual in step.residuals if residual not in emitted]
+        forward = replace(loop, following=step.outputs[: self.carries], emitted=emitted + extra)
+        results, stacks, run_backward = self._run_forward(forward)
+        stack_of = dict(zip(forward.emitted, stacks))
+
+        def pull_back(heads: Sequence[Value | None]) -> Gradients:
+            inner_heads, gradients = self._pull_back_step(step, heads)
+            backward = Loop({}, [], {value: stack_of[value] for value in step.residuals}, loop.captured, [])
+            backward.sequences.update(loop.sequences)
+            carried, summed, stacked = [], [], []
+            for i, inner in enumerate(inner_heads):
+                if inner and i < self.carries:
+                    carried.append(i)
+                    backward.carries[inner] = heads[i] or zeros_like(inner)
+                    backward.following.append(gradients[i] or zeros_like(inner))
+                elif inner and (head := heads[i]):
+                    backward.sequences[inner] = head
+            for i, gradient in enumerate(gradients):
+                if gradient and i >= self.carries + self.sequences:
+                    summed.append(i)
+                    total = placeholder(*gradient.type)
+                    backward.carries[total] = zeros_like(total)
+                    backward.following.append(total + gradient)
+                elif gradient and i >= self.carries:
+                    stacked.append(i)
+                    backward.emitted.append(gradient)
+            found = dict(zip(carried + summed + stacked, run_backward(backward), strict=True))
+            return [found.get(i) for i in range(len(operands))]
+
+        return (*results, *stacks[: len(emitted)]), pull_back
+
+    def _ever_wanted(self, wanted: Sequence[bool]) -> list[bool]:
+        """A carry needs a gradient if it varies with something wanted at any step."""
+        wanted = list(wanted)
+        while True:
+            active = active_values(self.body, wanted)
+            joining = [i for i in range(self.carries) if not wanted[i] and self.body.outputs[i] in active]
+            if not joining:
+                return wanted
+            for i in joining:
+                wanted[i] = True
+
+    def _pull_back_step(self, step: Linearized, heads: Sequence[Value | None]) -> tuple[Gradients, Gradients]:
+        """Pull back from the outputs that have a head, and from each carry that a later step hands a gradient to."""
+        has_head = [head is not None for head in heads]
+        while True:
+            inner_heads, gradients = step.pull_back(has_head)
+            joining = [i for i in range(self.carries) if gradients[i] and not has_head[i]]
+            if not joining:
+                return inner_heads, gradients
+            for i in joining:
+                has_head[i] = True
+
+    def _run_forward(self, loop: Loop) -> tuple[list[Value], list[Value], Callable[[Loop], list[Value]]]:
+        """The loop's last carries and stacks, and a function that builds a loop over the same steps, backwards."""
+
+        def run_backward(backward: Loop) -> list[Value]:
+            last, stacks = backward.run(Scan, self.length, not self.reverse)
+            return last + stacks
+
+        return *loop.run(Scan, self.length, self.reverse), run_backward
+
 
 @dataclass(frozen=True)
 class While(Scan):
@@ -72,6 +184,30 @@ class While(Scan):
 
     def goes_on(self, carries: list[np.ndarray]) -> bool:
         return bool(carries[0])
+
+    def _run_forward(self, loop: Loop) -> tuple[list[Value], list[Value], Callable[[Loop], list[Value]]]:
+        """The forward loop counts its steps. The backward loop takes as many, over rows that are mirrored in advance."""
+        counter, goes_on = placeholder((), INDEX), placeholder(*PREDICATE)
+        counting = replace(
+            loop, carries=loop.carries | {counter: zeros_like(counter)}, following=[*loop.following, counter + 1]
+        )
+        (*last, steps), stacks = counting.run(While, self.length, self.reverse)
+        positions = iota(self.length)
+        mirror = (2 * self.length - 1 - positions - steps) if self.reverse else (steps - 1 - positions)
+        reached = (mirror >= 0) & (mirror < self.length)
+
+        def run_backward(backward: Loop) -> list[Value]:
+            counted = replace(
+                backward,
+                carries={goes_on: steps > 0, counter: steps} | backward.carries,
+                following=[counter > 1, counter - 1, *backward.following],
+                sequences={row: take(rows, mirror) for row, rows in backward.sequences.items()},
+            )
+            (_, _, *totals), mirrored = counted.run(While, self.length, self.reverse)
+            masks = (reshape(reached, (self.length,) + (1,) * (rows.ndim - 1)) for rows in mirrored)
+            return totals + [where(mask, take(rows, mirror), 0) for mask, rows in zip(masks, mirrored)]
+
+        return last, stacks, run_backward
 
 
 @dataclass(frozen=True)
@@ -96,3 +232,53 @@ class Cond(Primitive):
 
     def evaluate(self, predicate: np.ndarray, *operands: np.ndarray) -> list[np.ndarray]:
         return interpret(self.then if predicate else self.otherwise, operands)
+
+    def linearize(self, operands: Sequence[Value], wanted: Sequence[bool]) -> tuple[Any, Pullback]:
+        """Each branch also gives its residuals, and zeros in place of the other's."""
+        branches, count = (self.then, self.otherwise), len(self.then.outputs)
+        halves = [Linearized(branch, wanted[1:], branch.inputs) for branch in branches]
+
+        def residuals_of(half: Linearized, stand_in: Callable[[Value], Value]) -> list[Value]:
+            return [value if owner is half else stand_in(value) for owner in halves for value in owner.residuals]
+
+        forward = (
+            closed(branch.inputs, half.outputs + residuals_of(half, zeros_like))
+            for branch, half in zip(branches, halves)
+        )
+        results = Cond(*forward)(*operands)
+
+        def pull_back(heads: Sequence[Value | None]) -> Gradients:
+            pulled = [half.pull_back([head is not None for head in heads]) for half in halves]
+            reached = [any(pair) for pair in zip(*(gradients for _, gradients in pulled))]
+            backward = []
+            for branch, half, (inner_heads, gradients) in zip(branches, halves, pulled):
+                residuals = residuals_of(half, lambda value: placeholder(*value.type))
+                outputs = [gradient or zeros_like(value) for gradient, value in zip(gradients, branch.inputs)]
+                inputs = [*branch.inputs, *residuals, *filter(None, inner_heads)]
+                backward.append(closed(inputs, list(compress(outputs, reached))))
+            found = iter(Cond(*backward)(*operands, *results[count:], *filter(None, heads)))
+            return [None, *(next(found) if is_reached else None for is_reached in reached)]
+
+        return results[:count], pull_back
+
+
+def scan(
+    step: Callable[[list[Value], list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]],
+    carries: Sequence[Value],
+    sequences: Sequence[Value],
+    captured: Sequence[Value] = (),
+    reverse: bool = False,
+) -> tuple[list[Value], list[Value]]:
+    """Loop `step(carries, rows, captured) -> (next carries, rows)` over the first axis of the sequences.
+
+    Returns the last carries and the stacked rows. `step` is called once, and may use no value but its arguments.
+    """
+    carried, constant = ({placeholder(*value.type): value for value in part} for part in (carries, captured))
+    rows = {row_of(sequence): sequence for sequence in sequences}
+    following, emitted = step(list(carried), list(rows), list(constant))
+    return Loop(carried, list(following), rows, constant, list(emitted)).run(Scan, sequences[0].shape[0], reverse)
+
+
+def row_of(sequence: Value) -> Value:
+    """A placeholder for one row."""
+    return placeholder(sequence.shape[1:], sequence.dtype)

@@ -1,0 +1,148 @@
+"""Operators that users write in Python. Each is a host step, whose backward half gets what its forward half kept."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from mxnet._ops.attributes import spell
+from mxnet._ops.schema import Operator, PartialShape, operator
+from mxnet.base import MXNetError
+from regluon import primitives as P
+from regluon.ir import GraphError, Scope, TensorType, Value, call_state
+
+Arrays = Sequence[np.ndarray]
+Backward = Callable[[Arrays], Arrays]
+"""From the gradients of one call's outputs to those of its arguments."""
+Forward = Callable[[Arrays], tuple[Arrays, Backward]]
+
+_TICKET = TensorType((), np.dtype(np.int64))
+
+
+def python_step(
+    name: str, forward: Forward, inputs: Sequence[Value], types: Sequence[TensorType], arguments: int, outputs: int
+) -> list[Value]:
+    """Call `forward` at run time. Only its first `arguments` inputs and first `outputs` results take part in gradients.
+
+    The backward function that it returns is kept with the frame. Its place there travels through the graph as data, so
+    each step of a loop finds its own.
+    """
+
+    def run_forward(*arrays: np.ndarray) -> list[Any]:
+        results, backward = forward(arrays)
+        kept = call_state()
+        kept.append(backward)
+        return [*results, len(kept) - 1]
+
+    def run_backward(ticket: np.ndarray, *heads: np.ndarray) -> list[np.ndarray]:
+        return list(call_state()[int(ticket)](heads))
+
+    def refuse(*_: Any) -> Any:
+        raise GraphError(f"{name} has no second derivative, since its gradient is computed in Python")
+
+    def gradient(grads: Sequence[Value], results: Sequence[Value], *operands: Value) -> list[Value | None]:
+        wanted = [operand.type for operand in operands[:arguments]]
+        found = P.host(f"{name}_backward", run_backward, [results[-1], *grads[:outputs]], wanted, refuse, stateful=True)
+        return [*found, *[None] * (len(operands) - arguments)]
+
+    return list(P.host(name, run_forward, inputs, [*types, _TICKET], gradient, stateful=True)[:-1])
+
+
+class Description(Protocol):
+    """A registered operator, with its keyword arguments given. Inputs are arguments and then auxiliary states."""
+
+    arguments: tuple[str, ...]
+    outputs: tuple[str, ...]
+    states: tuple[str, ...]
+
+    def shapes(self, arguments: Sequence[PartialShape]) -> tuple[list[PartialShape], list[PartialShape]]:
+        """The shapes of the inputs and of the outputs."""
+
+    def dtypes(self, arguments: Sequence[np.dtype]) -> tuple[list[np.dtype], list[np.dtype]]:
+        """The dtypes of the inputs and of the outputs."""
+
+    def forward(self, training: bool, types: Sequence[TensorType], inputs: Arrays) -> tuple[Arrays, Backward]:
+        """The outputs, which have `types`, followed by the new auxiliary states."""
+
+
+REGISTERED: dict[str, Callable[[dict[str, str]], Description]] = {}
+
+
+@operator("Custom")
+class Custom(Operator):
+    """An operator that `mx.operator.register` has named `op_type`. Other keywords reach its CustomOpProp as strings."""
+
+    variadic = "num_args"
+    accepts_any_attribute = True
+
+    op_type: str
+
+    def __init__(self, **given: Any) -> None:
+        super().__init__(**{key: given.pop(key) for key in given.keys() & {"op_type"}})
+        if self.op_type not in REGISTERED:
+            raise MXNetError(f"Custom: {self.op_type!r} is unknown; register it with mx.operator.register first")
+        keywords, describe = {key: spell(value) for key, value in given.items()}, REGISTERED[self.op_type]
+        key = (type(self), describe, *sorted(keywords.items()))
+        vars(self).update(_keywords=keywords, _description=describe(keywords), _key=key, _hash=hash(key))
+
+    @property
+    def _user(self) -> Description:
+        return vars(self)["_description"]
+
+    @property
+    def auxiliary(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self._user.states
+
+    def attributes(self) -> dict[str, Any]:
+        return {"op_type": self.op_type, **vars(self)["_keywords"]}
+
+    def eager_form(self, out: Any) -> tuple[Custom, tuple[()]]:
+        """Looked up anew at every eager call, since its name may have been registered again."""
+        return Custom(**self.attributes()), ()
+
+    def input_names(self) -> tuple[str, ...]:
+        return self._user.arguments + self._user.states
+
+    def output_names(self) -> tuple[str, ...]:
+        return self._user.outputs
+
+    def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
+        try:
+            inputs[:], outputs[:] = self._user.shapes(inputs[: len(self._user.arguments)])
+        except MXNetError:
+            # Few rules are written for unknown shapes. One that fails on whole shapes fails again in `lower`.
+            return
+
+    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+        guessed = [x for x in super().input_dtypes(known[: len(self._user.arguments)]) if x is not None]
+        if len(guessed) < len(self._user.arguments):
+            return known
+        return [rule if given is None else given for given, rule in zip(known, self._user.dtypes(guessed)[0])]
+
+    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
+        return self._user.dtypes(inputs[: len(self._user.arguments)])[1]
+
+    def lower(self, *inputs: Value, scope: Scope) -> list[Value]:
+        user, count, training = self._user, len(self._user.arguments), scope.training
+        given = [tuple(map(int, x.shape)) for x in inputs]
+        expected, shapes = user.shapes(given[:count])
+        for name, shape, wanted in zip(self.input_names(), given, expected):
+            if wanted is not None and shape != wanted:
+                raise GraphError(f"{self.op_type} expects {name} to have shape {wanted}")
+        if any(shape is None or None in shape for shape in shapes):
+            raise GraphError(f"the infer_shape of {self.op_type} left an output's shape unknown: {shapes}")
+        types = list(map(TensorType, shapes, self.output_dtypes([x.dtype for x in inputs])))  # type: ignore[arg-type]
+        states = inputs[count:]
+        results = python_step(
+            self.op_type,
+            lambda arrays: user.forward(training, types, arrays),
+            [*inputs[:count], *map(scope.current, states)],
+            [*types, *(state.type for state in states)],
+            arguments=count,
+            outputs=len(types),
+        )
+        for state, value in zip(states, results[len(types) :]):
+            scope.update(state, value)
+        return results[: len(types)]

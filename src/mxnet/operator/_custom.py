@@ -1,0 +1,174 @@
+"""The classes that a custom operator derives from, and the adapter through which a graph calls them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mxnet import autograd
+from mxnet._graph.shapes import read_shape, show_shape
+from mxnet._ops.python_steps import REGISTERED, Arrays, Backward
+from mxnet._ops.schema import PartialShape
+from mxnet.base import MXNetError
+from mxnet.context import current_context
+from mxnet.ndarray import NDArray
+from regluon.ir import TensorType
+
+Tensors = list[NDArray]
+
+
+class CustomOp:
+    """The computation of a custom operator. Every call gets a new one, so `forward` may keep on `self` whatever
+    `backward` needs."""
+
+    def forward(self, is_train: bool, req: list[str], in_data: Tensors, out_data: Tensors, aux: Tensors) -> None:
+        """Override to fill `out_data`, through `assign`. Changes to `aux` last."""
+
+    def backward(
+        self, req: list[str], out_grad: Tensors, in_data: Tensors, out_data: Tensors, in_grad: Tensors, aux: Tensors
+    ) -> None:
+        """Override to fill `in_grad`, through `assign`. What is left alone is zero."""
+
+    def assign(self, dst: NDArray, req: str, src: Any) -> None:
+        """Store `src` in `dst` as `req` asks."""
+        if req != "null":
+            dst[:] = dst + src if req == "add" else src
+
+
+class CustomOpProp:
+    """The signature of a custom operator: by default one input and one output, of the same shape and dtype.
+
+    A loss passes `need_top_grad=False`, and its `backward` then gets no `out_grad`.
+    """
+
+    def __init__(self, need_top_grad: bool = True) -> None:
+        self.need_top_grad_ = need_top_grad
+
+    def list_arguments(self) -> Sequence[str]:
+        return ["data"]
+
+    def list_outputs(self) -> Sequence[str]:
+        return ["output"]
+
+    def list_auxiliary_states(self) -> Sequence[str]:
+        return []
+
+    def infer_shape(self, in_shape: list[Any]) -> Sequence[Sequence[Any]]:
+        """The shapes of the arguments, the outputs and, if there are any, the auxiliary states."""
+        return in_shape, [in_shape[0] for _ in self.list_outputs()], []
+
+    def infer_type(self, in_type: list[Any]) -> Sequence[Sequence[Any]]:
+        """The dtypes of the arguments, the outputs and the auxiliary states."""
+        return in_type, *self._for_outputs_and_states(in_type[0] if in_type else np.float32)
+
+    def infer_storage_type(self, in_stype: list[str]) -> Sequence[Sequence[str]]:
+        """Has no effect: a custom operator is always given dense arrays."""
+        return in_stype, *self._for_outputs_and_states("default")
+
+    def infer_storage_type_backward(
+        self,
+        ograd_stype: list[str],
+        in_stype: list[str],
+        out_stype: list[str],
+        igrad_stype: list[str],
+        aux_stype: list[str],
+    ) -> Sequence[Sequence[str]]:
+        """Has no effect: a custom operator is always given dense arrays."""
+        return tuple(["default"] * len(part) for part in (ograd_stype, in_stype, out_stype, igrad_stype, aux_stype))
+
+    def declare_backward_dependency(self, out_grad: list[int], in_data: list[int], out_data: list[int]) -> list[int]:
+        """Has no effect: `backward` is always given the inputs and the outputs."""
+        return [*(out_grad if self.need_top_grad_ else ()), *in_data, *out_data]
+
+    def create_operator(self, ctx: Any, in_shapes: list[Any], in_dtypes: list[Any]) -> CustomOp:
+        """Override to make the operator for one call."""
+        return CustomOp()
+
+    def _for_outputs_and_states(self, item: Any) -> tuple[list[Any], list[Any]]:
+        return [item] * len(self.list_outputs()), [item] * len(self.list_auxiliary_states())
+
+
+Prop = TypeVar("Prop", bound=Callable[..., CustomOpProp])
+
+
+def register(reg_name: str) -> Callable[[Prop], Prop]:
+    """A decorator that makes a CustomOpProp subclass available as `Custom(..., op_type=reg_name)`."""
+
+    def enter(prop_class: Prop) -> Prop:
+        REGISTERED[reg_name] = functools.partial(_Adapter, reg_name, prop_class)
+        return prop_class
+
+    return enter
+
+
+class _Adapter:
+    """A CustomOpProp as the `Custom` operator needs it: on NumPy arrays, with its answers checked."""
+
+    def __init__(self, name: str, prop_class: Callable[..., CustomOpProp], keywords: dict[str, str]) -> None:
+        self._name = name
+        with self._blaming("__init__"):
+            self._prop = prop = prop_class(**keywords)
+            self.arguments, self.outputs = tuple(prop.list_arguments()), tuple(prop.list_outputs())
+            self.states = tuple(prop.list_auxiliary_states())
+
+    @contextlib.contextmanager
+    def _blaming(self, method: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise MXNetError(f"custom operator {self._name}: {method} raised {error!r}") from error
+
+    def _ask(self, method: str, given: list[Any], read: Callable[[Any], Any]) -> tuple[list[Any], list[Any]]:
+        with self._blaming(method):
+            arguments, outputs, states = (
+                list(map(read, part)) for part in [*getattr(self._prop, method)(given), []][:3]
+            )
+        found, expected = ([len(x) for x in xs] for xs in ((arguments, outputs, states), self._names))
+        if found != expected:
+            raise MXNetError(f"custom operator {self._name}: {method} must give lists of {expected} items, not {found}")
+        return arguments + states, outputs
+
+    @property
+    def _names(self) -> tuple[tuple[str, ...], ...]:
+        return self.arguments, self.outputs, self.states
+
+    def shapes(self, arguments: Sequence[PartialShape]) -> tuple[list[PartialShape], list[PartialShape]]:
+        return self._ask("infer_shape", [list(show_shape(shape) or ()) for shape in arguments], read_shape)
+
+    def dtypes(self, arguments: Sequence[np.dtype]) -> tuple[list[np.dtype], list[np.dtype]]:
+        return self._ask("infer_type", [dtype.type for dtype in arguments], np.dtype)
+
+    def forward(self, training: bool, types: Sequence[TensorType], inputs: Arrays) -> tuple[Arrays, Backward]:
+        given = [NDArray(np.array(array, order="C")) for array in inputs]  # The plan will reuse the originals' memory.
+        in_data, aux, out_data = given[: len(self.arguments)], given[len(self.arguments) :], _zeros(types)
+        with self._blaming("create_operator"):
+            shapes, dtypes = [list(x.shape) for x in in_data], [x.dtype for x in in_data]
+            op = self._prop.create_operator(current_context(), shapes, dtypes)
+        with self._blaming("forward"), autograd.pause(train_mode=training):
+            op.forward(
+                is_train=training, req=["write"] * len(types), in_data=in_data[:], out_data=out_data[:], aux=aux[:]
+            )
+
+        def backward(heads: Arrays) -> Arrays:
+            in_grad = _zeros((x.shape, x.dtype) for x in in_data)
+            wants_heads = getattr(self._prop, "need_top_grad_", True)
+            with self._blaming("backward"), autograd.pause(train_mode=training):
+                op.backward(
+                    req=["write"] * len(in_grad),
+                    out_grad=[NDArray(np.array(head, order="C")) for head in heads if wants_heads],
+                    in_data=in_data[:],
+                    out_data=out_data[:],
+                    in_grad=in_grad[:],
+                    aux=aux[:],
+                )
+            return [x.array for x in in_grad]
+
+        return [x.asnumpy() for x in out_data + aux], backward
+
+
+def _zeros(types: Iterable[tuple[Any, Any]]) -> Tensors:
+    return [NDArray(np.zeros(shape, dtype)) for shape, dtype in types]
