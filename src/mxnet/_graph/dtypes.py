@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mxnet._graph.node import Entry, Node, SourceGraph
-from mxnet._graph.typing_rules import FLOAT32, fill_dtypes, output_types
+from mxnet._graph.typing_rules import FLOAT32, REFUSALS, fill_dtypes, output_types
 from mxnet.base import MXNetError
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def _accepted_shapes(op: Operator) -> tuple[tuple[int, ...], ...] | None:
             implied = op.parameter_shapes(data)
             shapes = tuple(tuple(implied.get(name, data)) for name in names)
             output_types(op, shapes, dtypes)
-        except (MXNetError, ValueError, IndexError, ZeroDivisionError):
+        except (MXNetError, *REFUSALS):
             continue
         return shapes
     return None

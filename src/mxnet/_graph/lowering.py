@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from mxnet._graph.node import Node, SourceGraph
-from mxnet._graph.shapes import ShapeInference, is_open, is_whole
+from mxnet._graph.shapes import ShapeInference, is_open, is_whole, with_shape
 from mxnet._graph.typing_rules import Type, output_types
 from mxnet.base import MXNetError
 from regluon.ir import Scope, Value
@@ -39,14 +39,14 @@ def _walk(
     results: dict[Node, Sequence[T]] = {variable: (given,) for variable, given in zip(graph.variables, inputs)}
     inference = None
     for node in graph.nodes:
-        op: Any = node.op
+        op = node.op
         if op is None:
             continue
         if not node.inputs and is_open(node):
             # Only these nodes need inference, so most graphs are lowered without it.
             inference = inference or ShapeInference(graph, [shape for shape, _ in types], (), [d for _, d in types])
             if is_whole(shape := inference.shapes[node, 0]):
-                op = op.with_shape(shape)
+                op = with_shape(op, shape)
         try:
             results[node] = apply(op, [results[source][i] for source, i in node.inputs])
         except MXNetError as error:

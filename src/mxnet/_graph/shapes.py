@@ -6,17 +6,18 @@ has none, it is lowered at two trial sizes: whatever comes out the same does not
 
 from __future__ import annotations
 
-import functools
+import copy
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
 from mxnet._graph.node import Entry, Node, SourceGraph
-from mxnet._graph.typing_rules import FLOAT32, declared_dtype, fill_dtypes, output_types
+from mxnet._graph.typing_rules import FLOAT32, REFUSALS, declared_dtype, fill_dtypes, output_types
 from mxnet.base import MXNetError
 from mxnet.util import is_np_shape
+from regluon.ir import Shape
 
 if TYPE_CHECKING:
     from mxnet._ops.schema import Operator, PartialShape
@@ -31,11 +32,15 @@ def read_shape(shape: Any) -> PartialShape:
     if isinstance(shape, str):
         words = [word.strip().removesuffix("L") for word in shape.strip().strip("()[]").split(",")]
         shape = None if shape == "None" else [None if word == "None" else int(word) for word in words if word]
-    smallest = 0 if is_np_shape() else 1
+    if shape is not None and len(shape) > MAX_RANK:
+        raise ValueError(f"a shape has at most {MAX_RANK} dimensions")
+    return _with_unknowns(shape, is_np_shape())
+
+
+def _with_unknowns(shape: Sequence[Any] | None, zero_is_real: bool) -> PartialShape:
+    smallest = 0 if zero_is_real else 1
     if shape is None or len(shape) < smallest:
         return None
-    if len(shape) > MAX_RANK:
-        raise ValueError(f"a shape has at most {MAX_RANK} dimensions")
     return tuple(None if size is None or size < smallest else int(size) for size in shape)
 
 
@@ -54,17 +59,34 @@ def declared_shape(variable: Node) -> PartialShape:
         raise MXNetError(f"variable {variable.name!r} has an invalid __shape__: {error}") from None
 
 
-def is_whole(shape: PartialShape) -> bool:
+def is_whole(shape: PartialShape) -> TypeGuard[tuple[int, ...]]:
     return shape is not None and not any(size is None for size in shape)
 
 
 def is_open(node: Node) -> bool:
     """Whether a node creates an array whose shape it leaves, wholly or in part, to inference."""
-    if node.inputs or node.op is None or not hasattr(node.op, "with_shape"):
-        return False
-    outputs: list[PartialShape] = [None]
-    node.op.refine_shapes([], outputs)
-    return not is_whole(outputs[0])
+    return node.op is not None and not node.inputs and not is_whole(_stated_shape(node.op))
+
+
+def _stated_shape(op: Operator) -> PartialShape:
+    state = vars(op)
+    if state.get("infer_range") and state["stop"] is None:
+        return (None,)
+    if "shape" not in state:
+        return ()  # Other attributes settle it.
+    return _with_unknowns(state["shape"], state.get("np_shape", False))
+
+
+def with_shape(op: Operator, shape: Shape) -> Operator:
+    """The operator of an open node, with the shape inferred for it. That may be symbolic, which no parser accepts."""
+    sized = copy.copy(op)
+    state = vars(sized)
+    if "shape" in state:
+        state["shape"] = shape
+    else:
+        state["stop"] = state["start"] + state["step"] * (int(shape[0]) // state["repeat"])
+    state["_key"] = (op, shape)
+    return sized
 
 
 class ShapeInference:
@@ -120,18 +142,22 @@ class ShapeInference:
     def _visit(self, node: Node) -> None:
         op, shapes = node.op, self.shapes
         assert op is not None
+        if is_open(node):
+            self._learn((node, 0), _stated_shape(op))
+            self._dtypes[node, 0] = getattr(op, "dtype", None)
+            return
         if not self._inputs_whole(node):
             self._infer_parameters(node, op)
-        if self._inputs_whole(node) and not (op.data_dependent or is_open(node)):
+        if self._inputs_whole(node) and not op.data_dependent:
             for entry, (shape, dtype) in zip(node.outputs, self._lower(node, [shapes[e] for e in node.inputs])):
                 self._learn(entry, shape)
                 self._dtypes[entry] = dtype
             self._settled.add(node)
-        elif _has_rule(type(op)):
+        elif _has_rule(op):
             inputs, outputs = [shapes[e] for e in node.inputs], [shapes[e] for e in node.outputs]
             try:
                 op.refine_shapes(inputs, outputs)
-            except (ValueError, IndexError) as error:
+            except REFUSALS as error:
                 raise MXNetError(f"{op.name}: {error}") from error
             for entry, refined in zip((*node.inputs, *node.outputs), inputs + outputs):
                 self._learn(entry, refined)
@@ -147,7 +173,7 @@ class ShapeInference:
             return
         try:
             trials = [op.parameter_shapes(_at(data, size)) for size in TRIAL_SIZES[: 1 if is_whole(data) else 2]]
-        except (MXNetError, ValueError, IndexError, ZeroDivisionError) as error:
+        except (MXNetError, *REFUSALS) as error:
             if is_whole(data):
                 raise MXNetError(f"{op.name} cannot take data of shape {_text(data)}: {error}") from error
             return
@@ -204,9 +230,8 @@ def refine(graph: SourceGraph, inputs: list[PartialShape], outputs: list[Partial
     outputs[:] = [shapes[head] for head in graph.heads]
 
 
-@functools.cache
-def _has_rule(kind: type[Operator]) -> bool:
-    return sum("refine_shapes" in vars(base) for base in kind.__mro__) > 1
+def _has_rule(op: Operator) -> bool:
+    return sum("refine_shapes" in vars(base) for base in type(op).__mro__) > 1
 
 
 def _at(shape: PartialShape, trial: int) -> tuple[Any, ...]:

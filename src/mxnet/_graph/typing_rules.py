@@ -10,12 +10,14 @@ import numpy as np
 
 from mxnet._graph.node import Node
 from mxnet.base import DTYPE_OF_FLAG, MXNetError
-from regluon.ir import Scope, TensorType, placeholder
+from regluon.ir import GraphError, Scope, placeholder
 
 if TYPE_CHECKING:
     from mxnet._ops.schema import Operator
 
 FLOAT32 = np.dtype("float32")
+REFUSALS = (GraphError, ValueError, IndexError, ZeroDivisionError, OverflowError)
+"""What an operator's shape rules may raise, besides MXNetError, for shapes that it cannot take."""
 Type = tuple[tuple[Any, ...], np.dtype]
 """A whole shape, whose dimensions may be symbolic, and a dtype."""
 
@@ -43,8 +45,8 @@ def output_types(op: Operator, shapes: tuple[tuple[Any, ...], ...], dtypes: tupl
 
 
 def _lowered(op: Operator, shapes: tuple[tuple[Any, ...], ...], dtypes: tuple[np.dtype, ...]) -> tuple[Type, ...]:
-    inputs = [placeholder(TensorType(shape, dtype)) for shape, dtype in zip(shapes, dtypes)]
-    scope = Scope(training=False, key_at=lambda _: placeholder(TensorType((), np.dtype("uint64"))))
+    inputs = [placeholder(shape, dtype) for shape, dtype in zip(shapes, dtypes)]
+    scope = Scope(training=False, key_at=lambda _: placeholder((), np.dtype("uint64")))
     return tuple((value.shape, value.dtype) for value in op.apply(inputs, scope))
 
 

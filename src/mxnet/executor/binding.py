@@ -22,14 +22,20 @@ Requests = str | Sequence[str] | Mapping[str, str]
 
 
 def bind(
-    symbol: Symbol, ctx: Context | None, args: Any, args_grad: Any, grad_req: Requests, aux_states: Any
+    symbol: Symbol,
+    ctx: Context | None,
+    args: Any,
+    args_grad: Any,
+    grad_req: Requests,
+    aux_states: Any,
+    shared_exec: Executor | None = None,
 ) -> Executor:
     graph = symbol._graph
     arguments = _in_order("args", args, graph.arguments)
     states = _in_order("aux_states", aux_states or [], graph.states)
     grads = _in_order("args_grad", {} if args_grad is None else args_grad, graph.arguments, optional=True)
     requests = _requests(grad_req, graph.arguments)
-    return Executor(symbol, resolve(ctx), _program(symbol), arguments, grads, requests, states)
+    return Executor(symbol, resolve(ctx), _program(symbol, shared_exec), arguments, grads, requests, states)
 
 
 class Pool:
@@ -46,7 +52,7 @@ class Pool:
         self.ctx = resolve(ctx)
         self.group2ctx = group2ctx or {}
         self.shared_names = frozenset(shared_names or ())
-        self.buffers = buffers
+        self.shared_exec, self.buffers = shared_exec, buffers
         self.lent: dict[str, NDArray] = {}
         if shared_exec is not None:
             grads = shared_exec.grad_dict
@@ -96,10 +102,12 @@ def simple_bind(
         for node, request in zip(graph.arguments, requests)
     ]
     states = [pool.take(node, node.name, shape_of[node], dtype_of[node], pooled=False) for node in graph.states]
-    return Executor(symbol, pool.ctx, _program(symbol), arguments, grads, requests, states)
+    return Executor(symbol, pool.ctx, _program(symbol, pool.shared_exec), arguments, grads, requests, states)
 
 
-def _program(symbol: Symbol) -> Program:
+def _program(symbol: Symbol, shared_exec: Executor | None) -> Program:
+    if shared_exec is not None and shared_exec._symbol._graph.heads == symbol._graph.heads:
+        return shared_exec._program
     variables, weights = symbol._graph.variables, weights_of(symbol._graph)
     data, parameters = [v for v in variables if v not in weights], [v for v in variables if v in weights]
     return Program(partition_by_default(symbol)._graph, data, parameters)

@@ -44,7 +44,9 @@ class Executor:
         aux_arrays: list[NDArray],
         spare_outputs: Sequence[NDArray] = (),
     ) -> None:
-        self._symbol, self._ctx, self._program, self._requests = symbol, ctx, program, requests
+        # A symbol of its own, since the caller's can be recomposed.
+        self._symbol = Symbol(symbol._graph)
+        self._ctx, self._program, self._requests = ctx, program, requests
         self.arg_arrays, self.grad_arrays, self.aux_arrays = arg_arrays, grad_arrays, aux_arrays
         graph = symbol._graph
         arrays = dict(zip(graph.arguments + graph.states, arg_arrays + aux_arrays))

@@ -129,6 +129,7 @@ def call_program(
         if isinstance(step, Program):
             results = call_program(step, given[: len(step.data)], given[len(step.data) :], ctx)
         else:
+            assert step.op is not None
             try:
                 results = invoke(step.op, given)
             except MXNetError as error:

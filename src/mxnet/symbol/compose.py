@@ -53,7 +53,7 @@ def apply_operator(
         if key not in names or graphs[names.index(key)] is not None:
             raise MXNetError(f"{op.name} has no open input {key!r}; its inputs are: {', '.join(names)}")
         graphs[names.index(key)] = graph
-    entries = [graph and only_entry(graph, f"each input of {op.name}") for graph in graphs]
+    entries = [only_entry(graph, f"each input of {op.name}") if graph else None for graph in graphs]
     attrs = {key: text for key, value in given.items() if (text := _spelling(op, key, value)) is not None}
     return make_node(op, naming.current().get(name, hint), attrs, entries)
 

@@ -268,10 +268,13 @@ class Symbol(Operand):
         group2ctx: Mapping[str, Context] | None = None,
         shared_exec: Executor | None = None,
     ) -> Executor:
-        """An executor that reads and writes these very arrays. `group2ctx` and `shared_exec` have no effect here."""
+        """An executor that reads and writes these very arrays.
+
+        It shares compiled code with `shared_exec`, if that has the same symbol. `group2ctx` has no effect here.
+        """
         from mxnet.executor import binding
 
-        return binding.bind(self, ctx, args, args_grad, grad_req, aux_states)
+        return binding.bind(self, ctx, args, args_grad, grad_req, aux_states, shared_exec)
 
     def simple_bind(
         self,
