@@ -1,0 +1,258 @@
+"""The operators of `nd.image`. Images are (height, width, channel), or a batch of such, unless said otherwise."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mxnet import _pixels
+from mxnet._ops.layer import widen
+from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.shape_rules import SameShape
+from regluon import primitives as P
+from regluon.ir import GraphError, Scope, Value
+
+_LUMA = (0.299, 0.587, 0.114)
+
+
+def _expect_images(data: Value, channel_axis: int | None = None) -> None:
+    """Given the channels' axis, also check that the images are grey or RGB."""
+    if data.ndim not in (3, 4):
+        raise GraphError(f"expected an image of 3 dimensions or a batch of 4, not shape {data.shape}")
+    if channel_axis is not None and data.shape[channel_axis] not in (1, 3):
+        raise GraphError(f"expected 1 or 3 channels on axis {channel_axis}, not {data.shape[channel_axis]}")
+
+
+def _draw(scope: Scope, low: float, high: float, dtype: Any = np.float32) -> Value:
+    return low + (high - low) * P.uniform(scope.draw_key(), (1,), dtype)
+
+
+@operator("_image_to_tensor")
+class ToTensor(Operator):
+    """Move the channels before height and width, and divide by 255 to give float32."""
+
+    def lower(self, data: Value) -> Value:
+        _expect_images(data)
+        return P.moveaxis(P.cast(data, np.float32) / 255, -1, -3)
+
+
+@operator("_image_normalize")
+class Normalize(SameShape):
+    """(data - mean) / std for (channel, height, width) images. Each is one number, or one for each channel."""
+
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+    def lower(self, data: Value) -> Value:
+        _expect_images(data, -3)
+        if any(len(numbers) != 1 and len(numbers) != data.shape[-3] for numbers in (self.mean, self.std)):
+            raise GraphError(f"mean and std should each have 1 or {data.shape[-3]} entries")
+        x = widen(data)
+        mean, std = (P.constant(numbers, x.dtype)[:, None, None] for numbers in (self.mean, self.std))
+        return P.cast((x - mean) / std, data.dtype)
+
+
+@operator("_image_crop")
+class CropImage(Operator):
+    """The `width` by `height` pixels whose top left corner is (x, y)."""
+
+    x: int = attr(minimum=0)
+    y: int = attr(minimum=0)
+    width: int = attr(minimum=1)
+    height: int = attr(minimum=1)
+
+    def lower(self, data: Value) -> Value:
+        _expect_images(data)
+        if self.y + self.height > data.shape[-3] or self.x + self.width > data.shape[-2]:
+            raise GraphError(f"{self.width} by {self.height} pixels at ({self.x}, {self.y}) do not fit in the image")
+        return data[..., self.y : self.y + self.height, self.x : self.x + self.width, :]
+
+
+@operator("_image_resize")
+class ResizeImage(Operator):
+    """Resize with OpenCV's method `interp` to `size`: (width, height), or one number for a square.
+
+    With `keep_ratio`, one number is the length of the shorter edge.
+    """
+
+    size: tuple[int, ...] = attr((), minimum=1)
+    keep_ratio: bool = False
+    interp: int = attr(1, minimum=0, maximum=4)
+
+    def _size(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        if len(self.size) == 1 and self.keep_ratio:
+            return _pixels.with_short_edge((shape[-2], shape[-3]), self.size[0])
+        return (self.size * 2)[:2]
+
+    def lower(self, data: Value) -> Value:
+        _expect_images(data)
+        if len(self.size) not in (1, 2):
+            raise GraphError(f"size should be one number or (width, height), not {self.size}")
+        shape = (*data.shape[:-3], *self._size(data.shape)[::-1], data.shape[-1])
+        return P.host(self.name, self._resize, [data], (shape, data.dtype))
+
+    def _resize(self, images: np.ndarray) -> np.ndarray:
+        if images.ndim == 4:
+            return np.stack([self._resize(image) for image in images])
+        return _pixels.resize(images, self._size(images.shape), self.interp, random)
+
+
+@operator("_image_flip_left_right")
+class FlipLeftRight(SameShape):
+    """Mirror from left to right."""
+
+    axis: ClassVar[int] = -2
+
+    def lower(self, data: Value) -> Value:
+        _expect_images(data)
+        return P.flip(data, [self.axis])
+
+
+@operator("_image_flip_top_bottom")
+class FlipTopBottom(FlipLeftRight):
+    """Turn upside down."""
+
+    axis = -3
+
+
+@operator("_image_random_flip_left_right")
+class RandomFlipLeftRight(SameShape):
+    """Mirror from left to right, half of the time."""
+
+    axis: ClassVar[int] = -2
+
+    def lower(self, data: Value, *, scope: Scope) -> Value:
+        _expect_images(data)
+        return P.where(_draw(scope, 0, 1) < 0.5, P.flip(data, [self.axis]), data)
+
+
+@operator("_image_random_flip_top_bottom")
+class RandomFlipTopBottom(RandomFlipLeftRight):
+    """Turn upside down, half of the time."""
+
+    axis = -3
+
+
+def _luma(x: Value) -> Value:
+    return x if x.shape[-1] == 1 else sum((x[..., i : i + 1] * _LUMA[i] for i in (1, 2)), x[..., :1] * _LUMA[0])
+
+
+def _brightness(x: Value, factor: Value) -> Value:
+    return x * factor
+
+
+def _contrast(x: Value, factor: Value) -> Value:
+    return x * factor + P.reduce_mean(_luma(x), (-3, -2), True) * (1 - factor)
+
+
+def _saturation(x: Value, factor: Value) -> Value:
+    return x if x.shape[-1] == 1 else x * factor + _luma(x) * (1 - factor)
+
+
+def _hue(x: Value, turns: Value) -> Value:
+    """Move round the colour hexagon, keeping each pixel's largest and smallest component."""
+    if x.shape[-1] == 1:
+        return x
+    red, green, blue = (x[..., i : i + 1] for i in range(3))
+    top = P.maximum(P.maximum(red, green), blue)
+    chroma = top - P.minimum(P.minimum(red, green), blue)
+    others = P.where(P.equal(top, green), blue - red + 2 * chroma, red - green + 4 * chroma)
+    sixths = P.where(P.equal(top, red), green - blue, others) / P.where(chroma > 0, chroma, 1) + 6 * turns
+    phase = sixths + P.constant([5, 3, 1], x.dtype)
+    phase = phase - 6 * P.floor(phase / 6)
+    return top - chroma * P.clip(P.minimum(phase, 4 - phase), 0, 1)
+
+
+def _lighting(x: Value, alpha: Value) -> Value:
+    components = P.constant(_pixels.IMAGENET_EIGENVECTORS * _pixels.IMAGENET_EIGENVALUES, x.dtype)
+    return x if x.shape[-1] == 1 else x + P.reduce_sum(components * alpha, 1)
+
+
+def _recolored(data: Value, change: Callable[[Value, Value], Value], amount: Value) -> Value:
+    """Apply a change in floating point. Integer pixels saturate."""
+    _expect_images(data, -1)
+    x = widen(data)
+    x = change(x, P.cast(amount, x.dtype))
+    if data.dtype.kind in "iu":
+        # Conversion rounds down. The nudge keeps a whole number whole, despite rounding on the way.
+        x = P.clip(x + 1e-4, np.iinfo(data.dtype).min, np.iinfo(data.dtype).max)
+    return P.cast(x, data.dtype)
+
+
+class RandomColor(SameShape):
+    change: ClassVar[Callable[[Value, Value], Value]]
+    min_factor: float
+    max_factor: float
+
+    def lower(self, data: Value, *, scope: Scope) -> Value:
+        return _recolored(data, type(self).change, _draw(scope, self.min_factor, self.max_factor))
+
+
+@operator("_image_random_brightness")
+class RandomBrightness(RandomColor):
+    """Multiply by a factor drawn between the two bounds."""
+
+    change = _brightness
+
+
+@operator("_image_random_contrast")
+class RandomContrast(RandomColor):
+    """Scale each pixel's distance from the image's mean grey, by a factor drawn between the two bounds."""
+
+    change = _contrast
+
+
+@operator("_image_random_saturation")
+class RandomSaturation(RandomColor):
+    """Scale each pixel's distance from its own grey, by a factor drawn between the two bounds."""
+
+    change = _saturation
+
+
+@operator("_image_random_hue")
+class RandomHue(RandomColor):
+    """Rotate the hue by a number of whole turns drawn between the two bounds."""
+
+    change = _hue
+
+
+@operator("_image_random_color_jitter")
+class RandomColorJitter(SameShape):
+    """Scale brightness, contrast and saturation by 1 plus or minus up to their amounts; then turn the hue likewise."""
+
+    brightness: float = attr(minimum=0)
+    contrast: float = attr(minimum=0)
+    saturation: float = attr(minimum=0)
+    hue: float = attr(minimum=0)
+
+    def lower(self, data: Value, *, scope: Scope) -> Value:
+        _expect_images(data, -1)
+        for change, spread in zip((_brightness, _contrast, _saturation, _hue), self.attributes().values()):
+            if spread:
+                data = _recolored(data, change, _draw(scope, 1 - spread, 1 + spread))
+        return data
+
+
+@operator("_image_adjust_lighting")
+class AdjustLighting(SameShape):
+    """Add `alpha` times each of the three principal components of ImageNet's colours."""
+
+    alpha: tuple[float, ...]
+
+    def lower(self, data: Value) -> Value:
+        if len(self.alpha) != 3:
+            raise GraphError(f"alpha should have 3 entries, not {self.alpha}")
+        return _recolored(data, _lighting, P.constant(self.alpha))
+
+
+@operator("_image_random_lighting")
+class RandomLighting(SameShape):
+    """adjust_lighting, with normal amounts of standard deviation `alpha_std`."""
+
+    alpha_std: float = 0.05
+
+    def lower(self, data: Value, *, scope: Scope) -> Value:
+        return _recolored(data, _lighting, P.normal(scope.draw_key(), (3,)) * self.alpha_std)
