@@ -45,7 +45,7 @@ class Dataset:
         return _Selection(self, range(*(size * i + min(i, longer) for i in (index, index + 1))))
 
     def transform(self, fn: Callable, lazy: bool = True) -> Dataset:
-        """The results of `fn`, which gets a tuple's members as separate arguments. Unless `lazy`, computed once, now."""
+        """The results of `fn`, which gets a tuple unpacked. Unless `lazy`, they are computed once, now."""
         view = _Transformed(self, fn)
         return view if lazy else SimpleDataset([view[index] for index in range(len(view))])
 
