@@ -81,29 +81,29 @@ class Initializer:
     def _init_weight(self, name: Any, arr: NDArray) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _init_weight")
 
-    def _init_zero(self, _: Any, arr: NDArray) -> None:
+    def _init_zero(self, name: Any, arr: NDArray) -> None:
         arr[:] = 0
 
-    def _init_one(self, _: Any, arr: NDArray) -> None:
+    def _init_one(self, name: Any, arr: NDArray) -> None:
         arr[:] = 1
 
     _init_bias = _init_beta = _init_quantized_bias = _init_zero
     _init_gamma = _init_one
 
-    def _init_quantized_weight(self, _: Any, arr: NDArray) -> None:
+    def _init_quantized_weight(self, name: Any, arr: NDArray) -> None:
         arr[:] = nd.random.randint(-127, 127, shape=arr.shape).asnumpy()
 
-    def _init_bilinear(self, _: Any, arr: NDArray) -> None:
+    def _init_bilinear(self, name: Any, arr: NDArray) -> None:
         height, width = arr.shape[-2:]
         scale = math.ceil(width / 2)
         centre = scale - (1 + scale % 2) / 2
         rows, columns = (1 - np.abs(np.arange(size) - centre) / scale for size in (height, width))
         arr[:] = np.broadcast_to(np.outer(rows, columns), arr.shape)
 
-    def _init_loc_bias(self, _: Any, arr: NDArray) -> None:
+    def _init_loc_bias(self, name: Any, arr: NDArray) -> None:
         arr[:] = np.eye(2, 3).ravel()  # The affine map that changes nothing.
 
-    def _init_default(self, name: str, _: NDArray) -> None:
+    def _init_default(self, name: str, arr: NDArray) -> None:
         raise ValueError(
             f"cannot tell from its name how to initialize {name!r}: end the name in weight, bias, gamma or beta, "
             "or give its variable an init="
@@ -124,8 +124,10 @@ def _root_mean_square(array: NDArray) -> str:
 
 
 def _draw(sampler: Callable[..., NDArray], first: float, second: float, arr: NDArray) -> None:
-    dtype = "float64" if arr.dtype == np.float64 else "float32"
-    arr[:] = sampler(first, second, shape=arr.shape, dtype=dtype).asnumpy()
+    if np.dtype(arr.dtype).kind == "f":
+        sampler(first, second, shape=arr.shape, dtype=arr.dtype, out=arr)
+    else:
+        arr[:] = sampler(first, second, shape=arr.shape).asnumpy()
 
 
 register = registry.get_register_func(Initializer, "initializer")
@@ -157,7 +159,7 @@ class Constant(Initializer):
         super().__init__(value=value)
         self.value = value
 
-    def _init_weight(self, _: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: Any, arr: NDArray) -> None:
         arr[:] = self.value
 
     def __eq__(self, other: object) -> bool:
@@ -182,7 +184,7 @@ class Uniform(Initializer):
         super().__init__(scale=scale)
         self.scale = scale
 
-    def _init_weight(self, _: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: Any, arr: NDArray) -> None:
         _draw(nd.random.uniform, -self.scale, self.scale, arr)
 
 
@@ -194,7 +196,7 @@ class Normal(Initializer):
         super().__init__(sigma=sigma)
         self.sigma = sigma
 
-    def _init_weight(self, _: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: Any, arr: NDArray) -> None:
         _draw(nd.random.normal, 0, self.sigma, arr)
 
 
@@ -206,7 +208,7 @@ class Orthogonal(Initializer):
         super().__init__(scale=scale, rand_type=rand_type)
         self.scale, self.rand_type = scale, rand_type
 
-    def _init_weight(self, _: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: Any, arr: NDArray) -> None:
         if self.rand_type not in ("uniform", "normal"):
             raise ValueError(f"rand_type must be 'uniform' or 'normal', got {self.rand_type!r}")
         shape = (arr.shape[0], math.prod(arr.shape[1:]))
@@ -266,7 +268,7 @@ class LSTMBias(Initializer):
         super().__init__(forget_bias=forget_bias)
         self.forget_bias = forget_bias
 
-    def _init_weight(self, _: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: Any, arr: NDArray) -> None:
         arr[:] = np.repeat([0, self.forget_bias, 0, 0], arr.shape[0] // 4)
 
 

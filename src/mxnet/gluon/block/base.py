@@ -147,8 +147,10 @@ class Block:
 
     def cast(self, dtype: Any) -> None:
         """Convert every parameter to `dtype`."""
-        for part in [*self._children.values(), *self.params.values()]:
-            part.cast(dtype)
+        for child in self._children.values():
+            child.cast(dtype)
+        for parameter in self.params.values():
+            parameter.cast(dtype)
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         """Hybridize the hybrid blocks within this one."""

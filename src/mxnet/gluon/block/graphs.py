@@ -121,15 +121,17 @@ class Graphs:
         except Exception as error:  # The user's code may fail on symbols in any way, and still work on arrays.
             return error
         waiting = [parameter for parameter in trace.parameters.values() if parameter._deferred_init]
-        if waiting and arrays is not None:
+        if waiting:
+            if arrays is None:
+                return None
             trace.learn_shapes(arrays)
             if not all(shape_is_known(parameter.shape) for parameter in waiting):
                 return None  # A shape depends on data, or comes from a layer's own `infer_shape`: run eagerly once.
             for parameter in waiting:
                 parameter._finish_deferred_init()
-        return self._partitioned(trace, arrays) if self.settings.backend else trace
+        return self._partitioned(trace, self.settings.backend, arrays) if self.settings.backend else trace
 
-    def _partitioned(self, trace: Trace, arrays: Sequence[NDArray] | None) -> Trace:
+    def _partitioned(self, trace: Trace, backend: str, arrays: Sequence[NDArray] | None) -> Trace:
         values = {variable.name: array for variable, array in zip(trace.inputs, arrays or ())}
         values |= {name: parameter.list_data()[0] for name, parameter in trace.parameters.items()}
         args, aux = (
@@ -137,7 +139,7 @@ class Graphs:
             for names in (trace.output.list_arguments(), trace.output.list_auxiliary_states())
         )
         options = dict(self.settings.backend_options)
-        output = trace.output.optimize_for(self.settings.backend, args if arrays else None, aux, **options)
+        output = trace.output.optimize_for(backend, args if arrays else None, aux, **options)
         return Trace(trace.inputs, output, trace.result, trace.parameters)
 
 

@@ -209,7 +209,10 @@ class HybridBlock(Block):
 
     @property
     def _cached_graph(self) -> tuple[Any, ...]:
-        trace = self._exported_trace()
+        try:
+            trace = self._exported_trace()
+        except MXNetError:
+            return ()
         return () if trace is None else (trace.inputs, trace.output)
 
     @property

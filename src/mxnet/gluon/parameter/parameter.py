@@ -105,7 +105,7 @@ class Parameter:
         if req != self._grad_req:
             self._grad_req = req
             if self._data is not None:
-                self._hold([array.detach() for array in self._data], self._ctx_list)
+                self._attach_gradients(self._data)
 
     @property
     def dtype(self) -> Any:
@@ -127,7 +127,7 @@ class Parameter:
     def shape(self, shape: Any) -> None:
         if shape is None:
             return
-        new = tuple(max(int(size), 0) for size in ((shape,) if np.isscalar(shape) else shape))
+        new = tuple(max(int(size), 0) for size in (shape if np.iterable(shape) else [shape]))
         old = self._shape or (0,) * len(new)
         if len(old) != len(new) or any(a and b and a != b for a, b in zip(old, new)):
             raise AssertionError(f"parameter {self.name!r} has shape {old}, which is incompatible with {new}")
@@ -145,6 +145,7 @@ class Parameter:
             raise ValueError(f"cannot initialize {self.name!r}: its shape {self.shape} is not fully known")
         self._data = self._grad = None
         self._deferred_init = _Deferred(self.init if init is None else init, _listed(ctx), default_init)
+        self._changed_at = clock.tick()
         if known:
             self._finish_deferred_init()
 
@@ -180,14 +181,22 @@ class Parameter:
 
     def _hold(self, arrays: list[NDArray], contexts: Sequence[Context]) -> None:
         """Adopt new arrays. They are published complete, since other threads read them without a lock."""
-        grads = None
-        if self._grad_req != "null":
-            grads = [nd.zeros(array.shape, ctx=array.context, dtype=array.dtype) for array in arrays]
-            autograd.mark_variables(arrays, grads, self._grad_req)
-        self._ctx_list, self._grad = list(contexts), grads
+        self._attach_gradients(arrays)
+        self._ctx_list = list(contexts)
         self._data = arrays
         self._deferred_init = None
         self._changed_at = clock.tick()
+
+    def _attach_gradients(self, arrays: list[NDArray]) -> None:
+        """The arrays stay the same objects, so freezing and thawing a network keeps its graphs."""
+        if self._grad_req == "null":
+            self._grad = None
+            for array in arrays:
+                array._entry = None
+        else:
+            # NumPy's zeros take up no memory until they are written, which inference never does.
+            self._grad = [NDArray.wrap(np.zeros(array.shape, array.dtype), array.context) for array in arrays]
+            autograd.mark_variables(arrays, self._grad, self._grad_req)
 
     def _check_loadable(self, data: NDArray, ctx: Contexts, cast_dtype: bool, dtype_source: str) -> None:
         _require_choice("dtype_source", dtype_source, ("current", "saved"))
@@ -321,7 +330,7 @@ class Parameter:
     def var(self) -> Symbol:
         """The variable that stands for this parameter in graphs."""
         if self._var is None:
-            multipliers = {"lr_mult": self.lr_mult, "wd_mult": self.wd_mult}
+            multipliers: dict[str, Any] = {"lr_mult": self.lr_mult, "wd_mult": self.wd_mult}
             self._var = sym.var(
                 self.name, shape=self.shape, dtype=self._dtype, stype=self._stype, init=self._init_text(), **multipliers
             )

@@ -45,7 +45,8 @@ class DeformableConvolution(HybridBlock):
         if layout != "NCHW":
             raise AssertionError(f"deformable convolutions need the layout NCHW, got {layout!r}")
         super().__init__(prefix, params)
-        self._window = window_attributes(2, kernel_size, strides, padding, dilation) | {"num_group": groups}
+        self._window = window_attributes(2, kernel_size, strides, padding, dilation)
+        self._window["num_group"] = groups
         self._channels, self._deformable_groups = channels, num_deformable_group
         self._taps = math.prod(self._window["kernel"]) * num_deformable_group
         for name, filters, weight_init, has_bias, bias_init in (

@@ -51,7 +51,8 @@ class SyncBatchNorm(nn.BatchNorm):
     """Batch normalization meant to span `num_devices`. Here each call uses the statistics of its own batch."""
 
     def __init__(self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any) -> None:
-        super().__init__(1, *args, **kwargs | {"in_channels": in_channels})
+        kwargs["in_channels"] = in_channels
+        super().__init__(1, *args, **kwargs)
         del self._kwargs["axis"]
         self._kwargs |= {"ndev": num_devices or 1, "key": self.prefix}
 
