@@ -43,9 +43,8 @@ class Monitor:
         exe.set_monitor_callback(self.stat_helper, self.monitor_all)
         self._executors[id(exe)] = exe
 
-    def stat_helper(self, name: bytes | str, handle: Any) -> None:
+    def stat_helper(self, name: bytes | str, array: NDArray) -> None:
         if self.activated and self.re_prog.match(py_str(name)):
-            array = handle if isinstance(handle, NDArray) else NDArray(handle, writable=False)
             self.queue.append((self.step, py_str(name), self.stat_func(array)))
 
     def tic(self) -> None:

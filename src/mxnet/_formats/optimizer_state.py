@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import pickle
 import pickletools
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -18,9 +19,7 @@ import numpy as np
 from mxnet._formats.files import diagnose
 from mxnet.base import MXNetError
 
-_LITERALS = frozenset(
-    ["INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "STRING", "BINSTRING", "SHORT_BINSTRING", "UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8", "BYTEARRAY8"]
-)
+_LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|UNICODE|BYTES|BYTEARRAY)\d?")
 _FRESH: dict[str, Callable[[], Any]] = {"EMPTY_TUPLE": tuple, "EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
 _OPERAND_COUNTS = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3, "APPEND": 1, "SETITEM": 2}
@@ -133,7 +132,7 @@ class _Reader:
                 stack[-2:] = [self.create(*stack[-2:])]
             case "BUILD":
                 self.fill(stack[-2], stack.pop())
-            case _ if name in _LITERALS or name in _CONSTANTS:
+            case _ if _LITERAL.fullmatch(name) or name in _CONSTANTS:
                 stack.append(_CONSTANTS.get(name, argument))
             case _ if name in _FRESH:
                 stack.append(_FRESH[name]())

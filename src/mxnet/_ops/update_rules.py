@@ -82,7 +82,7 @@ def norm(x: Value) -> Value:
 
 
 def is_finite(x: Value) -> Value:
-    return P.abs(x) < math.inf
+    return P.absolute(x) < math.inf
 
 
 def _descend(weight: Value, slope: Value, velocity: Sequence[Value], lr: Value, momentum: Value | None) -> Step:
@@ -148,7 +148,7 @@ def adamw(
     """A scale that is zero or not finite skips the step, which is how loss scaling reports an overflow."""
     new_mean, new_var = _moments(mean, var, _clip(grad * rescale, clip), beta1, beta2)
     moved = weight - eta * (lr * new_mean / (P.sqrt(new_var) + epsilon) + wd * weight)
-    usable = is_finite(rescale) & (P.abs(rescale) > 0)
+    usable = is_finite(rescale) & (P.absolute(rescale) > 0)
     return P.where(usable, moved, weight), P.where(usable, new_mean, mean), P.where(usable, new_var, var)
 
 
@@ -157,7 +157,7 @@ def adamax(
     lr: Value, wd: Value, rescale: Value, clip: Value, beta1: Value, beta2: Value,
 ) -> Step:
     grad = _clip(grad * rescale + wd * weight, clip)
-    mean, peak = _blend(mean, grad, beta1), P.maximum(beta2 * peak, P.abs(grad))
+    mean, peak = _blend(mean, grad, beta1), P.maximum(beta2 * peak, P.absolute(grad))
     # An element that has never had a gradient stays where it is, instead of moving by 0 / 0.
     return P.where(P.equal(peak, 0), weight, weight - lr * mean / peak), mean, peak
 
@@ -280,7 +280,7 @@ def lars_rate(
 def lars(
     weight: Value, grad: Value, *velocity: Value, lr: Value, eta: Value, epsilon: Value, adapt: Value, **settings: Value
 ) -> Step:
-    adapted = lars_rate(lr, norm(weight), norm(grad) * P.abs(settings["rescale"]), settings["wd"], eta, epsilon)
+    adapted = lars_rate(lr, norm(weight), norm(grad) * P.absolute(settings["rescale"]), settings["wd"], eta, epsilon)
     return sgd(weight, grad, *velocity, lr=P.where(adapt > 0, adapted, lr), **settings)
 
 

@@ -11,7 +11,7 @@ __all__ = ["KVStore", "KVStoreBase", "TestStore", "create"]
 
 
 def create(name: str = "local") -> KVStoreBase:
-    """Make a store: "local" or "device" for one process, "dist_sync" or "horovod" for MPI ranks, or a registered one."""
+    """A new store: "local" or "device" for one process, "dist_sync" or "horovod" for MPI ranks, or one registered."""
     if not isinstance(name, str):
         raise TypeError(f"a store's name is a string, not {name!r}")
     kind = name.lower()

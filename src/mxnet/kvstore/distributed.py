@@ -76,8 +76,7 @@ class _Job:
     def _share_cores(self) -> None:
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
         rivals = sum(not cores.isdisjoint(theirs) for theirs in self.host.allgather(cores))
-        if "OMP_NUM_THREADS" not in os.environ:
-            settings.set_threads(max(1, len(cores) // rivals))
+        settings.limit_threads(len(cores) // rivals)
 
     def _fail(self, report: Callable[..., None], *exception: Any) -> None:
         report(*exception)

@@ -256,7 +256,8 @@ class Module(BaseModule):
                 raise ValueError(
                     f"the module takes {self._data_names}, but the batch has {len(data_batch.data)} arrays"
                 )
-            if any(array.shape != desc.shape for array, desc in zip(data_batch.data, group.data_shapes)):
+            resized = any(array.shape != desc.shape for array, desc in zip(data_batch.data, group.data_shapes))
+            if resized or (self._known_labels and not group.label_shapes and getattr(data_batch, "label", None)):
                 self._fit_to(data_batch)
         group.forward(data_batch, is_train)
 
