@@ -9,6 +9,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import nd, sym
+from mxnet.symbol.like_arrays import broadcasting
 
 
 @pytest.fixture(autouse=True)
@@ -83,6 +84,17 @@ def test_a_copy_is_equal_and_independent(duplicate):
     assert (other.attr("lr_mult"), original.attr("lr_mult")) == ("3", None)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [lambda x: x[:, 1], lambda x: x[-1, ::2], lambda x: x.reshape(3, -1).T, lambda x: x - x.sum(axis=1, keepdims=True)],
+)
+def test_array_code_gives_the_same_on_symbols(code):
+    array = nd.arange(6).reshape(2, 3)
+    with broadcasting():
+        symbol = code(sym.var("x"))
+    np.testing.assert_array_equal(symbol.eval(x=array)[0].asnumpy(), code(array).asnumpy())
+
+
 def test_depth_needs_no_recursion():
     x = sym.var("x")
     for _ in range(3000):
@@ -103,6 +115,7 @@ def test_depth_needs_no_recursion():
         (lambda x: x(y=x), mx.MXNetError, "no argument 'y'"),
         (lambda x: x["y"], ValueError, "no outputs named"),
         (lambda x: x[1], IndexError, "out of range"),
+        (lambda x: x[1:3], IndexError, "slice_axis"),
         (bool, mx.base.NotImplementedForSymbol, "needs values"),
         (lambda x: sym.var("y", colour="red"), ValueError, "__colour__"),
         (lambda x: layer(x)._set_attr(num_hidden="4"), mx.MXNetError, "cannot change"),

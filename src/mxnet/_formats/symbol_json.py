@@ -71,10 +71,13 @@ def _document(graph: SourceGraph) -> dict[str, Any]:
         record: dict[str, Any] = {"op": node.op.name if node.op else "null", "name": node.name}
         if reason := getattr(node.op, "unexportable", None):
             raise MXNetError(f"node {node.name!r} cannot be saved: {reason}")
-        if node.attrs:
-            record["attrs"] = dict(sorted(node.attrs.items()))
+        attrs, subgraphs = dict(node.attrs), getattr(node.op, "subgraphs", ())
+        if subgraphs and record["op"] == "_CachedOp":  # MXNet finds this one's graph only among its attributes.
+            attrs["subgraph"], subgraphs = dumps(subgraphs[0]), ()
+        if attrs:
+            record["attrs"] = dict(sorted(attrs.items()))
         record["inputs"] = [[place[source], i, writes.get(source, 0)] for source, i in node.inputs]
-        if subgraphs := getattr(node.op, "subgraphs", ()):
+        if subgraphs:
             record["subgraphs"] = [_document(subgraph) for subgraph in subgraphs]
         records.append(record)
     counts = (len(node.outputs) + (node.op.hidden_outputs if node.op else 0) for node in graph.nodes)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 next_serial = itertools.count().__next__
 """A number above the `serial` of every node made so far."""
 
-HINTS = ("lr_mult", "wd_mult", "ctx_group", "force_mirroring", "mirror_stage", "profiler_scope")
+HINTS = ("lr_mult", "wd_mult", "ctx_group", "force_mirroring", "mirror_stage")
 """Annotations that may be spelled without the double underscores that they are stored with."""
 
 

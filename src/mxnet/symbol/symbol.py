@@ -15,11 +15,11 @@ from mxnet._graph.printing import describe
 from mxnet._graph.shapes import is_whole, show_shape
 from mxnet._ops.attributes import spell
 from mxnet._ops.functions import Functions
-from mxnet._ops.methods import Operand
 from mxnet._ops.schema import Operator
 from mxnet.base import FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError, NotImplementedForSymbol, as_dtype
 from mxnet.symbol.arguments import Inferred, by_role, dtypes_given, match, shapes_given
 from mxnet.symbol.compose import annotations_for, apply_operator, only_entry
+from mxnet.symbol.like_arrays import LikeArrays
 
 if TYPE_CHECKING:
     from mxnet.context import Context
@@ -66,7 +66,7 @@ def _needs_values(name: str) -> Callable[..., NoReturn]:
     return method
 
 
-class Symbol(Operand):
+class Symbol(LikeArrays):
     """The outputs of a graph of operators. Build one with `var` and the functions of `mx.sym`."""
 
     __slots__ = ("_graph",)
@@ -126,9 +126,13 @@ class Symbol(Operand):
         return (self._from([head]) for head in self._graph.heads)
 
     def __getitem__(self, index: Any) -> Symbol:
-        """An output by position or name, or a group of a slice of them."""
+        """An output by position or name, or a group of a slice of them. A tuple indexes axes, as on an array."""
         heads = self._graph.heads
+        if isinstance(index, tuple):
+            return self._index_axes(index)
         if isinstance(index, slice):
+            if not heads[index]:
+                raise IndexError(f"{index} selects none of the symbol's {len(heads)} outputs; slice_axis slices arrays")
             return self._from(heads[index])
         if isinstance(index, str):
             found = [head for head, name in zip(heads, self.list_outputs()) if name == index]
@@ -342,30 +346,6 @@ class Symbol(Operand):
     def get_backend_symbol(self, backend: str) -> Symbol:
         return self.optimize_for(backend)
 
-    # Methods that are not plain operators
-
-    def astype(self, dtype: Any = None, **kwargs: Any) -> Symbol:
-        return functions["cast"](self, dtype=as_dtype(dtype), **kwargs)
-
-    def flatten(self, inplace: bool = False, **kwargs: Any) -> Symbol:
-        return functions["flatten"](self, **kwargs)
-
-    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Symbol:
-        return functions["expand_dims"](self, axis=axis, **kwargs)
-
-    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Symbol:
-        return functions["squeeze"](self, axis=axis, **kwargs)
-
-    def split_v2(self, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False) -> Symbol:
-        """Split into so many equal parts, or at the given positions."""
-        if isinstance(indices_or_sections, int):
-            cuts: dict[str, Any] = {"indices": [], "sections": indices_or_sections}
-        elif isinstance(indices_or_sections, tuple | list):
-            cuts = {"indices": [0, *indices_or_sections], "sections": 0}
-        else:
-            raise ValueError("indices_or_sections must be an integer or a tuple of integers")
-        return functions["_split_v2"](self, axis=axis, squeeze_axis=squeeze_axis, **cuts)
-
     def as_nd_ndarray(self) -> Symbol:
         return self
 
@@ -380,17 +360,6 @@ class Symbol(Operand):
     asscalar = _needs_values("asscalar")
     wait_to_read = _needs_values("wait_to_read")
     backward = _needs_values("backward")
-
-    # Hybridized blocks may do what eager ones do.
-
-    def copy(self) -> Symbol:
-        return functions["_copy"](self)
-
-    def detach(self) -> Symbol:
-        return functions["BlockGrad"](self)
-
-    def as_in_context(self, context: Context | None = None) -> Symbol:
-        return self
 
 
 def _shown(attrs: Mapping[str, str]) -> dict[str, str]:
