@@ -1,0 +1,68 @@
+"""Base classes and checks that several families of operators share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from mxnet._ops.schema import Operator, operator
+from mxnet.util import is_np_shape
+from regluon import primitives as P
+from regluon.ir import GraphError, Value
+
+
+def expect(condition: Any, message: str) -> None:
+    """Refuse to lower. `Operator.apply` adds the operator's name and the types of its inputs."""
+    if not condition:
+        raise GraphError(message)
+
+
+def numbered(count: int, stem: str = "output") -> tuple[str, ...]:
+    return tuple(f"{stem}{i}" for i in range(count))
+
+
+def derive(base: type[Operator], names: Sequence[str], doc: str, **members: Any) -> None:
+    """Enter a subclass of `base` in the table, for families whose members differ by a formula alone."""
+    operator(*names)(type(names[0], (base,), {"__doc__": doc, "__module__": base.__module__, **members}))
+
+
+def in_floats(function: Callable[..., Value], narrowest: Any = np.float32) -> Callable[..., Value]:
+    """Make a formula take any dtype: it runs in floats at least as wide as `narrowest`, and its result is cast back."""
+
+    def converted(first: Value, *others: Value) -> Value:
+        wide = np.promote_types(first.dtype, narrowest if first.dtype.kind == "f" else np.float64)
+        return P.cast(function(*(P.cast(x, wide) for x in (first, *others))), first.dtype)
+
+    return converted
+
+
+class ShapeConvention(Operator):
+    """Base of operators whose result depends on whether `()` and 0 are real shapes.
+
+    The switch is read once, when the operator is made, and is part of its identity. So flipping it later can neither
+    change a cached graph nor select the wrong one.
+    """
+
+    if TYPE_CHECKING:
+        np_shape: bool
+
+    def __init__(self, **given: Any) -> None:
+        vars(self)["np_shape"] = is_np_shape()
+        super().__init__(**given)
+
+    def boxed(self, x: Value) -> Value:
+        """`x`, with shape (1,) if it is a scalar and scalars are switched off."""
+        return x if x.ndim or self.np_shape else P.reshape(x, (1,))
+
+
+class MixedTypes(Operator):
+    """Base of operators with inputs, such as indices, whose dtype says nothing about that of the others."""
+
+    independent: ClassVar[tuple[str, ...]]
+
+    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+        linked = [name not in self.independent for name in self.input_names()]
+        shared = iter(super().input_dtypes([dtype for dtype, follows in zip(known, linked) if follows]))
+        return [next(shared) if follows else dtype for dtype, follows in zip(known, linked)]

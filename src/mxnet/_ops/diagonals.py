@@ -1,0 +1,138 @@
+"""Diagonals and triangles of matrices, which are the last two axes of an array."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from mxnet._ops.attributes import Attribute
+from mxnet._ops.common import expect
+from mxnet._ops.creation import diagonal_offsets
+from mxnet._ops.schema import Operator, operator
+from regluon import primitives as P
+from regluon.ir import Scope, Value
+
+
+def expect_square(matrices: Value) -> None:
+    expect(matrices.ndim >= 2 and matrices.shape[-1] == matrices.shape[-2], "the last two axes must form a square")
+
+
+def _flattened(matrices: Value) -> Value:
+    return P.reshape(matrices, (*matrices.shape[:-2], math.prod(matrices.shape[-2:])))
+
+
+def diagonal(matrices: Value, offset: int = 0) -> Value:
+    """The diagonal that lies `offset` above the main one."""
+    rows, columns = matrices.shape[-2:]
+    row, column = max(-offset, 0), max(offset, 0)
+    length = max(min(rows - row, columns - column), 0)
+    return _flattened(matrices)[..., row * columns + column :: columns + 1][..., :length]
+
+
+def diagonal_matrix(entries: Value, offset: int = 0) -> Value:
+    """The smallest square matrices that have `entries` on the diagonal at `offset`, and zeros elsewhere."""
+    by_row = P.pad(entries, [(0, 0)] * (entries.ndim - 1) + [(max(-offset, 0), max(offset, 0))])
+    size = by_row.shape[-1]
+    return P.where(P.equal(diagonal_offsets(size, size), offset), by_row[..., None], 0)
+
+
+def triangle(matrices: Value, lower: bool = True) -> Value:
+    """One triangle, with the diagonal, and zeros elsewhere."""
+    offsets = diagonal_offsets(*matrices.shape[-2:])
+    return P.where(offsets <= 0 if lower else offsets >= 0, matrices, 0)
+
+
+@operator("diag")
+class Diag(Operator):
+    """Diagonal k of the matrices over axis1 and axis2, as the last axis. A vector is made a matrix's diagonal."""
+
+    k: int = 0
+    axis1: int = 0
+    axis2: int = 1
+
+    def lower(self, data: Value) -> Value:
+        if data.ndim == 1:
+            return diagonal_matrix(data, self.k)
+        pair = [P.normalize_axis(axis, data.ndim) for axis in (self.axis1, self.axis2)]
+        expect(pair[0] != pair[1], "axis1 and axis2 must differ")
+        result = diagonal(P.transpose(data, [axis for axis in range(data.ndim) if axis not in pair] + pair), self.k)
+        expect(result.shape[-1] > 0 or data.size == 0, f"there is no diagonal {self.k}")
+        return result
+
+
+@operator("_linalg_extractdiag", "linalg_extractdiag")
+class ExtractDiagonal(Operator):
+    """The diagonal at `offset` of square matrices."""
+
+    inputs = ("A",)
+    offset: int = 0
+
+    def lower(self, a: Value) -> Value:
+        expect_square(a)
+        expect(abs(self.offset) < a.shape[-1], f"there is no diagonal {self.offset}")
+        return diagonal(a, self.offset)
+
+
+@operator("_linalg_makediag", "linalg_makediag")
+class MakeDiagonal(Operator):
+    """Square matrices with the last axis of A on the diagonal at `offset`."""
+
+    inputs = ("A",)
+    offset: int = 0
+
+    def lower(self, a: Value) -> Value:
+        expect(a.ndim > 0, "A must have an axis")
+        return diagonal_matrix(a, self.offset)
+
+
+class Triangular(Operator):
+    """Base of operators with an attribute called `lower`. A method has that name, so classes declare it `is_lower`."""
+
+    @classmethod
+    def schema(cls) -> dict[str, Attribute]:  # type: ignore[override]
+        return {"lower" if key == "is_lower" else key: attribute for key, attribute in super().schema().items()}
+
+    def apply(self, inputs: Sequence[Value], scope: Scope) -> tuple[Value, ...]:
+        renamed = copy.copy(self)
+        vars(renamed)["is_lower"] = vars(renamed).pop("lower")
+        return Operator.apply(renamed, inputs, scope)
+
+
+class PackedTriangle(Triangular):
+    """Base of operators on a triangle's entries in row-major order."""
+
+    inputs = ("A",)
+    offset: int = 0
+    is_lower: bool = True
+
+    def positions(self, size: int) -> Value:
+        is_lower = self.offset < 0 if self.offset else self.is_lower
+        rows, columns = (np.tril_indices if is_lower else np.triu_indices)(size, self.offset)
+        return P.constant(rows * size + columns)
+
+
+@operator("_linalg_extracttrian", "linalg_extracttrian")
+class ExtractTriangle(PackedTriangle):
+    """The entries, row by row, of the triangle beyond diagonal `offset`. At offset 0, `lower` says which one."""
+
+    def lower(self, a: Value) -> Value:
+        expect_square(a)
+        expect(abs(self.offset) < a.shape[-1], f"there is no diagonal {self.offset}")
+        return P.take(_flattened(a), self.positions(int(a.shape[-1])), -1)
+
+
+@operator("_linalg_maketrian", "linalg_maketrian")
+class MakeTriangle(PackedTriangle):
+    """The inverse of extracttrian, with zeros outside the triangle."""
+
+    def lower(self, a: Value) -> Value:
+        expect(a.ndim > 0, "A must have an axis")
+        *batch, count = a.shape
+        side = math.isqrt(2 * int(count))
+        expect(side * (side + 1) == 2 * count, f"{count} entries do not form a triangle")
+        size = side + abs(self.offset)
+        positions = P.reshape(self.positions(size), [1] * len(batch) + [count])
+        return P.reshape(P.scatter_add(a, positions, -1, size * size), (*batch, size, size))

@@ -1,0 +1,142 @@
+"""Probability distributions: their parameters, how to draw from them, and their densities."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mxnet._ops.special import log_gamma
+from regluon import primitives as P
+from regluon.ir import Value
+
+_LARGEST_RATE = 1e18  # NumPy's Poisson sampler refuses more.
+
+
+class Distribution(NamedTuple):
+    name: str
+    defaults: dict[str, float]
+    """The parameters, as attributes."""
+    requirement: str
+    is_valid: Callable[..., Any]
+    """(*parameters) -> whether they meet the requirement. Takes numbers or NumPy arrays."""
+    draw: Callable[..., Value]
+    """(key, *parameters) -> one sample for each element of the parameters, which have one floating-point type."""
+    log_density: Callable[..., Value]
+    """(x, *parameters), in float64."""
+    input_names: tuple[str, ...] = ()
+    """The parameters, as inputs, if their names differ."""
+
+
+def _uniform(key: Value, low: Value, high: Value) -> Value:
+    return P.uniform(key, low.shape, low.dtype) * (high - low) + low
+
+
+def _normal(key: Value, loc: Value, scale: Value) -> Value:
+    return P.normal(key, loc.shape, loc.dtype) * scale + loc
+
+
+def _exponential(key: Value, lam: Value) -> Value:
+    return -P.log1p(-P.uniform(key, lam.shape, lam.dtype)) / lam
+
+
+def _by_numpy(
+    name: str,
+    defaults: dict[str, float],
+    requirement: str,
+    is_valid: Callable[..., Any],
+    sample: Callable[..., np.ndarray],
+    log_density: Callable[..., Value],
+) -> Distribution:
+    """A distribution that needs rejection sampling, which a NumPy generator seeded with the key does.
+
+    Elements whose parameters are invalid give NaN.
+    """
+
+    def step(key: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+        valid = is_valid(*parameters)
+        safe = (np.where(valid, parameter, 1).astype(np.float64) for parameter in parameters)
+        return np.where(valid, sample(np.random.default_rng(int(key)), *safe), np.nan)
+
+    def draw(key: Value, *parameters: Value) -> Value:
+        return P.host(name, step, [key, *parameters], parameters[0].type)
+
+    return Distribution(name, defaults, requirement, is_valid, draw, log_density)
+
+
+def _poisson(random: np.random.Generator, rate: Any) -> np.ndarray:
+    return np.where(rate < _LARGEST_RATE, random.poisson(np.fmin(rate, _LARGEST_RATE)), rate)
+
+
+def _generalized_negative_binomial(random: np.random.Generator, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    dispersed = alpha > 0
+    mixing = np.where(dispersed, random.gamma(1 / np.where(dispersed, alpha, 1), alpha), 1)
+    return _poisson(random, mu * mixing)
+
+
+def _negative_binomial_density(x: Value, k: Value, p: Value) -> Value:
+    return log_gamma(x + k) - log_gamma(x + 1) - log_gamma(k) + k * P.log(p) + x * P.log1p(-p)
+
+
+def _normal_density(x: Value, mu: Value, sigma: Value) -> Value:
+    deviation = (x - mu) / sigma
+    return -0.5 * deviation * deviation - P.log(sigma * math.sqrt(2 * math.pi))
+
+
+DISTRIBUTIONS = (
+    Distribution(
+        "uniform",
+        {"low": 0.0, "high": 1.0},
+        "low <= high",
+        lambda low, high: low <= high,
+        _uniform,
+        lambda x, low, high: P.broadcast_to(-P.log(high - low), x.shape),
+    ),
+    Distribution(
+        "normal",
+        {"loc": 0.0, "scale": 1.0},
+        "scale > 0",
+        lambda loc, scale: scale > 0,
+        _normal,
+        _normal_density,
+        input_names=("mu", "sigma"),
+    ),
+    Distribution(
+        "exponential", {"lam": 1.0}, "lam > 0", lambda lam: lam > 0, _exponential, lambda x, lam: P.log(lam) - lam * x
+    ),
+    _by_numpy(
+        "gamma",
+        {"alpha": 1.0, "beta": 1.0},
+        "alpha > 0 and beta > 0",
+        lambda alpha, beta: (alpha > 0) & (beta > 0),
+        lambda random, alpha, beta: random.gamma(alpha, beta),
+        # As in MXNet, beta is a scale when sampling but a rate in the density.
+        lambda x, alpha, beta: alpha * P.log(beta) + (alpha - 1) * P.log(x) - beta * x - log_gamma(alpha),
+    ),
+    _by_numpy(
+        "poisson",
+        {"lam": 1.0},
+        "lam >= 0",
+        lambda lam: lam >= 0,
+        _poisson,
+        lambda x, lam: x * P.log(lam) - lam - log_gamma(x + 1),
+    ),
+    _by_numpy(
+        "negative_binomial",
+        {"k": 1.0, "p": 1.0},
+        "k >= 0 and 0 < p <= 1",
+        lambda k, p: (k >= 0) & (p > 0) & (p <= 1),
+        lambda random, k, p: _poisson(random, random.gamma(k, (1 - p) / p)),
+        _negative_binomial_density,
+    ),
+    _by_numpy(
+        "generalized_negative_binomial",
+        {"mu": 1.0, "alpha": 1.0},
+        "mu >= 0 and alpha >= 0",
+        lambda mu, alpha: (mu >= 0) & (alpha >= 0),
+        _generalized_negative_binomial,
+        lambda x, mu, alpha: _negative_binomial_density(x, 1 / alpha, 1 / (1 + mu * alpha)),
+    ),
+)

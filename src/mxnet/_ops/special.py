@@ -1,0 +1,57 @@
+"""Special functions of float64 values, built from primitives so that they compile and differentiate."""
+
+from __future__ import annotations
+
+import math
+
+from regluon import primitives as P
+from regluon.ir import Value
+
+# B(2k) / (2k (2k - 1)), for Stirling's series. These terms reach float64 precision from _SHIFT upward.
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_SHIFT = 8
+_HALF_ROOT_PI = math.sqrt(math.pi) / 2
+
+
+def _log_gamma_of_positive(x: Value) -> Value:
+    """Stirling's series at x + _SHIFT, brought back by gamma(x + 1) = x gamma(x)."""
+    z = x + _SHIFT
+    inverse = 1 / z
+    square, series = inverse * inverse, P.full_like(x, _STIRLING[-1])
+    for coefficient in _STIRLING[-2::-1]:
+        series = series * square + coefficient
+    factors = x * inverse  # Each is scaled by 1 / z, so that the product cannot overflow.
+    for k in range(1, _SHIFT):
+        factors = factors * ((x + k) * inverse)
+    value = (x - 0.5) * P.log(z) - z + math.log(2 * math.pi) / 2 + series * inverse - P.log(factors)
+    return P.where(P.equal(x, math.inf), x, value)
+
+
+def log_gamma(x: Value) -> Value:
+    """log |gamma(x)|."""
+    negative = x < 0
+    direct = _log_gamma_of_positive(P.where(negative, 1 - x, x))
+    # The reflection formula gets a harmless argument where it is not used, or its poles would reach the gradient.
+    fraction = P.where(negative, x - P.rint(x), 0.5)
+    return P.where(negative, P.log(math.pi / P.absolute(P.sin(math.pi * fraction))) - direct, direct)
+
+
+def gamma(x: Value) -> Value:
+    magnitude, whole = P.exp(log_gamma(x)), P.floor(x)
+    left_of_zero = P.where(P.equal(whole, x), math.nan, P.where(P.equal(whole % 2, 0), magnitude, -magnitude))
+    return P.where(x < 0, left_of_zero, magnitude)
+
+
+def erfinv(x: Value) -> Value:
+    """Winitzki's approximation, which is within 0.2%, and then Newton's method."""
+    scaled = P.log1p(-x * x) / 0.147
+    middle = (2 / math.pi + 0.147**2 / 2 * scaled) / 0.147
+    y = P.copysign(P.sqrt(P.sqrt(middle * middle - scaled) - middle), x)
+    for _ in range(4):
+        y = y - (P.erf(y) - x) * _erfinv_slope(y)
+    y = P.where(P.equal(P.absolute(x), 1), x * math.inf, y)
+    return P.custom_vjp(y, [x], lambda grad, out, x: [grad * _erfinv_slope(out)])
+
+
+def _erfinv_slope(y: Value) -> Value:
+    return _HALF_ROOT_PI * P.exp(y * y)

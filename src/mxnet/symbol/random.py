@@ -1,0 +1,21 @@
+"""Symbols that draw anew at each call."""
+
+from typing import Any
+
+from mxnet._samplers import NAMES, Samplers
+from mxnet.symbol.symbol import Symbol
+from mxnet.symbol.symbol import functions as _functions
+
+__all__ = NAMES
+__getattr__, __dir__ = _functions.namespace(__name__, "_random_")
+
+_samplers = Samplers(_functions)
+uniform, normal, randn, randint = _samplers.uniform, _samplers.normal, _samplers.randn, _samplers.randint
+poisson, exponential, gamma = _samplers.poisson, _samplers.exponential, _samplers.gamma
+negative_binomial, generalized_negative_binomial = _samplers.negative_binomial, _samplers.generalized_negative_binomial
+shuffle, rand_zipfian = _samplers.shuffle, _samplers.rand_zipfian
+
+
+def multinomial(data: Symbol, shape: Any = None, get_prob: bool = True, dtype: Any = "int32", **kwargs: Any) -> Symbol:
+    """As for arrays, except that the log-probabilities come by default."""
+    return _samplers.multinomial(data, shape, get_prob, dtype=dtype, **kwargs)
