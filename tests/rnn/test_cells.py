@@ -7,6 +7,8 @@ import mxnet as mx
 from mxnet import autograd, nd
 from mxnet.gluon import contrib, rnn
 
+pytestmark = pytest.mark.filterwarnings("error:.*runs eagerly")
+
 BATCH, STEPS, FEATURES, HIDDEN = 3, 4, 5, 2
 
 

@@ -9,6 +9,8 @@ import mxnet as mx
 from mxnet import autograd, nd
 from mxnet.gluon import contrib, rnn
 
+pytestmark = pytest.mark.filterwarnings("error:.*runs eagerly")
+
 STEPS, BATCH, FEATURES, HIDDEN = 4, 3, 5, 3
 partial = functools.partial
 PAIRS = {

@@ -44,8 +44,10 @@ def python_step(
 
     def gradient(grads: Sequence[Value], results: Sequence[Value], *operands: Value) -> list[Value | None]:
         wanted = [operand.type for operand in operands[:arguments]]
-        found = P.host(f"{name}_backward", run_backward, [results[-1], *grads[:outputs]], wanted, refuse, stateful=True)
-        return [*found, *[None] * (len(operands) - arguments)]
+        found = P.host(f"{name}_backward", run_backward, [results[-1], *grads[:outputs]], wanted, stateful=True)
+        # The results vary with the operands, though they reach the backward step only through the ticket.
+        guarded = [P.custom_vjp(x, [*operands, *grads], refuse) for x in found]
+        return [*guarded, *[None] * (len(operands) - arguments)]
 
     return list(P.host(name, run_forward, inputs, [*types, _TICKET], gradient, stateful=True)[:-1])
 

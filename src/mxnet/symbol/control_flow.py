@@ -134,7 +134,7 @@ def _cut(start: int, heads: Sequence[Entry]) -> _Subgraph:
 
 
 def _loop_body(start: int, emitted: list[Entry], carried: list[Entry], placeholders: list[Entry]) -> _Subgraph:
-    """The file format needs a body to use all its placeholders, so an unused one becomes an output that no one reads."""
+    """The file format needs a body to use all its placeholders, so an unused one becomes a hidden output."""
     body = _cut(start, emitted + carried)
     unused = [entry for entry in placeholders if entry not in body.sources]
     return _cut(start, emitted + unused + carried) if unused else body

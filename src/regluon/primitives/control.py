@@ -186,7 +186,7 @@ class While(Scan):
         return bool(carries[0])
 
     def _run_forward(self, loop: Loop) -> tuple[list[Value], list[Value], Callable[[Loop], list[Value]]]:
-        """The forward loop counts its steps. The backward loop takes as many, over rows that are mirrored in advance."""
+        """The forward loop counts its steps. The backward loop takes as many, over rows mirrored in advance."""
         counter, goes_on = placeholder((), INDEX), placeholder(*PREDICATE)
         counting = replace(
             loop, carries=loop.carries | {counter: zeros_like(counter)}, following=[*loop.following, counter + 1]

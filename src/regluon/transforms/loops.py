@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from regluon import primitives as P
-from regluon.ir import Graph, Output, Value, hint, transform
+from regluon.ir import Graph, Value, hint, transform
 from regluon.ir.graph import postorder
 from regluon.ir.rewrite import map_subgraphs, subgraphs
 from regluon.primitives.control import Loop, Scan, While
@@ -165,9 +165,10 @@ def _viewed(value: Value) -> Value:
 
 def _constant_views(fixed: Iterable[Value], inputs: set[Value]) -> set[Value]:
     """Constants, broadcasts and views of those, which would only take up memory if they were computed in advance."""
-    found = set()
+    found: set[Value] = set()
     for value in fixed:
-        if value not in inputs and (not value.inputs or isinstance(value.op, Broadcast)) or isinstance(value.op, View | Output) and value.inputs[0] in found:
+        is_constant = value not in inputs and (not value.inputs or isinstance(value.op, Broadcast))
+        if is_constant or (isinstance(value.op, View) and value.inputs[0] in found):
             found.add(value)
     return found
 

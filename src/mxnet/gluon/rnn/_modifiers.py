@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from mxnet import ndarray
@@ -53,25 +52,16 @@ class ModifierCell(HybridRecurrentCell):
         if base_cell._modified:
             raise AssertionError(f"{base_cell.name} already has a modifier: wrap that instead")
         super().__init__(prefix=base_cell.prefix + self._alias())
-        self.base_cell = base_cell
+        self.base_cell, self._params = base_cell, base_cell.params
         base_cell._modified = True
-
-    @property
-    def params(self) -> Any:
-        return self.base_cell.params
 
     def state_info(self, batch_size: int = 0) -> StateInfo:
         return self.base_cell.state_info(batch_size)
 
     def begin_state(self, func: Callable[..., Tensor] = ndarray.zeros, **kwargs: Any) -> States:  # type: ignore[override]
-        with self._unwrapped() as cell:
-            return cell.begin_state(func=func, **kwargs)
-
-    @contextlib.contextmanager
-    def _unwrapped(self) -> Iterator[RecurrentCell]:
         self.base_cell._modified = False
         try:
-            yield self.base_cell
+            return self.base_cell.begin_state(func=func, **kwargs)
         finally:
             self.base_cell._modified = True
 
