@@ -105,6 +105,16 @@ def test_what_cannot_be_traced_runs_eagerly_and_says_so(body, extra):
         assert_allclose(Traced(body)(nd.ones(2), *extra).asnumpy(), [2, 2])
 
 
+def test_arithmetic_broadcasts_as_it_does_eagerly():
+    layer = times(1)
+    centre = Traced(lambda F, x: x - F.mean(x, axis=1, keepdims=True))
+    assert centre(one()).asscalar() == 0
+    assert_allclose(centre(nd.array([[1, 3]])).asnumpy(), [[-1, 1]])
+    deferred = Traced(lambda F, x, y: layer(x * y), layer=layer)
+    assert deferred(nd.array([[1, 3]]), one() * 2).asscalar() == 8
+    assert centre._eager_calls == deferred._eager_calls == 0
+
+
 def test_a_fault_in_the_users_code_is_raised_as_it_is():
     with pytest.raises(ZeroDivisionError):
         Traced(lambda F, x: x * (1 / 0))(one())

@@ -98,7 +98,7 @@ CASES = {
         [X, CHANCES],
         -(log_softmax(X) * CHANCES).sum(1),
     ),
-    "kl": (lambda: loss.KLDivLoss(False), [X, CHANCES], (CHANCES * (np.log(CHANCES) - log_softmax(X))).mean(1)),
+    "kl": (lambda: loss.KLDivLoss(False), [X, CHANCES], (CHANCES * (np.log(CHANCES) - log_softmax(X))).sum(1)),
     "ctc": (loss.CTCLoss, [np.zeros((1, 2, 2)), [[0]]], [-np.log(3 / 4)]),
     "ctc_lengths": (loss.CTCLoss, [np.zeros((1, 3, 2)), [[0, 0]], [2], [1]], [-np.log(3 / 4)]),
     "triplet": (loss.TripletLoss, [X, Y, Z], np.maximum(((X - Y) ** 2 - (X - Z) ** 2).sum(1) + 1, 0)),

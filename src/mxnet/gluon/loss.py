@@ -174,7 +174,7 @@ SoftmaxCELoss = SoftmaxCrossEntropyLoss
 
 
 class KLDivLoss(Loss):
-    """The mean of `label * (log(label) - pred)`. Without `from_logits`, `pred` gets a log-softmax along `axis`."""
+    """The sum of `label * (log(label) - pred)`. Without `from_logits`, `pred` gets a log-softmax along `axis`."""
 
     def __init__(
         self, from_logits: bool = True, axis: int = -1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
@@ -184,7 +184,8 @@ class KLDivLoss(Loss):
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         log_chances = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        return self._per_sample(F, (F.log(label + _TINY) - log_chances) * label, sample_weight)
+        terms = _apply_weighting(F, (F.log(label + _TINY) - log_chances) * label, self._weight, sample_weight)
+        return F.sum(terms, exclude=True, axis=self._batch_axis)
 
 
 class CTCLoss(Loss):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from mxnet import autograd
 from mxnet import ndarray as nd
+from mxnet._tape.nodes import ModeScope
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.gluon._changes import clock, first_call_lock
@@ -15,6 +16,7 @@ from mxnet.gluon.block.arguments import TENSOR, Container, Layout, assemble
 from mxnet.gluon.block.tracing import Trace
 from mxnet.gluon.utils import shape_is_known
 from mxnet.ndarray import NDArray
+from mxnet.symbol.like_arrays import broadcasting
 
 MAX_GRAPHS = 32
 """Further ways of calling run eagerly. Evicting would instead compile without end for a number that keeps changing."""
@@ -32,12 +34,13 @@ class Way(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """What `hybridize` and `register_op_hook` asked for."""
+    """How graphs are to be built."""
 
     flags: tuple[tuple[str, Any], ...] = ()
     backend: str | None = None
     backend_options: tuple[tuple[str, Any], ...] = ()
     op_hook: tuple[Any, bool] | None = None
+    broadcasts: bool = False
 
 
 class Replay:
@@ -80,17 +83,38 @@ class Graphs:
     def __reduce__(self) -> tuple[Any, ...]:
         return Graphs, (self.settings,)  # A copy of a block traces its own parameters.
 
-    def find(self, block: Any, way: Way, arrays: Sequence[NDArray], ctx: Context) -> Replay | None:
-        """The replay for a call, or None if the call has to run eagerly."""
-        if self.checked_at == clock.now and (replay := self.replays.get((way, ctx))):
-            return replay
-        with first_call_lock:
-            trace = self.trace(block, way, arrays)
-            if not isinstance(trace, Trace):
-                return None
-            if (way, ctx) not in self.replays:
-                self.replays[way, ctx] = Replay(way, trace, ctx, self.settings)
-            return self.replays[way, ctx]
+    def run(self, block: Any, way: Way, arrays: Sequence[NDArray], ctx: Context) -> Any:
+        """The result of a call, or None if the call has to run eagerly."""
+        try:
+            return self._run(block, way, arrays, ctx)
+        except MXNetError as error:
+            return self.recover(block, way, arrays, ctx, error)
+
+    def _run(self, block: Any, way: Way, arrays: Sequence[NDArray], ctx: Context) -> Any:
+        replay = self.replays.get((way, ctx)) if self.checked_at == clock.now else None
+        if replay is None:
+            with first_call_lock:
+                trace = self.trace(block, way, arrays)
+                if not isinstance(trace, Trace):
+                    return None
+                replay = self.replays.get((way, ctx)) or Replay(way, trace, ctx, self.settings)
+                self.replays[way, ctx] = replay
+        if replay.is_simple:
+            self.shortcut = replay
+        return replay.run(arrays)
+
+    def recover(self, block: Any, way: Way, arrays: Sequence[NDArray], ctx: Context, error: MXNetError) -> Any:
+        """`a + b` broadcasts on arrays but not on symbols. If that is all that went wrong, switch to a graph that does."""
+        failed = self.traces.get(way)
+        if not isinstance(failed, Trace) or not failed.fits(arrays):
+            trial = Graphs(self.settings._replace(broadcasts=True))
+            with first_call_lock, contextlib.suppress(MXNetError):
+                trace = trial.trace(block, way, arrays)
+                if trace is None or (isinstance(trace, Trace) and trace.fits(arrays)):
+                    result = trial._run(block, way, arrays, ctx)
+                    block._graphs = trial
+                    return result
+        raise _located(block, error) from error.__cause__
 
     def trace(self, block: Any, way: Way, arrays: Sequence[NDArray] | None) -> Trace | Exception | None:
         """The up-to-date trace for a way of calling, or why there is none. Given arrays, it initializes parameters."""
@@ -116,7 +140,10 @@ class Graphs:
 
     def _make_trace(self, block: Any, way: Way, arrays: Sequence[NDArray] | None) -> Trace | Exception | None:
         try:
-            with (autograd.record if way.recording else autograd.pause)(train_mode=way.training):
+            with (
+                ModeScope(way.recording, way.training),
+                broadcasting() if self.settings.broadcasts else contextlib.nullcontext(),
+            ):
                 trace = block._trace(way.call, way.arrays)
         except Exception as error:  # The user's code may fail on symbols in any way, and still work on arrays.
             return error
@@ -150,7 +177,7 @@ def _parts(block: Any) -> tuple[list[int], int]:
     return [id(part) for part in parts], max(part._changed_at for part in parts)
 
 
-def located(block: Any, error: MXNetError) -> MXNetError:
+def _located(block: Any, error: MXNetError) -> MXNetError:
     """Add to an error, which names a node, the path of the innermost block whose prefix starts that name."""
     message = str(error)
     named = [(path, part) for path, part in block._walk() if part.prefix and part.prefix in message]

@@ -14,7 +14,7 @@ from mxnet.gluon._changes import clock, first_call_lock
 from mxnet.gluon.block import exporting, tracing
 from mxnet.gluon.block.arguments import Layout, Untraceable, as_format, take_apart, tensors_in
 from mxnet.gluon.block.base import Block
-from mxnet.gluon.block.graphs import Graphs, Way, located, warn_untraced
+from mxnet.gluon.block.graphs import Graphs, Way, warn_untraced
 from mxnet.gluon.block.tracing import Trace
 from mxnet.gluon.parameter import DeferredInitializationError, ParameterDict
 from mxnet.ndarray import NDArray
@@ -63,7 +63,7 @@ class HybridBlock(Block):
                 try:
                     return replay.op.run(args, replay.arrays)[0]
                 except MXNetError as error:
-                    raise located(self, error) from error.__cause__
+                    return graphs.recover(self, replay.way, args, replay.ctx, error)
         tensors = list(tensors_in((args, kwargs)))
         symbols = sum(isinstance(tensor, Symbol) for tensor in tensors)
         if not tensors or 0 < symbols < len(tensors):
@@ -108,17 +108,11 @@ class HybridBlock(Block):
         for array in arrays:
             if array.context is not ctx and array.context != ctx:
                 raise ValueError(f"{type(self).__name__} got arrays on both {ctx} and {array.context}")
-        try:
-            replay = graphs.find(self, way, arrays, ctx)
-            if replay is not None:
-                if replay.is_simple:
-                    graphs.shortcut = replay
-                return replay.run(arrays)
-        except MXNetError as error:
-            raise located(self, error) from error.__cause__
-        result = self._forward_eagerly(ctx, args, kwargs)
-        if isinstance(failure := graphs.traces.get(way), Exception):
-            warn_untraced(self, failure)
+        result = graphs.run(self, way, arrays, ctx)
+        if result is None:
+            result = self._forward_eagerly(ctx, args, kwargs)
+            if isinstance(failure := graphs.traces.get(way), Exception):
+                warn_untraced(self, failure)
         return result
 
     def _trace(self, call: Layout, count: int) -> Trace:

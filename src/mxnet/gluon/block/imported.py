@@ -117,13 +117,13 @@ class SymbolBlock(HybridBlock):
         arrays = list(tensors_in((args, kwargs)))
         self._check_count(len(arrays))
         way = Way(_way_of_calling(tuple(arrays), {})[0].call, len(arrays), training=False, recording=False)
-        replay = self._graphs.find(self, way, arrays, ctx)
-        if replay is None:
+        result = self._graphs.run(self, way, arrays, ctx)
+        if result is None:
             if isinstance(failure := self._graphs.traces.get(way), Exception):
                 raise MXNetError(f"cannot run this SymbolBlock: {failure}") from failure
             waiting = [name for name, parameter in self.params.items() if parameter._deferred_init]
             raise DeferredInitializationError(f"the graph does not tell the shapes of all of {', '.join(waiting)}")
-        return replay.run(arrays)
+        return result
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the outputs. Inputs go by position, or by their variables' names."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mxnet import symbol as sym
+from mxnet.base import MXNetError
 from mxnet.gluon.block.arguments import Layout, Untraceable, assemble, take_apart
 from mxnet.gluon.block.base import Block
 from mxnet.gluon.parameter import Parameter
@@ -33,6 +34,14 @@ class Trace:
         for parameter, shape in self._of_parameters(arguments, auxiliary):
             if shape:
                 parameter.shape = shape
+
+    def fits(self, arrays: Sequence[NDArray]) -> bool:
+        """Whether the shapes of the arguments and parameters agree throughout the graph."""
+        try:
+            self.learn_shapes(arrays)
+        except MXNetError:
+            return False
+        return True
 
     def learn_types(self, arrays: Sequence[NDArray]) -> None:
         """Give the parameters the dtypes that follow from those of the arguments."""
