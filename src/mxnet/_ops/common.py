@@ -66,3 +66,7 @@ class MixedTypes(Operator):
         linked = [name not in self.independent for name in self.input_names()]
         shared = iter(super().input_dtypes([dtype for dtype, follows in zip(known, linked) if follows]))
         return [next(shared) if follows else dtype for dtype, follows in zip(known, linked)]
+
+    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
+        linked = (dtype for name, dtype in zip(self.input_names(), inputs) if name not in self.independent)
+        return [next(linked)] * len(self.output_names())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -72,6 +73,9 @@ class TopK(Ordering):
 
     def output_names(self) -> tuple[str, ...]:
         return {"both": numbered(2), "value": numbered(1)}.get(self.ret_typ, ("output",))
+
+    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
+        return {"both": [inputs[0], self.dtype], "indices": [self.dtype]}.get(self.ret_typ, inputs)
 
     def lower(self, data: Value) -> Value | tuple[Value, Value]:
         lines, axis = self.lines(data)

@@ -1,0 +1,134 @@
+"""Every row of the sample table, crossed with every property that an operator must have."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mxnet as mx
+from mxnet._ops import OPERATORS, lookup
+from mxnet.ndarray.dispatch import functions as eager_functions
+from ops.table import Bad, Elsewhere, Row, load
+
+ENTRIES = load()
+STEP = 1e-6
+
+
+def each(kind, where=lambda entry: True):
+    chosen = {name: entry for name, entry in ENTRIES.items() if isinstance(entry, kind) and where(entry)}
+    return pytest.mark.parametrize("row", chosen.values(), ids=chosen)
+
+
+def listed(result):
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+def to_arrays(inputs):
+    return [mx.nd.array(x, dtype=x.dtype) for x in inputs]
+
+
+def eager(row):
+    return lambda *arrays: eager_functions[row.op](*arrays, **row.attrs)
+
+
+def as_symbol(row):
+    return mx.sym.Symbol._functions[row.op](*(mx.sym.var(f"x{i}") for i in range(len(row.inputs))), **row.attrs)
+
+
+def by_name(values):
+    return {f"x{i}": value for i, value in enumerate(values)}
+
+
+def heads_for(outputs):
+    random = np.random.default_rng(1)
+    return [random.uniform(0.5, 1.5, output.shape).astype(output.dtype) for output in outputs]
+
+
+def run(row, function, inputs, wrt=()):
+    """The outputs, and the gradients at `wrt` of their weighted sum, as NumPy arrays."""
+    mx.random.seed(7)
+    arrays = to_arrays(inputs)
+    for position in wrt:
+        arrays[position].attach_grad()
+    with (mx.autograd.record if wrt else mx.autograd.pause)(train_mode=row.training):
+        outputs = listed(function(*arrays))
+    if wrt:
+        mx.autograd.backward(outputs, to_arrays(heads_for(outputs)), train_mode=row.training)
+    return [output.asnumpy() for output in outputs], [arrays[position].grad.asnumpy() for position in wrt]
+
+
+def assert_close(results, wanted, tolerance):
+    assert len(results) == len(wanted)
+    for result, answer in zip(results, wanted):
+        assert result.shape == (np.shape(answer) or (1,))
+        np.testing.assert_allclose(result, answer, rtol=tolerance, atol=tolerance / 10)
+
+
+def test_every_operator_has_a_row():
+    covered = {lookup(entry.op) for entry in ENTRIES.values() if not isinstance(entry, Bad)}
+    defined = {kind for kind in OPERATORS.values() if kind.__module__.startswith("mxnet.")}
+    assert sorted(kind.name for kind in defined - covered) == []
+
+
+@each(Elsewhere)
+def test_a_file_named_in_place_of_a_row_exists(row):
+    assert (Path(__file__).parents[1] / row.path).exists()
+
+
+@each(Row)
+def test_result_matches_the_formula(row):
+    inputs = row.inputs_as(np.float32)
+    outputs, _ = run(row, eager(row), inputs)
+    if row.holds:
+        row.holds(outputs, *inputs)
+    if row.expected:
+        assert_close(outputs, listed(row.expected(*row.inputs_as(np.float64))), row.tolerance)
+
+
+@each(Row, lambda row: not lookup(row.op).data_dependent)
+def test_inferred_types_match_the_result(row):
+    inputs, symbol = row.inputs_as(np.float32), as_symbol(row)
+    outputs, _ = run(row, eager(row), inputs)
+    assert symbol.infer_shape(**by_name(x.shape for x in inputs))[1] == [output.shape for output in outputs]
+    assert symbol.infer_type(**by_name(x.dtype for x in inputs))[1] == [output.dtype for output in outputs]
+
+
+@each(Row)
+def test_cached_graph_of_the_saved_symbol_matches_eager(row):
+    inputs, symbol = row.inputs_as(np.float32), mx.sym.load_json(as_symbol(row).tojson(remove_amp_cast=False))
+    graph = mx.nd.CachedOp(symbol, [("inline_limit", 0)])
+    order = [int(name[1:]) for name in symbol.list_inputs()]
+    cached = run(row, lambda *arrays: graph(*(arrays[i] for i in order)), inputs, row.wrt)
+    for results, wanted in zip(cached, run(row, eager(row), inputs, row.wrt)):
+        assert [result.dtype for result in results] == [answer.dtype for answer in wanted]
+        assert_close(results, wanted, row.tolerance)
+
+
+@each(Row, lambda row: row.wrt and not row.gradient)
+def test_gradient_matches_finite_differences(row):
+    inputs, random = row.inputs_as(np.float64), np.random.default_rng(2)
+    outputs, gradients = run(row, eager(row), inputs, row.wrt)
+    heads = heads_for(outputs)
+
+    def weighted_sum(position, shift):
+        moved, _ = run(row, eager(row), [x + shift if i == position else x for i, x in enumerate(inputs)])
+        return sum(np.sum(output * head) for output, head in zip(moved, heads))
+
+    for position, gradient in zip(row.wrt, gradients):
+        direction = random.standard_normal(gradient.shape)
+        slope = (weighted_sum(position, STEP * direction) - weighted_sum(position, -STEP * direction)) / (2 * STEP)
+        assert np.sum(gradient * direction) == pytest.approx(slope, rel=1e-4, abs=1e-6), f"input {position}"
+
+
+@each(Row, lambda row: row.gradient)
+def test_prescribed_gradient(row):
+    inputs = row.inputs_as(np.float64)
+    outputs, gradients = run(row, eager(row), inputs, row.wrt)
+    assert_close(gradients, listed(row.gradient(heads_for(outputs)[0], *inputs)), row.tolerance)
+
+
+@each(Bad)
+def test_bad_input_fails_clearly(row):
+    with pytest.raises(mx.MXNetError, match=row.message) as raised:
+        eager(row)(*to_arrays(row.inputs))
+    assert lookup(row.op).name in str(raised.value)
