@@ -267,7 +267,7 @@ class DeformablePSROIPooling(Operator):
         return P.cast(P.reshape(P.moveaxis(means, -1, 2), (rois.shape[0], self.output_dim, cells, cells)), data.dtype)
 
     def _places(self, rois: Value, trans: Value | None) -> list[Value]:
-        """The samples' x and y, which broadcast to (region, class, cell row, cell column, sample row, sample column)."""
+        """Each sample's x and y, along the axes (region, class, cell row, cell column, sample row, sample column)."""
         cells, parts, samples = self.pooled_size, self.part_size or self.pooled_size, self.sample_per_part
         corners = round_half_away(rois[:, 1:])
         start = corners[:, :2] * self.spatial_scale - 0.5
