@@ -17,7 +17,8 @@ from mxnet.symbol import Symbol
 __all__ = ["plot_network", "print_summary"]
 
 _WEIGHT_ENDINGS = (
-    "_weight", "_bias", "_gamma", "_beta", "_parameters", "_moving_mean", "_moving_var", "_running_mean", "_running_var",
+    "_weight", "_bias", "_gamma", "_beta", "_parameters", "_moving_mean", "_moving_var",
+    "_running_mean", "_running_var",
 )  # fmt: skip
 _INPUT_COLOUR, _OTHER_COLOUR = "#8dd3c7", "#fccde5"
 _COLOURS = {
@@ -80,10 +81,10 @@ def print_summary(
     layers = [node for node in graph.nodes if node.op is not None or node.name in (shape or ("data",))]
     shown, trained = set(layers), set()
     for node in layers:
-        weights = {entry for entry in node.inputs if _is_weight(entry.node) and entry.node not in graph.auxiliary}
+        weights = {entry for entry in node.inputs if _is_weight(entry[0]) and entry[0] not in graph.auxiliary}
         trained |= weights  # A set, so that shared weights count once.
-        sources = [entry.node.name for entry in node.inputs if entry.node in shown] or [""]
-        output = _crossed(shapes.get(Entry(node, 0), ())[1:])
+        sources = [source.name for source, _ in node.inputs if source in shown] or [""]
+        output = _crossed(shapes.get((node, 0), ())[1:])
         print_row(f"{node.name}({node.op.name if node.op else 'null'})", output, size(weights), sources[0])
         for source in sources[1:]:
             print_row("", "", "", source)
@@ -139,9 +140,9 @@ def plot_network(
             continue
         picture.node(node.name, _caption(node), **{**style, **(node_attrs or {}), **_appearance(node)})
         for entry in node.inputs:
-            if not (hide_weights and _is_weight(entry.node)):
+            if not (hide_weights and _is_weight(entry[0])):
                 label = _crossed(shapes.get(entry, ())[1:])
                 label += f"({np.dtype(dtypes[entry])})" if entry in dtypes else ""
                 # Edges point backwards so that the inputs are laid out at the bottom.
-                picture.edge(node.name, entry.node.name, label or None, dir="back", arrowtail="open")
+                picture.edge(node.name, entry[0].name, label or None, dir="back", arrowtail="open")
     return picture

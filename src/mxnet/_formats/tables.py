@@ -54,9 +54,9 @@ def _is_heading(row: Row) -> bool:
 
 def _split_lines(name: str, text: str) -> Iterator[Row]:
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip() and not line.startswith("#")]
-    # Titles sit at the top, so the separator is judged from the bottom.
-    sample = [line.strip() for _, line in lines[1:][-_SAMPLED_LINES:] or lines]
-    separator = next((each for each in _SEPARATORS if 2 * sum(each in line for line in sample) > len(sample)), " ")
+    sample = [line.strip() for _, line in lines[-_SAMPLED_LINES:]]  # From the bottom, away from any title.
+    counts = {each: sum(each in line for line in sample) for each in _SEPARATORS}
+    separator = max(counts, key=counts.__getitem__) if 2 * max(counts.values()) >= len(sample) else " "
     for number, line in lines:
         place = f"{name}, line {number}"
         try:
@@ -85,7 +85,8 @@ def read_csv(path: PathLike, width: int, dtype: np.dtype) -> np.ndarray:
             raise row.error(f"found {len(values)} values, but the given shape needs {width}")
         if limits and not limits.min <= min(values) <= max(values) <= limits.max:
             raise row.error(f"a value does not fit in {dtype}")
-        matrix.append(np.array(values, dtype))
+        with np.errstate(over="ignore"):  # A float that is too large becomes infinite, as in a cast.
+            matrix.append(np.array(values, dtype))
     if not matrix:
         raise MXNetError(f"{path_name(path)}: the file has no rows of numbers")
     return np.stack(matrix)

@@ -1,0 +1,124 @@
+import struct
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+import mxnet as mx
+
+
+def epochs(iterator, count, role="data"):
+    seen = []
+    for _ in range(count):
+        seen.append([(getattr(batch, role)[0].asnumpy().ravel().tolist(), batch.pad) for batch in iterator])
+        iterator.reset()
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("handle", "expected"),
+    [
+        ("pad", [[([0, 1, 2], 0), ([3, 4, 0], 1)]] * 2),
+        ("discard", [[([0, 1, 2], 0)]] * 2),
+        ("roll_over", [[([0, 1, 2], 0)], [([3, 4, 0], 2), ([1, 2, 3], 0)]]),
+    ],
+)
+def test_last_batch(handle, expected):
+    assert epochs(mx.io.NDArrayIter(np.arange(5), batch_size=3, last_batch_handle=handle), 2) == expected
+
+
+def test_shuffling_keeps_labels_with_their_data_and_changes_each_epoch():
+    iterator = mx.io.NDArrayIter({"x": np.arange(20)}, -np.arange(20), batch_size=20, shuffle=True)
+    first = next(iterator)
+    iterator.reset()
+    order = first.data[0].asnumpy()
+    assert sorted(order) == list(range(20)) and (first.label[0].asnumpy() == -order).all()
+    assert (next(iterator).data[0].asnumpy() != order).any()
+
+
+def test_resizing_and_prefetching():
+    resized = mx.io.ResizeIter(mx.io.NDArrayIter(np.arange(2)), 3, reset_internal=False)
+    other = mx.io.NDArrayIter(np.arange(3))
+    joined = mx.io.PrefetchingIter([resized, other], [{"data": "a"}, {"data": "b"}])
+    assert [desc.name for desc in joined.provide_data] == ["a", "b"]
+    assert epochs(joined, 2) == [[([0], 0), ([1], 0), ([0], 0)], [([1], 0), ([0], 0), ([1], 0)]]
+
+
+def test_csv_goes_on_after_the_rows_that_filled_the_last_batch():
+    Path("x.csv").write_text("0\n1\n2\n3\n4\n")
+    iterator = mx.io.CSVIter(data_csv=Path("x.csv"), data_shape=(1,), batch_size=3)
+    assert epochs(iterator, 2) == [[([0, 1, 2], 0), ([3, 4, 0], 1)], [([1, 2, 3], 0), ([4, 0, 1], 2)]]
+
+
+def test_options_are_checked():
+    with pytest.raises(mx.MXNetError, match="CSVIter needs data_csv"):
+        mx.io.CSVIter(data_shape=(1,), batch_size=1)
+    with pytest.warns(UserWarning, match="ignores shufle"), pytest.raises(mx.MXNetError, match="batch_size=0"):
+        mx.io.MNISTIter(batch_size=0, shufle=True)
+
+
+def test_mnist():
+    Path("images").write_bytes(struct.pack(">4I", 0x803, 5, 2, 2) + bytes(np.arange(5, dtype="u1").repeat(4)))
+    Path("labels").write_bytes(struct.pack(">2I", 0x801, 5) + bytes(range(5)))
+    batches = list(mx.io.MNISTIter(image="images", label="labels", batch_size=2))
+    assert [batch.data[0].shape for batch in batches] == [(2, 1, 2, 2)] * 2
+    assert all((batch.data[0].asnumpy()[:, 0, 0, 0] * 256 == batch.label[0].asnumpy()).all() for batch in batches)
+    with pytest.raises(mx.MXNetError, match="labels is not an IDX file of images"):
+        mx.io.MNISTIter(image="labels", label="images")
+
+
+def record_iterator(**options):
+    return mx.io.ImageRecordIter(**{"path_imgrec": "photos.rec", "data_shape": (3, 8, 8), "batch_size": 5, **options})
+
+
+def test_image_records_are_cropped_mirrored_and_normalised(photos):
+    batch = next(record_iterator(mirror=True, mean_r=10, mean_b=30, std_g=4, scale=0.5))
+    expected = (photos[:, 2:10, 11:3:-1] - [10, 0, 30]) * 0.5 / [1, 4, 1]
+    np.testing.assert_allclose(batch.data[0].asnumpy(), expected.transpose(0, 3, 1, 2))
+    assert batch.label[0].asnumpy().tolist() == [10, 11, 12, 13, 14] and batch.index.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_image_records_are_resized_and_shared_out(photos):
+    batch = next(
+        record_iterator(resize=6, data_shape=(3, 6, 8), dtype="uint8", num_parts=2, part_index=1, batch_size=3)
+    )
+    expected = np.stack([cv2.resize(photo, (8, 6)) for photo in photos[2:]])
+    np.testing.assert_array_equal(batch.data[0].asnumpy(), expected.transpose(0, 3, 1, 2))
+
+
+def test_a_missing_mean_image_is_computed(photos):
+    batch = next(record_iterator(mean_img="mean.bin"))
+    np.testing.assert_allclose(batch.data[0].asnumpy().mean(axis=0), 0, atol=1e-4)
+    assert list(mx.nd.load("mean.bin")) == ["mean_img"]
+
+
+@pytest.mark.parametrize(
+    "augmentation",
+    [
+        {"rand_crop": True, "pad": 2},
+        {"rand_mirror": True},
+        {"shuffle": True},
+        {"max_rotate_angle": 30, "max_shear_ratio": 0.1, "min_random_scale": 0.5, "max_aspect_ratio": 0.2},
+        {"random_resized_crop": True, "min_random_area": 0.1, "min_aspect_ratio": 0.75, "max_aspect_ratio": 1.33},
+        {"min_crop_size": 4, "max_crop_size": 12},
+        {"brightness": 0.4, "contrast": 0.4, "saturation": 0.4},
+        {"random_h": 36, "random_s": 50, "random_l": 50},
+        {"pca_noise": 0.1},
+        {"max_random_contrast": 0.1, "max_random_illumination": 5},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_augmentation_follows_the_seed_and_not_the_threads(photos, augmentation):
+    one, three, reseeded = (
+        epochs(record_iterator(preprocess_threads=threads, seed=seed, **augmentation), 2)
+        for threads, seed in [(1, 1), (3, 1), (3, 2)]
+    )
+    assert one == three != reseeded and one[0] != one[1]
+
+
+def test_a_bad_image_is_reported_with_its_file():
+    with mx.recordio.MXRecordIO("photos.rec", "w") as writer:
+        writer.write(mx.recordio.pack((0, 1, 0, 0), b"<html>"))
+    with pytest.raises(mx.MXNetError, match=r"byte 0 of photos\.rec.*web page"):
+        next(record_iterator())
