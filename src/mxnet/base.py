@@ -72,6 +72,11 @@ def require(module: str, extra: str) -> ModuleType:
         raise ImportError(f"this feature needs {module}: pip install 'regluon[{extra}]'", name=module) from error
 
 
+def _as_list(obj: Any) -> Any:
+    """A list or tuple as it is, and anything else in a list. Libraries import this name."""
+    return obj if isinstance(obj, list | tuple) else [obj]
+
+
 def py_str(text: bytes | str) -> str:
     """Decode a name of the kind that monitor callbacks receive."""
     return text.decode() if isinstance(text, bytes) else text

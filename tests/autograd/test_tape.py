@@ -122,7 +122,7 @@ def test_mistakes_are_named():
     with autograd.record():
         y, constant = x * 2, nd.ones(3) * 2
         for target in (x, y):
-            with pytest.raises(mx.MXNetError, match="in place"):
+            with pytest.raises(mx.MXNetError, match="variable or a recorded result"):
                 target[:] = 0
         plain = nd.array(POINT)
         with pytest.raises(mx.MXNetError):

@@ -37,19 +37,40 @@ def test_selection_differentiates_twice(key):
 
 
 @pytest.mark.parametrize("key", VIEWS + COPIES)
-@pytest.mark.parametrize("broadcast", [False, True])
-def test_assignment_matches_numpy_and_differentiates(key, broadcast):
-    shape = (1,) if broadcast else VALUES[key].shape or (1,)
-    numbers = np.arange(1, 1 + np.prod(shape)).reshape(shape)
-    expected = np.zeros_like(VALUES)
-    expected[key] = numbers if VALUES[key].shape else numbers[0]
-    target, value = nd.zeros(VALUES.shape), nd.array(numbers)
+@pytest.mark.parametrize("convert", [nd.array, np.ndarray.tolist, lambda values: 7], ids=["array", "list", "number"])
+def test_assignment_matches_numpy(key, convert):
+    value = convert(-np.atleast_1d(VALUES[key]))
+    x, expected = nd.array(VALUES), VALUES.copy()
+    x[key] = value
+    expected[key] = 7 if isinstance(value, int) else -VALUES[key]
+    assert_array_equal(x.asnumpy(), expected)
+
+
+@pytest.mark.parametrize(
+    ("key", "shape", "gradient"),
+    [
+        (s_[:], (2, 3, 4), VALUES),
+        (s_[::-1], (1, 2, 3, 4), VALUES[None, ::-1]),
+        (s_[...], (3, 1), VALUES.sum((0, 2))[:, None]),
+    ],
+)
+def test_filling_a_whole_array_differentiates(key, shape, gradient):
+    target, value = nd.zeros(VALUES.shape), nd.ones(shape)
     value.attach_grad()
     with autograd.record():
         target[key] = value
     target.backward(nd.array(VALUES))
-    assert_array_equal(target.asnumpy(), expected)
-    assert_array_equal(value.grad.asnumpy().ravel(), [VALUES[expected == number].sum() for number in numbers.flat])
+    assert_array_equal(value.grad.asnumpy(), gradient)
+
+
+def test_a_partial_assignment_is_refused_only_if_it_would_need_a_gradient():
+    target, value = nd.zeros((2, 3)), nd.ones(3)
+    value.attach_grad()
+    with autograd.record():
+        target[0] = value.detach()
+        with pytest.raises(mx.MXNetError, match="whole array"):
+            target[1] = value
+    assert target.asnumpy().tolist() == [[1, 1, 1], [0, 0, 0]]
 
 
 def test_float_arrays_index_and_one_element_keeps_an_axis_unless_np_shape():

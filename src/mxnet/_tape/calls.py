@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mxnet._keys import stream
-from mxnet._tape.nodes import Array, Node, Source, check_writable_while_recording, modes
+from mxnet._tape.nodes import Array, Node, Source, check_writable_while_recording, in_place_error, modes
 from mxnet.base import MXNetError
 from mxnet.context import Context, resolve
 from regluon.ir import GraphError
 from regluon.runtime import CachedGraph, Frame, Tensor
+
+observers: list[Callable[[Source, int], None]] = []
+"""Told of each call as it ends: what it was, and when it started on the clock of `time.perf_counter_ns`."""
 
 
 def call(
@@ -29,12 +33,17 @@ def call(
         kind, ctx = first._result_type, ctx or first._ctx
     else:
         kind, ctx = Array._result_type, ctx or resolve(None)
+    start = time.perf_counter_ns() if observers else 0
     try:
         if modes.recording:
             return _record(graph, data, parameters, out, kind, ctx, source)
         arrays = graph.run(data, parameters, modes.training, stream(ctx), out)
     except GraphError as error:
         raise MXNetError(str(error)) from error
+    finally:
+        if start:
+            for observe in observers:
+                observe(source, start)
     if out is not None:
         return list(out)
     return [kind.wrap(arrays[0], ctx)] if len(arrays) == 1 else [kind.wrap(array, ctx) for array in arrays]
@@ -53,7 +62,7 @@ def _record(
     for target in out or ():
         check_writable_while_recording(target)
         if any(target is array for array in inputs):
-            raise MXNetError("in-place operations, such as +=, cannot be recorded; write x = x + y instead")
+            raise in_place_error("write x = x + y instead")
     node = _Call(inputs, source)
     node.training = training = modes.training
     if node.differentiable:

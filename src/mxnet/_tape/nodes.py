@@ -160,9 +160,13 @@ def is_recorded(array: Array) -> bool:
     return array._entry is not None and not array._entry[0].released
 
 
+def in_place_error(advice: str) -> MXNetError:
+    # Programs recognise this error by its opening words, so those are MXNet's.
+    return MXNetError(
+        f"Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with autograd: {advice}"
+    )
+
+
 def check_writable_while_recording(array: Array) -> None:
     if is_recorded(array):
-        raise MXNetError(
-            "an array that has a gradient attached, or that a recorded call returned, cannot be written in place "
-            "while recording; make a new array instead, or write inside autograd.pause()"
-        )
+        raise in_place_error("the target is a variable or a recorded result; make a new array, or use autograd.pause()")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from typing import Any
 
@@ -112,8 +113,14 @@ def _share(values: np.ndarray, kind: type[NDArray]) -> NDArray:
 
 
 def from_numpy(ndarray: np.ndarray, zero_copy: bool = True, array_cls: type[NDArray] = NDArray) -> NDArray:
-    """An array with the same dtype. With `zero_copy` it takes over the memory, and `ndarray` becomes read-only."""
-    if not zero_copy:
+    """An array with the same dtype. With `zero_copy` it takes over the memory, and `ndarray` becomes read-only.
+
+    Memory that cannot be made writable, such as that of a bytes object, is always copied.
+    """
+    if zero_copy:
+        with contextlib.suppress(ValueError):
+            ndarray.flags.writeable = True
+    if not (zero_copy and ndarray.flags.writeable):
         return array_cls.wrap(as_numpy(ndarray, as_dtype(ndarray.dtype)), resolve(None))
     result = _share(ndarray.view(np.ndarray), array_cls)
     ndarray.flags.writeable = False

@@ -11,7 +11,7 @@ import numpy as np
 from mxnet._ops.functions import Functions
 from mxnet._ops.methods import POWER, Binary
 from mxnet._ops.schema import Operator, lookup
-from mxnet._tape.calls import call
+from mxnet._tape.calls import call, observers
 from mxnet._tape.nodes import Array, modes
 from mxnet.base import MXNetError, numeric_types
 from mxnet.context import Context, resolve
@@ -164,7 +164,7 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
         name, dtype = operation.reflected_scalar if reflected else operation.scalar, array.array.dtype
         if dtype.kind == "b" or (operation is POWER and not reflected and other in _FIXED_EXPONENTS):
             return functions[name](array, scalar=other, out=out)  # Known at lowering, these become cheaper steps.
-        if modes.recording:
+        if modes.recording or observers:
             source = ((name, {"scalar": other}),)
         other = Scalar.wrap(as_scalar(other, dtype), array._ctx)
     inputs = (other, array) if reflected else (array, other)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._tape.nodes import Array, Node, Source, check_writable_while_recording, deliver, modes
+from mxnet._tape.nodes import Array, Node, Source, check_writable_while_recording, deliver, in_place_error, modes
 from mxnet.base import integer_types, numeric_types
 from mxnet.ndarray.dispatch import as_scalar
 from mxnet.util import is_np_shape
@@ -69,8 +69,7 @@ def view(base: Array, shape: tuple[int, ...]) -> Any:
 
 def assign(target: Array, key: Key, value: Any) -> None:
     """`target[key] = value`, with broadcasting."""
-    if modes.recording:
-        check_writable_while_recording(target)
+    node = _record_assignment(target, key, value) if modes.recording else None
     if isinstance(value, Array):
         values = value.array
     elif isinstance(value, numeric_types):
@@ -79,10 +78,17 @@ def assign(target: Array, key: Key, value: Any) -> None:
         values = as_numpy(value, target.array.dtype)
     target.array[key] = values
     target.storage.touch()
-    if modes.recording and isinstance(value, Array):
-        node = _Place(value, key, overwrites=True)
-        if node.differentiable:
-            node.attach((target,))
+    if node:
+        node.attach((target,))
+
+
+def _record_assignment(target: Array, key: Key, value: Any) -> Node | None:
+    check_writable_while_recording(target)
+    if not isinstance(value, Array) or not (node := _Place(value, key)).differentiable:
+        return None
+    if not _is_basic(key) or target.array[key].size != target.array.size:
+        raise in_place_error("a value that needs a gradient can only fill a whole array; join parts with concat")
+    return node
 
 
 def copied(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -158,29 +164,23 @@ class _Select(Node):
         (head,) = heads
         result = head._result_type.wrap(np.zeros_like(self.inputs[0].array), head._ctx)
         _add_at(result.array, self.key, head.array)
-        _Place(head, self.key, overwrites=False).attach((result,))
+        _Place(head, self.key).attach((result,))
         return [result]
 
 
 class _Place(Node):
-    """Values put into part of an array that is otherwise constant, by assignment or by addition."""
+    """Values assigned to the whole of an array, or added into part of an array of zeros."""
 
-    __slots__ = ("key", "overwrites")
+    __slots__ = ("key",)
 
-    def __init__(self, values: Array, key: Key, overwrites: bool) -> None:
+    def __init__(self, values: Array, key: Key) -> None:
         super().__init__((values,))
-        self.key, self.overwrites = key, overwrites
+        self.key = key
 
     def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
         (head,), values = heads, self.inputs[0].array
         gradient = select(head, self.key)
         shape = gradient.shape
-        if self.overwrites and not _is_basic(self.key):  # Where an index repeats, only the last write counts.
-            writers = np.empty(head.shape, np.intp)
-            numbers = np.arange(gradient.size).reshape(writers[self.key].shape)
-            writers[self.key] = numbers
-            survives = (writers[self.key] == numbers).reshape(shape).astype(head.dtype)
-            gradient = gradient * head._result_type.wrap(survives, head._ctx)
         if gradient.size != values.size:
             aligned = ((1,) * len(shape) + values.shape)[-len(shape) :]
             gradient = gradient.sum(axis=tuple(axis for axis, size in enumerate(shape) if aligned[axis] != size))

@@ -44,7 +44,8 @@ def require_dense(stype: str | None) -> None:
 class NDArray(Array, Operand):
     """A dense array of numbers. Make one with `mx.nd.array`, `zeros` or any other operator.
 
-    The constructor shares the memory of `handle`: another array's handle, or a C-contiguous NumPy array.
+    The constructor shares the memory of `handle`: another array's handle, or a NumPy array, which is copied only if
+    it is read-only or not C-contiguous.
     """
 
     __slots__ = ("__weakref__",)
@@ -54,11 +55,14 @@ class NDArray(Array, Operand):
     def __init__(self, handle: Tensor | np.ndarray | None, writable: bool = True) -> None:
         if handle is None:  # Unpickling fills it in.
             handle = np.empty(0, np.float32)
-        array, storage = (handle.array, handle.storage) if isinstance(handle, Tensor) else (handle, None)
+        if isinstance(handle, Tensor):
+            array, storage = handle.array, handle.storage
+        else:
+            array, storage = np.require(handle, as_dtype(handle.dtype), ["C", "A", "W", "E"]), None
         if not writable:
             array = array.view()
             array.flags.writeable = False
-        super().__init__(np.require(array, as_dtype(array.dtype), ["C", "A", "E"]), storage)
+        super().__init__(array, storage)
         self._ctx = handle._ctx if isinstance(handle, Array) else resolve(cpu())
         self._entry = None
 
