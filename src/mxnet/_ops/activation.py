@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from mxnet._ops.layer import Layer, along, expect_floats, expect_rank, expect_shape, widen
+from mxnet._ops.layer import Layer, along, expect_floats, expect_shape, widen
 from mxnet._ops.schema import attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
@@ -17,7 +17,7 @@ from regluon.ir import GraphError, Scope, Shape, Value
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
-def softplus(x: Value) -> Value:
+def _softplus(x: Value) -> Value:
     """log(1 + exp(x)), which beyond the bound is x to the last digit."""
     bound = 40 if x.dtype == np.float64 else 20
     return P.where(x > bound, x, P.cast(P.log1p(P.exp(P.minimum(widen(x), bound))), x.dtype))
@@ -31,7 +31,7 @@ def _elu(x: Value, alpha: float) -> Value:
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "relu": P.relu,
     "sigmoid": P.sigmoid,
-    "softrelu": softplus,
+    "softrelu": _softplus,
     "softsign": lambda x: x / (1 + P.absolute(x)),
     "tanh": P.tanh,
 }
@@ -185,17 +185,11 @@ class LogSoftmax(SoftmaxFamily):
         return self.normalized(P.log_softmax, data)
 
 
-def softmax_of_samples(data: Value) -> Value:
-    """Softmax over all axes but the first, together."""
-    expect_rank(data.shape, 1)
-    return P.reshape(P.softmax(P.reshape(data, (data.shape[0], math.prod(data.shape[1:]))), 1), data.shape)
-
-
 @operator("SoftmaxActivation")
 class SoftmaxActivation(SameShape):
-    """Softmax over each whole sample, or in `channel` mode over axis 1."""
+    """Softmax over the last axis, or in `channel` mode over axis 1."""
 
     mode: Literal["channel", "instance"] = "instance"
 
     def lower(self, data: Value) -> Value:
-        return P.softmax(data, 1) if self.mode == "channel" else softmax_of_samples(data)
+        return P.softmax(data, 1 if self.mode == "channel" else -1)

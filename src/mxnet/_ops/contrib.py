@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from mxnet._ops.common import ShapeConvention
 from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, round_half_away, widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
@@ -57,7 +58,7 @@ class Quadratic(SameShape):
 
 
 @operator("_contrib_allclose")
-class AllClose(Operator):
+class AllClose(ShapeConvention):
     """1 if |a - b| <= atol + rtol |b| everywhere, and otherwise 0."""
 
     inputs = ("a", "b")
@@ -72,7 +73,7 @@ class AllClose(Operator):
         close = P.equal(a, b) | ((gap <= self.atol + self.rtol * P.absolute(b)) & (gap < math.inf))
         if self.equal_nan:
             close = close | (P.isnan(a) & P.isnan(b))
-        return P.cast(P.equal(P.reduce_sum(P.cast(~close, np.int64)), 0), np.uint8)[None]
+        return self.boxed(P.cast(P.equal(P.reduce_sum(P.cast(~close, np.int64)), 0), np.uint8))
 
 
 @operator("_contrib_count_sketch")

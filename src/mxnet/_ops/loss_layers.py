@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mxnet._ops.activation import softmax_of_samples
 from mxnet._ops.layer import Layer, along, expect_floats, expect_rank, expect_shape, widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
@@ -94,7 +93,7 @@ class SoftmaxOutput(LabelledOutput):
     def predict(self, data: Value) -> Value:
         if self.multi_output or self.preserve_shape:
             return P.softmax(data, 1 if self.multi_output else -1)
-        return softmax_of_samples(data)
+        return P.reshape(P.softmax(P.reshape(data, self._as_rows(data.shape)[:2]), 1), data.shape)
 
     def gradient(self, head: Value, out: Value, label: Value) -> Value:
         if label.shape == out.shape:

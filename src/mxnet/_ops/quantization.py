@@ -15,6 +15,8 @@ from mxnet._ops.schema import Operator, operator
 from regluon import primitives as P
 from regluon.ir import GraphError, Shape, Value
 
+_REAL = np.dtype(np.float32)
+
 
 def _span(low: Value, high: Value, dtype: np.dtype) -> tuple[Value, Value, Value]:
     """The range that integers of `dtype` really cover, and the real number that 0 stands for."""
@@ -50,7 +52,7 @@ class Ranged(Operator):
         return dict.fromkeys(self.inputs[1:], (1,))
 
     def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
-        return [known[0], *(np.dtype(np.float32) if dtype is None else dtype for dtype in known[1:])]
+        return [known[0], *(_REAL if dtype is None else dtype for dtype in known[1:])]
 
 
 class Quantizing(Operator):
@@ -77,20 +79,26 @@ class Dequantize(Ranged):
     def lower(self, data: Value, low: Value, high: Value) -> Value:
         return _dequantize(data, low, high)
 
+    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
+        return [_REAL]
+
 
 class Calibrated(Quantizing):
     out_type: Literal["auto", "int8", "uint8"] = "int8"
     min_calib_range: float | None = None
     max_calib_range: float | None = None
 
+    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
+        unsigned = self.min_calib_range is not None and self.min_calib_range >= 0
+        automatic = "uint8" if unsigned else "int8"
+        return [np.dtype(automatic if self.out_type == "auto" else self.out_type), _REAL, _REAL]
+
     def quantized(self, data: Value) -> Sequence[Value]:
         if self.min_calib_range is None or self.max_calib_range is None:
-            low, high, unsigned = P.reduce_min(data)[None], P.reduce_max(data)[None], False
+            low, high = P.reduce_min(data)[None], P.reduce_max(data)[None]
         else:
             low, high = (P.full((1,), bound, np.float32) for bound in (self.min_calib_range, self.max_calib_range))
-            unsigned = self.min_calib_range >= 0
-        automatic = "uint8" if unsigned else "int8"
-        return _quantize(data, low, high, np.dtype(automatic if self.out_type == "auto" else self.out_type))
+        return _quantize(data, low, high, self.output_dtypes([data.dtype])[0])
 
 
 @operator("_contrib_quantize_v2")

@@ -70,14 +70,14 @@ class RegionPooling(Operator):
     def lower(self, data: Value, rois: Value) -> Value:
         expect_image(data)
         expect_shape("rois", rois, "regions", self.fields)
-        expect_floats(data, rois)
+        expect_floats(data)
         pixels = self.pixels(widen(data))
 
         def gradient(grad: Value, out: Value, pixels: Value, rois: Value) -> tuple[Value, None]:
             return P.host(f"{self.name} gradient", self.spread, [grad, pixels, rois], pixels.type), None
 
         shape = (rois.shape[0], *self.cells(), pixels.shape[-1])
-        pooled = P.host(self.name, self.pool, [pixels, widen(rois)], (shape, pixels.dtype), gradient)
+        pooled = P.host(self.name, self.pool, [pixels, P.cast(rois, pixels.dtype)], (shape, pixels.dtype), gradient)
         return P.moveaxis(P.cast(pooled, data.dtype), -1, 1)
 
     def images(self, pixels: np.ndarray, rois: np.ndarray) -> list[tuple[int, int]]:

@@ -252,9 +252,9 @@ class DeformablePSROIPooling(Operator):
         groups, cells = self.group_size, self.pooled_size
         expect_shape("data", data, "batch", self.output_dim * groups**2, "height", "width")
         expect_shape("rois", rois, "regions", 5)
-        expect_floats(data, rois)
+        expect_floats(data)
         batch, _, height, width = data.shape
-        x, y = self._places(widen(rois), trans)
+        x, y = self._places(P.cast(rois, widen(data).dtype), trans)
         classes = y.shape[1]
         inside = P.cast((y >= -0.5) & (y + 0.5 <= height) & (x >= -0.5) & (x + 0.5 <= width), y.dtype)
         split = P.reshape(widen(data), (batch * classes, self.output_dim // classes, groups**2, height, width))

@@ -1,0 +1,53 @@
+"""Quantization, and the small contributed operators."""
+
+import numpy as np
+
+from ops.table import Bad, Draw, Row
+
+draw = Draw()
+values = np.float32([-0.5, 0, 0.3, 1.1, 2])
+low, high = np.float32([-1]), np.float32([1.55])
+
+
+def quantized(integers, low, high):
+    return lambda *inputs: (np.array(integers), np.array([low]), np.array([high]))
+
+
+def spectrum(x):
+    angles = 2 * np.pi * np.outer(range(x.shape[-1]), range(x.shape[-1])) / x.shape[-1]
+    return np.stack([x @ np.cos(angles), -x @ np.sin(angles)], -1).reshape(len(x), -1)
+
+
+signal = draw(2, 5)
+
+ROWS = [
+    Row("_contrib_gradientmultiplier", [draw(3)], lambda x: x, gradient=lambda head, x: -2 * head, scalar=-2),
+    Row("_contrib_round_ste", [[-1.5, 0.4, 2.5]], lambda x: np.array([-2, 0, 3]), gradient=lambda head, x: head),
+    Row("_contrib_sign_ste", [draw(3)], np.sign, gradient=lambda head, x: head),
+    Row("_contrib_quadratic", [draw(3)], lambda x: 2 * x**2 - x + 3, a=2, b=-1, c=3),
+    Row("_contrib_allclose", [[1.0, np.nan, np.inf], [1.05, np.nan, np.inf]], lambda a, b: 1, wrt=(), rtol=0.1),
+    Row("_contrib_allclose", [[1.0, 2], [1.0, np.inf]], lambda a, b: 0, wrt=()),
+    Row(
+        "_contrib_count_sketch",
+        [draw(2, 3), np.float32([[1, 0, 1]]), np.float32([[1, 1, -1]])],
+        lambda x, h, s: x @ [[0, 1], [1, 0], [0, -1]],
+        wrt=(),
+        out_dim=2,
+    ),
+    Row("_contrib_fft", [signal], spectrum),
+    Row("_contrib_ifft", [spectrum(signal)], lambda x: 5 * signal),
+    Row("_contrib_quantize", [values, low, high], quantized([50, 100, 130, 210, 255], -1, 1.55)),
+    Row("_contrib_quantize", [values, low, high], quantized([-41, 0, 25, 90, 127], -1.55, 1.55), out_type="int8"),
+    Row("_contrib_quantize_v2", [values], quantized([-32, 0, 19, 70, 127], -2, 2)),
+    Row(
+        "_contrib_quantize_v2",
+        [values],
+        quantized([0, 0, 30, 110, 200], 0, 2.55),
+        out_type="auto",
+        min_calib_range=0,
+        max_calib_range=2.55,
+    ),
+    Row("_contrib_dequantize", [np.uint8([0, 130]), low, high], lambda *_: np.array([-1, 0.3])),
+    Bad("_contrib_dequantize", [values, low, high], "uint8, int8 or int32"),
+    Row("_contrib_requantize", [np.int32([0, 2**28, -(2**30)]), low, high], quantized([0, 32, -127], -0.775, 0.775)),
+]
