@@ -21,9 +21,9 @@ from mxnet.symbol import Symbol
 __all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
 
 _FIT_OPTIONS = (
-    *("eval_data", "eval_metric", "epoch_end_callback", "batch_end_callback", "kvstore", "logger", "work_load_list"),
-    *("eval_end_callback", "eval_batch_end_callback"),
-)
+    "eval_data", "eval_metric", "epoch_end_callback", "batch_end_callback", "kvstore", "logger", "work_load_list",
+    "eval_end_callback", "eval_batch_end_callback",
+)  # fmt: skip
 
 
 class FeedForward:
@@ -150,7 +150,7 @@ class FeedForward:
         """Train, as `Module.fit` does. `eval_data` may be a pair of arrays."""
         batches = self._batches(X, y, training=True)
         if isinstance(eval_data, list | tuple):
-            eval_data = self._batches(*map(np.asarray, eval_data))
+            eval_data = self._batches(np.asarray(eval_data[0]), np.asarray(eval_data[1]))
         module = self._module(batches, self.ctx, logger=logger or logging, work_load_list=work_load_list)
         if self.epoch_size is not None:
             batches = ResizeIter(batches, self.epoch_size, reset_internal=False)
@@ -160,11 +160,8 @@ class FeedForward:
             for given in (self.arg_params, self.aux_params)
         )
         module.fit(
-            *(batches, eval_data, eval_metric, epoch_end_callback, batch_end_callback, kvstore, self.optimizer),
-            *(self.kwargs, eval_end_callback, eval_batch_end_callback, self.initializer, arg_params, aux_params),
-            allow_missing=True,
-            begin_epoch=self.begin_epoch,
-            num_epoch=self.num_epoch,
-            monitor=monitor,
-        )
+            batches, eval_data, eval_metric, epoch_end_callback, batch_end_callback, kvstore, self.optimizer,
+            self.kwargs, eval_end_callback, eval_batch_end_callback, self.initializer, arg_params, aux_params,
+            allow_missing=True, begin_epoch=self.begin_epoch, num_epoch=self.num_epoch, monitor=monitor,
+        )  # fmt: skip
         self.arg_params, self.aux_params = module.get_params()

@@ -162,7 +162,8 @@ class _Reader:
         if type(target) is np.ndarray:
             _, shape, kind, fortran, content = state
             values = np.frombuffer(_bytes(content), kind.dtype).reshape(shape)
-            target.__setstate__((1, values.shape, values.dtype, bool(fortran), values.tobytes()))
+            checked: Any = 1, values.shape, values.dtype, bool(fortran), values.tobytes()
+            target.__setstate__(checked)
         elif not isinstance(target, _DType) and type(target) not in self.classes.values():
             raise ValueError("a state has no object")
         elif hasattr(target, "__setstate__"):

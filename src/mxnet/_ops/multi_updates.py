@@ -56,8 +56,7 @@ class _Preloaded(MultiUpdate):
     trailing: ClassVar[dict[str, str]] = {"lrs": "lr", "wds": "wd"}
 
 
-class _Descent(MultiUpdate):
-    rule = rules.sgd
+class _Descent(MultiUpdate, rule=rules.sgd):
     rescale_grad: float = 1
     clip_gradient: float = -1
     num_weights: int = attr(1, minimum=1, maximum=1 << 16)
@@ -81,8 +80,7 @@ _define_descents()
 
 
 @operator("_multi_adamw_update")
-class MultiAdamW(_Rates):
-    rule = rules.adamw
+class MultiAdamW(_Rates, rule=rules.adamw):
     group: ClassVar[tuple[str, ...]] = ("weight", "grad", "mean", "var")
     trailing: ClassVar[dict[str, str]] = {"rescale_grad": "rescale"}
     beta1: float = 0.9
@@ -99,8 +97,8 @@ class MultiMasterAdamW(MultiAdamW):
 
 
 @operator("_multi_lamb_update")
-class MultiLamb(MultiUpdate):
-    rule, counter = rules.lamb, "num_tensors"
+class MultiLamb(MultiUpdate, rule=rules.lamb):
+    counter = "num_tensors"
     group: ClassVar[tuple[str, ...]] = ("weight", "grad", "mean", "var")
     learning_rates: tuple[float, ...]
     beta1: float = 0.9

@@ -25,11 +25,12 @@ class Update(Operator):
     Its inputs are the weight, the gradient, the states and, if `weight32` is among them, a master copy of the weight.
     """
 
-    rule: ClassVar[rules.Rule]
+    rule: ClassVar[Any] = None
     scalar_inputs: ClassVar[dict[str, str]] = {}
     """Inputs of one element, with the setting that each gives."""
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, rule: rules.Rule | None = None, inputs: str = "") -> None:
+        cls.rule, cls.inputs = rule or cls.rule, tuple(inputs.split()) or cls.inputs
         cls.auxiliary = tuple(name for name in cls.inputs[2:] if name not in cls.scalar_inputs)
 
     def settings(self) -> rules.Settings:
@@ -77,7 +78,7 @@ class Update(Operator):
 
 
 @functools.lru_cache(maxsize=256)
-def _taking_settings(kind: type[Update], names: tuple[str, ...], layout: rules.Layout) -> Operator:
+def _taking_settings(kind: Any, names: tuple[str, ...], layout: rules.Layout) -> Operator:
     class TakingSettings(Operator):
         name, inputs = kind.name, (*names, "settings")
 
@@ -88,8 +89,7 @@ def _taking_settings(kind: type[Update], names: tuple[str, ...], layout: rules.L
 
 
 @operator("signsgd_update")
-class SignSGD(Update):
-    rule, inputs = rules.signum, ("weight", "grad")
+class SignSGD(Update, rule=rules.signum, inputs="weight grad"):
     lr: float
     wd: float = 0
     rescale_grad: float = 1
@@ -97,19 +97,17 @@ class SignSGD(Update):
 
 
 @operator("sgd_update")
-class SGD(SignSGD):
-    rule = rules.sgd
+class SGD(SignSGD, rule=rules.sgd):
     lazy_update: bool = True
 
 
 @operator("mp_sgd_update")
-class MasterSGD(SGD):
-    inputs = (*SGD.inputs, "weight32")
+class MasterSGD(SGD, inputs="weight grad weight32"):
+    pass
 
 
 @operator("nag_mom_update")
-class Nesterov(Update):
-    rule, inputs = rules.nesterov, ("weight", "grad", "mom")
+class Nesterov(Update, rule=rules.nesterov, inputs="weight grad mom"):
     lr: float
     momentum: float = 0
     wd: float = 0
@@ -118,24 +116,22 @@ class Nesterov(Update):
 
 
 @operator("mp_nag_mom_update")
-class MasterNesterov(Nesterov):
-    inputs = (*Nesterov.inputs, "weight32")
+class MasterNesterov(Nesterov, inputs="weight grad mom weight32"):
+    pass
 
 
 @operator("sgd_mom_update")
-class Momentum(Nesterov):
-    rule = rules.sgd
+class Momentum(Nesterov, rule=rules.sgd):
     lazy_update: bool = True
 
 
 @operator("mp_sgd_mom_update")
-class MasterMomentum(Momentum):
-    inputs = (*Momentum.inputs, "weight32")
+class MasterMomentum(Momentum, inputs="weight grad mom weight32"):
+    pass
 
 
 @operator("signum_update")
-class Signum(Nesterov):
-    rule = rules.signum
+class Signum(Nesterov, rule=rules.signum):
     wd_lh: float = 0
 
 
@@ -147,8 +143,7 @@ class _Moments(Update):
 
 
 @operator("adam_update")
-class Adam(_Moments):
-    rule, inputs = rules.adam, ("weight", "grad", "mean", "var")
+class Adam(_Moments, rule=rules.adam, inputs="weight grad mean var"):
     wd: float = 0
     rescale_grad: float = 1
     clip_gradient: float = -1
@@ -156,8 +151,7 @@ class Adam(_Moments):
 
 
 @operator("_adamw_update")
-class AdamW(_Moments):
-    rule, inputs = rules.adamw, ("weight", "grad", "mean", "var", "rescale_grad")
+class AdamW(_Moments, rule=rules.adamw, inputs="weight grad mean var rescale_grad"):
     scalar_inputs: ClassVar[dict[str, str]] = {"rescale_grad": "rescale"}
     wd: float = 0
     eta: float
@@ -165,13 +159,12 @@ class AdamW(_Moments):
 
 
 @operator("_mp_adamw_update")
-class MasterAdamW(AdamW):
-    inputs = ("weight", "grad", "mean", "var", "weight32", "rescale_grad")
+class MasterAdamW(AdamW, inputs="weight grad mean var weight32 rescale_grad"):
+    pass
 
 
 @operator("ftml_update")
-class FTML(_Moments):
-    rule, inputs = rules.ftml, ("weight", "grad", "d", "v", "z")
+class FTML(_Moments, rule=rules.ftml, inputs="weight grad d v z"):
     beta1: float = 0.6
     t: int = attr(minimum=1)
     wd: float = 0
@@ -183,8 +176,7 @@ class FTML(_Moments):
 
 
 @operator("ftrl_update")
-class Ftrl(Update):
-    rule, inputs = rules.ftrl, ("weight", "grad", "z", "n")
+class Ftrl(Update, rule=rules.ftrl, inputs="weight grad z n"):
     lr: float
     lamda1: float = 0.01
     beta: float = 1
@@ -194,8 +186,7 @@ class Ftrl(Update):
 
 
 @operator("rmsprop_update")
-class RMSProp(Update):
-    rule, inputs = rules.rmsprop, ("weight", "grad", "n")
+class RMSProp(Update, rule=rules.rmsprop, inputs="weight grad n"):
     lr: float
     gamma1: float = 0.95
     epsilon: float = 1e-8
@@ -206,8 +197,7 @@ class RMSProp(Update):
 
 
 @operator("rmspropalex_update")
-class CenteredRMSProp(Update):
-    rule, inputs = rules.centered_rmsprop, ("weight", "grad", "n", "g", "delta")
+class CenteredRMSProp(Update, rule=rules.centered_rmsprop, inputs="weight grad n g delta"):
     lr: float
     gamma1: float = 0.95
     gamma2: float = 0.9
@@ -219,8 +209,7 @@ class CenteredRMSProp(Update):
 
 
 @operator("_sparse_adagrad_update")
-class AdaGrad(Update):
-    rule, inputs = rules.adagrad, ("weight", "grad", "history")
+class AdaGrad(Update, rule=rules.adagrad, inputs="weight grad history"):
     lr: float
     epsilon: float = 1e-7
     wd: float = 0
@@ -229,8 +218,7 @@ class AdaGrad(Update):
 
 
 @operator("_contrib_group_adagrad_update")
-class GroupAdaGrad(Update):
-    rule, inputs = rules.group_adagrad, ("weight", "grad", "history")
+class GroupAdaGrad(Update, rule=rules.group_adagrad, inputs="weight grad history"):
     lr: float
     rescale_grad: float = 1
     clip_gradient: float = -1
@@ -241,10 +229,9 @@ class GroupAdaGrad(Update):
 
 
 @operator("lamb_update_phase1")
-class LambDirection(Update):
+class LambDirection(Update, rule=rules.lamb_direction, inputs="weight grad mean var"):
     """Returns the direction to move against, not a new weight."""
 
-    rule, inputs = rules.lamb_direction, ("weight", "grad", "mean", "var")
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-6
@@ -259,9 +246,7 @@ class LambDirection(Update):
 
 
 @operator("mp_lamb_update_phase1")
-class MasterLambDirection(LambDirection):
-    inputs = (*LambDirection.inputs, "weight32")
-
+class MasterLambDirection(LambDirection, inputs="weight grad mean var weight32"):
     @classmethod
     def step_one(cls, named: dict[str, Value], settings: dict[str, Value], scope: Scope) -> Value:
         named["weight"] = named.pop("weight32")
@@ -269,8 +254,7 @@ class MasterLambDirection(LambDirection):
 
 
 @operator("lamb_update_phase2")
-class LambMove(Update):
-    rule, inputs = rules.lamb_move, ("weight", "g", "r1", "r2")
+class LambMove(Update, rule=rules.lamb_move, inputs="weight g r1 r2"):
     scalar_inputs: ClassVar[dict[str, str]] = {"r1": "weight_norm", "r2": "direction_norm"}
     lr: float
     lower_bound: float = -1
@@ -278,5 +262,5 @@ class LambMove(Update):
 
 
 @operator("mp_lamb_update_phase2")
-class MasterLambMove(LambMove):
-    inputs = (*LambMove.inputs, "weight32")
+class MasterLambMove(LambMove, inputs="weight g r1 r2 weight32"):
+    pass

@@ -65,6 +65,9 @@ class KVStoreBase:
     def set_optimizer(self, optimizer: Any) -> None:
         raise NotImplementedError
 
+    def set_gradient_compression(self, compression_params: Any) -> None:
+        raise NotImplementedError(f"{type(self).__name__} does not compress gradients")
+
     def save_optimizer_states(self, fname: Any, dump_optimizer: bool = False) -> None:
         raise NotImplementedError
 

@@ -90,7 +90,7 @@ class BucketingModule(BaseModule):
         """Bind the default bucket. The others are bound as batches call for them."""
         if self._skips(self.binded, force_rebind, "bind"):
             return
-        default, lender = self._default, shared_module and shared_module._default
+        default, lender = self._default, shared_module._default if shared_module else None
         default.bind(data_shapes, label_shapes, for_training, inputs_need_grad, True, lender, grad_req)
         self._curr_bucket_key, self._curr_module = self._default_bucket_key, default
         self._buckets = {self._default_bucket_key: default}

@@ -118,8 +118,9 @@ class DataParallelExecutorGroup:
             if self.grad_req.get(name, "null") != "null":
                 grads[name] = _replica(self._grads if name in lasting else {}, name, place, shape, ctx, dtype)
         states = {name: arrays.pop(name) for name in self.aux_names}
-        placement = {"group2ctx": self.group2ctxs[place], "shared_exec": previous}
-        return self.symbol.bind(self.contexts[place], arrays, grads or None, self.grad_req, states, **placement)
+        return self.symbol.bind(
+            self.contexts[place], arrays, grads or None, self.grad_req, states, self.group2ctxs[place], previous
+        )
 
     def _infer(self, shapes: dict[str, Any], dtypes: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
         """The shape and dtype of every argument and auxiliary state."""

@@ -127,10 +127,10 @@ class Module(BaseModule):
         kept = self.get_params() if self.params_initialized and shared_module is None else None
         names = [name for name in self._param_names if for_training or not name.endswith("label")]
         self._exec_group = DataParallelExecutorGroup(
-            *(self._symbol, self._context, self._work_load_list, data_shapes, label_shapes, names),
-            *(for_training, inputs_need_grad, shared_module and shared_module._exec_group, self.logger),
-            *(self._fixed_param_names, grad_req, self._state_names, self._group2ctxs),
-        )
+            self._symbol, self._context, self._work_load_list, data_shapes, label_shapes, names,
+            for_training, inputs_need_grad, shared_module._exec_group if shared_module else None, self.logger,
+            self._fixed_param_names, grad_req, self._state_names, self._group2ctxs,
+        )  # fmt: skip
         self.for_training, self.inputs_need_grad, self._grad_req = for_training, inputs_need_grad, grad_req
         if kept is not None:
             self._assign(*kept, initializer=None, allow_missing=False, allow_extra=True)
@@ -207,7 +207,7 @@ class Module(BaseModule):
             return
         store = resolve_store(kvstore, len(self._context), self._compression_params)
         scale = 1 / (group.batch_size * (1 if store is None else store.num_workers))
-        names = dict(enumerate(group.param_names))
+        names: dict[Any, str] = dict(enumerate(group.param_names))
         if isinstance(optimizer, str):
             options = {"rescale_grad": scale, **dict(optimizer_params)}
             optimizer = optimizers.create(optimizer, sym=self._symbol, param_idx2name=names, **options)

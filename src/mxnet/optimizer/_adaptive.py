@@ -114,8 +114,8 @@ class Ftrl(RuleOptimizer):
     """Follow the regularised leader (McMahan and others, 2013). The L1 penalty `lamda1` gives exact zeros."""
 
     def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
-        super().__init__(learning_rate=learning_rate, **kwargs)
-        self.lamda1, self.beta = lamda1, beta
+        super().__init__(**kwargs)  # As in MXNet, a schedule keeps its own base rate.
+        self.lr, self.lamda1, self.beta = learning_rate, lamda1, beta
 
     def create_state(self, index: Index, weight: NDArray) -> State:
         return zeros_like(weight, 2)

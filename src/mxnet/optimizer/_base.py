@@ -58,7 +58,8 @@ class Optimizer:
         self.num_update = self.begin_num_update = begin_num_update
         self._index_update_count: dict[Index, int] = {}
         self._all_index_update_counts = {0: self._index_update_count}
-        self.aggregate_num, self.allow_np_array = 0, False
+        self.aggregate_num = 0  # If positive, `update_multi_precision` is given lists of up to that many weights.
+        self.allow_np_array = False
         self.idx2name, self.param_dict = dict(param_idx2name or {}), param_dict or {}
         self.sym_info = () if sym is None else (sym.attr_dict(), sym.list_arguments())
         self.set_lr_mult({})

@@ -39,7 +39,7 @@ class SGD(MomentumOptimizer):
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
         super().__init__(momentum, **kwargs)
-        self.lazy_update = lazy_update
+        self.lazy_update, self.aggregate_num = lazy_update, 4
 
 
 @register

@@ -29,6 +29,7 @@ class LAMB(MomentOptimizer):
     ) -> None:
         super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
         self.lower_bound, self.upper_bound, self.bias_correction = lower_bound, upper_bound, bias_correction
+        self.aggregate_num = 45
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         corrections = rules.bias_corrections(self.beta1, self.beta2, self._steps(indices), self.bias_correction)
@@ -41,8 +42,8 @@ class LAMB(MomentOptimizer):
 class LARS(SGD):
     """SGD, with each layer's rate scaled by `eta` times its norm over its gradient's (You and others, 2017).
 
-    Parameters whose names end in bias, beta or gamma keep the plain rate. `momentum_correction` rescales the velocity
-    when the learning rate changes (Goyal and others, 2017).
+    Names in `param_idx2name` that end in bias, beta or gamma keep the plain rate. `momentum_correction` rescales the
+    velocity when the learning rate changes (Goyal and others, 2017).
     """
 
     _decayed_suffixes = ("_weight",)
@@ -58,14 +59,14 @@ class LARS(SGD):
     ) -> None:
         super().__init__(momentum, lazy_update, **kwargs)
         self.eta, self.eps, self.momentum_correction = eta, eps, momentum_correction
+        self.skip = 0  # MXNet needs it in a state file.
         self.last_lr: Any = None
         self.cur_lr: Any = None
 
-    def _name(self, index: Index) -> str:
-        return self.idx2name.get(index) or getattr(self.param_dict.get(index), "name", str(index))
-
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
-        adapt = [float(not self._name(index).endswith(("bias", "beta", "gamma"))) for index in indices]
+        adapt = [
+            float(not self.idx2name.get(index, str(index)).endswith(("bias", "beta", "gamma"))) for index in indices
+        ]
         settings.update(eta=self.eta, epsilon=self.eps, adapt=adapt, momentum=self.momentum * self._rate_change())
         return rules.lars
 
@@ -99,7 +100,7 @@ class LBSGD(SGD):
         super().__init__(momentum, multi_precision=multi_precision, **kwargs)
         self.warmup_strategy, self.warmup_epochs, self.num_epochs = warmup_strategy, warmup_epochs, num_epochs
         self.batch_scale, self.updates_per_epoch = batch_scale, updates_per_epoch
-        self.init_updates, self.lbmult = begin_epoch * updates_per_epoch, 1.0
+        self.init_updates, self.lbmult, self.aggregate_num = begin_epoch * updates_per_epoch, 1.0, 0
         self.cumgrads: dict[Index, dict[str, Any]] = {}
 
     def update(self, index: Any, weight: Any, grad: Any, state: State) -> None:

@@ -91,7 +91,7 @@ def _calls(optimizer: Optimizer, *columns: Sequence[Any]) -> Iterator[tuple[Any,
             yield tuple(map(list, zip(*alike[start : start + size])))
 
 
-def _with_subclasses(kind: type) -> list[type]:
+def _with_subclasses(kind: Any) -> list[type]:
     return [kind, *(found for child in kind.__subclasses__() for found in _with_subclasses(child))]
 
 
