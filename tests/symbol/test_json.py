@@ -70,6 +70,8 @@ def nested(depth):
 
 BROKEN = {
     "truncated": (document()[:-9], "truncated"),
+    "empty": ("", "empty"),
+    "wrong_case": (document(node("FLATTEN", "a", 0)), "nearest: [Ff]latten"),
     "other_json": ('{"model": 1}', "not a symbol"),
     "web_page": ("<html>", "web page"),
     "deep_json": ("[" * 100_000, "nested"),

@@ -30,13 +30,13 @@ _ATTRIBUTE_KEYS = ("param", "attr", "attrs")
 _NODE_KEYS = {"op", "name", "inputs", "control_deps", "subgraphs", "backward_source_id", *_ATTRIBUTE_KEYS}
 
 
-def loads(text: str | bytes) -> SourceGraph:
+def loads(text: str) -> SourceGraph:
     try:
-        document = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+        document = json.loads(text.removeprefix("\ufeff"))
     except RecursionError:
         raise MXNetError("the JSON is nested too deeply to be a symbol") from None
     except ValueError as error:
-        raise MXNetError(f"not valid JSON; it may be truncated ({error})") from None
+        raise MXNetError(f"{_json_fault(text)} ({error})") from None
     _refuse_unknown_operators(document)
     header = document.get("attrs") or {}
     match header.get("mxnet_version", ["int", OLDEST_VERSION]) if isinstance(header, dict) else header:
@@ -48,6 +48,12 @@ def loads(text: str | bytes) -> SourceGraph:
                 return reader.graph(document)
         case other:
             raise MXNetError(f"the version is unreadable: {other!r:.80}")
+
+
+def _json_fault(text: str) -> str:
+    if not text.strip():
+        return "it is empty"
+    return "the JSON is truncated" if text.count("{") > text.count("}") else "it is not valid JSON"
 
 
 def dumps(graph: SourceGraph) -> str:
@@ -121,7 +127,8 @@ def _refuse_unknown_operators(document: Any) -> None:
 
 
 def _with_suggestions(name: str) -> str:
-    nearest = difflib.get_close_matches(name, schema.OPERATORS, n=2)
+    known = {key.lower(): key for key in schema.OPERATORS}
+    nearest = [known[key] for key in difflib.get_close_matches(name.lower(), known, n=2)]
     return f"{name} (nearest: {', '.join(nearest)})" if nearest else name
 
 

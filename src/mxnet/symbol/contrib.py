@@ -5,6 +5,7 @@ from typing import Any
 
 from mxnet.symbol.control_flow import cond, foreach, while_loop  # noqa: F401
 from mxnet.symbol.convenience import full
+from mxnet.symbol.random import rand_zipfian  # noqa: F401
 from mxnet.symbol.symbol import Symbol, functions
 
 __getattr__, __dir__ = functions.namespace(__name__, "_contrib_")

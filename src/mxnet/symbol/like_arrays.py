@@ -16,7 +16,7 @@ _broadcasts = ContextVar("broadcasts", default=False)
 
 @contextlib.contextmanager
 def broadcasting() -> Iterator[None]:
-    """Within it, `a + b` and the like broadcast as they do on arrays. Shapes are then no longer inferred across them."""
+    """Within it, `a + b` and the like broadcast as on arrays. Inference then cannot go back across them."""
     token = _broadcasts.set(True)
     try:
         yield

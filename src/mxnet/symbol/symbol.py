@@ -424,11 +424,11 @@ def load(fname: files.PathLike) -> Symbol:
         raise MXNetError(f"{files.path_name(fname)}: {error}") from None
 
 
-def load_json(json_str: str) -> Symbol:
+def load_json(json_str: str | bytes) -> Symbol:
     """Read a symbol from JSON text."""
     if not isinstance(json_str, str | bytes):
         raise TypeError(f"expected JSON text, not {type(json_str).__name__}")
-    return Symbol(symbol_json.loads(json_str))
+    return Symbol(symbol_json.loads(json_str if isinstance(json_str, str) else files.decode_text(json_str, "the JSON")))
 
 
 fromjson = load_json
