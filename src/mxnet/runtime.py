@@ -5,11 +5,12 @@ from __future__ import annotations
 import importlib.util
 from typing import NamedTuple
 
-_NAMES = """
-    CUDA CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_SSE4A CPU_AVX CPU_AVX2 OPENMP
-    SSE F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL BLAS_APPLE LAPACK MKLDNN ONEDNN OPENCV CAFFE PROFILER DIST_KVSTORE
-    CXX14 INT64_TENSOR_SIZE SIGNAL_HANDLER DEBUG TVM_OP
+_ALWAYS = ("INT64_TENSOR_SIZE", "LAPACK", "PROFILER")
+_NEVER = """
+    BLAS_APPLE BLAS_ATLAS BLAS_MKL BLAS_OPEN CAFFE CUDA CUDA_RTC CUDNN CXX14 DEBUG JEMALLOC MKLDNN NCCL ONEDNN OPENMP
+    SIGNAL_HANDLER TENSORRT TVM_OP
 """
+_PACKAGES = {"DIST_KVSTORE": "mpi4py", "OPENCV": "cv2"}
 _INSTRUCTION_SETS = {
     "CPU_SSE": "sse",
     "CPU_SSE2": "sse2",
@@ -20,6 +21,7 @@ _INSTRUCTION_SETS = {
     "CPU_AVX": "avx",
     "CPU_AVX2": "avx2",
     "F16C": "f16c",
+    "SSE": "sse",
 }
 
 
@@ -34,10 +36,10 @@ class Feature(NamedTuple):
 def feature_list() -> list[Feature]:
     """Every feature. Kernels are compiled for this CPU, so the instruction sets are its own."""
     host = importlib.import_module("llvmlite.binding").get_host_cpu_features()
-    enabled = {"LAPACK", "INT64_TENSOR_SIZE", *(name for name, flag in _INSTRUCTION_SETS.items() if host.get(flag))}
-    if importlib.util.find_spec("cv2"):
-        enabled.add("OPENCV")
-    return [Feature(name, name in enabled) for name in _NAMES.split()]
+    enabled = dict.fromkeys(_ALWAYS, True) | dict.fromkeys(_NEVER.split(), False)
+    enabled |= {name: bool(host.get(flag)) for name, flag in _INSTRUCTION_SETS.items()}
+    enabled |= {name: importlib.util.find_spec(package) is not None for name, package in _PACKAGES.items()}
+    return [Feature(*entry) for entry in sorted(enabled.items())]
 
 
 class Features(dict[str, Feature]):

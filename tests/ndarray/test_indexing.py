@@ -50,7 +50,7 @@ def test_assignment_matches_numpy(key, convert):
     ("key", "shape", "gradient"),
     [
         (s_[:], (2, 3, 4), VALUES),
-        (s_[::-1], (1, 2, 3, 4), VALUES[None, ::-1]),
+        (s_[0:2], (1, 2, 3, 4), VALUES[None]),
         (s_[...], (3, 1), VALUES.sum((0, 2))[:, None]),
     ],
 )

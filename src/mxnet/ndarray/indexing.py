@@ -86,7 +86,8 @@ def _record_assignment(target: Array, key: Key, value: Any) -> Node | None:
     check_writable_while_recording(target)
     if not isinstance(value, Array) or not (node := _Place(value, key)).differentiable:
         return None
-    if not _is_basic(key) or target.array[key].size != target.array.size:
+    part = target.array[key]
+    if not (_is_basic(key) and part.size == target.array.size and part.flags.c_contiguous):
         raise in_place_error("a value that needs a gradient can only fill a whole array; join parts with concat")
     return node
 

@@ -14,7 +14,7 @@ from mxnet._ops.functions import Function
 from mxnet._ops.methods import ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT, Binary, Operand
 from mxnet._tape import sweep
 from mxnet._tape.nodes import Array, Variable, modes
-from mxnet.base import DTYPE_OF_FLAG, MXNetError, as_dtype
+from mxnet.base import DTYPE_OF_FLAG, STORAGE_TYPES, MXNetError, as_dtype
 from mxnet.context import Context, cpu, resolve
 from mxnet.ndarray import indexing
 from mxnet.ndarray.dispatch import combine, functions, output_shape
@@ -23,6 +23,7 @@ from regluon.runtime import Tensor
 
 _DTYPE_MX_TO_NP = {flag: dtype.type for flag, dtype in DTYPE_OF_FLAG.items()}
 _DTYPE_NP_TO_MX = {kind: flag for flag, kind in _DTYPE_MX_TO_NP.items()}
+_STORAGE_TYPE_STR_TO_ID = {"undefined": -1} | {name: flag for flag, name in enumerate(STORAGE_TYPES)}
 _EVERYTHING = slice(None)
 py_slice = slice  # Libraries import the built-in from here, since in MXNet an operator hid it.
 

@@ -1,0 +1,28 @@
+"""Stand-ins for parts of MXNet that are not supported, so that programs which only import or test for them still run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from mxnet.base import MXNetError
+
+
+class AbsentError(MXNetError, AttributeError):
+    """Also an AttributeError, so that `hasattr` answers False."""
+
+
+def refuse_names(module: str, reason: str) -> Callable[[str], NoReturn]:
+    """A module's `__getattr__` that says why its names are missing."""
+
+    def refuse(name: str) -> NoReturn:
+        raise AbsentError(f"{module}.{name} is not available: {reason}")
+
+    return refuse
+
+
+class AbsentType:
+    """A class that `isinstance` can be asked about, but that has no instances."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise MXNetError(f"{type(self).__module__}.{type(self).__name__} is not supported; use mx.nd.NDArray")
