@@ -29,6 +29,10 @@ _AUTOMATIC, _RANDOM = 9, 10
 _CROP_ATTEMPTS = 10
 
 
+class UnknownInterpolation(MXNetError, ValueError):
+    """MXNet raises one base or the other, depending on the function."""
+
+
 def size_of(image: Any) -> tuple[int, int]:
     if len(image.shape) != 3:
         raise MXNetError(f"expected an image of shape (height, width, channels), not {image.shape}")
@@ -44,7 +48,7 @@ def interpolation(method: int, rng: Any, old: Size = (), new: Size = ()) -> int:
             return _CUBIC
         return _AREA if all(after < before for before, after in zip(old, new)) else _LINEAR
     if method not in range(5):
-        raise ValueError(f"the interpolation method must be 0 to 4, 9 or 10, not {method}")
+        raise UnknownInterpolation(f"the interpolation method must be 0 to 4, 9 or 10, not {method}")
     return method
 
 
@@ -93,6 +97,57 @@ def random_sized_box(outer: Size, areas: Sequence[float], ratios: Sequence[float
         if 0 < inner[0] <= outer[0] and 0 < inner[1] <= outer[1]:
             return random_box(outer, inner, rng)
     return None
+
+
+def object_areas(objects: np.ndarray) -> np.ndarray:
+    """Objects are rows of a class, then left, top, right and bottom as shares of the image's size."""
+    return (objects[:, 3:5] - objects[:, 1:3]).clip(min=0).prod(axis=1)
+
+
+def mirrored_objects(objects: np.ndarray) -> np.ndarray:
+    mirrored = objects.copy()
+    mirrored[:, [1, 3]] = 1 - objects[:, [3, 1]]
+    return mirrored
+
+
+def objects_in_window(objects: np.ndarray, window: Box, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """The objects of an image of `size` as a window shows them, and the share of each that is in view."""
+    moved = objects.copy()
+    moved[:, 1:5] = (objects[:, 1:5] * np.tile(size, 2) - np.tile(window[:2], 2)) / np.tile(window[2:], 2)
+    whole = object_areas(moved)
+    moved[:, 1:5] = moved[:, 1:5].clip(0, 1)
+    return moved, object_areas(moved) / np.where(whole > 0, whole, 1)
+
+
+def on_canvas(
+    image: np.ndarray, objects: np.ndarray, size: Size, colour: Any, rng: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """The image and its objects, placed at random on a larger canvas."""
+    place = random_box(size, size_of(image), rng)
+    canvas = np.full((size[1], size[0], image.shape[2]), np.resize(colour, image.shape[2]), image.dtype)
+    crop(canvas, place)[:] = image
+    return canvas, objects_in_window(objects, (-place[0], -place[1], size[0], size[1]), size_of(image))[0]
+
+
+def split_detection_label(label: Any, origin: str) -> tuple[np.ndarray, np.ndarray]:
+    """The header and the objects of a flat label, which starts with the header's length and an object's."""
+    flat = np.asarray(label, np.float32).ravel()
+    header, width = flat[:2] if flat.size >= 2 else (0, 0)
+    if not (2 <= header <= flat.size and 5 <= width < 2**24 and (flat.size - int(header)) % int(width) == 0):
+        raise MXNetError(f"{origin}: expected a label of [header length, object length, ...], not {flat}")
+    return flat[: int(header)], flat[int(header) :].reshape(-1, int(width))
+
+
+def as_bytes(image: np.ndarray) -> np.ndarray:
+    return image.round().clip(0, 255).astype(np.uint8)
+
+
+def shift_hls(image: np.ndarray, amounts: Sequence[float]) -> np.ndarray:
+    """Add to a uint8 RGB image's hue, of which 180 is a full turn, its lightness and its saturation."""
+    cv2 = opencv()
+    shifted = transform("cvtColor", image, cv2.COLOR_RGB2HLS) + np.array(amounts, np.float32)
+    shifted[..., 0] %= 180
+    return cv2.cvtColor(as_bytes(shifted), cv2.COLOR_HLS2RGB)
 
 
 def _luma(image: np.ndarray) -> np.ndarray:

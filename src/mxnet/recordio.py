@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._formats import pictures, tables
+from mxnet._formats import pictures
 from mxnet._formats.files import PathLike, atomic_write, path_name
 from mxnet._formats.recordio import RecordFile, frame
 from mxnet.base import MXNetError
@@ -129,7 +129,7 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def open(self) -> None:
         super().open()
-        self.idx = {} if self.writable else tables.read_index(self.idx_path, self.key_type)
+        self.idx = {} if self.writable else self._source.offsets(self.idx_path, self.key_type)
         self.keys = list(self.idx)
 
     def seek(self, idx: Any) -> None:

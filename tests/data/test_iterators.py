@@ -117,6 +117,29 @@ def test_augmentation_follows_the_seed_and_not_the_threads(photos, augmentation)
     assert one == three != reseeded and one[0] != one[1]
 
 
+@pytest.mark.parametrize(
+    "augmentation",
+    [
+        {"rand_mirror_prob": 1},
+        {"rand_pad_prob": 1, "max_pad_scale": 2, "fill_value": 0, "resize_mode": "fit"},
+        {"rand_crop_prob": 1, "min_crop_scales": (0.5, 0.7), "num_crop_sampler": 2, "min_crop_overlaps": 0.1},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_detection_records_keep_boxes_on_their_objects(augmentation):
+    pixels = np.zeros((40, 50, 3), np.uint8)
+    pixels[8:20, 5:30] = 255
+    with mx.recordio.MXRecordIO("boxes.rec", "w") as writer:
+        writer.write(mx.recordio.pack_img((0, [2, 5, 3, 0.1, 0.2, 0.6, 0.5], 0, 0), pixels, 1, ".png"))
+    options = {"data_shape": (3, 100, 100), "batch_size": 8, "label_pad_width": 9, **augmentation}
+    batch = next(mx.io.ImageDetRecordIter(path_imgrec="boxes.rec", **options))
+    for image, label in zip(batch.data[0].asnumpy(), batch.label[0].asnumpy()):
+        rows, columns = np.nonzero(image[0] > 127)
+        box = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]) / np.tile(label[2:0:-1], 2)
+        np.testing.assert_allclose(label[3:], [7, 2, 5, 3, *box, -1, -1], atol=0.02)
+    assert not np.allclose(batch.label[0].asnumpy()[:, 7], 0.1)
+
+
 def test_a_bad_image_is_reported_with_its_file():
     with mx.recordio.MXRecordIO("photos.rec", "w") as writer:
         writer.write(mx.recordio.pack((0, 1, 0, 0), b"<html>"))

@@ -44,6 +44,13 @@ def test_indexed_records_survive_pickling():
     assert [reader.read_idx(key) for key in reversed(reader.keys)] == RECORDS[::-1]
 
 
+def test_an_empty_index_is_refused():
+    write(RECORDS)
+    Path("x.idx").touch()
+    with pytest.raises(mx.MXNetError, match=r"x\.idx lists none"):
+        mx.recordio.MXIndexedRecordIO("x.idx", "x.rec", "r")
+
+
 def test_an_interrupted_writer_leaves_the_old_file():
     write([b"old"])
     with pytest.raises(KeyboardInterrupt), mx.recordio.MXRecordIO("x.rec", "w") as writer:
@@ -106,6 +113,7 @@ def test_csv_as_people_save_it(content):
         ("1,2\n3\n", "line 2: found 1 values"),
         ("1,2\n,4\n", "line 2.*found ''"),
         ("1,2\n3,4.5\n", "line 2: expected an integer"),
+        ("1,2\n#DIV/0!,4\n", "line 2.*DIV"),
         ("1,300\n", "line 1.*uint8"),
         ("a,b\n", "no rows"),
     ],
@@ -124,7 +132,7 @@ def test_image_lists_keep_odd_file_names():
 
 def _read_image_records(name):
     file = RecordFile(name)
-    return [mx.recordio.unpack(file.read(offset)[0], origin=name) for offset in file.offsets()]
+    return [mx.recordio.unpack(file.read(offset)[0], origin=name) for offset in file.offsets().values()]
 
 
 def _read_idx(name):

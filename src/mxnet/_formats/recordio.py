@@ -9,9 +9,11 @@ from __future__ import annotations
 import os
 import struct
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from mxnet._formats.files import PathLike, diagnose, open_binary, path_name
+from mxnet._formats.tables import read_index
 from mxnet.base import MXNetError
 
 _MAGIC = b"\x0a\x23\xd7\xce"
@@ -62,11 +64,17 @@ class RecordFile:
         spans, end = self._locate(offset)
         return _MAGIC.join(self._bytes(start, length) for start, length in spans), end
 
-    def offsets(self) -> list[int]:
-        """Where each record starts."""
-        found, offset = [], 0
+    def offsets(self, index: PathLike | None = None, key_type: Callable = int) -> dict[Any, int]:
+        """Where each record starts: by its key in an index file or, without one, by its number."""
+        if index:
+            listed = read_index(index, key_type)
+            if self.size and not listed:
+                raise MXNetError(f"{path_name(index)} lists none of the records in {self.name}")
+            return listed
+        found: dict[int, int] = {}
+        offset = 0
         while offset < self.size:
-            found.append(offset)
+            found[len(found)] = offset
             offset = self._locate(offset)[1]
         return found
 

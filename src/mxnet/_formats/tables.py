@@ -42,9 +42,13 @@ def _accepts(parser: Callable[[str], Any], field: str) -> bool:
 
 
 def _integer(field: str) -> int:
-    """An integer, which a spreadsheet may have written as 3.0."""
-    whole, _, fraction = field.partition(".")
-    return int(field if fraction.strip("0") else whole)
+    """An integer, which a spreadsheet may have written as 3.0 or 3E+00."""
+    if not any(mark in field for mark in ".eE"):
+        return int(field)
+    value = float(field)
+    if not value.is_integer() or abs(value) >= 2**53:
+        raise ValueError(field)
+    return int(value)
 
 
 def _is_heading(row: Row) -> bool:
@@ -53,7 +57,7 @@ def _is_heading(row: Row) -> bool:
 
 
 def _split_lines(name: str, text: str) -> Iterator[Row]:
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip() and not line.startswith("#")]
+    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip() and not line.startswith("# ")]
     sample = [line.strip() for _, line in lines[-_SAMPLED_LINES:]]  # From the bottom, away from any title.
     counts = {each: sum(each in line for line in sample) for each in _SEPARATORS}
     separator = max(counts, key=counts.__getitem__) if 2 * max(counts.values()) >= len(sample) else " "
@@ -109,11 +113,8 @@ def read_image_list(path: PathLike) -> dict[int, tuple[np.ndarray, str]]:
 
 def read_index(path: PathLike, key_type: Callable[[str], Any] = int) -> dict[Any, int]:
     """Each record's byte offset, by key."""
-    rows = list(_split_lines(path_name(path), read_text(path)))
-    if rows and all(map(_is_heading, rows)):
-        raise MXNetError(f"{path_name(path)}: the file has no lines with a key and a byte offset")
     offsets = {}
-    for row in itertools.dropwhile(_is_heading, rows):
+    for row in read_rows(path):
         if len(row.fields) != 2:
             raise row.error(f"expected a key and a byte offset, but found {len(row.fields)} fields")
         (key,) = row.parse(row.fields[:1], _integer if key_type is int else key_type)

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from mxnet import _pixels
-from mxnet._pixels import Box, Size
+from mxnet._pixels import Size
 from mxnet.image.augmenters import Augmenter, Described, ForceResizeAug, ResizeAug, colour_augmenters
 from mxnet.image.image import as_image, fixed_crop, pixels_of
 from mxnet.ndarray import NDArray
@@ -30,17 +30,6 @@ Example = tuple[NDArray, np.ndarray]
 def _range(value: Any) -> tuple[float, float]:
     low, high = value if np.ndim(value) else (value, value)
     return low, high
-
-
-def _areas(label: np.ndarray) -> np.ndarray:
-    return (label[:, 3:5] - label[:, 1:3]).clip(min=0).prod(axis=1)
-
-
-def _seen_through(label: np.ndarray, window: Box, size: Size) -> np.ndarray:
-    """The label in the coordinates of a window, in pixels, on an image of `size`."""
-    moved = label.copy()
-    moved[:, 1:5] = (label[:, 1:5] * np.tile(size, 2) - np.tile(window[:2], 2)) / np.tile(window[2:], 2)
-    return moved
 
 
 class DetAugmenter(Described):
@@ -95,9 +84,7 @@ class DetHorizontalFlipAug(DetAugmenter):
     def __call__(self, src: NDArray, label: np.ndarray) -> Example:
         if random.random() >= self.p:
             return src, label
-        flipped = label.copy()
-        flipped[:, [1, 3]] = 1 - label[:, [3, 1]]
-        return as_image(pixels_of(src)[:, ::-1]), flipped
+        return as_image(pixels_of(src)[:, ::-1]), _pixels.mirrored_objects(label)
 
 
 class _Reframing(DetAugmenter):
@@ -110,7 +97,7 @@ class _Reframing(DetAugmenter):
         if not 0 < self.aspect_ratio_range[0] <= self.aspect_ratio_range[1] or self.area_range[0] > self.area_range[1]:
             raise ValueError(f"aspect_ratio_range {aspect_ratio_range} or area_range {area_range} is not a range")
 
-    def _frame_sizes(self, size: Size, inside: bool) -> Any:
+    def _frame_sizes(self, size: Size, inside: bool) -> Iterator[Size]:
         """Random sizes that fit inside the image, or around it; as many as `max_attempts` tries give."""
         area = size[0] * size[1]
         for _ in range(self.max_attempts):
@@ -147,10 +134,7 @@ class DetRandomCropAug(_Reframing):
         size = _pixels.size_of(src)
         for frame in self._frame_sizes(size, inside=True):
             window = _pixels.random_box(size, frame, random)
-            moved = _seen_through(label, window, size)
-            whole = _areas(moved)
-            moved[:, 1:5] = moved[:, 1:5].clip(0, 1)
-            coverage = _areas(moved) / np.where(whole > 0, whole, 1)
+            moved, coverage = _pixels.objects_in_window(label, window, size)
             kept = coverage > self.min_eject_coverage
             if kept.any() and (coverage[coverage > 0] > self.min_object_covered).all():
                 return fixed_crop(src, *window), moved[kept]
@@ -171,14 +155,11 @@ class DetRandomPadAug(_Reframing):
         self.pad_val = pad_val
 
     def __call__(self, src: NDArray, label: np.ndarray) -> Example:
-        size = _pixels.size_of(src)
-        frame = next(self._frame_sizes(size, inside=False), None)
+        frame = next(self._frame_sizes(_pixels.size_of(src), inside=False), None)
         if frame is None:
             return src, label
-        place = _pixels.random_box(frame, size, random)
-        canvas = np.full((frame[1], frame[0], src.shape[2]), np.resize(self.pad_val, src.shape[2]), src.dtype)
-        _pixels.crop(canvas, place)[:] = pixels_of(src)
-        return as_image(canvas), _seen_through(label, (-place[0], -place[1], *frame), size)
+        canvas, moved = _pixels.on_canvas(pixels_of(src), label, frame, self.pad_val, random)
+        return as_image(canvas), moved
 
 
 def CreateMultiRandCropAugmenter(

@@ -44,7 +44,7 @@ def decode_named(content: Any, name: str, flag: int = 1, to_rgb: bool = True, ou
     """`imdecode`, with the bytes' origin for its errors."""
     cv2 = pictures.opencv()
     mode = cv2.IMREAD_COLOR if flag else cv2.IMREAD_GRAYSCALE
-    pixels = np.atleast_3d(pictures.decode(content, mode | cv2.IMREAD_IGNORE_ORIENTATION, name))
+    pixels = np.atleast_3d(pictures.decode(content, mode, name))
     return as_image(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if flag and to_rgb else pixels, out)
 
 

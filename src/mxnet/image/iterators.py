@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from mxnet import _pixels, recordio
 from mxnet import ndarray as nd
-from mxnet import recordio
 from mxnet._formats import files, pictures, tables
 from mxnet._formats.recordio import RecordFile
 from mxnet.base import MXNetError
@@ -72,9 +72,7 @@ class ImageIter(BatchSource):
         elif imglist is not None:
             self.imglist = {key: (np.ravel(entry[:-1]), entry[-1]) for key, entry in enumerate(imglist)}
         self._records = RecordFile(path_imgrec) if path_imgrec else None
-        self._offsets: dict[int, int] = {}
-        if self._records:
-            self._offsets = tables.read_index(path_imgidx) if path_imgidx else dict(enumerate(self._records.offsets()))
+        self._offsets = self._records.offsets(path_imgidx) if self._records else {}
         keys = list(self._offsets or self.imglist)
         self.seq = keys[share(len(keys), num_parts, part_index)]
         self.num_image = len(self.seq)
@@ -214,12 +212,8 @@ class ImageDetIter(ImageIter):
 
     def _parse_label(self, label: Any) -> np.ndarray:
         """The objects whose boxes have an area."""
-        flat = pixels_of(label).astype(np.float32).ravel()
-        header, width = flat[:2] if flat.size >= 2 else (0, 0)
-        if not (2 <= header <= flat.size and 5 <= width < 2**24 and (flat.size - int(header)) % int(width) == 0):
-            raise MXNetError(f"{self._origin}: expected a label of [header length, object length, ...], not {flat}")
-        objects = flat[int(header) :].reshape(-1, int(width))
-        return objects[(objects[:, 3:5] > objects[:, 1:3]).all(axis=1)]
+        _, objects = _pixels.split_detection_label(pixels_of(label), self._origin)
+        return objects[_pixels.object_areas(objects) > 0]
 
     def augmentation_transform(self, data: NDArray, label: np.ndarray) -> tuple[NDArray, np.ndarray]:  # type: ignore[override]
         for augmenter in self.auglist:

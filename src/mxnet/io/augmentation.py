@@ -9,21 +9,15 @@ from typing import Literal
 import numpy as np
 
 from mxnet import _pixels
-from mxnet._formats.pictures import opencv
-from mxnet._ops.attributes import attr
 from mxnet.base import MXNetError
-from mxnet.io.options import Options
+from mxnet.io.options import RecordOptions
 
 
-class AugmentationOptions(Options):
+class AugmentationOptions(RecordOptions):
     """The steps' keywords, in the order in which they act."""
 
     aug_seq: Literal["aug_default"] = "aug_default"
-    data_shape: tuple[int, ...] = attr(minimum=1)
-    inter_method: int = 1
     fill_value: int = 255
-    resize: int = -1
-    """The length of the shorter edge."""
 
     rotate: int = -1
     """A fixed angle in degrees, in place of a random one."""
@@ -55,6 +49,9 @@ class AugmentationOptions(Options):
     pca_noise: float = 0
     mirror: bool = False
     rand_mirror: bool = False
+    max_random_contrast: float = 0
+    """This and the next act after the mean is taken off."""
+    max_random_illumination: float = 0
 
     @property
     def aspect_ratios(self) -> tuple[float, float]:
@@ -65,9 +62,6 @@ class AugmentationOptions(Options):
 
 def augment(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
     """A uint8 RGB or grey image, augmented and cut to the height and width of `data_shape`."""
-    if options.resize > 0:
-        size = _pixels.with_short_edge(_pixels.size_of(image), options.resize)
-        image = _pixels.resize(image, size, options.inter_method, rng)
     image = _warp(image, options, rng)
     if options.pad > 0:
         image = np.pad(image, [(options.pad,) * 2] * 2 + [(0, 0)], constant_values=options.fill_value)
@@ -83,12 +77,14 @@ def _warp(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.nd
     scale = rng.uniform(options.min_random_scale, options.max_random_scale)
     ratio = 1 if options.random_resized_crop else rng.uniform(*options.aspect_ratios)
     size = _pixels.size_of(image)
-    new_size = tuple(int(min(max(edge * scale, options.min_img_size, 1), options.max_img_size)) for edge in size)
+    stretch = np.array([ratio, 1]) * (2 * scale / (1 + ratio))
+    extent = np.clip(scale * np.array(size), max(options.min_img_size, 1), options.max_img_size)
+    new_size = tuple(extent.astype(int).tolist())
     if (angle, shear, scale, ratio, new_size) == (0, 0, 1, 1, size):
         return image
     turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
-    linear = turn @ np.array([[ratio, 0], [shear, 1]]) * (2 * scale / (1 + ratio))
-    matrix = np.column_stack([linear, (new_size - linear @ size) / 2])
+    linear = turn @ np.array([[1, 0], [shear, 1]]) * stretch
+    matrix = np.column_stack([linear, (extent - linear @ size) / 2])
     method = _pixels.interpolation(options.inter_method, rng, size, new_size)
     return _pixels.transform("warpAffine", image, matrix, new_size, flags=method, borderValue=(options.fill_value,) * 4)
 
@@ -117,10 +113,6 @@ def _crop(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.nd
     return _pixels.crop(image, place(target))
 
 
-def _as_bytes(image: np.ndarray) -> np.ndarray:
-    return image.round().clip(0, 255).astype(np.uint8)
-
-
 def _recolour(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
     spreads = {
         _pixels.scale_brightness: options.brightness,
@@ -129,16 +121,13 @@ def _recolour(image: np.ndarray, options: AugmentationOptions, rng: Random) -> n
     }
     for jitter, spread in rng.sample(list(spreads.items()), len(spreads)):
         if spread > 0:
-            image = _as_bytes(jitter(image, 1 + rng.uniform(-spread, spread)))
+            image = _pixels.as_bytes(jitter(image, 1 + rng.uniform(-spread, spread)))
     if image.shape[2] != 3:
         return image
     limits = options.random_h, options.random_l, options.random_s
     if any(limits):
-        cv2 = opencv()
-        shifted = cv2.cvtColor(image, cv2.COLOR_RGB2HLS) + np.float32([rng.uniform(-each, each) for each in limits])
-        shifted[..., 0] %= 180  # OpenCV's full turn.
-        image = cv2.cvtColor(_as_bytes(shifted), cv2.COLOR_HLS2RGB)
+        image = _pixels.shift_hls(image, [rng.uniform(-limit, limit) for limit in limits])
     if options.pca_noise > 0:
         amounts = _pixels.IMAGENET_EIGENVALUES * [rng.gauss(0, options.pca_noise) for _ in range(3)]
-        image = _as_bytes(image + (_pixels.IMAGENET_EIGENVECTORS @ amounts).astype(np.float32))
+        image = _pixels.as_bytes(image + (_pixels.IMAGENET_EIGENVECTORS @ amounts).astype(np.float32))
     return image

@@ -10,43 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mxnet import _pixels, recordio
 from mxnet import ndarray as nd
-from mxnet import recordio
 from mxnet._formats import pictures, tables
 from mxnet._formats.recordio import RecordFile
-from mxnet._ops.attributes import attr
 from mxnet.base import MXNetError, as_dtype
 from mxnet.io.augmentation import AugmentationOptions, augment
 from mxnet.io.epochs import EpochCursor, share
 from mxnet.io.files import MXDataIter
-from mxnet.io.options import path
+from mxnet.io.options import RecordOptions
 from mxnet.io.protocol import DataBatch
-
-
-class _Options(AugmentationOptions):
-    path_imgrec: str = path()
-    path_imgidx: str = path("")
-    path_imglist: str = path("")
-    label_width: int = attr(1, minimum=1)
-    preprocess_threads: int = attr(4, minimum=1)
-    num_parts: int = 1
-    part_index: int = 0
-    shuffle: bool = False
-    seed: int = 0
-    seed_aug: int | None = None
-
-    mean_img: str = path("")
-    mean_r: float = 0
-    mean_g: float = 0
-    mean_b: float = 0
-    mean_a: float = 0
-    std_r: float = 1
-    std_g: float = 1
-    std_b: float = 1
-    std_a: float = 1
-    scale: float = 1
-    max_random_contrast: float = 0
-    max_random_illumination: float = 0
 
 
 class _Slots(NamedTuple):
@@ -57,20 +30,35 @@ class _Slots(NamedTuple):
     index: np.ndarray
 
 
-class _Decoder:
+class Decoder:
     """Turns records into examples. Threads share it, so after construction it only reads its own state."""
 
-    def __init__(self, options: _Options, dtype: np.dtype) -> None:
+    def __init__(self, options: Any, dtype: np.dtype) -> None:
         self.options, self.dtype = options, dtype
         self.records = RecordFile(options.path_imgrec)
-        index = options.path_imgidx
-        offsets = list(tables.read_index(index).values()) if index else self.records.offsets()
+        offsets = list(self.records.offsets(options.path_imgidx).values())
         self.offsets = offsets[share(len(offsets), options.num_parts, options.part_index)]
         if not self.offsets:
             raise MXNetError(f"{options.path_imgrec} has no records for part {options.part_index}")
         self.listed = tables.read_image_list(options.path_imglist) if options.path_imglist else None
+        self.label_width = self._label_width()
         self.mean = self._by_channel("mean") if not options.mean_img else self._mean_image()
-        self.gain = options.scale / self._by_channel("std")
+        deviation = self._by_channel("std")
+        self.gain = options.scale / np.where(deviation > 0, deviation, 1)
+
+    def _label_width(self) -> int:
+        return self.options.label_width
+
+    def _augment(self, image: np.ndarray, label: Any, origin: str, rng: Random) -> tuple[np.ndarray, Any]:
+        if np.size(label) != self.label_width:
+            raise MXNetError(f"{origin} has {np.size(label)} labels, but label_width is {self.label_width}")
+        return augment(image, self.options, rng), label
+
+    def _jitter_centred(self, values: np.ndarray, rng: Random) -> np.ndarray:
+        contrast, light = self.options.max_random_contrast, self.options.max_random_illumination
+        if not (contrast or light):
+            return values
+        return values * (1 + rng.uniform(-contrast, contrast)) + rng.uniform(-light, light)
 
     def _by_channel(self, name: str) -> np.ndarray:
         colours = "rgba"[: self.options.data_shape[0]]
@@ -88,15 +76,18 @@ class _Decoder:
             raise MXNetError(f"{name} must hold one mean image of shape {shape}, not {[a.shape for a in arrays]}")
         return arrays[0].asnumpy()
 
-    def _example(self, offset: int, rng: Random) -> tuple[np.ndarray, Any, int]:
-        """A record's augmented pixels, channels first, its labels and its id."""
-        cv2, origin = pictures.opencv(), f"the record at byte {offset} of {self.records.name}"
+    def _read(self, offset: int) -> tuple[bytes, Any, int, str]:
+        """A record's encoded image, its labels, its id, and what errors call it."""
+        origin = f"the record at byte {offset} of {self.records.name}"
         header, encoded = recordio.unpack(self.records.read(offset)[0], origin=origin)
         if self.listed is not None and header.id not in self.listed:
             raise MXNetError(f"{origin} has id {header.id}, which {self.options.path_imglist} lacks")
-        label = header.label if self.listed is None else self.listed[header.id][0]
-        if np.size(label) != self.options.label_width:
-            raise MXNetError(f"{origin} has {np.size(label)} labels, but label_width is {self.options.label_width}")
+        return encoded, header.label if self.listed is None else self.listed[header.id][0], header.id, origin
+
+    def _example(self, offset: int, rng: Random) -> tuple[np.ndarray, Any, int]:
+        """A record's augmented pixels, channels first, its labels and its id."""
+        encoded, label, number, origin = self._read(offset)
+        cv2 = pictures.opencv()
         channels = self.options.data_shape[0]
         flag = {1: cv2.IMREAD_GRAYSCALE, 3: cv2.IMREAD_COLOR, 4: cv2.IMREAD_UNCHANGED}[channels]
         image = np.atleast_3d(pictures.decode(encoded, flag, origin))
@@ -104,7 +95,11 @@ class _Decoder:
             raise MXNetError(f"{origin} has {image.shape[2]} channels, but data_shape has {channels}")
         if channels > 1:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB if channels == 3 else cv2.COLOR_BGRA2RGBA)
-        return augment(image, self.options, rng).transpose(2, 0, 1), label, header.id
+        if self.options.resize > 0:
+            size = _pixels.with_short_edge(_pixels.size_of(image), self.options.resize)
+            image = _pixels.resize(image, size, self.options.inter_method, rng)
+        image, label = self._augment(image, label, origin, rng)
+        return image.transpose(2, 0, 1), label, number
 
     def _normalise(self, pixels: np.ndarray, rng: Random) -> np.ndarray:
         if self.dtype == np.uint8:
@@ -112,12 +107,7 @@ class _Decoder:
         values = pixels.astype(np.float32, order="C")
         if self.dtype == np.int8:
             return (values - self.mean.round()).clip(-128, 127)
-        values -= self.mean
-        contrast, light = self.options.max_random_contrast, self.options.max_random_illumination
-        if contrast or light:
-            values = values * (1 + rng.uniform(-contrast, contrast)) + rng.uniform(-light, light)
-        values *= self.gain
-        return values
+        return self._jitter_centred(values - self.mean, rng) * self.gain
 
     def fill(self, slots: _Slots, jobs: list[tuple[int, int, int]]) -> None:
         """Each job is a place in the batch, the number of a record, and the seed for its augmentation."""
@@ -137,14 +127,16 @@ class ImageRecordIter(MXDataIter):
     """
 
     _dtype: Any = None
+    _option_type: type[RecordOptions] = AugmentationOptions
+    _decoder_type = Decoder
 
     def __init__(self, **kwargs: Any) -> None:
-        options = _Options(type(self).__name__, kwargs)
+        options = self._option_type(type(self).__name__, kwargs)
         if len(options.data_shape) != 3 or options.data_shape[0] not in (1, 3, 4):
             raise MXNetError(f"data_shape must be (1, 3 or 4 channels, height, width), not {options.data_shape}")
         dtype = as_dtype(self._dtype or options.dtype)
-        super().__init__(options, (options.data_shape, dtype), ((options.label_width,), np.float32))
-        self._options, self._decoder = options, _Decoder(options, dtype)
+        self._options, self._decoder = options, self._decoder_type(options, dtype)
+        super().__init__(options, (options.data_shape, dtype), ((self._decoder.label_width,), np.float32))
         shuffle = np.random.default_rng(options.seed % 2**32).shuffle if options.shuffle else None
         last_batch = "wrap" if options.round_batch else "pad"
         self._cursor = EpochCursor(len(self._decoder.offsets), self.batch_size, last_batch, shuffle)
@@ -164,7 +156,7 @@ class ImageRecordIter(MXDataIter):
     def _submit(self, rows: np.ndarray, pad: int) -> None:
         size, threads = self.batch_size, self._options.preprocess_threads
         data = np.empty(self.provide_data[0].shape, self._decoder.dtype)
-        slots = _Slots(data, np.empty((size, self._options.label_width), np.float32), np.empty(size, np.uint64))
+        slots = _Slots(data, np.empty((size, self._decoder.label_width), np.float32), np.empty(size, np.uint64))
         jobs = [(place, row, self._seeds.getrandbits(64)) for place, row in enumerate(rows.tolist())]
         tasks = [self._threads.submit(self._decoder.fill, slots, jobs[i::threads]) for i in range(min(threads, size))]
         self._pending.append((slots, pad, tasks))

@@ -44,3 +44,34 @@ class Options:
                 setattr(self, key, declared.parse(given.get(key)))
             except (ValueError, TypeError) as error:
                 raise MXNetError(f"{iterator}: {key}={given[key]!r} is invalid: {error}") from None
+
+
+class RecordOptions(Options):
+    """What the iterators over record files of images share."""
+
+    path_imgrec: str = path()
+    path_imgidx: str = path("")
+    path_imglist: str = path("")
+    label_width: int = attr(1, minimum=1)
+    preprocess_threads: int = attr(4, minimum=1)
+    num_parts: int = 1
+    part_index: int = 0
+    shuffle: bool = False
+    seed: int = 0
+    seed_aug: int | None = None
+
+    data_shape: tuple[int, ...] = attr(minimum=1)
+    resize: int = -1
+    """The length that the shorter edge gets before any augmentation."""
+    inter_method: int = 1
+
+    mean_img: str = path("")
+    mean_r: float = 0
+    mean_g: float = 0
+    mean_b: float = 0
+    mean_a: float = 0
+    std_r: float = 1
+    std_g: float = 1
+    std_b: float = 1
+    std_a: float = 1
+    scale: float = 1

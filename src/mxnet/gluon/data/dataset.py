@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mxnet._formats import files, tables
+from mxnet._formats import files
 from mxnet._formats.recordio import RecordFile
 from mxnet.gluon.data.sampler import FilterSampler, Sampler
 from mxnet.ndarray import NDArray
@@ -116,8 +116,7 @@ class RecordFileDataset(Dataset):
         self.filename = files.path_name(filename)
         self.idx_file = os.path.splitext(self.filename)[0] + ".idx"
         self._records = RecordFile(filename)
-        indexed = os.path.exists(self.idx_file)
-        self._offsets = list(tables.read_index(self.idx_file).values()) if indexed else self._records.offsets()
+        self._offsets = list(self._records.offsets(self.idx_file if os.path.exists(self.idx_file) else None).values())
 
     def __getitem__(self, idx: Any) -> Any:
         return self._records.read(self._offsets[idx])[0]

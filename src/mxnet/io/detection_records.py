@@ -1,0 +1,163 @@
+"""Batches from a record file of images with boxes."""
+
+from __future__ import annotations
+
+import math
+from random import Random
+from typing import Any, Literal
+
+import numpy as np
+
+from mxnet import _pixels
+from mxnet._ops.attributes import attr
+from mxnet.base import MXNetError
+from mxnet.io.image_records import Decoder, ImageRecordIter
+from mxnet.io.options import RecordOptions
+
+_PREFIX_LENGTH = 4
+
+
+class DetectionOptions(RecordOptions):
+    """The steps' keywords, in the order in which they act. Each `_prob` is the chance of its step."""
+
+    aug_seq: Literal["det_aug_default"] = "det_aug_default"
+    label_width: int = -1
+    label_pad_width: int = 0
+    label_pad_value: float = -1
+
+    max_random_hue: int = 0
+    random_hue_prob: float = 0
+    max_random_illumination: int = 0
+    random_illumination_prob: float = 0
+    max_random_saturation: int = 0
+    random_saturation_prob: float = 0
+    max_random_contrast: float = 0
+    random_contrast_prob: float = 0
+    rand_mirror_prob: float = 0
+    rand_pad_prob: float = 0
+    max_pad_scale: float = attr(1, minimum=1)
+    fill_value: int = 127
+
+    rand_crop_prob: float = 0
+    num_crop_sampler: int = attr(1, minimum=1)
+    """Samplers are tried in random order. The tuples below have one value for each, or one for all."""
+    max_crop_trials: tuple[int, ...] = (25,)
+    min_crop_scales: tuple[float, ...] = attr((0,), minimum=0, maximum=1)
+    max_crop_scales: tuple[float, ...] = attr((1,), minimum=0, maximum=1)
+    min_crop_aspect_ratios: tuple[float, ...] = attr((1,), minimum=1e-6)
+    max_crop_aspect_ratios: tuple[float, ...] = attr((1,), minimum=1e-6)
+    min_crop_overlaps: tuple[float, ...] = (0,)
+    """Some object's intersection with the crop must be within bounds: over their union, the crop, and itself."""
+    max_crop_overlaps: tuple[float, ...] = (1,)
+    min_crop_sample_coverages: tuple[float, ...] = (0,)
+    max_crop_sample_coverages: tuple[float, ...] = (1,)
+    min_crop_object_coverages: tuple[float, ...] = (0,)
+    max_crop_object_coverages: tuple[float, ...] = (1,)
+    crop_emit_mode: Literal["center", "overlap"] = "center"
+    """An object is kept if its centre is in the crop, or if more of it is than `emit_overlap_thresh`."""
+    emit_overlap_thresh: float = 0.3
+
+    resize_mode: Literal["force", "fit", "shrink"] = "force"
+    """Stretch to `data_shape`; or keep the proportions, always or only to shrink, and fill the rest with black."""
+
+    def for_sampler(self, key: str, sampler: int) -> Any:
+        values = getattr(self, key)
+        if len(values) not in (1, self.num_crop_sampler):
+            raise MXNetError(f"{key} has {len(values)} values, but num_crop_sampler is {self.num_crop_sampler}")
+        return values[sampler % len(values)]
+
+    def bounds(self, quantity: str, sampler: int) -> tuple[float, float]:
+        return self.for_sampler(f"min_crop_{quantity}", sampler), self.for_sampler(f"max_crop_{quantity}", sampler)
+
+
+def _recolour(image: np.ndarray, options: DetectionOptions, rng: Random) -> np.ndarray:
+    def amount(name: str) -> float:
+        limit = getattr(options, f"max_random_{name}")
+        return rng.uniform(-limit, limit) if rng.random() < getattr(options, f"random_{name}_prob") else 0
+
+    shifts, contrast = [amount(name) for name in ("hue", "illumination", "saturation")], amount("contrast")
+    if any(shifts):
+        image = _pixels.shift_hls(image, shifts)
+    return _pixels.as_bytes(_pixels.scale_brightness(image, 1 + contrast)) if contrast else image
+
+
+def _try_crop(
+    image: np.ndarray, objects: np.ndarray, options: DetectionOptions, sampler: int, rng: Random
+) -> tuple[np.ndarray, np.ndarray] | None:
+    size, scale = _pixels.size_of(image), rng.uniform(*options.bounds("scales", sampler))
+    stretch = math.sqrt(rng.uniform(*options.bounds("aspect_ratios", sampler)) * size[1] / size[0])
+    frame = [min(max(round(edge * scale * factor), 1), edge) for edge, factor in zip(size, (stretch, 1 / stretch))]
+    window = _pixels.random_box(size, frame, rng)
+    moved, of_object = _pixels.objects_in_window(objects, window, size)
+    of_crop = _pixels.object_areas(moved)
+    union = 1 + _pixels.object_areas(objects) * (math.prod(size) / math.prod(frame)) - of_crop
+    suits = np.ones(len(objects), bool)
+    for name, value in ("overlaps", of_crop / union), ("sample_coverages", of_crop), ("object_coverages", of_object):
+        low, high = options.bounds(name, sampler)
+        suits &= (low <= value) & (value.clip(max=1) <= high)
+    centres = (objects[:, 1:3] + objects[:, 3:5]) / 2 * size - window[:2]
+    centred = ((centres >= 0) & (centres < frame)).all(axis=1)
+    kept = centred if options.crop_emit_mode == "center" else of_object > options.emit_overlap_thresh
+    return (_pixels.crop(image, window), moved[kept]) if suits.any() and kept.any() else None
+
+
+def _reframe(
+    image: np.ndarray, objects: np.ndarray, options: DetectionOptions, rng: Random
+) -> tuple[np.ndarray, np.ndarray]:
+    if rng.random() < options.rand_mirror_prob:
+        image, objects = image[:, ::-1], _pixels.mirrored_objects(objects)
+    if rng.random() < options.rand_pad_prob:
+        growth = rng.uniform(1, options.max_pad_scale)
+        size = [int(edge * growth) for edge in _pixels.size_of(image)]
+        image, objects = _pixels.on_canvas(image, objects, size, options.fill_value, rng)
+    if rng.random() < options.rand_crop_prob:
+        for sampler in rng.sample(range(options.num_crop_sampler), options.num_crop_sampler):
+            for _ in range(options.for_sampler("max_crop_trials", sampler)):
+                if cropped := _try_crop(image, objects, options, sampler, rng):
+                    return cropped
+    return image, objects
+
+
+def _final_size(size: _pixels.Size, options: DetectionOptions) -> _pixels.Size:
+    target = options.data_shape[:0:-1]
+    if options.resize_mode == "force":
+        return target
+    factor = min(target[0] / size[0], target[1] / size[1], 1 if options.resize_mode == "shrink" else math.inf)
+    return [max(round(edge * factor), 1) for edge in size]
+
+
+class _DetectionDecoder(Decoder):
+    def _label_width(self) -> int:
+        widths = {np.size(self._read(offset)[1]) for offset in self.offsets}
+        exact, padded = self.options.label_width, self.options.label_pad_width
+        if (exact > 0 and widths != {exact}) or 0 < padded < max(widths):
+            raise MXNetError(
+                f"{self.records.name} has labels of lengths {min(widths)} to {max(widths)}, "
+                f"which do not suit label_width={exact} and label_pad_width={padded}"
+            )
+        return _PREFIX_LENGTH + max(padded, *widths)
+
+    def _augment(self, image: np.ndarray, label: Any, origin: str, rng: Random) -> tuple[np.ndarray, Any]:
+        options = self.options
+        header, objects = _pixels.split_detection_label(label, origin)
+        image, objects = _reframe(_recolour(image, options, rng), objects, options, rng)
+        image = _pixels.resize(image, _final_size(_pixels.size_of(image), options), options.inter_method, rng)
+        height, width, channels = image.shape
+        row = np.concatenate([[channels, height, width, header.size + objects.size], header, objects.ravel()])
+        margins = [(0, options.data_shape[1] - height), (0, options.data_shape[2] - width), (0, 0)]
+        row = np.pad(row, (0, self.label_width - row.size), constant_values=options.label_pad_value)
+        return np.pad(image, margins), row
+
+    def _jitter_centred(self, values: np.ndarray, rng: Random) -> np.ndarray:
+        return values  # Here contrast and illumination were varied with the other colour changes.
+
+
+class ImageDetRecordIter(ImageRecordIter):
+    """`ImageRecordIter` for detection, with the steps of `mxnet.io.detection_records.DetectionOptions`.
+
+    A row of labels holds the image's channels, height and width, its label's length, that label (in the layout that
+    `mx.image.ImageDetIter` reads), and then `label_pad_value`.
+    """
+
+    _option_type = DetectionOptions
+    _decoder_type = _DetectionDecoder
