@@ -1,4 +1,4 @@
-"""Stand-ins for parts of MXNet that are not supported, so that programs which only import or test for them still run."""
+"""Stand-ins for unsupported parts of MXNet, so that programs which only import or test for them still run."""
 
 from __future__ import annotations
 

@@ -137,6 +137,20 @@ def test_mistakes_are_named():
             action()
 
 
+def test_constants_can_be_written_while_recording():
+    x, frozen = variable(), variable("null")
+    with autograd.record():
+        mask, filled = nd.zeros(3), nd.zeros(3)
+        mask[1] = 1
+        mask += 1
+        frozen *= 2
+        nd.elemwise_mul(x, mask, out=filled)
+    filled.backward()
+    close(x.grad, [1, 2, 1])
+    close(frozen, 2 * POINT)
+    close(frozen.grad, 100)
+
+
 def test_overwriting_a_saved_value_warns():
     x, factor = variable(), nd.ones(3)
     with autograd.record():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mxnet._keys import stream
-from mxnet._tape.nodes import Array, Node, Source, check_writable_while_recording, in_place_error, modes
+from mxnet._tape.nodes import Array, Node, Source, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
 from mxnet.context import Context, resolve
 from regluon.ir import GraphError
@@ -39,7 +39,7 @@ def call(
             return _record(graph, data, parameters, out, kind, ctx, source)
         arrays = graph.run(data, parameters, modes.training, stream(ctx), out)
     except GraphError as error:
-        raise MXNetError(str(error)) from error
+        raise MXNetError(f"{source[0][0]}: {error}" if isinstance(source, tuple) else str(error)) from error
     finally:
         if start:
             for observe in observers:
@@ -59,19 +59,19 @@ def _record(
     source: Source,
 ) -> list[Any]:
     inputs = (*data, *parameters)
-    for target in out or ():
-        check_writable_while_recording(target)
-        if any(target is array for array in inputs):
-            raise in_place_error("write x = x + y instead")
     node = _Call(inputs, source)
-    node.training = training = modes.training
+    for target in out or ():
+        prepare_write(target, node)
+        if node.differentiable and any(target is array for array in inputs):
+            raise in_place_error("write x = x + y instead")
     if node.differentiable:
-        tensors, node.frame = graph.record(data, parameters, training, node.wanted, stream(ctx), out)
-        outputs = [kind.wrap(tensor.array, ctx, tensor.storage) for tensor in tensors]
-    else:
-        outputs = [kind.wrap(array, ctx) for array in graph.run(data, parameters, training, stream(ctx), out)]
-    if out is not None:
-        outputs = list(out)
+        tensors, node.frame = graph.record(data, parameters, modes.training, node.wanted, stream(ctx), out)
+        outputs = [kind.wrap(x.array, ctx, x.storage) for x in tensors] if out is None else list(out)
+    else:  # Such a node serves only get_symbol.
+        arrays = graph.run(data, parameters, modes.training, stream(ctx), out)
+        if out is not None:
+            return list(out)
+        outputs = [kind.wrap(array, ctx) for array in arrays]
     node.attach(outputs)
     return outputs
 
@@ -79,10 +79,9 @@ def _record(
 class _Call(Node):
     """A call of a cached graph, be it one operator or a whole network. Its frame holds the saved values."""
 
-    __slots__ = ("frame", "training")
+    __slots__ = ("frame",)
 
     frame: Frame
-    training: bool
 
     def backward(
         self, heads: list[np.ndarray | None], into: list[Tensor | None], add: list[bool]

@@ -156,10 +156,6 @@ def deliver(gradient: np.ndarray, target: Tensor | None, add: bool) -> np.ndarra
     return target.array
 
 
-def is_recorded(array: Array) -> bool:
-    return array._entry is not None and not array._entry[0].released
-
-
 def in_place_error(advice: str) -> MXNetError:
     # Programs recognise this error by its opening words, so those are MXNet's.
     return MXNetError(
@@ -167,6 +163,12 @@ def in_place_error(advice: str) -> MXNetError:
     )
 
 
-def check_writable_while_recording(array: Array) -> None:
-    if is_recorded(array):
+def prepare_write(target: Array, node: Node | None) -> None:
+    """Check that a recorded call may overwrite an array. It may overwrite a constant, which loses its history."""
+    if target._entry is None:
+        return
+    origin = target._entry[0]
+    if isinstance(origin, Node) and (origin.released or not origin.differentiable):
+        target._entry = None
+    elif origin.differentiable or (node and node.differentiable):
         raise in_place_error("the target is a variable or a recorded result; make a new array, or use autograd.pause()")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from operator import attrgetter
 from typing import Any
 
 import mxnet
-from mxnet._tape.nodes import Array, Entry, Node, is_recorded
+from mxnet._tape.nodes import Array, Entry, Node
 from mxnet.base import MXNetError
 from mxnet.ndarray.dispatch import Scalar
 
@@ -14,19 +15,19 @@ from mxnet.ndarray.dispatch import Scalar
 def get_symbol(x: Array) -> Any:
     """A Symbol that repeats the recorded calls behind `x`. Their inputs become the variables var0, var1 and so on."""
     symbols: dict[Entry | int, Any] = {}
-    variables: dict[Entry | int, Any] = {}
+    numbers = itertools.count()
 
     def symbol_of(array: Array, edge: Entry | None) -> Any:
         key = edge or id(array)
         if key not in symbols:
-            symbols[key] = variables[key] = mxnet.symbol.var(f"var{len(variables)}")
+            symbols[key] = mxnet.symbol.var(f"var{next(numbers)}")
         return symbols[key]
 
     for node in _history(x):
         inputs = [symbol_of(*pair) for pair in zip(node.inputs, node.edges) if not isinstance(pair[0], Scalar)]
         for index, output in enumerate(_repeat(node, inputs)):
             symbols[node, index] = output
-    return symbol_of(x, x._entry if is_recorded(x) else None)
+    return symbol_of(x, x._entry)
 
 
 def _history(array: Array) -> list[Node]:

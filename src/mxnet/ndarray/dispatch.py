@@ -101,6 +101,8 @@ def _apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dic
         keywords.pop("attr", None)
         for key, value in keywords.items():
             if isinstance(value, Array):
+                if key in kind.schema():
+                    raise MXNetError(f"{name}: attribute {key} cannot be an NDArray; convert it with asscalar()")
                 named[key] = value
             elif isinstance(value, list | np.ndarray):
                 keywords[key] = _hashable(value)

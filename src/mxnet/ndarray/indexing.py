@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._tape.nodes import Array, Node, Source, check_writable_while_recording, deliver, in_place_error, modes
+from mxnet._tape.nodes import Array, Node, Source, deliver, in_place_error, modes, prepare_write
 from mxnet.base import integer_types, numeric_types
 from mxnet.ndarray.dispatch import as_scalar
 from mxnet.util import is_np_shape
@@ -83,8 +83,9 @@ def assign(target: Array, key: Key, value: Any) -> None:
 
 
 def _record_assignment(target: Array, key: Key, value: Any) -> Node | None:
-    check_writable_while_recording(target)
-    if not isinstance(value, Array) or not (node := _Place(value, key)).differentiable:
+    node = _Place(value, key) if isinstance(value, Array) else None
+    prepare_write(target, node)
+    if node is None or not node.differentiable:
         return None
     part = target.array[key]
     if not (_is_basic(key) and part.size == target.array.size and part.flags.c_contiguous):
