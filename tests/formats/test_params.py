@@ -1,6 +1,7 @@
 import io
 import os
 import struct
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -106,6 +107,7 @@ BROKEN = {
     "JSON": '{"nodes": []}'.encode("utf-16"),
     "gzip": b"\x1f\x8b\x08\x00",
     "truncated: an array": one_array(struct.pack("<Iii2qiii", V2, 0, 2, 2**40, 2**40, 1, 0, 0)),
+    "truncated: an array of shape .268435456": one_array(struct.pack("<Iiiqiii", V2, 0, 1, 2**28, 1, 0, 0)),
     "truncated: it claims": struct.pack("<3Q", 0x112, 0, 2**60),
     "the limit is 32": one_array(struct.pack("<Iii", V2, 0, 2**30)),
     "dtype flag 99": one_array(struct.pack("<Iiiqiii", V2, 0, 1, 2, 1, 0, 99)),
@@ -118,8 +120,13 @@ BROKEN = {
 def test_a_broken_file_is_refused_with_its_name_and_the_cause(tmp_path, cause):
     path = tmp_path / "model.params"
     path.write_bytes(BROKEN[cause])
-    with pytest.raises(mx.MXNetError, match=f"model.params: .*{cause}"):
-        nd.load(path)
+    tracemalloc.start()
+    try:
+        with pytest.raises(mx.MXNetError, match=f"model.params: .*{cause}"):
+            nd.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()
 
 
 def test_an_archive_that_unpacks_to_too_much_is_refused(monkeypatch):

@@ -14,7 +14,7 @@ from mxnet._ops.schema import Operator, lookup
 from mxnet._tape.calls import call, observers
 from mxnet._tape.nodes import Array, modes
 from mxnet.base import MXNetError, numeric_types
-from mxnet.context import Context, resolve
+from mxnet.context import Context, cpu, resolve
 from mxnet.util import is_np_shape
 from regluon.ir import Scope, placeholder
 from regluon.runtime import CachedGraph
@@ -22,6 +22,7 @@ from regluon.runtime import CachedGraph
 __all__ = ["call", "combine", "functions", "invoke"]
 
 _CACHED_OPERATORS = 4096
+_HOST = cpu()
 _FIRST_PARAMETERS = ("weight", "gamma", "parameters")
 _FIXED_EXPONENTS = frozenset((-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4))
 
@@ -44,10 +45,8 @@ class _Eager:
             graph = self._specialize(inputs).graph
         elif self.eager_form:  # The operator trades attributes that change from call to call for more inputs.
             stable, extra = self.eager_form(out)
-            graph, inputs = (
-                _eager(stable).graph,
-                (*inputs, *(Scalar.wrap(x.array, inputs[0]._ctx, x.storage) for x in extra)),
-            )
+            graph = _eager(stable).graph
+            inputs = (*inputs, *(Scalar.wrap(x.array, _HOST, x.storage) for x in extra))
         if split:
             return call(graph, inputs[:split], inputs[split:], out, ctx, self.source)
         return call(graph, inputs, (), out, ctx, self.source)
@@ -137,7 +136,7 @@ functions = Functions(_apply, "mxnet.ndarray", ("out", "name"))
 
 
 class Scalar(Array):
-    """A Python number passed as an input, so that one graph serves all its values."""
+    """Python numbers passed as an input, so that one graph serves all their values."""
 
     __slots__ = ()
 
@@ -168,7 +167,7 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
             return functions[name](array, scalar=other, out=out)  # Known at lowering, these become cheaper steps.
         if modes.recording or observers:
             source = ((name, {"scalar": other}),)
-        other = Scalar.wrap(as_scalar(other, dtype), array._ctx)
+        other = Scalar.wrap(as_scalar(other, dtype), _HOST)
     inputs = (other, array) if reflected else (array, other)
     return call(eager.graph, inputs, (), None if out is None else (out,), array._ctx, source)[0]
 
