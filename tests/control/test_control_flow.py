@@ -41,7 +41,7 @@ def running_product(F, xs, s, w):
 
 
 def unused_arguments(F, xs, s, w):
-    (outputs,), states = F.contrib.foreach(lambda x, t: ([x[0]], [w, t[0]]), [xs, xs * 2], [s, s])
+    (outputs,), states = F.contrib.foreach(lambda x, t: ([x[0]], [t[1], t[0]]), [xs, xs * 2], [s, w])
     return [outputs, *states]
 
 
@@ -178,3 +178,8 @@ def test_a_while_loop_needs_a_limit_and_all_its_variables_back(F, x):
         F.contrib.while_loop(lambda i: i, lambda i: ([], i), x)
     with pytest.raises(ValueError, match="expected 2 loop variables"):
         F.contrib.while_loop(lambda i, j: i, lambda i, j: ([], i), [x, x], 3)
+
+
+def test_a_symbolic_foreach_refuses_a_state_that_it_never_reads():
+    with pytest.raises(AssertionError, match="ignores number 1"):
+        sym.contrib.foreach(lambda x, t: (x, [t[0], x]), sym.var("x"), [sym.var("a"), sym.var("b")])

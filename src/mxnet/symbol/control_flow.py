@@ -21,7 +21,7 @@ def foreach(
 ) -> tuple[Nested, Nested]:
     """A loop that runs `outputs, states = body(step, states)` on each slice of `data` along axis 0.
 
-    Returns the outputs, stacked along a new first axis, and the last states.
+    Returns the outputs, stacked along a new first axis, and the last states. The body must read every state.
     """
     data, init_states = _ungroup(data), _ungroup(init_states)
     sequences, first = _entries(data, "data"), _entries(init_states, "init_states")
@@ -34,7 +34,10 @@ def foreach(
     outputs, following = _ungroup(as_pair(result, "foreach"))
     emitted, carried = _entries(outputs, "the body's outputs"), _entries(following, "the body's states")
     check_count(carried, first, "states from the body")
-    loop = _loop_body(start, emitted, carried, [*steps, *states])
+    loop = _cut(start, emitted + carried)
+    if unread := [i for i, state in enumerate(states) if state not in loop.sources]:
+        raise AssertionError(f"the body of foreach must read every state, and ignores number {unread[0]}")
+    loop = _with_every(steps, loop, start, emitted, carried)
 
     captured = [entry for entry in loop.sources if entry not in (*steps, *states)]
     results = _create(
@@ -70,7 +73,7 @@ def while_loop(
     outputs, following = _ungroup(as_pair(call_with(func, loop_vars, map(_symbol, variables)), "while_loop"))
     emitted, carried = _entries(outputs, "the body's outputs"), _entries(following, "the next loop variables")
     check_count(carried, first, "loop variables from the body")
-    loop = _loop_body(start, emitted, carried, variables)
+    loop = _with_every(variables, _cut(start, emitted + carried), start, emitted, carried)
 
     sources, initial = _union(test, loop), dict(zip(variables, first))
     results = _create(
@@ -133,9 +136,10 @@ def _cut(start: int, heads: Sequence[Entry]) -> _Subgraph:
     return _Subgraph(*cut_out(sorted(inside, key=lambda node: node.serial), list(distinct)))
 
 
-def _loop_body(start: int, emitted: list[Entry], carried: list[Entry], placeholders: list[Entry]) -> _Subgraph:
+def _with_every(
+    placeholders: list[Entry], body: _Subgraph, start: int, emitted: list[Entry], carried: list[Entry]
+) -> _Subgraph:
     """The file format needs a body to use all its placeholders, so an unused one becomes a hidden output."""
-    body = _cut(start, emitted + carried)
     unused = [entry for entry in placeholders if entry not in body.sources]
     return _cut(start, emitted + unused + carried) if unused else body
 
