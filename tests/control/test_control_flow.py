@@ -183,3 +183,11 @@ def test_a_while_loop_needs_a_limit_and_all_its_variables_back(F, x):
 def test_a_symbolic_foreach_refuses_a_state_that_it_never_reads():
     with pytest.raises(AssertionError, match="ignores number 1"):
         sym.contrib.foreach(lambda x, t: (x, [t[0], x]), sym.var("x"), [sym.var("a"), sym.var("b")])
+
+
+def test_a_body_with_data_dependent_shapes_runs_eagerly():
+    def positive_sums(F, xs):
+        return F.contrib.foreach(lambda x, t: (F.sum(F.contrib.boolean_mask(x, x > 0)), t), xs, [])[0]
+
+    with pytest.warns(UserWarning, match="depends on the data"):
+        close(Lambda(positive_sums)(nd.array([[1, -2], [3, 4]])), [[1], [7]])

@@ -45,6 +45,9 @@ class ControlFlow(Operator):
         for graph, places in zip(graphs, self.bindings()):
             fits = len(places) == len(graph.variables) and all(0 <= place < self._input_count for place in places)
             self._require(fits, f"locations {list(places)} do not match its inputs and those of its subgraph")
+            for node in graph.nodes:
+                if node.op and node.op.data_dependent:
+                    raise MXNetError(f"{self.name} cannot hold {node.op.name}, whose shape depends on the data")
 
     def bindings(self) -> Sequence[Locations]:
         """For each subgraph, the operator's input behind each of its variables."""
@@ -95,11 +98,7 @@ class ControlFlow(Operator):
             inputs[place] = merge(inputs[place], shape)
 
     def _lower(self, index: int, inputs: Sequence[Value], scope: Scope) -> list[Value]:
-        graph = self.subgraphs[index]
-        for node in graph.nodes:
-            if node.op and node.op.data_dependent:
-                raise GraphError(f"{node.op.name} cannot run in a loop or a branch, as its shape depends on the data")
-        return lowering.lower(graph, [inputs[place] for place in self.bindings()[index]], scope)
+        return lowering.lower(self.subgraphs[index], [inputs[place] for place in self.bindings()[index]], scope)
 
     def _test(self, inputs: Sequence[Value], scope: Scope) -> Value:
         """The first subgraph's result as a boolean scalar."""

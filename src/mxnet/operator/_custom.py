@@ -123,18 +123,16 @@ class _Adapter:
             raise MXNetError(f"custom operator {self._name}: {method} raised {error!r}") from error
 
     def _ask(self, method: str, given: list[Any], read: Callable[[Any], Any]) -> tuple[list[Any], list[Any]]:
+        """Call an inference method, and return what it says of the inputs and of the outputs."""
         with self._blaming(method):
-            arguments, outputs, states = (
-                list(map(read, part)) for part in [*getattr(self._prop, method)(given), []][:3]
-            )
-        found, expected = ([len(x) for x in xs] for xs in ((arguments, outputs, states), self._names))
+            answer = [list(map(read, part)) for part in getattr(self._prop, method)(given)]
+        if len(answer) == 2:  # The auxiliary states may be left out.
+            answer.append([])
+        found, expected = list(map(len, answer)), [len(self.arguments), len(self.outputs), len(self.states)]
         if found != expected:
             raise MXNetError(f"custom operator {self._name}: {method} must give lists of {expected} items, not {found}")
+        arguments, outputs, states = answer
         return arguments + states, outputs
-
-    @property
-    def _names(self) -> tuple[tuple[str, ...], ...]:
-        return self.arguments, self.outputs, self.states
 
     def shapes(self, arguments: Sequence[PartialShape]) -> tuple[list[PartialShape], list[PartialShape]]:
         return self._ask("infer_shape", [list(show_shape(shape) or ()) for shape in arguments], read_shape)

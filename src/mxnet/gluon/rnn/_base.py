@@ -90,10 +90,10 @@ class RecurrentCell(Block):
     def _get_activation(self, F: Any, inputs: Tensor, activation: Activation, **kwargs: Any) -> Tensor:
         return activate(F, inputs, activation, **kwargs)
 
-    def forward(self, inputs: Tensor, states: States) -> Any:  # type: ignore[override]
+    def forward(self, inputs: Tensor, states: States) -> Any:
         self._counter += 1
         return super().forward(inputs, states)
 
 
-class HybridRecurrentCell(RecurrentCell, HybridBlock):  # type: ignore[misc]
+class HybridRecurrentCell(RecurrentCell, HybridBlock):
     """A cell whose step is written as `hybrid_forward`, and can be hybridized."""

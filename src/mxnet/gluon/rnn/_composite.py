@@ -60,18 +60,18 @@ class _Stack(_Composite):
 class SequentialRNNCell(_Stack):
     """A stack of cells, each fed by the output of the one below."""
 
-    def forward(self, inputs: Tensor, states: States) -> Step:  # type: ignore[override]
+    def forward(self, inputs: Tensor, states: States) -> Step:
         return self._step(inputs, states)
 
 
-class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):  # type: ignore[misc]
+class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
     """A stack of cells whose step can be hybridized as a whole."""
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
         return self._step(inputs, states)
 
 
-class BidirectionalCell(_Composite, HybridRecurrentCell):  # type: ignore[misc]
+class BidirectionalCell(_Composite, HybridRecurrentCell):
     """Runs `l_cell` forwards and `r_cell` backwards, and concatenates their outputs. It can only be unrolled."""
 
     def __init__(self, l_cell: RecurrentCell, r_cell: RecurrentCell, output_prefix: str = "bi_") -> None:

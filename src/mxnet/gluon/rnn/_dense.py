@@ -27,7 +27,7 @@ class ProjectingCell(HybridRecurrentCell):
     def _alias(self) -> str:
         return self._equations.alias
 
-    def hybrid_forward(  # type: ignore[override]
+    def hybrid_forward(
         self,
         F: Any,
         inputs: Tensor,

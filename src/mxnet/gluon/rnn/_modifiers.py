@@ -28,7 +28,7 @@ class DropoutCell(HybridRecurrentCell):
     def state_info(self, batch_size: int = 0) -> StateInfo:
         return []
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
         dropped = (
             F.Dropout(inputs, p=self._rate, axes=self._axes, name=f"t{self._counter}_fwd") if self._rate else inputs
         )
@@ -99,7 +99,7 @@ class ZoneoutCell(RememberingModifier):
         super().reset()
         self._previous_output = None
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
         output, proposed = self.base_cell(inputs, states)
         self._previous_output = output = zone_out(F, self.zoneout_outputs, output, self._previous_output)
         return output, [zone_out(F, self.zoneout_states, new, old) for new, old in zip(proposed, states)]
@@ -111,7 +111,7 @@ class ZoneoutCell(RememberingModifier):
 class ResidualCell(ModifierCell):
     """Adds a cell's input to its output."""
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
         output, states = self.base_cell(inputs, states)
         return F.elemwise_add(output, inputs, name=f"t{self._counter}_fwd"), states
 

@@ -92,7 +92,7 @@ class _RNNLayer(HybridBlock):
         """First states, each made by `func` from its name, its `state_info` and `kwargs`."""
         return [func(name=f"h0_{i}", **info | kwargs) for i, info in enumerate(self.state_info(batch_size))]
 
-    def __call__(self, inputs: Tensor, states: Any = None, sequence_length: Tensor | None = None) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Tensor, states: Any = None, sequence_length: Tensor | None = None) -> Any:
         if self._use_sequence_length and sequence_length is None:
             raise ValueError(f"{self.name} was made with use_sequence_length=True, so it needs sequence_length")
         lengths = (sequence_length,) if self._use_sequence_length else ()
@@ -105,7 +105,7 @@ class _RNNLayer(HybridBlock):
             zeros = self.begin_state(0, func=F.zeros)
         return super().__call__(inputs, zeros, *lengths)[0]
 
-    def hybrid_forward(  # type: ignore[override]
+    def hybrid_forward(
         self, F: Any, inputs: Tensor, states: States, sequence_length: Tensor | None = None, **parameters: Tensor
     ) -> tuple[Tensor, States]:
         if F is ndarray:

@@ -36,7 +36,7 @@ class VariationalDropoutCell(RememberingModifier):
             self._masks[role] = F.Dropout(F.ones_like(x), p=rate)
         return x * self._masks[role] if rate else x
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
         states = [self._drop(F, state, "state", self.drop_states) for state in states[:1]] + list(states[1:])
         output, states = self.base_cell(self._drop(F, inputs, "input", self.drop_inputs), states)
         return self._drop(F, output, "output", self.drop_outputs), states
