@@ -193,8 +193,7 @@ class ColorNormalizeAug(Augmenter):
         self.mean, self.std = (None if each is None else pixels_of(each).astype(np.float32) for each in (mean, std))
 
     def __call__(self, src: NDArray) -> NDArray:
-        pixels: Any = pixels_of(src)
-        return as_image(image.color_normalize(pixels, self.mean, self.std))
+        return as_image(image.color_normalize(pixels_of(src), self.mean, self.std))
 
 
 class _Occasional(Augmenter):

@@ -136,7 +136,7 @@ def random_size_crop(
     return (fixed_crop(src, *box, size, interp), box) if box else center_crop(src, size, interp)
 
 
-def color_normalize(src: NDArray, mean: Any, std: Any = None) -> NDArray:
+def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
     """(src - mean) / std, where either may be None."""
 
     def operand(value: Any) -> Any:

@@ -61,7 +61,7 @@ class ImageIter(BatchSource):
         self.data_shape, self.label_width, self.dtype = tuple(data_shape), label_width, dtype
         self.path_root, self.shuffle = path_root, shuffle
         self.last_batch_handle = check_last_batch_handle(last_batch_handle)
-        self.auglist = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
+        self.auglist: Any = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
         label_shape = (batch_size, label_width) if label_width > 1 else (batch_size,)
         self.provide_label = [DataDesc(label_name, label_shape, np.dtype(dtype).type)]

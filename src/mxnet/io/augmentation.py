@@ -77,7 +77,7 @@ def _warp(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.nd
     scale = rng.uniform(options.min_random_scale, options.max_random_scale)
     ratio = 1 if options.random_resized_crop else rng.uniform(*options.aspect_ratios)
     size = _pixels.size_of(image)
-    stretch = np.array([ratio, 1]) * (2 * scale / (1 + ratio))
+    stretch = np.array([1, ratio]) * (2 * scale / (1 + ratio))
     extent = np.clip(scale * np.array(size), max(options.min_img_size, 1), options.max_img_size)
     new_size = tuple(extent.astype(int).tolist())
     if (angle, shear, scale, ratio, new_size) == (0, 0, 1, 1, size):

@@ -27,7 +27,7 @@ class _Slots(NamedTuple):
 
     data: np.ndarray
     label: np.ndarray
-    index: np.ndarray
+    ids: np.ndarray
 
 
 class Decoder:
@@ -113,7 +113,7 @@ class Decoder:
         """Each job is a place in the batch, the number of a record, and the seed for its augmentation."""
         for place, row, seed in jobs:
             rng = Random(seed)
-            pixels, slots.label[place], slots.index[place] = self._example(self.offsets[row], rng)
+            pixels, slots.label[place], slots.ids[place] = self._example(self.offsets[row], rng)
             slots.data[place] = self._normalise(pixels, rng)
 
 
@@ -169,7 +169,7 @@ class ImageRecordIter(MXDataIter):
         slots, pad, tasks = self._pending.popleft()
         for task in tasks:
             task.result()
-        return self._batch(slots.data, slots.label, pad, slots.index)
+        return self._batch(slots.data, slots.label, pad, slots.ids)
 
 
 class ImageRecordUInt8Iter(ImageRecordIter):

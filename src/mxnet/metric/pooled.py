@@ -31,7 +31,8 @@ class _Confusion(NamedTuple):
 
     def merged(self, other: _Confusion) -> _Confusion:
         classes = max(len(self.right), len(other.right))
-        return _Confusion(*(sum(np.pad(row, (0, classes - len(row))) for row in pair) for pair in zip(self, other)))
+        mine, theirs = (np.pad(each, [(0, 0), (0, classes - len(each.right))]) for each in (self, other))
+        return _Confusion(*(mine + theirs))
 
     def correlation(self) -> float:
         """Matthews' coefficient for any number of classes; NaN if labels or answers never vary."""

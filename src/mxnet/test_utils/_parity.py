@@ -46,7 +46,7 @@ def check_consistency(
     Each entry of `ctx_list` holds keywords for `simple_bind`. All get the same random inputs, and are compared with
     `ground_truth`, or else with the most precise of them. Returns that reference's outputs and gradients by name.
     """
-    symbols = list(sym) if isinstance(sym, (list, tuple)) else [sym] * len(ctx_list)
+    symbols: list[Any] = list(sym) if isinstance(sym, (list, tuple)) else [sym] * len(ctx_list)
     assert len(symbols) == len(ctx_list) > 1, "a comparison needs two or more bindings, and a symbol for each"
     argument_names, output_names = symbols[0].list_arguments(), symbols[0].list_outputs()
     assert all(each.list_arguments() == argument_names for each in symbols), "the symbols' arguments differ"
