@@ -56,6 +56,7 @@ def test_attributes_come_from_scopes_and_arguments():
     assert (x.attr("lr_mult"), x.attr("__lr_mult__"), x.attr("__dtype__"), x.attr("note")) == ("2", "2", "2", "hello")
     assert y.list_attr() == {"__mood__": "glad", "__ctx_group__": "two", "ctx_group": "two"}
     assert sym.var("z").list_attr() == {}
+    assert sym.relu(x, attr={"__init__": mx.init.One()}).attr("__init__") == '["one", {}]'
 
 
 def test_outputs_are_indexed_by_position_name_and_slice():

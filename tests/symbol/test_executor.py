@@ -62,6 +62,13 @@ def test_shapes_that_depend_on_data():
         close(executor.grad_dict["x"], 3 * np.array(mask))
 
 
+def test_the_head_of_an_output_without_a_gradient_is_not_read():
+    executor = sym.Group([sym.argsort(x), x * 2]).simple_bind(mx.cpu(), x=(3,))
+    executor.forward(is_train=True)
+    executor.backward([nd.ones(7), nd.ones(3)])
+    close(executor.grad_dict["x"], [2, 2, 2])
+
+
 def test_simple_bind_infers_dtypes():
     executor = dense.simple_bind(mx.cpu(), type_dict={"x": "float64"}, x=(1, 3))
     assert {array.dtype for array in executor.arg_arrays + executor.grad_arrays + executor.outputs} == {np.float64}

@@ -13,6 +13,8 @@ from regluon.ir import Scope, Value
 from regluon.runtime import CachedGraph
 
 _WEIGHT_INPUTS = frozenset({"weight", "bias", "gamma", "beta", "parameters"})
+_NUMBERED_INPUT = ("Activation", "SoftmaxActivation")
+"""Layers whose input MXNet's monitors show by number."""
 
 
 class Stage(NamedTuple):
@@ -46,13 +48,14 @@ class Program:
         results = (entry for entry in self.graph.internals if entry[0].op)
         return Program(SourceGraph((*self.graph.heads, *results)), self.data, self.parameters)
 
-    def sightings(self, inputs_too: bool) -> Iterator[tuple[str, str, Entry]]:
+    def sightings(self, inputs_too: bool, variables_too: bool) -> Iterator[tuple[str, str, Entry]]:
         """What a monitor is shown, in order: a name, an operator's name, and the entry that has the value."""
         for node in self.graph.nodes:
             if node.op is None:
                 continue
-            for name, entry in zip(node.op.input_names(), node.inputs) if inputs_too else ():
-                if entry[0].op is None:
+            names = ("input0",) if node.op.name in _NUMBERED_INPUT else node.op.input_names()
+            for name, entry in zip(names, node.inputs) if inputs_too else ():
+                if variables_too and entry[0].op is None:
                     yield entry[0].name, node.op.name, entry
                 yield f"{node.name}_{name}", node.op.name, entry
             for entry in node.outputs:

@@ -151,7 +151,7 @@ class Executor:
                 _overwrite(target, output)
         if self._monitor:
             callback, inputs_too = self._monitor
-            for name, _, array in sightings(program, inputs, results, inputs_too):
+            for name, _, array in sightings(program, inputs, results, inputs_too, variables_too=True):
                 callback(name, array)
 
         def gradients(heads: list[np.ndarray], into: Sequence[Any], add: Sequence[bool]) -> list[np.ndarray | None]:
@@ -159,7 +159,7 @@ class Executor:
             autograd.backward(outputs, arrays, retain_graph=True, train_mode=training)
             found = [leaf.grad.array if wanted else None for leaf, wanted in zip(inputs, self._wanted)]
             for result, target, adds in zip(found, into, add):
-                if result is not None:
+                if result is not None and target is not None:
                     _overwrite(target, target.array + result if adds else result)
             return found
 
@@ -168,7 +168,7 @@ class Executor:
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
         """Write or add the arguments' gradients, for the last forward pass and in its mode, whatever `is_train` is.
 
-        `out_grads` holds the outputs' gradients, in a list or by name. Those left out are ones.
+        `out_grads` holds the outputs' gradients, in a list or by name. Those left out are ones; extra ones are ignored.
         """
         if self._gradients is None and any(self._wanted):
             if self._program.is_dynamic:
@@ -191,8 +191,6 @@ class Executor:
         if isinstance(given, Mapping):
             given = [given.get(name) for name in self._symbol.list_outputs()]
         given = [] if given is None else [given] if isinstance(given, NDArray) else list(given)
-        if len(given) > len(self._outputs):
-            raise MXNetError(f"backward was given {len(given)} gradients for {len(self._outputs)} outputs")
         heads = []
         for i, output in enumerate(self._outputs):
             grad = given[i] if i < len(given) else None
@@ -200,11 +198,21 @@ class Executor:
                 heads.append(np.ones_like(output.array))
             elif not isinstance(grad, NDArray):
                 raise TypeError(f"backward: gradient {i} must be an NDArray, not {type(grad).__name__}")
-            elif grad.size != output.size:
+            elif grad.size == output.size:
+                heads.append(grad.array.reshape(output.shape).astype(output.array.dtype, copy=False))
+            elif self._has_gradient(i):
                 raise MXNetError(f"backward: output {i} has shape {output.shape}, but its gradient has {grad.shape}")
             else:
-                heads.append(grad.array.reshape(output.shape).astype(output.array.dtype, copy=False))
+                heads.append(np.ones_like(output.array))
         return heads
+
+    def _has_gradient(self, position: int) -> bool:
+        """Whether an output passes anything back. MXNet reads no gradient for one that does not, such as argsort's."""
+        if self._gradients is None:
+            return False
+        heads = [np.full_like(output.array, i == position) for i, output in enumerate(self._outputs)]
+        results = self._gradients(heads, [None] * len(self._into), [False] * len(self._into))
+        return any(result is not None and result.any() for result in results)
 
     def set_monitor_callback(self, callback: Callable[[bytes, NDArray], Any], monitor_all: bool = False) -> None:
         """Show `callback` the name and array of each result, and with `monitor_all` of each operator's inputs too.

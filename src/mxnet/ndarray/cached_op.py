@@ -139,12 +139,16 @@ def call_program(
 
 
 def sightings(
-    program: Program, inputs: Sequence[NDArray], results: Sequence[NDArray], inputs_too: bool
+    program: Program,
+    inputs: Sequence[NDArray],
+    results: Sequence[NDArray],
+    inputs_too: bool,
+    variables_too: bool = False,
 ) -> Iterable[tuple[bytes, bytes, NDArray]]:
     """What a monitor is shown of one call of `program.watched`: names, operator names and arrays."""
     arrays: dict[Entry, NDArray] = {(variable, 0): array for variable, array in zip(program.inputs, inputs)}
     arrays.update(zip(program.watched.graph.heads, results))
-    for name, operator_name, entry in program.sightings(inputs_too):
+    for name, operator_name, entry in program.sightings(inputs_too, variables_too):
         yield name.encode(), operator_name.encode(), arrays[entry].detach()
 
 

@@ -16,13 +16,13 @@ from mxnet._ops.schema import Operator
 from mxnet.base import MXNetError
 
 
-def annotations_for(attr: Mapping[str, str] | None) -> dict[str, str]:
-    """The attributes that a new node gets from `attr` and from the current AttrScope."""
-    merged = attribute.current().get(attr)
-    for key, value in merged.items():
-        if not isinstance(key, str) or not isinstance(value, str):
-            raise ValueError(f"attribute {key!r} must have a string for its name and for its value")
-    return {stored_key(key): value for key, value in merged.items()}
+def annotations_for(attr: Mapping[str, Any] | None) -> dict[str, str]:
+    """A new node's attributes from `attr` and from the current AttrScope. They may hold an initializer."""
+    return {stored_key(key): _text(value) for key, value in attribute.current().get(attr).items()}
+
+
+def _text(value: Any) -> str:
+    return value.dumps() if hasattr(value, "dumps") and not isinstance(value, np.ndarray | np.generic) else spell(value)
 
 
 def only_entry(graph: SourceGraph, role: str) -> Entry:
@@ -38,7 +38,7 @@ def apply_operator(
     attributes: Mapping[str, Any],
     name: str | None,
     hint: str,
-    attr: Mapping[str, str] | None,
+    attr: Mapping[str, Any] | None,
 ) -> Node:
     given = annotations_for(attr) | {stored_key(key): value for key, value in attributes.items()}
     if not kind.schema() and not getattr(kind, "accepts_any_attribute", False):

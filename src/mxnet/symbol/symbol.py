@@ -387,6 +387,8 @@ def var(
         raise TypeError(f"a variable's name must be a string, not {type(name).__name__}")
     if plain := [key for key in kwargs if not is_annotation(key)]:
         raise ValueError(f"{plain[0]!r} is not an option of a variable; an annotation would be spelled __{plain[0]}__")
+    if not all(isinstance(value, str) for value in (attr or {}).values()):
+        raise ValueError("attribute values must be strings")
     if stype is not None and stype not in STORAGE_TYPES:
         raise ValueError(f"stype must be one of {', '.join(STORAGE_TYPES)}, not {stype!r}")
     stated = {
