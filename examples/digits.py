@@ -17,6 +17,7 @@ from mxnet.gluon import nn
 
 HELD_OUT = 1000
 BATCH_SIZE = 50
+LEARNING_RATE = 2e-3
 
 
 def load_digits():
@@ -42,8 +43,8 @@ def build_network():
 def train(net, images, labels, epochs):
     batches = gluon.data.DataLoader(gluon.data.ArrayDataset(images, labels), BATCH_SIZE, shuffle=True)
     steps = epochs * len(batches)
-    schedule = mx.lr_scheduler.CosineScheduler(steps, base_lr=2e-3)
-    trainer = gluon.Trainer(net.collect_params(), "adam", {"lr_scheduler": schedule})
+    schedule = mx.lr_scheduler.CosineScheduler(steps, LEARNING_RATE)
+    trainer = gluon.Trainer(net.collect_params(), "adam", {"learning_rate": LEARNING_RATE, "lr_scheduler": schedule})
     cross_entropy = gluon.loss.SoftmaxCrossEntropyLoss()
     with tqdm(total=steps, desc="Training", unit="batch") as progress:
         for epoch in range(1, epochs + 1):

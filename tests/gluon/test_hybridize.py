@@ -115,6 +115,12 @@ def test_arithmetic_broadcasts_as_it_does_eagerly():
     assert centre._eager_calls == deferred._eager_calls == 0
 
 
+def test_branches_of_different_shapes_run_eagerly():
+    net = Traced(lambda F, x: F.contrib.cond(x.sum() > 0, lambda: F.tile(x, 2), lambda: x * 1))
+    with pytest.warns(UserWarning, match="runs eagerly"):
+        assert [net(nd.array([sign])).shape for sign in (1, -1)] == [(2,), (1,)]
+
+
 def test_a_fault_in_the_users_code_is_raised_as_it_is():
     with pytest.raises(ZeroDivisionError):
         Traced(lambda F, x: x * (1 / 0))(one())
@@ -190,6 +196,14 @@ def test_each_context_uses_its_own_copy():
         y.backward()
         assert y.context == ctx
     assert [grad.asscalar() for grad in net.weight.list_grad()] == [3, 4]
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_a_batch_in_shared_or_pinned_memory_needs_no_move(hybridized):
+    net = sequence(times(2))
+    net.hybridize(hybridized)
+    for ctx in mx.Context("cpu_shared"), mx.cpu_pinned():
+        assert net(nd.ones((1, 1), ctx=ctx)).asscalar() == 2
 
 
 def test_a_size_that_depends_on_data_is_still_inferred():

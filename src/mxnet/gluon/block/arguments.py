@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -57,6 +58,12 @@ def take_apart(value: Any, tensors: list[Any]) -> Layout:
     if isinstance(value, PLAIN_TYPES):
         return Literal(type(value), repr(value), value)
     raise Untraceable(f"a graph can neither take nor return a {type(value).__name__}")
+
+
+@functools.lru_cache(64)
+def positional(count: int) -> Layout:
+    """The layout of `(args, kwargs)` for a call with so many arrays and nothing else."""
+    return Container(tuple, None, (Container(tuple, None, (TENSOR,) * count), Container(dict, (), ())))
 
 
 def assemble(layout: Layout, tensors: Iterator[Any], sequence: type | None = None) -> Any:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mxnet import ndarray as nd
 from mxnet._tape.nodes import ModeScope
-from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.gluon._changes import clock, first_call_lock
-from mxnet.gluon.block.arguments import TENSOR, Container, Layout, assemble
+from mxnet.gluon.block.arguments import TENSOR, Layout, assemble, positional
 from mxnet.gluon.block.tracing import Trace
 from mxnet.gluon.utils import shape_is_known
 from mxnet.ndarray import NDArray
@@ -20,8 +18,6 @@ from mxnet.symbol.like_arrays import broadcasting
 
 MAX_GRAPHS = 32
 """Further ways of calling run eagerly. Evicting would instead compile without end for a number that keeps changing."""
-
-_ONE_ARRAY = Container(tuple, None, (Container(tuple, None, (TENSOR,)), Container(dict, (), ())))
 
 
 class Way(NamedTuple):
@@ -56,7 +52,7 @@ class Replay:
         parameters = [index for index, name in enumerate(names) if name not in place]
         self.positions = [place[names[index]] for index in data]
         self.arrays = tuple(trace.parameters[names[index]].data(ctx) for index in parameters)
-        self.is_simple = way.call == _ONE_ARRAY and self.positions == [0] and self.result == TENSOR
+        self.is_simple = way.call == positional(1) and self.positions == [0] and self.result == TENSOR
         self.op = nd.CachedOp(trace.output, [*settings.flags, ("data_indices", data), ("param_indices", parameters)])
         if settings.op_hook:
             self.op._register_op_hook(*settings.op_hook)
@@ -85,12 +81,6 @@ class Graphs:
 
     def run(self, block: Any, way: Way, arrays: Sequence[NDArray], ctx: Context) -> Any:
         """The result of a call, or None if the call has to run eagerly."""
-        try:
-            return self._run(block, way, arrays, ctx)
-        except MXNetError as error:
-            return self.recover(block, way, arrays, ctx, error)
-
-    def _run(self, block: Any, way: Way, arrays: Sequence[NDArray], ctx: Context) -> Any:
         replay = self.replays.get((way, ctx)) if self.checked_at == clock.now else None
         if replay is None:
             with first_call_lock:
@@ -99,22 +89,10 @@ class Graphs:
                     return None
                 replay = self.replays.get((way, ctx)) or Replay(way, trace, ctx, self.settings)
                 self.replays[way, ctx] = replay
-        if replay.is_simple:
-            self.shortcut = replay
+        if replay.is_simple and replay is not self.shortcut:
+            with first_call_lock:  # Looked up again, in case another thread has just dropped it.
+                self.shortcut = self.replays.get((way, ctx))
         return replay.run(arrays)
-
-    def recover(self, block: Any, way: Way, arrays: Sequence[NDArray], ctx: Context, error: MXNetError) -> Any:
-        """`a + b` broadcasts on arrays but not on symbols. If that is all that went wrong, switch to a graph that does."""
-        failed = self.traces.get(way)
-        if not isinstance(failed, Trace) or not failed.fits(arrays):
-            trial = Graphs(self.settings._replace(broadcasts=True))
-            with first_call_lock, contextlib.suppress(MXNetError):
-                trace = trial.trace(block, way, arrays)
-                if trace is None or (isinstance(trace, Trace) and trace.fits(arrays)):
-                    result = trial._run(block, way, arrays, ctx)
-                    block._graphs = trial
-                    return result
-        raise _located(block, error) from error.__cause__
 
     def trace(self, block: Any, way: Way, arrays: Sequence[NDArray] | None) -> Trace | Exception | None:
         """The up-to-date trace for a way of calling, or why there is none. Given arrays, it initializes parameters."""
@@ -175,18 +153,3 @@ def _parts(block: Any) -> tuple[list[int], int]:
     blocks = [part for _, part in block._walk()]
     parts = blocks + [value for part in blocks for value in (*part.params.values(), *part._reg_params.values())]
     return [id(part) for part in parts], max(part._changed_at for part in parts)
-
-
-def _located(block: Any, error: MXNetError) -> MXNetError:
-    """Add to an error, which names a node, the path of the innermost block whose prefix starts that name."""
-    message = str(error)
-    named = [(path, part) for path, part in block._walk() if part.prefix and part.prefix in message]
-    path, part = max(named, key=lambda found: len(found[1].prefix), default=("", block))
-    place = f"{block.name or type(block).__name__}.{path}".rstrip(".")
-    error.args = (f"{message}\n  in block {place} ({type(part).__name__})",)
-    return error
-
-
-def warn_untraced(block: Any, reason: Exception) -> None:
-    cause = f"{type(reason).__name__}: {reason}"
-    warnings.warn(f"{type(block).__name__} runs eagerly, because it cannot be traced ({cause})", stacklevel=2)

@@ -12,11 +12,13 @@ from mxnet.base import MXNetError
 from mxnet.context import Context, current_context
 from mxnet.gluon._changes import clock, first_call_lock
 from mxnet.gluon.block import exporting, tracing
-from mxnet.gluon.block.arguments import Layout, Untraceable, as_format, take_apart, tensors_in
+from mxnet.gluon.block.arguments import Layout, Untraceable, as_format, positional, take_apart, tensors_in
 from mxnet.gluon.block.base import Block
-from mxnet.gluon.block.graphs import Graphs, Way, warn_untraced
+from mxnet.gluon.block.graphs import Graphs, Way
+from mxnet.gluon.block.recovery import recover, run_untraced
 from mxnet.gluon.block.tracing import Trace
 from mxnet.gluon.parameter import DeferredInitializationError, ParameterDict
+from mxnet.gluon.parameter.parameter import same_device
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 
@@ -28,6 +30,9 @@ class HybridBlock(Block):
     replayed. It is traced again when a block or parameter within it is replaced, or a public setting is assigned.
     Code that works only on arrays still runs, eagerly, with a warning.
     """
+
+    _has_code = True
+    """Whether there is Python code to trace anew, or to run instead of a graph."""
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
@@ -48,31 +53,32 @@ class HybridBlock(Block):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Run on arrays, eagerly or as a cached graph, or extend a graph of symbols."""
-        if len(args) == 1 and not kwargs and isinstance(first := args[0], NDArray):  # The usual call, kept short.
-            if not self._active:
-                return self._forward_eagerly(first._ctx, args, kwargs)
-            graphs = self._graphs
-            replay = graphs.shortcut
-            if (
-                replay is not None
-                and graphs.checked_at == clock.now
-                and replay.ctx is first._ctx
-                and replay.way.training is modes.training
-                and replay.way.recording is modes.recording
-            ):
-                try:
-                    return replay.op.run(args, replay.arrays)[0]
-                except MXNetError as error:
-                    return graphs.recover(self, replay.way, args, replay.ctx, error)
-        tensors = list(tensors_in((args, kwargs)))
-        symbols = sum(isinstance(tensor, Symbol) for tensor in tensors)
-        if not tensors or 0 < symbols < len(tensors):
-            raise ValueError(f"{type(self).__name__} needs arrays or symbols as arguments, and not both at once")
-        if symbols:
-            return self._forward_symbols(args, kwargs)
-        if self._active:
-            return self._forward_cached(args, kwargs)
-        return self._forward_eagerly(tensors[0].context, args, kwargs)
+        graphs = self._graphs
+        if (  # The usual call of a hybridized network, which must cost next to nothing.
+            graphs.checked_at == clock.now
+            and (replay := graphs.shortcut) is not None
+            and len(args) == 1
+            and not kwargs
+            and isinstance(args[0], NDArray)
+            and args[0]._ctx is replay.ctx
+            and modes.training is replay.way.training
+            and modes.recording is replay.way.recording
+        ):
+            try:
+                return replay.op.run(args, replay.arrays)[0]
+            except MXNetError as error:
+                return recover(self, replay.way, args, replay.ctx, error)
+        if _only_arrays(args, kwargs):
+            ctx = args[0]._ctx
+        else:
+            tensors = list(tensors_in((args, kwargs)))
+            symbols = sum(isinstance(tensor, Symbol) for tensor in tensors)
+            if not tensors or 0 < symbols < len(tensors):
+                raise ValueError(f"{type(self).__name__} needs arrays or symbols as arguments, and not both at once")
+            if symbols:
+                return self._forward_symbols(args, kwargs)
+            ctx = tensors[0]._ctx
+        return self._forward_cached(ctx, args, kwargs) if self._active else self._forward_eagerly(ctx, args, kwargs)
 
     def _forward_symbols(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         variables = {key: parameter.var() for key, parameter in self._reg_params.items()}
@@ -97,23 +103,19 @@ class HybridBlock(Block):
             for parameter in self._reg_params.values():
                 parameter._finish_deferred_init()
 
-    def _forward_cached(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _forward_cached(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         try:
             way, arrays = _way_of_calling(args, kwargs)
         except Untraceable as reason:
-            result = self._forward_eagerly(next(tensors_in((args, kwargs))).context, args, kwargs)
-            warn_untraced(self, reason)
-            return result
-        ctx, graphs = arrays[0].context, self._graphs
+            return run_untraced(self, ctx, args, kwargs, reason)
         for array in arrays:
-            if array.context is not ctx and array.context != ctx:
-                raise ValueError(f"{type(self).__name__} got arrays on both {ctx} and {array.context}")
-        result = graphs.run(self, way, arrays, ctx)
-        if result is None:
-            result = self._forward_eagerly(ctx, args, kwargs)
-            if isinstance(failure := graphs.traces.get(way), Exception):
-                warn_untraced(self, failure)
-        return result
+            if array._ctx is not ctx and not same_device(array._ctx, ctx):
+                raise ValueError(f"{type(self).__name__} got arrays on both {ctx} and {array._ctx}")
+        try:
+            result = self._graphs.run(self, way, arrays, ctx)
+        except MXNetError as error:
+            result = recover(self, way, arrays, ctx, error)
+        return run_untraced(self, ctx, args, kwargs, self._graphs.traces.get(way)) if result is None else result
 
     def _trace(self, call: Layout, count: int) -> Trace:
         return tracing.trace(self, call, count)
@@ -152,7 +154,7 @@ class HybridBlock(Block):
         settings = old._replace(flags=tuple(flags.items()))
         if backend is not None or clear:
             settings = settings._replace(backend=backend, backend_options=tuple(kwargs.items()))
-        if clear or settings != old:
+        if clear or settings != old or active != self._active:
             self._graphs = Graphs(settings)
         self._active = active
         super().hybridize(active, **flags)
@@ -220,7 +222,16 @@ class HybridBlock(Block):
         return None if trace is None else as_format(trace.result)
 
 
-def _way_of_calling(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Way, list[NDArray]]:
+def _only_arrays(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    for arg in args:
+        if not isinstance(arg, NDArray):
+            return False
+    return bool(args) and not kwargs
+
+
+def _way_of_calling(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Way, Sequence[NDArray]]:
+    if _only_arrays(args, kwargs):
+        return Way(positional(len(args)), len(args), modes.training, modes.recording), args
     arrays: list[NDArray] = []
     call = take_apart((args, kwargs), arrays)
     return Way(call, len(arrays), modes.training, modes.recording), arrays

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from mxnet import symbol as sym
+from mxnet._tape.nodes import modes
 from mxnet.base import DTYPE_OF_FLAG, MXNetError
 from mxnet.context import Context
-from mxnet.gluon.block.arguments import Layout, _as_layout, _flatten, assemble, tensors_in
+from mxnet.gluon.block.arguments import Layout, _as_layout, _flatten, assemble, positional, tensors_in
 from mxnet.gluon.block.graphs import Way
-from mxnet.gluon.block.hybrid import HybridBlock, _way_of_calling
+from mxnet.gluon.block.hybrid import HybridBlock
 from mxnet.gluon.block.tracing import Trace
 from mxnet.gluon.parameter import DeferredInitializationError, ParameterDict
 from mxnet.gluon.parameter.parameter import Contexts
@@ -26,6 +27,7 @@ class SymbolBlock(HybridBlock):
     Every other variable becomes a parameter, shared with the one of that name in `params` if there is one.
     """
 
+    _has_code = False
     _in_format: Any = None
     _out_format: Any = None
 
@@ -107,17 +109,16 @@ class SymbolBlock(HybridBlock):
         return super()._exported_trace() or self._trace(None, len(self._inputs))
 
     def _forward_symbols(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        given = [output for symbol in tensors_in((args, kwargs)) for output in symbol]
+        given = [output for symbol in args for output in symbol]
         self._check_count(len(given))
         graph = self._graph({variable.name: symbol for variable, symbol in zip(self._inputs, given)})
         return assemble(_as_layout(self._out_format), iter(graph))
 
     def _forward_eagerly(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """There is no Python code to run, so use the graph here too. Only the order of the arrays matters to it."""
-        arrays = list(tensors_in((args, kwargs)))
-        self._check_count(len(arrays))
-        way = Way(_way_of_calling(tuple(arrays), {})[0].call, len(arrays), training=False, recording=False)
-        result = self._graphs.run(self, way, arrays, ctx)
+        """There is no Python code to run, so use the graph here too."""
+        self._check_count(len(args))
+        way = Way(positional(len(args)), len(args), modes.training, modes.recording)
+        result = self._graphs.run(self, way, args, ctx)
         if result is None:
             if isinstance(failure := self._graphs.traces.get(way), Exception):
                 raise MXNetError(f"cannot run this SymbolBlock: {failure}") from failure
@@ -126,10 +127,10 @@ class SymbolBlock(HybridBlock):
         return result
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Compute the outputs. Inputs go by position, or by their variables' names."""
+        """Compute the outputs. Inputs go by position, however nested, or by their variables' names."""
         if kwargs:
             names = [variable.name for variable in self._inputs[len(list(tensors_in(args))) :]]
             if set(names) != set(kwargs):
                 raise ValueError(f"this SymbolBlock expected the inputs {names} by name, but got {list(kwargs)}")
             args = (*args, *(kwargs[name] for name in names))
-        return super().forward(*args)
+        return super().forward(*tensors_in(args))

@@ -26,6 +26,10 @@ class Trace:
     parameters: dict[str, Parameter]
     """Those that the graph uses, by variable name."""
 
+    @property
+    def has_subgraphs(self) -> bool:
+        return any(getattr(node.op, "subgraphs", None) for node in self.output._graph.nodes)
+
     def learn_shapes(self, arrays: Sequence[NDArray]) -> None:
         """Fill in whatever sizes of the parameters follow from the shapes of the arguments."""
         shapes = self._by_name([array.shape for array in arrays])

@@ -40,6 +40,11 @@ def _listed(ctx: Contexts) -> list[Context]:
     return [resolve(each) for each in ([ctx] if ctx is None or isinstance(ctx, Context) else ctx)]
 
 
+def same_device(first: Context, second: Context) -> bool:
+    """Pinned and shared memory, in which data loaders put batches, belong to the CPU of the same number."""
+    return first.device_id == second.device_id and (first.device_type == "gpu") == (second.device_type == "gpu")
+
+
 def _require_choice(what: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise AssertionError(f"{what} must be one of {', '.join(choices)}; got {value!r}")
@@ -279,9 +284,10 @@ class Parameter:
         if ctx is None and len(arrays) == 1:
             return arrays[0]
         ctx = current_context() if ctx is None else ctx
-        if ctx not in self._ctx_list:
-            raise RuntimeError(f"parameter {self.name!r} is not on {ctx}, only on {self._ctx_list}")
-        return arrays[self._ctx_list.index(ctx)]
+        for held, array in zip(self._ctx_list, arrays):
+            if same_device(held, ctx):
+                return array
+        raise RuntimeError(f"parameter {self.name!r} is not on {ctx}, only on {self._ctx_list}")
 
     def data(self, ctx: Context | None = None) -> NDArray:
         """The value on `ctx`, which may be left out if there is one context."""
