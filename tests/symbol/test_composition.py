@@ -76,6 +76,12 @@ def test_composition_leaves_the_original_alone():
     assert composed.eval(b=nd.array([3]))[0].asscalar() == 8
 
 
+def test_each_composition_draws_its_own_random_numbers():
+    noisy = sym.var("a") + sym.random.uniform(shape=(8,))
+    x = sym.var("x")
+    assert (noisy(a=x) - noisy(a=x)).eval(x=nd.zeros(8))[0].asnumpy().any()
+
+
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda symbol: pickle.loads(pickle.dumps(symbol))])
 def test_a_copy_is_equal_and_independent(duplicate):
     original = layer()

@@ -124,6 +124,7 @@ def test_a_monitor_sees_inner_values_and_survives_reshape():
         (lambda bound: bound.reshape(x=(5, 3)), mx.MXNetError, "allow_up_sizing"),
         (lambda bound: bound.reshape(x=(4, 2)), mx.MXNetError, "partial_shaping"),
         (lambda bound: bound.copy_params_from({"w": nd.ones(1)}), ValueError, "no argument 'w'"),
+        (lambda bound: sym.take(x, y, mode="raise").eval(x=nd.ones(1), y=nd.ones(1)), mx.MXNetError, "take"),
         (lambda bound: dense.optimize_for("TensorRT"), mx.MXNetError, "no back end 'TensorRT'"),
     ],
 )

@@ -99,11 +99,11 @@ class SourceGraph:
         sources = (node.inputs[slot][0] for node in self.nodes for slot in node.auxiliary_slots())
         return frozenset(source for source in sources if source.op is None)
 
-    @cached_property
+    @property
     def arguments(self) -> tuple[Node, ...]:
         return tuple(node for node in self.variables if node not in self.auxiliary)
 
-    @cached_property
+    @property
     def states(self) -> tuple[Node, ...]:
         return tuple(node for node in self.variables if node in self.auxiliary)
 
@@ -120,18 +120,12 @@ class SourceGraph:
             new[node] = with_inputs(node, inputs).outputs if outputs is None else outputs
         return SourceGraph(new[node][i] for node, i in self.heads)
 
-    def substitute(self, replacements: Mapping[Entry, Entry]) -> SourceGraph:
-        """This graph with some entries replaced. Nodes that do not depend on them are shared."""
-
-        def replace(node: Node, inputs: tuple[Entry, ...]) -> list[Entry]:
-            kept = with_inputs(node, inputs)
-            return [replacements.get(entry, (kept, entry[1])) for entry in node.outputs]
-
-        return self.rewrite(replace)
-
     def applied_to(self, inputs: Sequence[Entry]) -> SourceGraph:
-        """This graph with `inputs` in place of its variables."""
-        return self.substitute({(variable, 0): entry for variable, entry in zip(self.variables, inputs)})
+        """This graph with `inputs` in place of its variables. Operators are copied, so random ones draw anew."""
+        given = dict(zip(self.variables, inputs))
+        return self.rewrite(
+            lambda node, new: Node(node.op, node.name, node.attrs, new).outputs if node.op else [given[node]]
+        )
 
 
 def with_inputs(node: Node, inputs: tuple[Entry, ...]) -> Node:

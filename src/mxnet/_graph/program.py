@@ -62,8 +62,13 @@ class Program:
                 yield node.output_name(entry[1]), node.op.name, entry
 
     @cached_property
+    def flattened(self) -> SourceGraph:
+        return inline_subgraphs(self.graph)
+
+    @cached_property
     def stages(self) -> list[Stage]:
-        graph = inline_subgraphs(self.graph)
+        """The steps that compute the heads of `flattened`, in order."""
+        graph = self.flattened
         depth: dict[Node, int] = {}  # How many data-dependent nodes must run before each one, at most.
         for node in graph.nodes:
             depth[node] = max((depth[source] + _is_dynamic(source) for source, _ in node.inputs), default=0)
@@ -91,10 +96,6 @@ class Program:
             data = [variable for variable in part.variables if origin[variable] not in parameters]
             program = Program(part, data, [variable for variable in part.variables if origin[variable] in parameters])
             stages.append(Stage(program, [origin[variable] for variable in program.inputs], outputs))
-        # The last stage only hands the heads over, under the entries that callers know them by.
-        ends = [Node(None, "head", {}) for _ in graph.heads]
-        if graph.heads != self.graph.heads:
-            stages.append(Stage(Program(SourceGraph((end, 0) for end in ends), ends), graph.heads, self.graph.heads))
         return stages
 
 
@@ -109,7 +110,7 @@ def inline_subgraphs(graph: SourceGraph) -> SourceGraph:
         if node.op is None or node.op.name != "_CachedOp":
             return None
         body = node.op.body  # type: ignore[attr-defined]
-        return inline_subgraphs(body).substitute({(v, 0): e for v, e in zip(body.variables, inputs)}).heads
+        return inline_subgraphs(body).applied_to(inputs).heads
 
     return graph.rewrite(expand)
 

@@ -22,6 +22,7 @@ from mxnet.executor.arrays import reuse, whole_shapes, zeros
 from mxnet.ndarray.cached_op import call_program, sightings
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol
+from regluon.ir import GraphError
 
 Gradients = Callable[..., Sequence[np.ndarray | None]]
 """Finishes a recorded forward pass, as `Frame.backward` does."""
@@ -118,13 +119,16 @@ class Executor:
         self._gradients = None
         program, is_train = self._program, bool(is_train)
         keys = _keys.stream(self._ctx)
-        if program.is_dynamic or self._monitor:
-            self._forward_on_tape(is_train)
-        elif is_train and any(self._wanted):
-            self._record(True, keys, self._outputs)
-        else:
-            self._replay_keys = copy.copy(keys) if any(self._wanted) else None
-            program.engine.run(self._data, self._parameters, is_train, keys, self._outputs)
+        try:
+            if program.is_dynamic or self._monitor:
+                self._forward_on_tape(is_train)
+            elif is_train and any(self._wanted):
+                self._record(True, keys, self._outputs)
+            else:
+                self._replay_keys = copy.copy(keys) if any(self._wanted) else None
+                program.engine.run(self._data, self._parameters, is_train, keys, self._outputs)
+        except GraphError as error:
+            raise MXNetError(str(error)) from error
         return self.outputs
 
     def _record(self, training: bool, keys: Any, out: list[NDArray] | None) -> None:
@@ -170,6 +174,12 @@ class Executor:
 
         `out_grads` holds the outputs' gradients, in a list or by name. Those left out are ones; extra ones are ignored.
         """
+        try:
+            self._backward(out_grads)
+        except GraphError as error:
+            raise MXNetError(str(error)) from error
+
+    def _backward(self, out_grads: Any) -> None:
         if self._gradients is None and any(self._wanted):
             if self._program.is_dynamic:
                 raise MXNetError("backward needs a forward pass first")

@@ -135,7 +135,7 @@ def call_program(
             except MXNetError as error:
                 raise MXNetError(f"Error in operator {step.name}: {error}") from error.__cause__
         arrays.update(zip(outputs, [results] if isinstance(results, NDArray) else results))
-    return [arrays[head] for head in program.graph.heads]
+    return [arrays[head] for head in program.flattened.heads]
 
 
 def sightings(

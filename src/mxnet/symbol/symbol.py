@@ -157,8 +157,8 @@ class Symbol(LikeArrays):
         if not all(isinstance(symbol, Symbol) for symbol in (*args, *kwargs.values())):
             raise TypeError("only Symbols can be composed")
         chosen = match(self._graph, args, kwargs)
-        self._graph = self._graph.substitute(
-            {(node, 0): only_entry(symbol._graph, repr(node.name)) for node, symbol in chosen.items()}
+        self._graph = self._graph.applied_to(
+            [only_entry(chosen[v]._graph, repr(v.name)) if v in chosen else (v, 0) for v in self._graph.variables]
         )
         if name and (head := self._node()) and head.op:
             renamed = Node(head.op, name, head.attrs, head.inputs)
@@ -176,7 +176,10 @@ class Symbol(LikeArrays):
 
     def attr(self, key: str) -> str | None:
         node = self._node()
-        return node.attrs.get(stored_key(key)) if node else None
+        if node is None:
+            return None
+        built_in = {"name": node.name, "op_name": node.op.name if node.op else "null"}
+        return node.attrs.get(stored_key(key), built_in.get(key))
 
     def list_attr(self, recursive: bool = False) -> dict[str, str]:
         """The attributes of this symbol's own node."""
