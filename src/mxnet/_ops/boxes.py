@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mxnet._ops import box_search
+from mxnet._ops.common import numbered
 from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, widen
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
@@ -91,7 +92,7 @@ class BoxSuppression(Operator):
     out_format: Format = "corner"
 
     def output_names(self) -> tuple[str, ...]:
-        return ("output0",)
+        return numbered(1)
 
     def lower(self, data: Value) -> Value:
         expect_rank(data.shape, 2)
@@ -143,7 +144,7 @@ class BipartiteMatching(Operator):
     topk: int = -1
 
     def output_names(self) -> tuple[str, ...]:
-        return ("output0", "output1")
+        return numbered(2)
 
     def lower(self, data: Value) -> Sequence[Value]:
         expect_rank(data.shape, 2)
@@ -169,7 +170,7 @@ class BoxEncode(Operator):
     inputs = ("samples", "matches", "anchors", "refs", "means", "stds")
 
     def output_names(self) -> tuple[str, ...]:
-        return ("output0", "output1")
+        return numbered(2)
 
     def lower(self, samples: Value, matches: Value, anchors: Value, refs: Value, means: Value, stds: Value) -> Any:
         expect_shape("samples", samples, "batch", "anchors")

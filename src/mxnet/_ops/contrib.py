@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from mxnet._ops.common import ShapeConvention
 from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, round_half_away, widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
@@ -58,8 +57,8 @@ class Quadratic(SameShape):
 
 
 @operator("_contrib_allclose")
-class AllClose(ShapeConvention):
-    """1 if |a - b| <= atol + rtol |b| everywhere, and otherwise 0."""
+class AllClose(Operator):
+    """A scalar, of shape () under either convention: 1 if |a - b| <= atol + rtol |b| everywhere, and otherwise 0."""
 
     inputs = ("a", "b")
     rtol: float = 1e-5
@@ -73,7 +72,7 @@ class AllClose(ShapeConvention):
         close = P.equal(a, b) | ((gap <= self.atol + self.rtol * P.absolute(b)) & (gap < math.inf))
         if self.equal_nan:
             close = close | (P.isnan(a) & P.isnan(b))
-        return self.boxed(P.cast(P.equal(P.reduce_sum(P.cast(~close, np.int64)), 0), np.uint8))
+        return P.cast(P.equal(P.reduce_sum(P.cast(~close, np.int64)), 0), np.uint8)
 
 
 @operator("_contrib_count_sketch")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from mxnet._ops.layer import Layer, along, expect_shape
 from mxnet._ops.schema import Operator, PartialShape, attr, operator
@@ -27,15 +27,20 @@ class Sliding(Operator):
 
 
 class Filtering(Sliding, Layer):
-    """Base of layers with filters. Each declares `num_filter`, `num_group`, `no_bias` and `layout` in its own order."""
+    """Base of layers with filters."""
 
-    inputs = ("data", "weight", "bias")
+    inputs: ClassVar[tuple[str, ...]] = ("data", "weight", "bias")
+    if TYPE_CHECKING:  # Each subclass declares these, in its own order.
+        num_filter: int
+        num_group: int
+        no_bias: bool
+        layout: str | None
 
     def input_names(self) -> tuple[str, ...]:
-        return self.inputs[:-1] if self.attributes()["no_bias"] else self.inputs
+        return self.inputs[:-1] if self.no_bias else self.inputs
 
     def channel_axis(self) -> int:
-        return channel_axis(self.attributes()["layout"], len(self.kernel) + 2)
+        return channel_axis(self.layout, len(self.kernel) + 2)
 
     def laid_out(self, first: Any, channels: Any, space: Shape) -> Shape:
         return (first, channels, *space) if self.channel_axis() == 1 else (first, *space, channels)
@@ -45,12 +50,11 @@ class Filtering(Sliding, Layer):
 
     def parameter_shapes(self, data: Shape) -> dict[str, Shape]:
         self.window().check_rank(data)
-        given = self.attributes()
-        channels, filters, groups = data[self.channel_axis()], given["num_filter"], given["num_group"]
+        channels, filters, groups = data[self.channel_axis()], self.num_filter, self.num_group
         if filters % groups or (channels is not None and channels % groups):
             raise GraphError(f"num_group={groups} should divide both {channels} channels and {filters} filters")
         weight = self.laid_out(*self.weight_channels(channels, filters, groups), self.kernel)
-        return {"weight": weight} | ({} if given["no_bias"] else {"bias": (filters,)})
+        return {"weight": weight} | ({} if self.no_bias else {"bias": (filters,)})
 
     def weight_channels(self, channels: Any, filters: int, groups: int) -> tuple[Any, Any]:
         return filters, None if channels is None else channels // groups
@@ -62,7 +66,7 @@ class Filtering(Sliding, Layer):
         data, output = data or unknown, output or unknown
         self.window().check_rank(data)
         before, after = self.relate_space(self.space(data), self.space(output))
-        filters = self.attributes()["num_filter"]
+        filters = self.num_filter
         return merge(data, self.laid_out(output[0], None, before)), merge(
             output, self.laid_out(data[0], filters, after)
         )
@@ -80,6 +84,10 @@ class Filtering(Sliding, Layer):
         if bias is not None:
             expect_shape("bias", bias, *shapes["bias"])
 
+
+class Convolving(Filtering):
+    """Base of layers that are one convolution primitive, and a bias."""
+
     def lower(self, data: Value, weight: Value, bias: Value | None = None) -> Value:
         self.check_parameters(data, weight, bias)
         axis = self.channel_axis()
@@ -90,11 +98,11 @@ class Filtering(Sliding, Layer):
         """The layer without its bias, in the engine's channels-last layout."""
         window = self.window()
         window.positions(data.shape[1:-1])
-        return P.conv(data, weight, window.stride, window.pad, window.dilate, self.attributes()["num_group"])
+        return P.conv(data, weight, window.stride, window.pad, window.dilate, self.num_group)
 
 
 @operator("Convolution")
-class Convolution(Filtering):
+class Convolution(Convolving):
     """Correlate 1, 2 or 3 spatial axes with `num_filter` filters, and add a bias.
 
     `weight` is (num_filter, channels / num_group, *kernel), with the channels last if `layout` has them so.
@@ -116,7 +124,7 @@ class ConvolutionV1(Convolution):
 
 
 @operator("Deconvolution")
-class Deconvolution(Filtering):
+class Deconvolution(Convolving):
     """Transposed convolution. `weight` is (channels, num_filter / num_group, *kernel).
 
     An axis of n elements becomes stride (n - 1) + dilated kernel - 2 pad + adj. `target_shape` chooses `pad` and `adj`
@@ -149,7 +157,7 @@ class Deconvolution(Filtering):
         full = tuple(step * (n - 1) + span for n, step, span in zip(data.shape[1:], window.stride, window.spans))
         if any(self.target_shape):
             excess = [size - target for size, target in zip(full, per_axis("target_shape", self.target_shape, rank, 0))]
-            if min(excess) < 0:
+            if any(total < 0 for total in excess):
                 raise GraphError(f"target_shape {self.target_shape} exceeds the largest possible output, {full}")
             return [((total + 1) // 2, total // 2) for total in excess]
         adj = per_axis("adj", self.adj, rank, 0)

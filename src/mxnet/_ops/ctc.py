@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from mxnet._ops.common import numbered
 from mxnet._ops.layer import expect_floats, expect_shape, widen
 from mxnet._ops.schema import Operator, operator
 from mxnet.base import MXNetError
@@ -40,7 +41,7 @@ class CTCLoss(Operator):
         return tuple(name for name, use in zip(self.inputs, used) if use)
 
     def output_names(self) -> tuple[str, ...]:
-        return ("output0",)
+        return numbered(1)
 
     def lower(self, data: Value, label: Value, *lengths: Value) -> Value:
         expect_shape("data", data, "time", "batch", "classes")

@@ -92,12 +92,13 @@ class ResizeImage(Operator):
         if len(self.size) not in (1, 2):
             raise GraphError(f"size should be one number or (width, height), not {self.size}")
         shape = (*data.shape[:-3], *self._size(data.shape)[::-1], data.shape[-1])
-        return P.host(self.name, self._resize, [data], (shape, data.dtype))
+        pixels = widen(data) if data.dtype == np.float16 else data
+        return P.cast(P.host(self.name, self._resize, [pixels], (shape, pixels.dtype)), data.dtype)
 
     def _resize(self, images: np.ndarray) -> np.ndarray:
-        if images.ndim == 4:
-            return np.stack([self._resize(image) for image in images])
-        return _pixels.resize(images, self._size(images.shape), self.interp, random)
+        size = self._size(images.shape)
+        resized = [_pixels.resize(image, size, self.interp, random) for image in images.reshape(-1, *images.shape[-3:])]
+        return np.reshape(resized, (*images.shape[:-3], *size[::-1], images.shape[-1]))
 
 
 @operator("_image_flip_left_right")

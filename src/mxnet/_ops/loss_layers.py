@@ -82,11 +82,13 @@ class SoftmaxOutput(LabelledOutput):
         return {"label": (data[0], None if any(size is None for size in data[2:]) else math.prod(data[2:]))}
 
     def accepts(self, data: Shape, label: Shape) -> bool:
-        return label == data or math.prod(label) == self._as_rows(data)[0] * self._as_rows(data)[2]
+        samples, _, positions = self._as_rows(data)
+        return label == data or math.prod(label) == samples * positions
 
     def _as_rows(self, data: Shape) -> Shape:
         """The data's shape as (samples, classes, positions)."""
         if self.multi_output:
+            expect_rank(data, 2)
             return (*data[:2], math.prod(data[2:]))
         return (math.prod(data[:-1]), data[-1], 1) if self.preserve_shape else (data[0], math.prod(data[1:]), 1)
 

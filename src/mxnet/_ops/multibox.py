@@ -33,7 +33,7 @@ class MultiBoxPrior(Operator):
     """
 
     sizes: tuple[float, ...] = (1.0,)
-    ratios: tuple[float, ...] = attr((1.0,), minimum=0)
+    ratios: tuple[float, ...] = attr((1.0,), minimum=1e-6)
     clip: bool = False
     steps: tuple[float, ...] = (-1.0, -1.0)
     offsets: tuple[float, ...] = attr((0.5, 0.5), minimum=0, maximum=1)

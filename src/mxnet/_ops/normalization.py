@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from regluon.ir import GraphError, Scope, Shape, Value
 class Affine(Layer):
     """Base of layers whose inputs after the data are all vectors of one length."""
 
-    inputs = ("data", "gamma", "beta")
+    inputs: ClassVar[tuple[str, ...]] = ("data", "gamma", "beta")
 
     def width(self, data: Shape) -> Any:
         expect_rank(data, 2)

@@ -24,7 +24,6 @@ class Pooling(Operator):
     Means count padding unless `count_include_pad` is false, and never count overhang. `cudnn_off` has no effect.
     """
 
-    hidden_outputs = 1
     kernel: tuple[int, ...] = ()
     pool_type: Literal["avg", "lp", "max", "sum"] = "max"
     global_pool: bool = False

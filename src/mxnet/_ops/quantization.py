@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from mxnet._ops.common import numbered
 from mxnet._ops.layer import expect_floats, expect_shape, round_half_away
 from mxnet._ops.schema import Operator, operator
 from regluon import primitives as P
@@ -57,7 +58,7 @@ class Ranged(Operator):
 
 class Quantizing(Operator):
     def output_names(self) -> tuple[str, ...]:
-        return ("output0", "output1", "output2")
+        return numbered(3)
 
 
 @operator("_contrib_quantize")

@@ -46,7 +46,7 @@ def _interpolation(places: np.ndarray, shares: np.ndarray, size: int) -> np.ndar
 
 def _supports(weights: np.ndarray) -> list[slice]:
     """For each region, the pixels between the first and the last that have any weight."""
-    used = weights.any(axis=tuple(range(1, weights.ndim - 1)))
+    used = np.asarray(weights.any(axis=tuple(range(1, weights.ndim - 1))))
     ends = np.where(used.any(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1), 0)
     return list(map(slice, used.argmax(axis=1).tolist(), ends.tolist()))
 
@@ -85,6 +85,16 @@ class RegionPooling(Operator):
         if not np.isfinite(rois).all() or (rois[:, 0] >= len(pixels)).any():
             raise MXNetError(f"{self.name}: rois should be finite, and start with an index below {len(pixels)}")
         return [(region, int(image)) for region, image in enumerate(rois[:, 0].tolist()) if image >= 0]
+
+    def pool(self, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def spread(self, grad: np.ndarray, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class SeparablePooling(RegionPooling):
+    """Base of operators in which a pixel's weight is the product of one for its row and one for its column."""
 
     def weights(self, rois: np.ndarray, axis: int, size: int) -> np.ndarray:
         """(region, cell, pixel): how much each cell takes from each of `size` rows, if `axis` is 0, or columns."""
@@ -132,7 +142,7 @@ def _maps_by_cell(data: Value, groups: Sequence[int]) -> Value:
 
 
 @operator("_contrib_ROIAlign")
-class ROIAlign(RegionPooling):
+class ROIAlign(SeparablePooling):
     """The mean of bilinear samples in each cell of each region (index, x1, y1, x2, y2), scaled by `spatial_scale`.
 
     A cell has `sample_ratio` samples a side, or about one a pixel. `aligned` moves regions back half a pixel, and lets
@@ -164,7 +174,7 @@ class ROIAlign(RegionPooling):
 
 
 @operator("_contrib_PSROIPooling")
-class PSROIPooling(RegionPooling):
+class PSROIPooling(SeparablePooling):
     """The mean of each cell of each region, from the `output_dim` channels that belong to the cell's position.
 
     There are `group_size` positions a side, or by default one for each cell.

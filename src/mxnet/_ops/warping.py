@@ -116,6 +116,11 @@ class SpatialTransformer(Operator):
         return _sample_grid(data, _affine_grid(loc, self.target_shape))
 
 
+def _distance(a: Value, b: Value) -> Value:
+    """|a - b|, with the gradient of a - b where they are equal."""
+    return P.maximum(a - b, b - a)
+
+
 @operator("Correlation")
 class Correlation(Operator):
     """Compare patches of `data1`, every `stride1` pixels, with those of `data2` shifted by multiples of `stride2`.
@@ -142,7 +147,7 @@ class Correlation(Operator):
         margin, pad, kernel = self.max_displacement, (self.pad_size,) * 2, self.kernel_size
         first, second = (P.pad(widen(P.moveaxis(x, 1, -1)), [(0, 0), pad, pad, (0, 0)]) for x in (data1, data2))
         height, width = (size - 2 * margin for size in first.shape[1:3])
-        if kernel % 2 == 0 or min(height, width) < kernel:
+        if kernel % 2 == 0 or height < kernel or width < kernel:
             raise GraphError("kernel_size should be odd, and fit in the padded data at every displacement")
         starts = range(margin % self.stride2, 2 * margin + 1, self.stride2)
         patches = first[:, margin : margin + height, margin : margin + width, None]
@@ -150,7 +155,7 @@ class Correlation(Operator):
         rows = []
         for top in starts:  # One row of shifts at a time bounds the size of the shifted copies.
             shifted = P.take(second[:, top : top + height], columns, 2)
-            rows.append(P.reduce_mean(patches * shifted if self.is_multiply else P.absolute(patches - shifted), -1))
+            rows.append(P.reduce_mean(patches * shifted if self.is_multiply else _distance(patches, shifted), -1))
         total = P.sum_pool(P.concat(rows, -1), (kernel, kernel), (self.stride1, self.stride1))
         return P.moveaxis(P.cast(total / kernel**2, data1.dtype), -1, 1)
 
@@ -204,7 +209,7 @@ class DeformableConvolution(Deformable):
     inputs = ("data", "offset", "weight", "bias")
     layout: Literal["NCHW"] | None = None
 
-    def lower(self, data: Value, offset: Value, weight: Value, bias: Value | None = None) -> Value:  # type: ignore[override]
+    def lower(self, data: Value, offset: Value, weight: Value, bias: Value | None = None) -> Value:
         (y, x), (height, width) = self.places(data, offset), data.shape[2:]
         # This first version reads nothing before the first pixel, and the last pixel whole until the next would start.
         inside = P.cast((y >= 0) & (x >= 0) & (y < height) & (x < width), y.dtype)
@@ -219,7 +224,7 @@ class ModulatedDeformableConvolution(Deformable):
     im2col_step: int = 64
     layout: Literal["NCHW"] | None = None
 
-    def lower(self, data: Value, offset: Value, mask: Value, weight: Value, bias: Value | None = None) -> Value:  # type: ignore[override]
+    def lower(self, data: Value, offset: Value, mask: Value, weight: Value, bias: Value | None = None) -> Value:
         y, x = self.places(data, offset)
         batch, height, width, taps, groups = y.shape
         expect_shape("mask", mask, batch, groups * taps, height, width)

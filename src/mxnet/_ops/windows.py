@@ -32,6 +32,8 @@ class Window(NamedTuple):
         if not 1 <= rank <= 3 or min(kernel) < 1:
             raise GraphError(f"kernel should hold 1 to 3 positive sizes, not {tuple(kernel)}")
         steps, gaps = per_axis("stride", stride, rank, 1), per_axis("dilate", dilate, rank, 1)
+        if min(steps) < 1:
+            raise GraphError(f"stride should be positive, not {steps}")
         return Window(tuple(kernel), steps, per_axis("pad", pad, rank, 0), gaps)
 
     @property

@@ -267,6 +267,7 @@ ROWS = [
         "Pooling", [[[[1.0, 2, 2]]]], lambda x: np.array([[[2]]]), gradient=lambda h, x: h * [0, 1, 0], global_pool=True
     ),
     Bad("Pooling", [images], "kernel should hold"),
+    Bad("Pooling", [images], "stride should be positive", kernel=(2, 2), stride=(0, 1)),
     Bad("Pooling", [images], "p_value", kernel=(2, 2), pool_type="lp"),
     Row(
         "Pooling_v1",
