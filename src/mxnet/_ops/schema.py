@@ -52,8 +52,8 @@ class Operator:
     def __init__(self, **given: Any) -> None:
         """Takes attributes as Python values, or as the strings that symbol files hold."""
         state, schema = vars(self), self.schema()
-        for key in given.keys() - schema.keys():
-            raise MXNetError(f"{self.name} has no attribute {key!r}; it takes: {', '.join(schema) or 'none'}")
+        for key in given.keys() - schema.keys() if schema else ():  # With no schema, MXNet ignores keywords.
+            raise MXNetError(f"{self.name} has no attribute {key!r}; it takes: {', '.join(schema)}")
         for key, attribute in schema.items():
             if key in given:
                 try:

@@ -1,1 +1,1 @@
-"""The CPU back end."""
+"""The CPU back end: LLVM emitters, the JIT and its cache, and the native driver with its thread pool."""

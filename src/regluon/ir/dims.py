@@ -40,6 +40,12 @@ class Symbols:
         holds = all(test(_total(terms, sizes), 0) == answer for (test, terms), answer in list(self.guards.items()))
         return sizes if holds else None
 
+    def pinned(self) -> set[int]:
+        """The symbols that a guard has tied to one value."""
+        equations = (terms for (test, terms), answer in self.guards.items() if test is operator.eq and answer)
+        lone = ([atoms for atoms, _ in terms if atoms] for terms in equations)
+        return {x[0][0] for x in lone if len(x) == 1 and len(x[0]) == 1 and x[0][0] < self.count}
+
     def complete(self, sizes: Sizes) -> None:
         """Append the quotients that `sizes` does not have yet."""
         for index in range(len(sizes), self.count + len(self._definitions)):
@@ -106,6 +112,12 @@ class Expr:
     def __init__(self, symbols: Symbols, terms: Terms) -> None:
         self.symbols, self.terms = symbols, terms
         self.hint, self._hash = _total(terms, symbols.hints), hash(terms)
+
+    @property
+    def symbol(self) -> int:
+        """The number of the symbol that this expression is."""
+        (((number,), _),) = self.terms
+        return number
 
     def __add__(self, other: Any) -> Any:
         if not _is_dim(other):

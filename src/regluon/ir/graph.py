@@ -161,8 +161,13 @@ def unpack(value: Value) -> Any:
     return value
 
 
-def postorder(roots: Iterable[Value], known: Container[Value] = ()) -> list[Value]:
-    """The values that `roots` depend on, each after its operands, without those that are `known`."""
+def postorder(
+    roots: Iterable[Value], known: Container[Value] = (), rank: Callable[[Value], int] | None = None
+) -> list[Value]:
+    """The values that `roots` depend on, each after its operands, without those that are `known`.
+
+    Operands are visited from the first, or from that of highest `rank`.
+    """
     order: dict[Value, None] = {}
     stack = list(roots)[::-1]
     while stack:
@@ -170,7 +175,7 @@ def postorder(roots: Iterable[Value], known: Container[Value] = ()) -> list[Valu
         if node not in order and node not in known:
             pending = [operand for operand in node.inputs if operand not in order and operand not in known]
             if pending:
-                stack.extend(pending[::-1])
+                stack.extend(sorted(pending[::-1], key=rank) if rank else pending[::-1])
                 continue
             order[node] = None
         stack.pop()
@@ -187,6 +192,14 @@ class Graph:
     def nodes(self) -> list[Value]:
         """Every value but the inputs, each after its operands."""
         return postorder(self.outputs, set(self.inputs))
+
+    @cached_property
+    def thrifty_order(self) -> list[Value]:
+        """The nodes in an order that keeps few values alive: shallow outputs first, and side inputs just in time."""
+        depth = dict.fromkeys(self.inputs, 0)
+        for node in self.nodes:
+            depth[node] = 1 + max([depth[operand] for operand in node.inputs], default=0)
+        return postorder(sorted(self.outputs, key=depth.__getitem__), set(self.inputs), depth.__getitem__)
 
     @cached_property
     def users(self) -> dict[Value, list[Value]]:

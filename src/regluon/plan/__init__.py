@@ -1,1 +1,1 @@
-"""Schedules and memory plans."""
+"""From a fused graph to steps on buffers, and from buffers to offsets."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from regluon.ir import GraphError, Primitive, Shape, TensorType, Value, ceil_div, same
 from regluon.primitives.constants import as_shape, checked_type, full
-from regluon.primitives.views import Slice, expand_dims, index, normalize_axis, replaced, slice_axis
+from regluon.primitives.views import Slice, expand_dims, index, normalize_axis, permute, replaced, slice_axis
 
 
 class Assembly(Primitive):
@@ -67,6 +67,9 @@ class Pad(Assembly):
 
     def regions(self, *shapes: Shape) -> list[Slice]:
         return [Slice(self.starts, self.steps, shapes[0])]
+
+    def permuted(self, axes: Sequence[int]) -> Pad:
+        return Pad(permute(self.starts, axes), permute(self.steps, axes), permute(self.shape, axes), self.fill)
 
     def evaluate(self, *pieces: np.ndarray) -> np.ndarray:
         result = np.full(self.shape, self.fill, pieces[0].dtype)

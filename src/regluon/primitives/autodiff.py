@@ -10,6 +10,7 @@ from typing import Any
 
 from regluon.ir import Graph, GraphError, Output, Value, inline, unpack
 from regluon.ir.graph import Pullback
+from regluon.primitives.host import CustomGradient
 
 Gradients = list[Value | None]
 
@@ -27,6 +28,8 @@ def active_values(graph: Graph, wanted: Sequence[bool]) -> set[Value]:
 def _follows(integer: Value, sources: list[Value]) -> bool:
     if integer.dtype.kind == "b":
         return False
+    if isinstance(integer.op, CustomGradient):
+        return True
     origins = sources[0].inputs if sources[0].is_tuple else sources
     return any(origin.dtype.kind != "f" for origin in origins)
 

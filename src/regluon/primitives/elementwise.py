@@ -11,6 +11,7 @@ import numpy as np
 
 from regluon.ir import Expr, GraphError, Primitive, TensorType, Value
 from regluon.primitives.constants import convert, full, size_value
+from regluon.primitives.host import stop_gradient
 from regluon.primitives.views import broadcast_shapes, broadcast_to
 
 BOOL = np.dtype(bool)
@@ -117,7 +118,12 @@ def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """An integer to a negative power is rounded toward zero."""
     if a.dtype.kind != "i":
         return np.power(a, b)
-    return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.abs(b))).astype(a.dtype)
+    return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.where(b < 0, b & 1, b))).astype(a.dtype)
+
+
+def _exp(x: np.ndarray) -> np.ndarray:
+    """NumPy's own float32 result can be two units in the last place out."""
+    return np.exp(x, dtype=np.float64).astype(x.dtype, copy=False)
 
 
 def _erf(x: np.ndarray) -> np.ndarray:
@@ -156,9 +162,12 @@ negative: Pointwise = Pointwise("negative", np.negative, NUMBERS, lambda g, out,
 absolute: Pointwise = Pointwise("absolute", np.absolute, NUMBERS, lambda g, out, x: (g * sign(x),))
 # Where they can, gradients read the output alone, so that the backward pass does not keep x alive.
 relu: Pointwise = Pointwise(
-    "relu", lambda x: np.maximum(x, x.dtype.type(0)), NUMBERS, lambda g, out, x: (where(out > 0, g, 0),)
+    "relu",
+    lambda x: np.maximum(x, x.dtype.type(0)),
+    NUMBERS,
+    lambda g, out, x: (where(out > 0, g, stop_gradient(out)),),
 )
-exp: Pointwise = Pointwise("exp", np.exp, FLOATS, lambda g, out, x: (g * out,))
+exp: Pointwise = Pointwise("exp", _exp, FLOATS, lambda g, out, x: (g * out,))
 expm1: Pointwise = Pointwise("expm1", np.expm1, FLOATS, lambda g, out, x: (g * exp(x),))
 log: Pointwise = Pointwise("log", np.log, FLOATS, lambda g, out, x: (g / x,))
 log1p: Pointwise = Pointwise("log1p", np.log1p, FLOATS, lambda g, out, x: (g / (1 + x),))

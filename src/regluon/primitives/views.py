@@ -121,6 +121,13 @@ class Windows(View):
         return np.lib.stride_tricks.as_strided(x, shape, self.result_strides(x.strides), writeable=False)
 
 
+def viewed(value: Value) -> Value:
+    """The value that a chain of views starts from."""
+    while isinstance(value.op, View):
+        value = value.inputs[0]
+    return value
+
+
 def sum_to(x: Value, shape: Shape) -> Value:
     """Undo a broadcast from `shape`, which has the rank of `x`, by summing."""
     axes = [axis for axis, (a, b) in enumerate(zip(shape, x.shape)) if not same(a, b) and (same(a, 1) or a != b)]

@@ -3,70 +3,67 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from regluon.ir import GraphError, Sizes, Symbols, TensorType, resolve, using_state
-from regluon.runtime.bounded import BoundedCache
-from regluon.runtime.frame import Frame
+from regluon.ir import GraphError, using_state
+from regluon.runtime.call import Call
+from regluon.runtime.frame import Frame, aliased
 from regluon.runtime.keys import UNSEEDED, KeyStream
-from regluon.runtime.program import Build, Mode, Program, Source
-from regluon.runtime.storage import Tensor
+from regluon.runtime.plan_cache import PlanCache
+from regluon.runtime.program import Build
+from regluon.runtime.storage import Tensor, last_watched_write
 
 
-class Call:
-    def __init__(self, program: Program, sizes: Sizes, types: Sequence[TensorType]) -> None:
-        source = program.source
-        self.program, self.sizes, self.graph_type = program, sizes, CachedGraph
-        self.input_types, self.input_count, self.draws = types, len(types), source.draws
-        self.updates, self.output_count = source.updates, source.output_count
-        self.output_types = [resolve(output.type, sizes) for output in source.graph.outputs[: self.output_count]]
-        self.forward = program.forward.at(sizes)
-        self.stateful = not source.graph.pure
-        self.saved = program.backward.saved if program.backward else []
-        first = len(source.graph.inputs)
-        self.saved_tensors = [at for at in self.saved if at < self.input_count]
-        self.saved_tensors += [
-            at - first + self.input_count for at in self.saved if 0 <= at - first < self.output_count
-        ]
-        self._backward: dict[Any, Any] = {}
+class _Binding(NamedTuple):
+    """A call, with the arrays that do not change while its parameters do not."""
 
-    def backward(self, has_head: tuple[bool, ...], add: tuple[bool, ...]) -> Any:
-        if (has_head, add) not in self._backward:
-            self._backward[has_head, add] = self.program.backward_at(has_head, add, self.sizes)
-        return self._backward[has_head, add]
+    parameters: Sequence[Tensor] | None
+    key: list[Any]
+    stamp: int | None
+    call: Any
+    parameter_arrays: list[np.ndarray]
+    derived: list[np.ndarray]
+
+
+_UNBOUND = _Binding(None, [], None, None, [], [])
 
 
 class CachedGraph:
-    def __init__(self, build: Build, eager: bool = False) -> None:
-        self._build, self._eager = build, eager
-        self._calls: BoundedCache[Any, Call] = BoundedCache(64)
+    """Runs the graph that `build(inputs, scope)` makes. Any number of threads may share one.
 
-    def _go(self, data: Any, parameters: Any, training: bool, wanted: Any, keys: Any, out: Any) -> Any:
-        tensors = (*data, *parameters)
-        arrays = [tensor.array for tensor in tensors]
-        key = (training, wanted, *[(array.shape, array.dtype) for array in arrays])
-        call = self._calls.get(key)
-        if call is None:
-            types = [TensorType(*entry) for entry in key[2:]]
-            source = Source(self._build, types, Mode(training, wanted, len(parameters)))
-            call = self._calls.put(key, Call(Program(source, Symbols(()), False), [], types))
-        if call.draws:
-            arrays.append((keys or UNSEEDED).reserve(call.draws))
-        if out is not None and [(t.array.shape, t.array.dtype) for t in out] != call.output_types:
-            raise GraphError(f"the outputs are {call.output_types}, which do not fit the arrays given for them")
-        targets = [*(out or [None] * call.output_count), *[tensors[at] for at in call.updates]]
-        state: Any = [] if call.stateful else None
-        if state is None:
-            results = call.forward(arrays, [None if t is None else t.array for t in targets])
+    Inputs are data and then parameters. Parameters are those that seldom change: what depends on them alone is cached,
+    and checking that cache takes constant time if each call passes the same tuple. Only speed depends on the split.
+
+    An `eager` graph sends small work straight to NumPy, and keeps no parameter alive.
+    """
+
+    def __init__(self, build: Build, eager: bool = False) -> None:
+        self._plans, self._eager = PlanCache(build, eager), eager
+        self._last = _UNBOUND
+
+    def _bind(self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool, wanted: Any) -> _Binding:
+        key = [training, wanted, len(parameters)]
+        for tensor in data:
+            key.append((tensor.array.shape, tensor.array.dtype))
+        last, stamp = self._last, last_watched_write[0]
+        if last.parameters is parameters and last.key == key:
+            if last.stamp == stamp or last.call.program.derivation is None:
+                return last
+            call, arrays = last.call, last.parameter_arrays
         else:
-            with using_state(state):
-                results = call.forward(arrays, [None if t is None else t.array for t in targets])
-        for target in targets:
-            if target is not None:
-                target.storage.touch()
-        return call, tensors, arrays, results, state
+            arrays = [tensor.array for tensor in parameters]
+            call = self._plans.lookup((*key, *[(array.shape, array.dtype) for array in arrays]))
+        derived: list[np.ndarray] = []
+        lasts = True
+        if call.program.derivation:
+            self._last = last = _UNBOUND
+            derived, lasts = call.program.derivation.arrays(parameters)
+        binding = _Binding(parameters, key, stamp if lasts else None, call, arrays, derived)
+        if type(parameters) is tuple and not (self._eager and parameters):
+            self._last = binding
+        return binding
 
     def run(
         self,
@@ -76,8 +73,12 @@ class CachedGraph:
         keys: KeyStream | None = None,
         out: Sequence[Tensor] | None = None,
     ) -> list[np.ndarray]:
-        call, _, _, results, _ = self._go(data, parameters, training, None, keys, out)
-        return results[: call.output_count]
+        """The outputs: new arrays, or those of `out`."""
+        _, _, _, call, parameter_arrays, derived = self._bind(data, parameters, training, None)
+        inputs = [tensor.array for tensor in data] + parameter_arrays
+        if call.is_plain and out is None:
+            return call.forward(inputs + derived, None)
+        return _forward(call, (*data, *parameters), inputs, derived, keys, out)[0][: call.output_count]
 
     def record(
         self,
@@ -88,6 +89,55 @@ class CachedGraph:
         keys: KeyStream | None = None,
         out: Sequence[Tensor] | None = None,
     ) -> tuple[list[Tensor], Frame]:
-        call, tensors, arrays, results, state = self._go(data, parameters, training, wanted, keys, out)
+        """The outputs, and a frame from which to get the gradient of each input that is `wanted`."""
+        _, _, _, call, parameter_arrays, derived = self._bind(data, parameters, training, wanted)
+        tensors, inputs = [*data, *parameters], [tensor.array for tensor in data] + parameter_arrays
+        if call.is_plain and out is None:
+            results, state = call.forward(inputs + derived, None), None
+        else:
+            results, state = _forward(call, tensors, inputs, derived, keys, out, recorded=True)
         outputs = list(out) if out else [Tensor(array) for array in results[: call.output_count]]
-        return outputs, Frame(call, [*tensors, *outputs], arrays + results, state)
+        return outputs, Frame(call, tensors + outputs, inputs + results, state, type(self))
+
+
+def _forward(
+    call: Call,
+    tensors: Sequence[Tensor],
+    inputs: list[np.ndarray],
+    derived: list[np.ndarray],
+    keys: KeyStream | None,
+    out: Sequence[Tensor] | None,
+    recorded: bool = False,
+) -> tuple[list[np.ndarray], list[Any] | None]:
+    """A call that draws, writes to existing arrays, or keeps state. Appends its random counter to `inputs`."""
+    if out is not None and [(x.array.shape, x.array.dtype) for x in out] != call.output_types:
+        given = ", ".join(f"{x.array.dtype}{list(x.array.shape)}" for x in out)
+        raise GraphError(f"the outputs are {call.output_types}, but the arrays given for them are [{given}]")
+    targets: list[Any] = [*(out or [None] * call.output_count), *[tensors[at] for at in call.updates]]
+    arrays = [None if target is None else target.array for target in targets]
+    if not all(array is None or array.flags.writeable for array in arrays):
+        raise GraphError("an array that the call writes to is read-only")
+    is_direct = not aliased(arrays, [inputs[at] for at in call.read_only])
+    if not is_direct:  # The plan takes its arrays to be distinct, so let it write to copies.
+        for at in call.read_only if recorded else ():
+            inputs[at] = inputs[at].copy() if aliased(arrays, [inputs[at]]) else inputs[at]
+        for at in call.updates:
+            inputs[at] = inputs[at].copy()
+        arrays = [None] * call.output_count + [inputs[at] for at in call.updates]
+    if call.draws:
+        inputs.append((keys or UNSEEDED).reserve(call.draws))
+    state: list[Any] | None = [] if call.stateful else None
+    try:
+        if state is None:
+            results = call.forward(inputs + derived, arrays)
+        else:
+            with using_state(state):
+                results = call.forward(inputs + derived, arrays)
+        for at in () if is_direct else reversed(range(len(targets))):
+            if targets[at] is not None:
+                targets[at].array[...], results[at] = results[at], targets[at].array
+    finally:
+        for target in targets:
+            if target is not None:
+                target.storage.touch()
+    return results, state

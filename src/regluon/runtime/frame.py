@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from regluon.ir import Graph, GraphError, Scope, Value, resolve, using_state
+from regluon.ir import Graph, GraphError, Scope, TensorType, Value, resolve, using_state
 from regluon.primitives import constant, zeros_like
 from regluon.primitives.autodiff import linearize
+from regluon.runtime.call import Call
 from regluon.runtime.storage import Tensor
-
-if TYPE_CHECKING:
-    from regluon.runtime.cached_graph import CachedGraph, Call
 
 
 class Frame:
     """Owns the call's saved values until it is dropped. Backward only reads them, so it can be repeated."""
 
-    __slots__ = ("_call", "_counter", "_saved", "_state", "_versions")
+    __slots__ = ("_call", "_counter", "_make_graph", "_saved", "_state", "_versions")
 
     def __init__(
-        self, call: Call, tensors: Sequence[Tensor], arrays: Sequence[np.ndarray], state: list[Any] | None
+        self,
+        call: Call,
+        tensors: Sequence[Tensor],
+        arrays: Sequence[np.ndarray],
+        state: list[Any] | None,
+        make_graph: Callable[..., Any],
     ) -> None:
-        """`arrays` are the forward routine's inputs and then its results; `tensors` are the call's inputs and outputs."""
-        self._call, self._state = call, state
+        """`tensors` are the call's inputs and outputs; `arrays` the source graph's inputs and all forward results."""
+        self._call, self._state, self._make_graph = call, state, make_graph
         self._counter = arrays[call.input_count] if call.draws else None
         self._saved = [arrays[at] for at in call.saved]
         self._versions = [(tensors[at].storage, tensors[at].storage.version) for at in call.saved_tensors]
@@ -34,7 +37,7 @@ class Frame:
     def backward(
         self, heads: Sequence[np.ndarray | None], into: Sequence[Tensor | None], add: Sequence[bool]
     ) -> list[np.ndarray | None]:
-        """Each input's gradient, written or added into its entry of `into` if there is one. None if no head reaches it."""
+        """Each input's gradient, written or added into its entry of `into` if any. None if no head reaches it."""
         call = self._call
         for storage, version in self._versions:
             if storage.version != version:
@@ -51,11 +54,9 @@ class Frame:
         targets = [into[at] for at in reached]
         for at, target in zip(reached, targets):
             if target is not None and (target.array.shape, target.array.dtype) != call.input_types[at]:
-                raise GraphError(
-                    f"the gradient of {call.input_types[at]} does not fit {target.array.dtype}{list(target.array.shape)}"
-                )
+                raise GraphError(f"the gradient of {call.input_types[at]} cannot go into {_type_of(target.array)}")
         arrays = [None if target is None else target.array for target in targets]
-        if _aliased(arrays, inputs):
+        if aliased(arrays, inputs):
             return self._backward_through_copies(heads, into, adds)
         inputs += [array for at, array in zip(reached, arrays) if adds[at] and array is not None]
         try:
@@ -84,8 +85,8 @@ class Frame:
                 gradients[at] = target.array
         return gradients
 
-    def gradient_graph(self, has_head: Sequence[bool]) -> CachedGraph:
-        """A graph from the call's inputs and the heads that are present to the wanted gradients, to be recorded in turn.
+    def gradient_graph(self, has_head: Sequence[bool]) -> Any:
+        """A CachedGraph from the call's inputs and the heads present to the wanted gradients, to be recorded in turn.
 
         It repeats the forward computation in the call's mode, with the call's random draws.
         """
@@ -101,18 +102,20 @@ class Frame:
             )
             return [gradient or zeros_like(x) for gradient, x, want in zip(gradients, operands, wanted) if want]
 
-        return call.graph_type(build, eager=True)
+        return self._make_graph(build, eager=True)
+
+
+def _type_of(array: np.ndarray) -> TensorType:
+    return TensorType(array.shape, array.dtype)
 
 
 def _checked(head: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     if head.shape != shape or head.dtype != dtype:
-        raise GraphError(
-            f"an output of {dtype}{list(shape)} was given a head gradient of {head.dtype}{list(head.shape)}"
-        )
+        raise GraphError(f"an output of {dtype}{list(shape)} was given a head gradient of {_type_of(head)}")
     return np.asarray(head, order="C")
 
 
-def _aliased(targets: Sequence[np.ndarray | None], inputs: Sequence[np.ndarray]) -> bool:
+def aliased(targets: Sequence[np.ndarray | None], inputs: Sequence[np.ndarray]) -> bool:
     """Whether a target may share memory with an input or with another target."""
     written = [id(target if target.base is None else target.base) for target in targets if target is not None]
     distinct = set(written)

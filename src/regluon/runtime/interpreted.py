@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
@@ -68,9 +69,8 @@ class Interpreted:
         ]
         self._padding = [None] * len(self._steps) + self._literals[::-1]
         self._first_result = len(graph.inputs)
-        self._results = [
-            (place[output], _is_fresh(output, graph.outputs[:at])) for at, output in enumerate(graph.outputs)
-        ]
+        uses = Counter(graph.outputs)
+        self._results = [(place[x], isinstance(x.op, Elementwise | MatMul) and uses[x] == 1) for x in graph.outputs]
 
     def _literal(self, scalar: np.ndarray) -> int:
         self._literals.append(scalar)
@@ -123,7 +123,3 @@ def _operands(node: Value) -> list[Any]:
         x.op.scalar if isinstance(x.op, Full) else x.inputs[0] if isinstance(x.op, Broadcast) else x
         for x in node.inputs
     ]
-
-
-def _is_fresh(output: Value, earlier: Sequence[Value]) -> bool:
-    return isinstance(output.op, Elementwise | MatMul) and output not in earlier

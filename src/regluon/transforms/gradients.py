@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from regluon.ir import Graph, Output, Value, inline, placeholder
+from regluon.ir import Graph, Output, Primitive, Value, inline, placeholder
 from regluon.ir.graph import postorder
 from regluon.primitives import zeros_like
+from regluon.primitives.assembly import Assembly
 from regluon.primitives.autodiff import linearize
-from regluon.primitives.constants import Full
-from regluon.primitives.views import View
 
 Chooser = Callable[[Graph, list[Value]], list[Value]]
 """(forward graph, its values that the backward graph reads) -> the values to save. The rest are computed again."""
@@ -47,23 +46,13 @@ class Backward:
         return Graph([*saved, *present, *old.values()], outputs), list(gradients)
 
 
-def save_all_but_views(forward: Graph, read: list[Value]) -> list[Value]:
-    saved = []
-    for value in read:
-        while isinstance(value.op, View):
-            value = value.inputs[0]
-        if not isinstance(value.op, Full):
-            saved.append(value)
-    return saved
-
-
 def differentiate(
     graph: Graph,
     wanted: Sequence[bool],
     output_count: int,
     overwritten: Sequence[int],
-    optimize: Callable[[Graph], Graph] = lambda joint: joint,
-    choose: Chooser = save_all_but_views,
+    optimize: Callable[[Graph], Graph],
+    choose: Chooser,
 ) -> tuple[Graph, Backward]:
     """The forward graph, which also gives the values that must be saved, and the backward one.
 
@@ -80,7 +69,9 @@ def differentiate(
     early.update(node for node in joint.nodes if isinstance(node.op, Output) and node.inputs[0] in early)
     late = postorder(gradient_values, early)
     read = dict.fromkeys(x for x in (*gradient_values, *(x for node in late for x in node.inputs)) if x in early)
-    saved = list(dict.fromkeys(choose(forward, list(read))))
+    chosen = dict.fromkeys(choose(forward, list(read)))
+    within = _pieces_within(chosen)
+    saved = [value for value in chosen if value not in within]
 
     places = {value: at for at, value in enumerate(forward.inputs) if at not in overwritten}
     for at, value in enumerate(forward.outputs[:output_count], len(forward.inputs)):
@@ -89,5 +80,18 @@ def differentiate(
     places.update({value: at for at, value in enumerate(extra, len(forward.inputs) + len(forward.outputs))})
 
     inputs = [*(placeholder(*value.type) for value in saved), *heads]
-    backward = Graph(inputs, inline(Graph([*saved, *heads], gradient_values), inputs))
+    known = dict(zip([*saved, *heads], inputs))
+    known.update({piece: region(known[whole]) for piece, (whole, region) in within.items()})
+    backward = Graph(inputs, inline(Graph(known, gradient_values), list(known.values())))
     return Graph(forward.inputs, [*forward.outputs, *extra]), Backward(backward, [places[x] for x in saved], reached)
+
+
+def _pieces_within(saved: Collection[Value]) -> dict[Value, tuple[Value, Primitive]]:
+    """Saved values that are also part of a saved assembly, such as a padded array, with the slice that gets them back."""
+    within: dict[Value, tuple[Value, Primitive]] = {}
+    for whole in reversed(list(saved)):
+        if isinstance(whole.op, Assembly) and whole not in within:
+            for region, piece in zip(whole.op.regions(*[piece.shape for piece in whole.inputs]), whole.inputs):
+                if piece in saved and piece.inputs and not isinstance(piece.op, Assembly):
+                    within[piece] = whole, region
+    return within

@@ -1,0 +1,125 @@
+"""The native driver, which walks a plan's table with the interpreter lock released.
+
+A table is a list of int64 instructions, after a header of two words. Registers hold the call's base
+pointers and loop counters. They lie at the start of the call's arena, so that a table belongs to no call, and the driver
+can return to Python, for a host step or a signal, and be called again to go on.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from regluon.cpu import jit
+from regluon.cpu.builder import BYTE, I64, POINTER, Builder, Register
+from regluon.cpu.target import Target
+from regluon.cpu.threads import POOL, THREADS, run_tasks
+
+RUN, COMPUTE, JUMP_IF_EQUAL, JUMP_UNLESS, RETURN = range(5)
+"""Each opcode is followed by the position of the next instruction, and then by its operands:
+
+RUN            kernel, tasks, arguments...
+COMPUTE        a, b, number, c, factor        registers[a] = registers[b] + number + registers[c] * factor
+JUMP_IF_EQUAL  target, a, number, cost        jumps if registers[a] is number
+JUMP_UNLESS    target, a, offset              jumps if the byte at registers[a] + offset is 0
+RETURN         status
+"""
+ZERO, POSITION, ARENA, FIRST_ARRAY = range(4)
+"""Registers. From FIRST_ARRAY on they hold the addresses of the call's arrays, of which the arena is the last."""
+FINISHED, PAUSED, NEEDS_THREADS, FIRST_HOST_STEP = range(4)
+"""Statuses."""
+RESUME, ONE_STEP = 1, 2
+"""Flags."""
+
+BUDGET = 1 << 31
+"""Once the jumps taken have cost this much, the driver pauses so that Python can handle signals."""
+
+# The driver reads addresses straight from a tuple of arrays, which costs a fraction of asking NumPy for them.
+_LENGTH = _DATA = object.__basicsize__
+_ITEMS = tuple.__basicsize__
+
+
+@dataclass(frozen=True)
+class Driver:
+    def emit(self, target: Target) -> Builder:
+        b = Builder([POINTER, POINTER, I64], I64)
+        table, arrays, flags = b.parameters
+        pool, count = table.offset(1, I64).load(POINTER), arrays.offset(_LENGTH).load()
+
+        def address(index: Register) -> Register:
+            return arrays.offset(_ITEMS).offset(index, I64).load(POINTER).offset(_DATA).load()
+
+        start = (address(count - 1) + 63) & -64
+        registers = start.convert("inttoptr", POINTER)
+        with b.when((flags & RESUME).equals(0)):
+            for at, value in (ZERO, 0), (POSITION, 2), (ARENA, start + table.load()):
+                registers.offset(at, I64).store(value)
+            with b.loop(0, count) as at:
+                registers.offset(at + FIRST_ARRAY, I64).store(address(at))
+
+        position, spent = b.variable(registers.offset(POSITION, I64).load()), b.variable(0)
+
+        def leave(status: Register | int) -> None:
+            registers.offset(POSITION, I64).store(position.get())
+            b.leave(status)
+
+        with b.forever():
+            instruction = table.offset(position.get(), I64)
+
+            def word(at: int) -> Register:
+                return instruction.offset(at, I64).load()
+
+            def register(at: int) -> Register:
+                return registers.offset(word(at), I64)
+
+            opcode = word(0)
+            with b.when(opcode.equals(RUN)), b.when((word(3) > 1) & pool.offset(THREADS, I64).load().equals(0)):
+                leave(NEEDS_THREADS)
+            position.set(word(1))
+            with b.when(opcode.equals(RUN)):
+                run_tasks(
+                    pool,
+                    instruction.offset(2, I64).load(POINTER),
+                    instruction.offset(4, I64),
+                    registers,
+                    word(3),
+                    target,
+                )
+                with b.when((flags & ONE_STEP).differs(0)):
+                    leave(PAUSED)
+            with b.when(opcode.equals(COMPUTE)):
+                register(2).store(register(3).load() + word(4) + register(5).load() * word(6))
+            with b.when(opcode.equals(JUMP_IF_EQUAL)), b.when(register(3).load().equals(word(4))):
+                position.set(word(2))
+                spent.set(spent.get() + word(5))
+                with b.when(spent.get() > BUDGET):
+                    leave(PAUSED)
+            with (
+                b.when(opcode.equals(JUMP_UNLESS)),
+                b.when(register(3).load(POINTER).offset(word(4)).load(BYTE).equals(0)),
+            ):
+                position.set(word(2))
+            with b.when(opcode.equals(RETURN)):
+                leave(word(2))
+        return b
+
+
+def header(register_bytes: int) -> list[int]:
+    return [register_bytes, POOL.address]
+
+
+@functools.cache
+def load_driver(target: Target) -> Callable[[int, tuple[np.ndarray, ...], int], int]:
+    """(the table's address, the call's arrays, flags) -> status."""
+    probe = (np.empty(3),)
+    item = ctypes.c_int64.from_address(id(probe) + _ITEMS).value
+    if item != id(probe[0]) or ctypes.c_int64.from_address(item + _DATA).value != probe[0].ctypes.data:
+        raise RuntimeError("regluon's compiled code needs 64-bit CPython; set REGLUON_DISABLE=compile")
+    kernel = jit.load(Driver(), target)
+    function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.py_object, ctypes.c_int64)(kernel.address)
+    vars(function)["kernel"] = kernel
+    return function

@@ -1,0 +1,74 @@
+"""How a kernel is called: `kernel(arguments, bases, task)`, once for each task, on any thread.
+
+Sizes and strides are arguments, so one kernel serves many shapes. An address is two arguments: which of the call's base
+pointers, and how many bytes past it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from regluon.cpu.builder import I64, POINTER, Builder, Register
+from regluon.cpu.jit import Spec
+from regluon.ir import Dim, same
+from regluon.plan.regions import Region
+
+
+class Argument(NamedTuple):
+    """Stands, in a kernel's description, for a number that comes at run time."""
+
+    position: int
+
+
+Size = int | Argument
+
+
+@dataclass
+class Arguments:
+    """Collects a launch's arguments: dimensions, regions, which fill two places, and descriptions of functions."""
+
+    items: list[Any] = field(default_factory=list)
+
+    def add(self, item: Dim | Spec) -> Argument:
+        self.items.append(item)
+        return Argument(len(self.items) - 1)
+
+    def add_all(self, dims: Sequence[Dim]) -> tuple[Argument, ...]:
+        return tuple(map(self.add, dims))
+
+    def stride(self, stride: Dim, is_vector: bool = False) -> Size:
+        """Strides that allow cheaper code are built in."""
+        return 0 if same(stride, 0) else 1 if is_vector and same(stride, 1) else self.add(stride)
+
+    def address(self, region: Region) -> Argument:
+        self.items += [region, None]
+        return Argument(len(self.items) - 2)
+
+
+class Launch(NamedTuple):
+    spec: Spec
+    arguments: Arguments
+    tasks: Dim
+    flops: Dim = 0
+
+
+class KernelBuilder(Builder):
+    def __init__(self) -> None:
+        super().__init__([POINTER, POINTER, I64])
+        self._arguments, self._bases, self.task = self.parameters
+
+    def size(self, size: Size) -> Any:
+        """A Register, or an int that is built in."""
+        return self._arguments.offset(size.position, I64).load() if isinstance(size, Argument) else size
+
+    def sizes(self, sizes: Sequence[Size]) -> list[Any]:
+        return list(map(self.size, sizes))
+
+    def function(self, argument: Argument) -> Register:
+        return self._arguments.offset(argument.position, I64).load(POINTER)
+
+    def address(self, argument: Argument) -> Register:
+        base = self._bases.offset(self.size(argument), I64).load(POINTER)
+        return base.offset(self.size(Argument(argument.position + 1)))

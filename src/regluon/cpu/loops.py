@@ -1,0 +1,87 @@
+"""The loops that emitters share. Each is a generator: its caller writes the body, once for each time that it yields."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from regluon.cpu.builder import I32, Builder, Register
+from regluon.ir import Dim, ceil_div, hint
+from regluon.settings import thread_count
+
+TASK_SIZE = 1 << 14
+"""Fewer elements than this are not worth handing to another thread."""
+TASKS_PER_THREAD = 8
+
+
+def task_count(work: float) -> int:
+    return int(max(1, min(work // TASK_SIZE, TASKS_PER_THREAD * thread_count())))
+
+
+def share_out(total: Dim, work_each: float, granule: int = 1) -> tuple[Dim, Dim]:
+    """The number of tasks for `total` items, and how many items each takes."""
+    each = ceil_div(total, task_count(hint(total) * work_each) * granule) * granule
+    return (ceil_div(total, each) if isinstance(each, int) and each else task_count(hint(total) * work_each)), each
+
+
+def dot(indices: Sequence[Any], strides: Sequence[Any]) -> Any:
+    return sum(
+        index * stride for index, stride in zip(indices, strides) if not _is_zero(index) and not _is_zero(stride)
+    )
+
+
+def _is_zero(number: Any) -> bool:
+    return isinstance(number, int) and number == 0
+
+
+def unravel(position: Register, lengths: Sequence[Any]) -> list[Register]:
+    indices = []
+    for length in lengths[:0:-1]:
+        outer = position / length
+        indices.append(position - outer * length)
+        position = outer
+    return [position, *indices[::-1]] if lengths else []
+
+
+def runs(
+    b: Builder, lengths: Sequence[Any], start: Any, stop: Any
+) -> Iterator[tuple[list[Register], Register, Register]]:
+    """Positions `start` to `stop` of a row-major grid, a stretch of its last axis at a time.
+
+    Yields the indices along the other axes, and where the stretch starts and stops.
+    """
+    start = b.index(start)
+    with b.when(start < stop):
+        if len(lengths) == 1:
+            yield [], start, b.index(stop)
+            return
+        *counters, column = [b.variable(index) for index in unravel(start, lengths)]
+        left = b.variable(stop - start)
+        with b.forever() as done:
+            indices, first = [counter.get() for counter in counters], column.get()
+            last = (first + left.get()).min(lengths[-1])
+            yield indices, first, last
+            left.set(left.get() - (last - first))
+            b.jump_if(left.get() <= 0, done)
+            column.set(0)
+            carry: Any = 1
+            for counter, index, length in list(zip(counters, indices, lengths))[:0:-1]:
+                wraps = (index + carry).equals(length)
+                counter.set(wraps.select(0, index + carry))
+                carry = wraps.select(1, 0)
+            counters[0].set(indices[0] + carry)
+
+
+def lane_mask(b: Builder, count: Register, lanes: int) -> Register:
+    """The first `count` lanes."""
+    return b.vector(I32, range(lanes)) < count.convert("trunc", I32).splat(lanes)
+
+
+def vectors(b: Builder, start: Any, stop: Any, lanes: int, ragged: bool) -> Iterator[tuple[Register, Register | None]]:
+    """Whole vectors from `start`, and then, if `ragged`, what is left under a mask. Yields the position and the mask."""
+    whole = stop - ((b.index(stop) - start) & (lanes - 1)) if ragged else stop
+    with b.loop(start, whole, lanes) as position:
+        yield position, None
+    if ragged:
+        with b.when(whole < stop):
+            yield whole, lane_mask(b, stop - whole, lanes)

@@ -1,0 +1,55 @@
+"""The last passes, which know the machine: from an optimised graph to a fused one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from regluon import primitives as P
+from regluon.cpu.packing import pack_operands
+from regluon.cpu.target import Target
+from regluon.ir import Graph, Value, hint, transform
+from regluon.ir.rewrite import map_subgraphs
+from regluon.primitives.control import Cond, Scan
+from regluon.primitives.host import After
+from regluon.primitives.indexing import ScatterAdd
+from regluon.primitives.matmul import Contract
+from regluon.primitives.reduction import Reduce, identity
+from regluon.transforms.fusion import fuse, split_reductions
+from regluon.transforms.invariants import hoist_invariants, invariant_values
+from regluon.transforms.pipeline import nested, run_passes
+
+
+def _is_empty(value: Value) -> bool:
+    return not value.is_tuple and not all(map(hint, value.shape)) and value.size == 0
+
+
+def pack(graph: Graph, invariant_inputs: Sequence[Value], target: Target) -> Graph:
+    """Pack the operands of contractions, outside the loops that they do not change in. Drops what needs no kernel."""
+
+    def visit(node: Value, operands: tuple[Value, ...]) -> Any:
+        op = node.op
+        if isinstance(op, After):
+            return operands[0]
+        if isinstance(op, Scan):
+            return hoist_invariants(
+                replace(op, body=pack(op.body, op.body.inputs[op.carries + op.sequences :], target)), operands
+            )
+        if isinstance(op, Cond):
+            return map_subgraphs(op, lambda branch: pack(branch, (), target))(*operands)
+        if operands and _is_empty(node):
+            return P.zeros_like(node)
+        if isinstance(op, Reduce | Contract | ScatterAdd) and operands[0].size == 0:
+            return P.full_like(node, identity(op.combine, node.dtype) if isinstance(op, Reduce) else 0)
+        return None
+
+    def pack_products(whole: Graph) -> Graph:
+        whole = transform(whole, visit)
+        return pack_operands(whole, invariant_values(whole, invariant_inputs, across_sizes=False), target)
+
+    return run_passes(graph, pack_products)
+
+
+def finish(graph: Graph) -> Graph:
+    return run_passes(graph, nested(split_reductions), nested(fuse))

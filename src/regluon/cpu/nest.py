@@ -1,0 +1,181 @@
+"""The loop nest: one emitter for pointwise chains, broadcasts, gathers, reductions, softmax, normalisation and pooling.
+
+The outer loops run over the results. Inside them, each stage of reduction runs over the reduced axes. Either the last
+outer loop or the last reducing loop is done in vectors, whichever the operands' strides favour.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from regluon.cpu.builder import Builder, Register
+from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Size
+from regluon.cpu.loops import runs, share_out, vectors
+from regluon.cpu.recipe import Draft, Instruction, Place, Recipe, Store, dependencies
+from regluon.cpu.target import Target
+from regluon.cpu.vector_math import pointwise
+from regluon.ir import Dim, ceil_div, hint, same
+from regluon.plan.regions import Axis, merged
+from regluon.primitives import elementwise
+from regluon.primitives.reduction import identity
+
+MOST_UNROLLED = 25
+"""Windows of up to this many taps are written out."""
+
+
+@dataclass(frozen=True)
+class Nest:
+    recipe: Recipe
+    outer: tuple[Argument, ...]
+    reduced: tuple[Size, ...]
+    lanes: int
+    across: bool
+    """Whether vectors run along the reduction, and not along the results."""
+    ragged: bool
+    chunk: Argument
+    """How many results one task takes."""
+    parts: tuple[Argument, ...]
+    """For a partial reduction: tasks in a part, elements in a part, and the distance between parts of each result."""
+
+    def emit(self, target: Target) -> Builder:
+        b = KernelBuilder()
+        count = len(self.outer)
+        reducing = range(count, count + len(self.reduced))
+        place = Place.start(b, self.recipe, self.lanes, reducing[-1] if self.across else count - 1, reducing)
+        outer, reduced, chunk = b.sizes(self.outer), b.sizes(self.reduced), b.size(self.chunk)
+        task, span = b.task, (0, math.prod(reduced))
+        if self.parts:
+            tasks, size, distance = b.sizes(self.parts)
+            part, task = task / tasks, task % tasks
+            span = part * size, (part * size + size).min(span[1])
+            sums = {store.operand for store in self.recipe.stores if not self._is_inner(store)}
+            place = place.shift([part * distance if at in sums else 0 for at in range(len(place.origins))], ())
+        for result in self._sweep(place, 0, outer, task * chunk, (task * chunk + chunk).min(math.prod(outer))):
+            self._compute(result, reduced, span)
+        return b
+
+    def _is_inner(self, store: Store) -> bool:
+        return any(stride != 0 for stride in self.recipe.operands[store.operand].strides[len(self.outer) :])
+
+    def _sweep(self, place: Place, first_loop: int, lengths: Sequence[Any], start: Any, stop: Any) -> Iterator[Place]:
+        b, last_loop = place.b, first_loop + len(lengths) - 1
+        if all(isinstance(length, int) for length in lengths):
+            for tap in itertools.product(*map(range, lengths)):
+                yield place.enter(dict(enumerate(tap, first_loop)))
+            return
+        is_vector = last_loop == place.vector_loop
+        for indices, first, last in runs(b, lengths, start, stop):
+            row = place.enter(dict(enumerate(indices, first_loop)))
+            for position, mask in vectors(b, first, last, self.lanes if is_vector else 1, is_vector and self.ragged):
+                yield row.enter({last_loop: position}, mask)
+
+    def _compute(self, place: Place, reduced: Sequence[Any], span: tuple[Any, Any]) -> None:
+        b, instructions = place.b, self.recipe.instructions
+        stages: list[int] = []
+        for instruction in instructions:
+            stages.append(max([stages[x] for x in instruction.sources], default=0) + (instruction.name == "reduce"))
+        for stage in range(max(stages) + 1):
+            folds = {at: x for at, x in enumerate(instructions) if x.name == "reduce" and stages[at] == stage + 1}
+            stores = [x for x in self.recipe.stores if self._is_inner(x) and stages[x.source] == stage]
+            if not (folds or stores):
+                continue
+            totals = {at: b.variable(self._identity(b, fold)) for at, fold in folds.items()}
+            for inner in self._sweep(place, len(self.outer), reduced, *span):
+                for at, fold in folds.items():
+                    total = pointwise(fold.combine, totals[at].get(), inner.values[fold.sources[0]])
+                    if self.across and inner.mask is not None:
+                        total = inner.mask.select(total, totals[at].get())
+                    totals[at].set(total)
+                for store in stores:
+                    inner.store(store)
+            place = place.knowing({at: self._total(fold, totals[at].get()) for at, fold in folds.items()})
+        for store in self.recipe.stores:
+            if not self._is_inner(store):
+                place.store(store)
+
+    def _identity(self, b: Builder, fold: Instruction) -> Register:
+        dtype = np.dtype(f"{fold.type.kind}{fold.type.size}")
+        return b.constant(fold.type._replace(lanes=self.lanes), identity(getattr(elementwise, fold.combine), dtype))
+
+    def _total(self, fold: Instruction, total: Register) -> Register:
+        """With vectors along the reduction, leaves the combination of all lanes in each."""
+        distance = self.lanes // 2 if self.across else 0
+        while distance:
+            total = pointwise(fold.combine, total, total.shuffle(total, [x ^ distance for x in range(self.lanes)]))
+            distance //= 2
+        return total
+
+
+def _cost(axis: Axis, lanes: int, operations: int, is_reduced: bool) -> float:
+    """Roughly, cycles for each element with vectors along this axis."""
+    access = sum(0.3 if same(stride, 0) else 1 if same(stride, 1) else lanes for stride in axis.strides)
+    length = max(hint(axis.length), 1)
+    return (ceil_div(length, lanes) * (access + operations / 2) + (16 if is_reduced else 4)) / length
+
+
+def launch_nest(
+    draft: Draft, target: Target, axes: Sequence[int] = (), parts: int = 0, part_distance: Dim = 0
+) -> Launch:
+    strides, lanes = [region.strides for region in draft.regions], target.lanes()
+
+    def loops_over(chosen: Sequence[int]) -> list[Axis]:
+        return merged([draft.shape[k] for k in chosen], [[row[k] for k in chosen] for row in strides])
+
+    outer = loops_over([k for k in range(len(draft.shape)) if k not in axes])
+    reduced = loops_over(axes) or [Axis(1, (0,) * len(strides))] * bool(axes)
+    options = [
+        (loops, at) for loops in (outer, reduced) for at in reversed(range(len(loops))) if not same(loops[at].length, 1)
+    ]
+    across = False
+    if options:
+        loops, at = min(options, key=lambda x: _cost(x[0][x[1]], lanes, len(draft.instructions), x[0] is reduced))
+        loops.append(loops.pop(at))
+        across = loops is reduced
+    outer = outer or [Axis(1, (0 if across else 1,) * len(strides))]
+    vector_axis, vector_loop = (reduced if across else outer)[-1], len(outer) + len(reduced) * across - 1
+    results, length = (math.prod(axis.length for axis in loops) for loops in (outer, reduced))
+
+    scatters = any(store.index is not None for store in draft.stores)
+    is_window = not across and not parts and all(isinstance(x.length, int) for x in reduced) and length <= MOST_UNROLLED
+    if scatters and _may_collide(draft, outer):
+        lanes = 1
+    elif reduced and not is_window and all(same(x, 0) or same(x, 1) for x in vector_axis.strides):
+        lanes *= _widening(vector_axis.length, lanes, draft)
+
+    arguments = Arguments()
+    recipe = draft.finish(arguments, outer + reduced, vector_loop)
+    work = hint(length) * max(1, len(draft.instructions) / 6) / max(parts, 1)
+    tasks, chunk = (1, results) if scatters else share_out(results, work if parts < 8 else 0, 1 if across else lanes)
+    part_size = ceil_div(length, max(parts, 1) * (lanes if across else 1)) * (lanes if across else 1)
+    nest = Nest(
+        recipe,
+        arguments.add_all([axis.length for axis in outer]),
+        tuple(axis.length if is_window else arguments.add(axis.length) for axis in reduced),
+        lanes,
+        across,
+        not same(vector_axis.length % lanes, 0),
+        arguments.add(chunk),
+        arguments.add_all([tasks, part_size, part_distance] if parts else []),
+    )
+    operations = sum(instruction.name != "load" for instruction in draft.instructions)
+    return Launch(nest, arguments, tasks * max(parts, 1), results * length * operations)
+
+
+def _widening(length: Dim, lanes: int, draft: Draft) -> int:
+    """Several registers side by side hide the latency of a running total, and read whole cache lines."""
+    widest = 4 if sum(instruction.name == "reduce" for instruction in draft.instructions) <= 2 else 2
+    fitting = (k for k in (4, 2) if k <= widest and same(length % (k * lanes), 0) and len(draft.instructions) < 64 // k)
+    return next(fitting, 1)
+
+
+def _may_collide(draft: Draft, loops: Sequence[Axis]) -> bool:
+    """Whether two lanes of a scatter could add to one element."""
+    moves = [[0 if same(stride, 0) else 1 for stride in column] for column in zip(*[loop.strides for loop in loops])]
+    varies, last = dependencies(draft.instructions, moves, set()), len(loops) - 1
+    return any(x.index is not None and (last in varies[x.index] or not moves[x.operand][last]) for x in draft.stores)

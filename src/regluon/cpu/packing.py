@@ -1,0 +1,71 @@
+"""Choosing how the right operand of each contraction is stored, so that the microkernel reads it in order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container
+
+from regluon import primitives as P
+from regluon.cpu.microkernel import widest_tile
+from regluon.cpu.target import Target
+from regluon.ir import Dim, Graph, Value, ceil_div, hint, same, transform
+from regluon.plan.regions import Region
+from regluon.primitives.lowered import Copy, PanelProduct
+from regluon.primitives.matmul import Contract
+from regluon.primitives.views import View
+
+ROWS_WORTH_PACKING = 192
+"""From this many rows on, copying the right operand costs less than reading it with gaps."""
+
+
+def tile_vectors(columns: Dim, item_size: int, target: Target) -> int:
+    """The width of a tile, in vectors: as wide as may be, with panels as even as may be."""
+    needed = max(1, ceil_div(hint(columns), target.lanes(item_size)))
+    return ceil_div(needed, ceil_div(needed, widest_tile(target)))
+
+
+def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> Graph:
+    """Turn each contraction into a PanelProduct. Packing an `invariant` operand is free, since it is done once."""
+    packed: dict[Value, Value] = {}
+
+    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        if not isinstance(node.op, Contract):
+            return None
+        (lhs, rhs), depth, columns = operands, node.op.depth, node.shape[-1]
+        if node.dtype.kind != "f":
+            return P.reduce_sum(lhs * rhs, range(node.ndim, lhs.ndim))
+        width = tile_vectors(columns, node.dtype.itemsize, target) * target.lanes(node.dtype.itemsize)
+        matrix = P.moveaxis(rhs, node.ndim - 1, -1)
+        rows = math.prod(hint(size) for size, other in zip(node.shape[:-1], rhs.shape) if same(other, 1))
+        is_read_in_order = _has_unit_stride(matrix) and (hint(columns) <= 2 * width or rows < ROWS_WORTH_PACKING)
+        if is_read_in_order and (node.inputs[1] not in invariant or hint(columns) <= width):
+            panels = P.expand_dims(matrix, node.ndim - 1)
+        else:
+            panels = packed[rhs] if rhs in packed else packed.setdefault(rhs, _panels(matrix, node.ndim - 1, width))
+        return PanelProduct(depth, columns)(lhs, panels)
+
+    return transform(graph, visit)
+
+
+def _has_unit_stride(value: Value) -> bool:
+    views = []
+    while isinstance(value.op, View):
+        views.append(value.op)
+        value = value.inputs[0]
+    region = Region.whole(value.type)
+    for view in reversed(views):
+        region = region.view(view) or Region.whole(view.infer(region.type))
+    return same(region.strides[-1], 1) or same(region.shape[-1], 1)
+
+
+def _panels(matrix: Value, axis: int, width: int) -> Value:
+    """[*batch, *summed, column] as [*batch, panel, *summed, column of the panel], with the panel at `axis`."""
+    columns = matrix.shape[-1]
+    if not isinstance(columns, int) or columns <= width:
+        return Copy()(P.expand_dims(matrix, axis))
+    count, rest = divmod(columns, width)
+    whole = P.moveaxis(P.reshape(matrix[..., : count * width], (*matrix.shape[:-1], count, width)), -2, axis)
+    if not rest:
+        return Copy()(whole)
+    last = P.expand_dims(matrix[..., count * width :], axis)
+    return P.concat([whole, P.pad(last, [(0, 0)] * matrix.ndim + [(0, width - rest)])], axis)

@@ -1,0 +1,226 @@
+"""The loops around the microkernel: dense, batched and convolution products, with their epilogues.
+
+A product is described by strides alone. Its axes are of four kinds: batch axes, which move both operands; rows, which
+move the left; the column axis, which moves the right; and summed axes. Windows of a padded image are just more strides.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from regluon.cpu.builder import I64, POINTER, Builder, Register, Type
+from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
+from regluon.cpu.loops import dot, runs, task_count, unravel, vectors
+from regluon.cpu.microkernel import Microkernel, tallest_tile
+from regluon.cpu.packing import tile_vectors
+from regluon.cpu.recipe import Draft, Place, Recipe
+from regluon.cpu.target import Target
+from regluon.ir import ceil_div, hint, same
+from regluon.plan.regions import Axis, Region, merged
+from regluon.primitives.lowered import PanelProduct
+
+MOST_BLOCK_ROWS = 192
+MOST_BLOCK_DEPTH = 512
+"""A block of the right operand this deep stays in the second-level cache, beside the next one."""
+PRODUCTS_PER_ELEMENT = 10
+"""About how many multiply-adds take as long as one element of a loop nest."""
+
+Sizes = tuple[Argument, ...]
+
+
+@dataclass(frozen=True)
+class Product:
+    epilogue: Recipe
+    """Its loops are the batch axes, the row axes, and the columns."""
+    element: Type
+    ragged: bool
+    left: Argument
+    right: Argument
+    batch: tuple[Sizes, Sizes, Sizes]
+    """Lengths, then the strides of the left and right operands, in bytes."""
+    rows: tuple[Sizes, Sizes]
+    summed: tuple[Sizes, Sizes, Sizes]
+    columns: Sizes
+    """How many there are, how many in a panel, and the bytes from one panel to the next."""
+    blocks: Sizes
+    """Rows in a tile; and rows, columns and summed elements in a block."""
+    order: Sizes
+    """For blocks of rows, then blocks of columns: how many there are, and how many tasks lie between neighbours."""
+    prefetch: Argument
+    """Bytes of the right operand to prefetch for each summed element: a panel's row, or none if it has gaps."""
+    microkernels: Sizes
+    """For a whole tile, the last rows, the last columns, and both."""
+
+    def emit(self, target: Target) -> Builder:
+        return _Emitter(self, target).b
+
+
+class _Emitter:
+    def __init__(self, product: Product, target: Target) -> None:
+        self.product, self.lanes = product, target.lanes(product.element.size)
+        b = self.b = KernelBuilder()
+        batch_count = len(product.batch[0])
+        self.row_loops = range(batch_count, batch_count + len(product.rows[0]))
+        self.tile_rows, block_rows, block_columns, self.block_depth = b.sizes(product.blocks)
+        columns, self.width, panel_stride = b.sizes(product.columns)
+
+        row_blocks, row_period, column_blocks, column_period = b.sizes(product.order)
+        first_row = b.task / row_period % row_blocks * block_rows
+        first_column = b.task / column_period % column_blocks * block_columns
+        lengths, left_strides, right_strides = map(b.sizes, product.batch)
+        batch = unravel(b.task / (row_blocks * column_blocks), lengths)
+        self.place = Place.start(b, product.epilogue, self.lanes, self.row_loops.stop).enter(dict(enumerate(batch)))
+        self.row_count = self._tabulate_rows(
+            b.address(product.left).offset(dot(batch, left_strides)), first_row, block_rows
+        )
+
+        self.sums = b.stack(product.element, MOST_BLOCK_ROWS * 4 * self.lanes)
+        self.runs = b.stack(I64, 3 * MOST_BLOCK_DEPTH)
+        self.depth = b.index(math.prod(b.sizes(product.summed[0])))
+        right = b.address(product.right).offset(dot(batch, right_strides))
+        with b.loop(first_column, (first_column + block_columns).min(columns), self.width) as column:
+            panel = right.offset(column / self.width * panel_stride)
+            with b.loop(0, self.depth, self.block_depth) as start:
+                self._multiply_block(panel, column, (columns - column).min(self.width), start)
+
+    def _tabulate_rows(self, left: Register, first: Register, most: Register) -> Register:
+        """Note where each row of the block is, in the left operand and in each operand of the epilogue."""
+        b = self.b
+        lengths, left_strides = map(b.sizes, self.product.rows)
+        strides = [[all_strides[loop] for loop in self.row_loops] for all_strides in self.place.strides]
+        self.lefts = b.stack(POINTER, 2 * MOST_BLOCK_ROWS)
+        self.offsets = [
+            b.stack(I64, MOST_BLOCK_ROWS) if any(isinstance(x, Register) for x in row) else None for row in strides
+        ]
+        count = b.variable(0)
+        for indices, start, stop in runs(b, lengths, first, (first + most).min(math.prod(lengths))):
+            with b.loop(start, stop) as last:
+                self.lefts.offset(count.get(), I64).store(left.offset(dot([*indices, last], left_strides)))
+                for table, row_strides in zip(self.offsets, strides):
+                    if table is not None:
+                        table.offset(count.get(), I64).store(dot([*indices, last], row_strides))
+                count.set(count.get() + 1)
+        with b.when(count.get().equals(0)):
+            b.leave()
+        with b.loop(count.get(), count.get() + self.tile_rows) as spare:  # A whole tile may run on the last rows.
+            self.lefts.offset(spare, I64).store(self.lefts.load(POINTER))
+        return count.get()
+
+    def _multiply_block(self, panel: Register, column: Register, columns: Register, start: Register) -> None:
+        b, product = self.b, self.product
+        lengths, left_strides, right_strides = map(b.sizes, product.summed)
+        stop, entry = (start + self.block_depth).min(self.depth), b.variable(self.runs)
+        for indices, first, last in runs(b, lengths, start, stop):
+            for k, number in enumerate(
+                [dot([*indices, first], left_strides), dot([*indices, first], right_strides), last - first]
+            ):
+                entry.get().offset(k, I64).store(number)
+            entry.set(entry.get().offset(3, I64))
+
+        # Between them, the tiles prefetch the block that follows this one in memory.
+        row_bytes = b.size(product.prefetch)
+        ahead_step = (row_bytes * self.tile_rows / self.row_count + 1).min(row_bytes).min(64)
+        ahead = b.variable(panel.offset(stop * row_bytes))
+        whole, short, narrow, corner = map(b.function, product.microkernels)
+        is_narrow = columns < self.width
+        whole, short = is_narrow.select(narrow, whole), is_narrow.select(corner, short)
+        pitch = (self.depth > self.block_depth).select(self.width, 0)  # Sums that need not wait reuse one tile.
+        with b.loop(0, self.row_count, self.tile_rows) as row:
+            tile, rows = self.sums.offset(row * pitch, product.element), (self.row_count - row).min(self.tile_rows)
+            function = (rows < self.tile_rows).select(short, whole)
+            pointers = self.lefts.offset(row, I64), panel, tile, self.runs, entry.get(), ahead.get()
+            b.call(function, None, *pointers, ahead_step, left_strides[-1], right_strides[-1], columns, start)
+            ahead.set(ahead.get().offset(ahead_step * (stop - start)))
+            with b.when(stop.equals(self.depth)):
+                self._finish_tile(tile, row, rows, column, columns)
+
+    def _finish_tile(self, tile: Register, row: Register, rows: Register, column: Register, columns: Register) -> None:
+        b, vector = self.b, self.product.element._replace(lanes=self.lanes)
+        for position, mask in vectors(b, 0, columns, self.lanes, self.product.ragged):
+            strip = self.place.enter({self.row_loops.stop: column + position}, mask)
+            with b.loop(0, rows) as i:
+                offsets = [0 if table is None else table.offset(row + i, I64).load() for table in self.offsets]
+                strip.shift(offsets, self.row_loops).finish(tile.offset(i * self.width + position, vector).load(vector))
+
+
+def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draft, target: Target) -> Launch:
+    shape, element = epilogue.shape, Type.of(left.buffer.dtype)
+    last, lanes = len(shape) - 1, target.lanes(element.size)
+    operands = [
+        x._replace(shape=x.shape[:last], strides=x.strides[:last]).broadcast(shape[:last]) for x in (left, right)
+    ]
+    strides = [region.strides for region in (*epilogue.regions, *operands)]
+
+    def loops_over(chosen: list[int]) -> list[Axis]:
+        return merged([shape[k] for k in chosen], [[row[k] for k in chosen] for row in strides])
+
+    batch = loops_over([k for k in range(last) if not same(strides[-1][k], 0)])
+    rows = loops_over([k for k in range(last) if same(strides[-1][k], 0)]) or [Axis(1, (0,) * len(strides))]
+    summed = merged(left.shape[last + 1 :], [left.strides[last + 1 :], right.strides[last + 1 : -1]]) or [
+        Axis(1, (0, 0))
+    ]
+    columns = Axis(op.columns, tuple(region.strides[last] for region in epilogue.regions))
+    batch_count, row_count, depth = (math.prod(axis.length for axis in axes) for axes in (batch, rows, summed))
+
+    pitch = tile_vectors(op.columns, element.size, target)
+    width, tile_rows = pitch * lanes, tallest_tile(target, pitch)
+    tile_rows = min(tile_rows, row_count) if isinstance(row_count, int) else tile_rows
+    is_cut = not same(right.shape[last], 1)
+    is_dense = len(summed) == 1 and same(summed[0].strides[1], right.shape[-1]) and hint(right.shape[-1]) <= width
+    by_columns = hint(depth) * hint(op.columns) > min(
+        hint(row_count) * hint(depth), max(hint(left.buffer.length), 0) or math.inf
+    )
+    block_rows, block_panels = _blocks(
+        *map(hint, (batch_count, row_count, op.columns, depth)), tile_rows, width, by_columns
+    )
+    block_depth = ceil_div(hint(depth), ceil_div(hint(depth), MOST_BLOCK_DEPTH))
+    row_blocks, column_blocks = ceil_div(row_count, block_rows), ceil_div(op.columns, block_panels * width)
+
+    arguments = Arguments()
+
+    def sizes(axes: list[Axis], *which: int) -> Any:
+        in_bytes = (arguments.add_all([axis.strides[k] * element.size for axis in axes]) for k in which)
+        return arguments.add_all([axis.length for axis in axes]), *in_bytes
+
+    last_rows = row_count % tile_rows or tile_rows if isinstance(row_count, int) else tile_rows
+    last_columns = op.columns % width or width if isinstance(op.columns, int) else width - 1
+    ragged = last_columns % lanes != 0
+    has_whole = not isinstance(op.columns, int) or op.columns >= width
+    narrow = ceil_div(last_columns, lanes), pitch, ragged and not is_cut
+    shapes = [(pitch, pitch, False) if has_whole else narrow, narrow]
+    product = Product(
+        epilogue.finish(arguments, [*batch, *rows, columns], len(batch) + len(rows)),
+        element,
+        ragged,
+        arguments.address(left),
+        arguments.address(right),
+        sizes(batch, -2, -1),
+        sizes(rows, -2),
+        sizes(summed, 0, 1),
+        arguments.add_all([op.columns, width, (right.strides[last] if is_cut else width) * element.size]),
+        arguments.add_all([tile_rows, block_rows, block_panels * width, block_depth]),
+        arguments.add_all(
+            [row_blocks, 1 if by_columns else column_blocks, column_blocks, row_blocks if by_columns else 1]
+        ),
+        arguments.add(right.shape[-1] * element.size if is_dense else 0),
+        tuple(arguments.add(Microkernel(element, count, *form)) for form in shapes for count in (tile_rows, last_rows)),
+    )
+    return Launch(product, arguments, batch_count * row_blocks * column_blocks, 2 * math.prod(shape) * depth)
+
+
+def _blocks(
+    batch: int, rows: int, columns: int, depth: int, tile_rows: int, width: int, by_columns: bool
+) -> tuple[int, int]:
+    """Rows and panels in a task. Threads split the larger operand, and share the other."""
+    tiles, panels = ceil_div(rows, tile_rows), ceil_div(columns, width)
+    work = batch * max(rows, 8) * panels * width * (depth + 8) / PRODUCTS_PER_ELEMENT
+    wanted, fewest = ceil_div(task_count(work), batch), ceil_div(tiles, MOST_BLOCK_ROWS // tile_rows)
+    if by_columns:
+        column_blocks = min(panels, ceil_div(wanted, fewest))
+        row_blocks = max(fewest, min(tiles // 4, wanted // column_blocks))
+    else:
+        row_blocks = max(fewest, min(ceil_div(tiles, 2), wanted))
+        column_blocks = min(panels, ceil_div(wanted, row_blocks))
+    return ceil_div(tiles, row_blocks) * tile_rows, ceil_div(panels, column_blocks)

@@ -1,0 +1,66 @@
+"""Which kernel does each step."""
+
+from __future__ import annotations
+
+import math
+
+from regluon.cpu.launch import Launch
+from regluon.cpu.nest import launch_nest
+from regluon.cpu.product import launch_product
+from regluon.cpu.recipe import Draft
+from regluon.cpu.target import Target
+from regluon.cpu.tiles import launch_merge, launch_transform
+from regluon.cpu.transposition import launch_transposition
+from regluon.ir import same
+from regluon.plan.regions import Region
+from regluon.plan.steps import Step
+from regluon.primitives.indexing import ScatterAdd
+from regluon.primitives.lowered import Copy, Fused, PanelProduct, PartialReduce, TileMerge, TileTransform
+
+
+def select_kernel(step: Step, target: Target) -> Launch | None:
+    """None for a step that has no kernel, and is left to NumPy."""
+    match step.op:
+        case Fused():
+            return _fused(step.op, step, target)
+        case Copy():
+            return launch_transposition(step.reads[0], step.writes[0], target) or _copy(
+                step.reads[0], step.writes[0], target
+            )
+        case TileTransform():
+            return launch_transform(step.op, step.reads[0], step.writes[0], target)
+        case ScatterAdd(axis):
+            draft = Draft(step.reads[0].shape)
+            draft.store(draft.load(step.reads[0]), step.writes[0], axis, draft.load(step.reads[1]))
+            return launch_nest(draft, target)
+    return None
+
+
+def _copy(source: Region, result: Region, target: Target) -> Launch:
+    draft = Draft(result.shape)
+    draft.store(draft.load(source), result)
+    return launch_nest(draft, target)
+
+
+def _fused(op: Fused, step: Step, target: Target) -> Launch:
+    # Each part of a partial reduction has the shape of the whole reduction's result.
+    writes, part_size = list(step.writes), 0
+    for at, output in enumerate(op.body.outputs):
+        if isinstance(output.op, PartialReduce):
+            writes[at] = writes[at]._replace(shape=writes[at].shape[1:], strides=writes[at].strides[1:])
+            part_size = math.prod(writes[at].shape)
+    draft, reads = Draft.of(op.body, op.shape, step.reads, writes), dict(zip(op.body.inputs, step.reads))
+    for node in op.body.nodes:
+        if isinstance(node.op, PanelProduct):
+            return launch_product(node.op, reads[node.inputs[0]], reads[node.inputs[1]], draft, target)
+        if isinstance(node.op, TileMerge):
+            return launch_merge(node.op, reads[node.inputs[0]], draft, target)
+    return launch_nest(draft, target, op.axes, op.parts, part_size)
+
+
+def describe(step: Step) -> str:
+    """A step's name, for profiles."""
+    if not isinstance(step.op, Fused):
+        return f"{step.op.name} {list(step.writes[0].shape)}" if step.writes else step.op.name
+    names = dict.fromkeys(node.op.name for node in step.op.body.nodes if node.op.name != "broadcast")
+    return f"{'+'.join(names)} {[dim for dim in step.op.shape if not same(dim, 1)]}"

@@ -1,0 +1,50 @@
+"""The processor that code is generated for."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from regluon import settings
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    registers: int
+    converts_halves: bool
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    def lanes(self, item_size: int = 4) -> int:
+        return self.vector_bytes // item_size
+
+
+def target() -> Target:
+    return _describe(settings.instruction_set())
+
+
+@functools.cache
+def _describe(instruction_set: str) -> Target:
+    from llvmlite import binding  # Loading LLVM takes longer than importing all the rest.
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    triple, cpu = binding.get_process_triple(), binding.get_host_cpu_name()
+    try:
+        flags = dict(binding.get_host_cpu_features())
+    except RuntimeError:
+        flags = {}
+    if triple.startswith("x86_64") and instruction_set == "avx2" and flags.get("avx2") and flags.get("fma"):
+        cpu, flags = "x86-64-v3", dict.fromkeys(["avx", "avx2", "fma", "f16c"], True)
+    elif triple.startswith("x86_64") and instruction_set == "baseline":
+        cpu, flags = "x86-64", {}
+    features = ",".join(f"{'+' if present else '-'}{name}" for name, present in sorted(flags.items()))
+    if triple.startswith(("aarch64", "arm64")):
+        return Target(triple, cpu, features, 16, 32, True)
+    width = 64 if flags.get("avx512bw") else 32 if flags.get("avx") else 16
+    return Target(triple, cpu, features, width, 32 if width == 64 else 16, bool(flags.get("f16c")))

@@ -1,0 +1,194 @@
+"""The thread pool. Workers are Python threads that never leave a native loop: they spin briefly, and then sleep.
+
+Each thread is dealt a range of a step's tasks, so that it meets the same data from step to step. It claims them from the
+front, and then helps others from the back. The caller therefore never waits for a worker that has claimed nothing.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from regluon import settings
+from regluon.cpu import jit
+from regluon.cpu.builder import I32, I64, POINTER, Builder, Register
+from regluon.cpu.target import Target
+
+MOST_THREADS = 256
+SPINS, YIELDS = 128, 200
+"""A waiting thread offers its core to others after each SPINS polls. A worker sleeps after YIELDS such offers."""
+
+# The shared state is words in lines of LINE. Whatever different threads write is kept a line apart.
+LINE = 16
+THREADS, ACQUIRE, RELEASE, YIELD = range(4)
+IN_USE = LINE
+FUNCTION, ARGUMENTS, BASES = range(2 * LINE, 2 * LINE + 3)
+DONE = 3 * LINE
+FIRST_SEAT = 4
+RANGE, ASLEEP, ALARM = range(3)
+"""A seat's line: its next task, in the low half, and its end; whether it sleeps; and the lock that wakes it."""
+
+
+def _seat(state: Register, thread: Any, field: int) -> Register:
+    return state.offset((thread + FIRST_SEAT) * LINE + field, I64)
+
+
+def _read(word: Register) -> Register:
+    return word.builder.assign(I64, f"load atomic i64, {word} seq_cst, align 8")
+
+
+def _update(operation: str, word: Register, value: Any) -> Register:
+    return word.builder.assign(I64, f"atomicrmw {operation} {word}, {word.builder.index(value)} seq_cst")
+
+
+def _swap_if(word: Register, expected: Any, value: Any) -> Register:
+    b = word.builder
+    pair = b.assign(I64, f"cmpxchg {word}, {b.index(expected)}, {b.index(value)} seq_cst seq_cst")
+    return b.assign(I64, f"extractvalue {{ i64, i1 }} {pair.name}, 0").equals(expected)
+
+
+def _has_tasks(span: Register) -> Register:
+    return (span & 0xFFFFFFFF) < (span >> 32)
+
+
+def _work(state: Register, thread: Any) -> None:
+    b, count = state.builder, state.offset(THREADS, I64).load()
+    finished = b.variable(0)
+    with b.loop(0, count) as turn:
+        word = _seat(state, (turn + thread < count).select(turn + thread, turn + thread - count), RANGE)
+        with b.forever() as exhausted:
+            span = _read(word)
+            b.jump_if(~_has_tasks(span), exhausted)
+            is_own = turn.equals(0)
+            with b.when(_swap_if(word, span, is_own.select(span + 1, span - (1 << 32)))):
+                # The step cannot end, or be replaced by the next, while this claim is unfinished.
+                function, arguments, bases = (
+                    state.offset(at, I64).load(POINTER) for at in (FUNCTION, ARGUMENTS, BASES)
+                )
+                b.call(function, None, arguments, bases, is_own.select(span & 0xFFFFFFFF, (span >> 32) - 1))
+                finished.set(finished.get() + 1)
+    with b.when(finished.get() > 0):
+        _update("add", state.offset(DONE, I64), finished.get())
+
+
+def _pause(state: Register, polls: Register, target: Target) -> None:
+    b = state.builder
+    if target.is_x86:
+        b.call("@llvm.x86.sse2.pause", None)
+    with b.when((polls % SPINS).equals(SPINS - 1)):
+        b.call(state.offset(YIELD, I64).load(POINTER), I32)
+
+
+def run_tasks(
+    state: Register, function: Register, arguments: Register, bases: Register, tasks: Register, target: Target
+) -> None:
+    """Emit code that runs a kernel's tasks: on the pool if it is free, and otherwise on the calling thread."""
+    b, count, end = state.builder, state.offset(THREADS, I64).load(), state.builder.fresh("ran")
+    with b.when((tasks > 1) & (count > 1) & (tasks < 1 << 31)), b.when(_swap_if(state.offset(IN_USE, I64), 0, 1)):
+        count = state.offset(THREADS, I64).load()
+        for at, value in (FUNCTION, function), (ARGUMENTS, arguments), (BASES, bases), (DONE, 0):
+            state.offset(at, I64).store(value)
+        with b.loop(0, count) as turn:
+            thread = count - 1 - turn
+            first, last = (((thread + k) * tasks + count - 1) / count for k in (0, 1))
+            _update("xchg", _seat(state, thread, RANGE), first + (last << 32))
+            asleep = _seat(state, thread, ASLEEP)
+            with b.when((first < last) & _read(asleep).equals(1)), b.when(_update("xchg", asleep, 0).equals(1)):
+                b.call(state.offset(RELEASE, I64).load(POINTER), None, _seat(state, thread, ALARM).load(POINTER))
+        _work(state, 0)
+        polls = b.variable(0)
+        with b.forever() as all_done:
+            b.jump_if(_read(state.offset(DONE, I64)).equals(tasks), all_done)
+            _pause(state, polls.get(), target)
+            polls.set(polls.get() + 1)
+        _update("xchg", state.offset(IN_USE, I64), 0)
+        b.jump(end)
+    with b.loop(0, tasks) as task:
+        b.call(function, None, arguments, bases, task)
+    b.label(end)
+
+
+@dataclass(frozen=True)
+class Worker:
+    def emit(self, target: Target) -> Builder:
+        b = Builder([POINTER, I64])
+        state, thread = b.parameters
+        span, asleep, polls = _seat(state, thread, RANGE), _seat(state, thread, ASLEEP), b.variable(0)
+        with b.forever():
+            with b.when(_has_tasks(_read(span))):
+                _work(state, thread)
+                polls.set(0)
+            _pause(state, polls.get(), target)
+            polls.set(polls.get() + 1)
+            with b.when((polls.get() > SPINS * YIELDS) & _read(state.offset(IN_USE, I64)).equals(0)):
+                polls.set(0)
+                _update("xchg", asleep, 1)
+                # Whoever clears the flag decides: the caller by releasing the lock, or this thread by not taking it.
+                awake = b.fresh("awake")
+                with b.when(_has_tasks(_read(span))):
+                    b.jump_if(_update("xchg", asleep, 0).equals(1), awake)
+                alarm = _seat(state, thread, ALARM).load(POINTER)
+                b.call(state.offset(ACQUIRE, I64).load(POINTER), I32, alarm, b.constant(I32, 1))
+                b.label(awake)
+        return b
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def _immortal(item: Any) -> Any:
+    """Workers may still be spinning while the interpreter frees everything else."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(item))
+    return item
+
+
+class Pool:
+    """Has no threads, and says so by a count of 0, until a step needs them."""
+
+    def __init__(self) -> None:
+        words = _immortal(np.zeros((FIRST_SEAT + MOST_THREADS + 1) * LINE, np.int64))
+        self._state = words[-words.ctypes.data % (8 * LINE) // 8 :]
+        self.address: int = self._state.ctypes.data
+        self._lock = threading.Lock()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_threads)
+
+    def _forget_threads(self) -> None:
+        self._state[:], self._lock = 0, threading.Lock()
+
+    def start(self, target: Target) -> None:
+        with self._lock:
+            if self._state[THREADS]:
+                return
+            # CPython's own locks are portable, and need no interpreter lock.
+            api, count = ctypes.pythonapi, 1
+            give_way = ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
+            self._state[[ACQUIRE, RELEASE, YIELD]] = list(
+                map(_address, [api.PyThread_acquire_lock, api.PyThread_release_lock, give_way])
+            )
+            allocate = ctypes.CFUNCTYPE(ctypes.c_int64)(_address(api.PyThread_allocate_lock))
+            acquire = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_int)(int(self._state[ACQUIRE]))
+            try:
+                for thread in range(1, min(settings.thread_count(), MOST_THREADS)):
+                    self._state[(FIRST_SEAT + thread) * LINE + ALARM] = alarm = allocate()
+                    acquire(alarm, 1)
+                    loop = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(
+                        _immortal(jit.load(Worker(), target)).address
+                    )
+                    threading.Thread(
+                        target=loop, args=(self.address, thread), name="regluon-worker", daemon=True
+                    ).start()
+                    count += 1
+            except RuntimeError:
+                pass  # The system allows no more threads, so make do.
+            finally:
+                self._state[THREADS] = count
+
+
+POOL = Pool()

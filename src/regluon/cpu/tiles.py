@@ -1,0 +1,126 @@
+"""Kernels for Winograd's transforms: M X M' on small square tiles, with vectors along the channels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from regluon.cpu.builder import F32, Builder, Register
+from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
+from regluon.cpu.loops import dot, runs, share_out, vectors
+from regluon.cpu.recipe import Draft, Place, Recipe
+from regluon.cpu.target import Target
+from regluon.ir import hint, same
+from regluon.plan.regions import Axis, Region
+from regluon.primitives.lowered import Matrix, TileMerge, TileTransform
+
+Sizes = tuple[Argument, ...]
+
+
+def _times(matrix: Matrix, values: Sequence[Register]) -> list[Register]:
+    results = []
+    for row in matrix:
+        terms = sorted(((weight, x) for weight, x in zip(row, values) if weight), key=lambda term: term[0] != 1)
+        total = terms[0][1] if terms[0][0] == 1 else terms[0][1] * terms[0][0]
+        for weight, x in terms[1:]:
+            total = total + x if weight == 1 else total - x if weight == -1 else x.fma(weight, total)
+        results.append(total)
+    return results
+
+
+@dataclass(frozen=True)
+class _Tiles:
+    """The source: [*tiles, n, n, channel]."""
+
+    matrix: Matrix
+    address: Argument
+    lengths: Sizes
+    """Of the axes that count tiles, and of the channels."""
+    strides: Sizes
+    """Of the axes that count tiles, and of the two within a tile."""
+    ragged: bool
+    chunk: Argument
+
+    def sweep(
+        self, b: KernelBuilder, lanes: int
+    ) -> Iterator[tuple[list[Any], Register, Register | None, list[list[Register]]]]:
+        """Yields each tile's indices, a channel, its mask, and the transformed tile."""
+        source, chunk, side = b.address(self.address), b.size(self.chunk), range(len(self.matrix[0]))
+        (*lengths, channels), (*strides, down, across) = b.sizes(self.lengths), b.sizes(self.strides)
+        for indices, first, last in runs(b, lengths, b.task * chunk, (b.task * chunk + chunk).min(math.prod(lengths))):
+            with b.loop(first, last) as index:
+                tile = source.offset(dot([*indices, index], strides), F32)
+                for channel, mask in vectors(b, 0, channels, lanes, self.ragged):
+                    rows, row = [], tile.offset(channel, F32)
+                    for _ in side:
+                        cells = [row.offset(across * j, F32).load(F32._replace(lanes=lanes), mask) for j in side]
+                        rows.append(_times(self.matrix, cells))
+                        row = row.offset(down, F32)
+                    columns = [_times(self.matrix, column) for column in zip(*rows)]
+                    yield [*indices, index], channel, mask, columns
+
+
+@dataclass(frozen=True)
+class Transform:
+    tiles: _Tiles
+    address: Argument
+    strides: Sizes
+    """Of the result's two axes within a tile, and of those that count tiles."""
+
+    def emit(self, target: Target) -> Builder:
+        b = KernelBuilder()
+        result, (down, across, *strides) = b.address(self.address), b.sizes(self.strides)
+        for indices, channel, mask, columns in self.tiles.sweep(b, target.lanes()):
+            top = result.offset(dot(indices, strides) + channel, F32)
+            for column in columns:
+                for i, value in enumerate(column):
+                    top.offset(down * i, F32).store(value, mask)
+                top = top.offset(across, F32)
+        return b
+
+
+@dataclass(frozen=True)
+class Merge:
+    tiles: _Tiles
+    epilogue: Recipe
+    """Its loops are the batch, the height, the width and the channels."""
+    space: Sizes
+
+    def emit(self, target: Target) -> Builder:
+        b, lanes, side = KernelBuilder(), target.lanes(), len(self.tiles.matrix)
+        place, (height, width) = Place.start(b, self.epilogue, lanes, 3), b.sizes(self.space)
+        pixels = b.stack(F32, side * side * lanes)
+        for (sample, row, column), channel, mask, columns in self.tiles.sweep(b, lanes):
+            for j, values in enumerate(columns):
+                for i, value in enumerate(values):
+                    pixels.offset((i * side + j) * lanes, F32).store(value)
+            strip = place.enter({0: sample, 3: channel}, mask)
+            with b.loop(0, (height - row * side).min(side)) as y:
+                line = strip.enter({1: row * side + y})
+                with b.loop(0, (width - column * side).min(side)) as x:
+                    pixel = pixels.offset((y * side + x) * lanes, F32).load(F32._replace(lanes=lanes))
+                    line.enter({2: column * side + x}).finish(pixel)
+        return b
+
+
+def _tiles(op: TileTransform, source: Region, arguments: Arguments, target: Target) -> tuple[_Tiles, Any]:
+    counts, channels = source.shape[:-3], source.shape[-1]
+    tasks, chunk = share_out(math.prod(counts), hint(channels) * 2 * len(op.matrix) * len(op.matrix[0]))
+    lengths, strides = arguments.add_all([*counts, channels]), arguments.add_all(source.strides[:-1])
+    ragged = not same(channels % target.lanes(), 0)
+    return _Tiles(op.matrix, arguments.address(source), lengths, strides, ragged, arguments.add(chunk)), tasks
+
+
+def launch_transform(op: TileTransform, source: Region, result: Region, target: Target) -> Launch:
+    arguments = Arguments()
+    tiles, tasks = _tiles(op, source, arguments, target)
+    return Launch(Transform(tiles, arguments.address(result), arguments.add_all(result.strides[:-1])), arguments, tasks)
+
+
+def launch_merge(op: TileMerge, source: Region, epilogue: Draft, target: Target) -> Launch:
+    arguments = Arguments()
+    tiles, tasks = _tiles(op.transform, source, arguments, target)
+    loops = [Axis(*axis) for axis in zip(epilogue.shape, zip(*[region.strides for region in epilogue.regions]))]
+    return Launch(Merge(tiles, epilogue.finish(arguments, loops, 3), arguments.add_all(op.space)), arguments, tasks)

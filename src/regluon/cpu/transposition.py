@@ -1,0 +1,96 @@
+"""Copying between two layouts that are contiguous along different axes, a square of vectors at a time."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from regluon.cpu.builder import F32, Builder, Register
+from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
+from regluon.cpu.loops import dot, lane_mask, runs, share_out
+from regluon.cpu.target import Target
+from regluon.ir import ceil_div, hint, same
+from regluon.plan.regions import Axis, Region, merged
+
+OTHER_AXES = 3
+"""Fewer are padded to this many, so that one kernel serves nearly all transpositions."""
+SHORTEST_SIDE = 3
+
+
+@dataclass(frozen=True)
+class Transposition:
+    """The last two loops count squares: along the source's contiguous axis, then along the target's."""
+
+    source: Argument
+    target: Argument
+    lengths: tuple[Argument, ...]
+    strides: tuple[tuple[Argument, ...], ...]
+    sides: tuple[Argument, ...]
+    """The lengths of the two contiguous axes, and the stride of each in the other array."""
+    chunk: Argument
+
+    def emit(self, target: Target) -> Builder:
+        b, lanes = KernelBuilder(), target.lanes()
+        vector = F32._replace(lanes=lanes)
+        source, result, chunk = b.address(self.source), b.address(self.target), b.size(self.chunk)
+        lengths, (source_strides, target_strides) = b.sizes(self.lengths), map(b.sizes, self.strides)
+        along_source, along_target, target_pitch, source_pitch = b.sizes(self.sides)
+        for indices, first, last in runs(b, lengths, b.task * chunk, (b.task * chunk + chunk).min(math.prod(lengths))):
+            width = (along_source - indices[-1] * lanes).min(lanes)
+            with b.loop(first, last) as square:
+                height = (along_target - square * lanes).min(lanes)
+                read = source.offset(dot([*indices, square], source_strides), F32)
+                write = result.offset(dot([*indices, square], target_strides), F32)
+                is_whole = (width + height).equals(2 * lanes)
+                with b.when(is_whole):
+                    rows = [read.offset(source_pitch * k, F32).load(vector) for k in range(lanes)]
+                    for k, column in enumerate(_transposed(rows)):
+                        write.offset(target_pitch * k, F32).store(column)
+                with b.when(~is_whole):
+                    mask, done = lane_mask(b, width, lanes), b.fresh("stored")
+                    rows = [
+                        read.offset(source_pitch * (height - 1).min(k), F32).load(vector, mask) for k in range(lanes)
+                    ]
+                    mask = lane_mask(b, height, lanes)
+                    for k, column in enumerate(_transposed(rows)):
+                        b.jump_if(width <= k, done)
+                        write.offset(target_pitch * k, F32).store(column, mask)
+                    b.label(done)
+        return b
+
+
+def _transposed(rows: list[Register]) -> list[Register]:
+    """Each round swaps the two off-diagonal blocks of every square of twice `size`."""
+    lanes, size = len(rows), 1
+    while size < lanes:
+        upper = [lanes + k - size if k & size else k for k in range(lanes)]
+        lower = [lanes + k if k & size else k + size for k in range(lanes)]
+        rows = [rows[i & ~size].shuffle(rows[i | size], lower if i & size else upper) for i in range(lanes)]
+        size *= 2
+    return rows
+
+
+def launch_transposition(source: Region, result: Region, target: Target) -> Launch | None:
+    """None if this copy is not a transposition of four-byte elements."""
+    axes, lanes = merged(source.shape, [source.strides, result.strides]), target.lanes()
+    contiguous = [next((at for at, axis in enumerate(axes) if same(axis.strides[side], 1)), None) for side in (0, 1)]
+    first, second = contiguous
+    if source.buffer.dtype.itemsize != 4 or source.buffer.counts or first is None or second is None or first == second:
+        return None
+    a, c = axes[first], axes[second]
+    if min(hint(a.length), hint(c.length)) < SHORTEST_SIDE:
+        return None
+    others = [axis for at, axis in enumerate(axes) if at not in contiguous]
+    loops = [Axis(1, (0, 0))] * (OTHER_AXES - len(others)) + others
+    loops += [Axis(ceil_div(axis.length, lanes), tuple(stride * lanes for stride in axis.strides)) for axis in (a, c)]
+    tasks, chunk = share_out(math.prod(loop.length for loop in loops), lanes * lanes)
+    arguments = Arguments()
+    spec = Transposition(
+        arguments.address(source),
+        arguments.address(result),
+        arguments.add_all([loop.length for loop in loops]),
+        tuple(arguments.add_all([loop.strides[side] for loop in loops]) for side in (0, 1)),
+        arguments.add_all([a.length, c.length, a.strides[1], c.strides[0]]),
+        arguments.add(chunk),
+    )
+    return Launch(spec, arguments, tasks)

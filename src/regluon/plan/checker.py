@@ -1,0 +1,93 @@
+"""An independent check of a memory plan. It plays the steps in order, and tracks whose data each byte holds."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Mapping
+
+from regluon.ir import Sizes, evaluate
+from regluon.plan.regions import Buffer, Region
+from regluon.plan.steps import Schedule, Step
+
+
+class PlanError(AssertionError):
+    """A plan would compute a wrong result, or touch memory that is not its own. This is always a fault of ours."""
+
+
+def check_plan(schedule: Schedule, offsets: Mapping[Buffer, int], arena_size: int, sizes: Sizes) -> None:
+    _Replay(schedule, offsets, arena_size, sizes).run()
+
+
+class _Replay:
+    def __init__(self, schedule: Schedule, offsets: Mapping[Buffer, int], arena_size: int, sizes: Sizes) -> None:
+        self.schedule, self.sizes = schedule, sizes
+        self.spans = {buffer: (start, start + self._bytes(buffer)) for buffer, start in offsets.items()}
+        if any(start < 0 or end > arena_size for start, end in self.spans.values()):
+            raise PlanError("a buffer lies outside the arena")
+        # The caller's arrays are placed past the arena, with each overwritten input under its output.
+        top = arena_size
+        for buffer in (*schedule.inputs, *schedule.outputs):
+            self.spans[buffer] = (top, top := top + max(self._bytes(buffer), 1))
+        for output, overwritten in schedule.overwrites.items():
+            self.spans[schedule.outputs[output]] = self.spans[schedule.inputs[overwritten]]
+        self.intact = set(schedule.inputs)
+        self.residents = sorted((*self.spans[buffer], id(buffer), buffer) for buffer in self.intact)
+        self.lost: set[Buffer] = set()
+
+    def _bytes(self, buffer: Buffer) -> int:
+        return evaluate(buffer.length, self.sizes) * buffer.dtype.itemsize
+
+    def _walk(self, region: Region) -> tuple[int, list[tuple[int, int]]]:
+        """The first element's index, and the (count, stride) of each loop, with loops that continue one another joined."""
+        loops: list[tuple[int, int]] = []
+        for dim, step in zip(region.shape, region.strides):
+            count, stride = evaluate(dim, self.sizes), evaluate(step, self.sizes)
+            if count != 1:
+                loops.append((count * loops.pop()[0] if loops and loops[-1][1] == count * stride else count, stride))
+        return evaluate(region.offset, self.sizes), loops
+
+    def run(self) -> None:
+        for time, step in enumerate(self.schedule.steps):
+            for region in (*step.reads, *step.writes):
+                self._check_bounds(region, time)
+            for read in step.reads:
+                if read.buffer.constant is None and not read.buffer.counts and read.buffer not in self.intact:
+                    raise PlanError(f"step {time} reads a buffer that is overwritten or was never written")
+            for written in step.writes:
+                self._write(written, step, time)
+        if not self.intact.issuperset(self.schedule.outputs):
+            raise PlanError("an output is overwritten or is never written")
+
+    def _check_bounds(self, region: Region, time: int) -> None:
+        first, loops = self._walk(region)
+        length = evaluate(region.buffer.length, self.sizes)
+        if length >= 0 and all(count > 0 for count, _ in loops):
+            reaches = [(count - 1) * stride for count, stride in loops]
+            if first + sum(min(0, x) for x in reaches) < 0 or first + sum(max(0, x) for x in reaches) >= length:
+                raise PlanError(f"step {time} reaches outside a buffer")
+
+    def _write(self, written: Region, step: Step, time: int) -> None:
+        buffer = written.buffer
+        if buffer in self.lost or buffer not in self.spans:
+            raise PlanError(f"step {time} writes to a buffer that has lost its memory, or has none")
+        if buffer in self.intact:
+            return
+        start, end = self.spans[buffer]
+        self.intact.add(buffer)
+        if start == end:
+            return
+        high = bisect.bisect_left(self.residents, (end,))
+        low = high
+        while low and self.residents[low - 1][1] > start:
+            low -= 1
+        for other_start, _, _, other in self.residents[low:high]:
+            if any(sibling.buffer is other for sibling in step.writes):
+                raise PlanError(f"step {time} writes two buffers to one place")
+            for at, read in enumerate(step.reads):
+                if read.buffer is other:
+                    aligned = other_start == start and other.dtype.itemsize == buffer.dtype.itemsize
+                    if not (aligned and step.in_step and step.in_step[at] and self._walk(read) == self._walk(written)):
+                        raise PlanError(f"step {time} overwrites what it has yet to read")
+            self.intact.remove(other)
+            self.lost.add(other)
+        self.residents[low:high] = [(start, end, id(buffer), buffer)]

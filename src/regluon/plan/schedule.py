@@ -1,0 +1,197 @@
+"""Scheduling: every value gets a region, and every computation becomes a step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from regluon import primitives as P
+from regluon.ir import Graph, Output, Primitive, TensorType, Value, placeholder, same
+from regluon.plan.regions import Buffer, Region
+from regluon.plan.steps import Schedule, Step
+from regluon.primitives.assembly import Assembly, Pad
+from regluon.primitives.constants import Constant, Full, Iota
+from regluon.primitives.control import Cond, Scan, While
+from regluon.primitives.elementwise import Elementwise
+from regluon.primitives.indexing import ScatterAdd
+from regluon.primitives.lowered import Copy, Fused, PanelProduct, TileMerge, TileTransform
+from regluon.primitives.views import Reshape, Slice, View, replaced
+
+
+def schedule(graph: Graph, overwrites: dict[int, int], layouts: Sequence[Region] | None = None) -> Schedule:
+    """Inputs are row-major, or have the strides of `layouts`. Outputs are row-major."""
+    return _Scheduler(graph, overwrites, layouts).result
+
+
+class _Scheduler:
+    def __init__(self, graph: Graph, overwrites: dict[int, int], layouts: Sequence[Region] | None) -> None:
+        inputs = [_rebased(layout) for layout in layouts] if layouts else [Region.whole(x.type) for x in graph.inputs]
+        self.result = Schedule([region.buffer for region in inputs], overwrites)
+        self.regions: dict[Value, Any] = dict(zip(graph.inputs, inputs))
+        self.homes = _homes(graph)
+        for node in graph.thrifty_order:
+            self.regions[node] = self._visit(node)
+        self._deliver([self.regions[output] for output in graph.outputs])
+
+    def _emit(self, op: Primitive, reads: Sequence[Region], writes: Sequence[Region], **details: Any) -> None:
+        self.result.steps.append(Step(op, tuple(reads), tuple(writes), **details))
+
+    def _copy(self, source: Region, target: Region | None = None) -> Region:
+        target = target or Region.whole(source.type)
+        self._emit(Copy(), [source], [target], in_step=(True,))
+        return target
+
+    def _fill(self, target: Region, number: Any) -> None:
+        self._copy(self._visit(P.full(target.shape, number, target.buffer.dtype)), target)
+
+    def _in_memory(self, region: Region) -> Region:
+        return self._copy(region) if region.buffer.counts else region
+
+    def _home(self, producer: Value, index: int = 0) -> Region:
+        return self.homes.get((producer, index)) or Region.whole(
+            producer.type[index] if producer.is_tuple else producer.type
+        )
+
+    def _visit(self, node: Value) -> Any:
+        op, reads = node.op, [self.regions[operand] for operand in node.inputs]
+        match op:
+            case Output(index):
+                return reads[0][index]
+            case View():
+                return reads[0].view(op) or self._copy(reads[0]).view(op)
+            case Full():
+                return Region(Buffer(1, node.dtype, op.scalar), 0, node.shape, (0,) * node.ndim)
+            case Constant(array):
+                return Region.whole(node.type, array)
+            case Iota(start, length):
+                return Region(Buffer(start + length, node.dtype, counts=True), start, (length,), (1,))
+            case Copy():
+                return self._copy(reads[0], self._home(node))
+            case Assembly():
+                return self._assemble(op, reads, self._home(node))
+            case Fused():
+                return self._fused(node, op, reads)
+            case Scan():
+                return self._loop(op, list(map(self._in_memory, reads)), node.type)
+        reads = list(map(self._in_memory, reads))
+        writes = [Region.whole(result) for result in (node.type if node.is_tuple else [node.type])]
+        inner: tuple[Schedule, ...] = ()
+        match op:
+            case ScatterAdd():
+                self._fill(writes[0], 0)
+            case TileTransform():
+                reads = [self._with_unit_stride(reads[0])]
+            case Cond(then, otherwise):
+                inner = (schedule(then, {}, reads[1:]), schedule(otherwise, {}, reads[1:]))
+        self._emit(op, reads, writes, inner=inner)
+        return writes if node.is_tuple else writes[0]
+
+    def _with_unit_stride(self, region: Region) -> Region:
+        fits = same(region.strides[-1], 1) or same(region.shape[-1], 1)
+        return region if fits and not region.buffer.counts else self._copy(region)
+
+    def _fused(self, node: Value, op: Fused, reads: list[Region]) -> list[Region]:
+        in_step = []
+        for at, value in enumerate(op.body.inputs):
+            user = op.body.users[value][0]
+            is_first = user.inputs[0] is value
+            if isinstance(user.op, TileMerge) or (isinstance(user.op, PanelProduct) and not is_first):
+                reads[at] = self._with_unit_stride(reads[at])
+            elif not isinstance(user.op, Elementwise) and is_first:
+                reads[at] = self._in_memory(reads[at])
+            in_step.append(isinstance(user.op, Elementwise) and not op.axes)
+        writes = [self._home(node, index) for index in range(len(node.type))]
+        self._emit(op, reads, writes, in_step=tuple(in_step))
+        return writes
+
+    def _assemble(self, op: Assembly, pieces: list[Region], whole: Region) -> Region:
+        places = op.regions(*[piece.shape for piece in pieces])
+        for piece, target in zip(pieces, map(whole.sliced, places)):
+            if piece.buffer is not whole.buffer or not same(piece.offset, target.offset) or not piece.same_as(target):
+                self._copy(piece, target)
+        if isinstance(op, Pad):
+            for border in _surroundings(places[0], op.shape):
+                self._fill(whole.sliced(border), op.fill)
+        return whole
+
+    def _loop(self, op: Scan, reads: list[Region], types: list[TensorType]) -> list[Region]:
+        carries, reads = [self._copy(first) for first in reads[: op.carries]], reads[op.carries :]
+        stacks = [Region.whole(result) for result in types[op.carries :]]
+        spares = [Region.whole(carry.type) for carry in carries]
+        for stack in stacks if isinstance(op, While) else ():
+            self._fill(stack, 0)
+        rows = [x._replace(shape=x.shape[1:], strides=x.strides[1:]) for x in reads[: op.sequences]]
+        states = [placeholder(*carry.type) for carry in carries]
+        inner = schedule(op.body, {}, [*carries, *rows, *reads[op.sequences :]]), schedule(Graph(states, states), {})
+        self._emit(op, reads, [*carries, *stacks, *spares], inner=inner)
+        return carries + stacks
+
+    def _deliver(self, results: list[Region]) -> None:
+        """Let each result's own buffer be the output where that is safe, and copy it elsewhere."""
+        plan = self.result
+        first_write: dict[Buffer, int] = {}
+        last_read: dict[Buffer, int] = {}
+        for time, step in enumerate(plan.steps):
+            last_read.update({read.buffer: time for read in step.reads})
+            for write in step.writes:
+                first_write.setdefault(write.buffer, time)
+        overwritten = {plan.inputs[at] for at in plan.overwrites.values()}
+        for at, result in enumerate(results):
+            if result.buffer in overwritten:  # Save it before a copy below lands on it.
+                last_read[result.buffer] = len(plan.steps)
+                results[at] = self._copy(result)
+        for at, result in enumerate(results):
+            time = first_write.pop(result.buffer, None) if result.is_whole else None
+            if time is not None and at in plan.overwrites:
+                old, step = plan.inputs[plan.overwrites[at]], plan.steps[time]
+                whole_at_once = any(write.buffer is result.buffer and write.is_whole for write in step.writes)
+                if last_read.get(old, -1) > time or not (whole_at_once and step.may_overwrite(old, result)):
+                    time = None
+            plan.outputs.append((self._copy(result) if time is None else result).buffer)
+
+
+def _rebased(layout: Region) -> Region:
+    """A region with the same strides, at the start of a buffer of unknown extent."""
+    return Region(Buffer(-1, layout.buffer.dtype), 0, layout.shape, layout.strides)
+
+
+def _homes(graph: Graph) -> dict[tuple[Value, int], Region]:
+    """For results that go into an assembly, their place in it, so that they need no copying."""
+    homes: dict[tuple[Value, int], Region] = {}
+    outputs = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if not isinstance(node.op, Assembly):
+            continue
+        whole = homes.setdefault((node, 0), Region.whole(node.type))
+        for place, piece in zip(node.op.regions(*[piece.shape for piece in node.inputs]), node.inputs):
+            source = piece.inputs[0] if isinstance(piece.op, Reshape) else piece
+            home = whole.sliced(place).reshaped(source.shape)
+            if home is None or piece in outputs or source in outputs or place.steps[-1:] != (1,):
+                continue
+            if isinstance(source.op, Output) and isinstance(source.inputs[0].op, Fused):
+                if not source.inputs[0].op.parts:
+                    homes.setdefault((source.inputs[0], source.op.index), home)
+            elif isinstance(source.op, Assembly | Copy):
+                homes.setdefault((source, 0), home)
+    return homes
+
+
+def _surroundings(inside: Slice, shape: tuple[Any, ...]) -> Iterator[Slice]:
+    """Regions that together cover what `inside` leaves out."""
+    starts, steps, lengths = (0,) * len(shape), (1,) * len(shape), shape
+    for axis, (start, step, count) in enumerate(zip(inside.starts, inside.steps, inside.shape)):
+        if same(count, 0):
+            yield Slice(starts, steps, lengths)
+            return
+        end = start + (count - 1) * step + 1
+        gaps = [(start + shift, step, count - 1) for shift in range(1, step)] if not same(count, 1) else []
+        for first, stride, length in [(0, 1, start), *gaps, (end, 1, shape[axis] - end)]:
+            if not same(length, 0):
+                yield Slice(
+                    replaced(starts, axis, first), replaced(steps, axis, stride), replaced(lengths, axis, length)
+                )
+        starts, steps, lengths = (
+            replaced(starts, axis, start),
+            replaced(steps, axis, step),
+            replaced(lengths, axis, count),
+        )

@@ -1,0 +1,44 @@
+"""What a schedule is made of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from regluon.ir import Primitive
+from regluon.plan.regions import Buffer, Region
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A primitive applied to regions.
+
+    A loop reads its sequences and captured values. It writes its carries, which hold their first values already, then
+    its stacked rows, then a spare for each carry. Its `inner` schedules are the body, and a copy of the carries.
+    """
+
+    op: Primitive
+    reads: tuple[Region, ...]
+    writes: tuple[Region, ...]
+    in_step: tuple[bool, ...] = ()
+    """For each read, whether the step is done with an element by the time it writes the elements at that index."""
+    inner: tuple[Schedule, ...] = ()
+
+    def may_overwrite(self, buffer: Buffer, written: Region) -> bool:
+        """Whether `written` could lie where `buffer` does, as far as this step's own reads go."""
+        reads = [
+            (read, safe)
+            for read, safe in zip(self.reads, self.in_step or [False] * len(self.reads))
+            if read.buffer is buffer
+        ]
+        return all(safe and read.same_as(written) and buffer.dtype == written.buffer.dtype for read, safe in reads)
+
+
+@dataclass(eq=False)
+class Schedule:
+    """Steps in running order. The caller supplies the inputs and outputs; all other buffers are temporary or constant."""
+
+    inputs: list[Buffer]
+    overwrites: dict[int, int]
+    """Each output that the caller may put where an input lies, and that input."""
+    outputs: list[Buffer] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)

@@ -1,0 +1,124 @@
+"""Finding or making the program for a call.
+
+A graph is first built for the sizes that it meets. When others come, the dimensions that changed become symbols, and it
+is built once more, for all sizes. After that a new size costs only its offsets and kernel arguments.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from regluon.ir import Expr, Sizes, Symbols, TensorType, hint
+from regluon.runtime.bounded import BoundedCache
+from regluon.runtime.call import Call
+from regluon.runtime.interpreted import SMALL_WORK, work
+from regluon.runtime.program import Build, Derivations, Mode, Program, Source
+
+MOST_CALLS = 64
+MOST_PROGRAMS = 16
+TUNING_RANGE = 8
+"""Kernels are chosen for the sizes at which a program is built. It serves sizes up to this many times larger or smaller."""
+
+
+class _BuildLock:
+    """Threads that miss together build once. Building holds the interpreter lock anyway, so one lock serves all."""
+
+    lock = threading.RLock()
+
+    @classmethod
+    def reset(cls) -> None:
+        cls.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_BuildLock.reset)
+
+
+@dataclass(eq=False)
+class _Candidate:
+    program: Program
+    dims: list[Any]
+    """The dimensions of all inputs in a row: integers and symbols."""
+
+    def sizes_for(self, dims: Sequence[int]) -> Sizes | None:
+        values: dict[int, int] = {}
+        for mine, given in zip(self.dims, dims):
+            if not isinstance(mine, Expr):
+                if mine != given:
+                    return None
+            elif (
+                values.setdefault(mine.symbol, given) != given
+                or not mine.hint / TUNING_RANGE <= given <= mine.hint * TUNING_RANGE
+            ):
+                return None
+        return self.program.symbols.bind(values[at] for at in range(len(values)))
+
+
+class PlanCache:
+    def __init__(self, build: Build, eager: bool) -> None:
+        self._build, self._eager = build, eager
+        self._calls: BoundedCache[Hashable, Call] = BoundedCache(MOST_CALLS)
+        self._candidates: BoundedCache[_Candidate, Hashable] = BoundedCache(MOST_PROGRAMS)
+        self._derivations: Derivations = weakref.WeakValueDictionary()
+
+    def lookup(self, key: tuple[Any, ...]) -> Call:
+        """`key` is the fields of a Mode, and then the shape and dtype of each input."""
+        call = self._calls.get(key)
+        if call is None:
+            with _BuildLock.lock:
+                mode, types = Mode(*key[:3]), [TensorType(*entry) for entry in key[3:]]
+                call = self._calls.get(key) or self._calls.put(key, Call(*self._program(mode, types), types))
+        return call
+
+    def _program(self, mode: Mode, types: list[TensorType]) -> tuple[Program, Sizes]:
+        source = Source(self._build, types, mode) if self._eager else None
+        if source and work(source.graph) < SMALL_WORK:
+            return Program(source, Symbols(()), False, self._derivations), []
+        data_count = len(types) - mode.parameters
+        family = mode, *[(len(shape), dtype) for shape, dtype in types[:data_count]], *types[data_count:]
+        dims = [dim for shape, _ in types for dim in shape]
+        relatives = [candidate for candidate, key in self._candidates.items() if key == family]
+        for candidate in reversed(relatives):
+            sizes = candidate.sizes_for(dims)
+            if sizes is not None:
+                self._candidates.get(candidate)
+                return candidate.program, sizes
+        pattern, symbols = _generalize(dims, [relative.dims for relative in relatives])
+        while symbols.count or source is None:
+            listed = iter(pattern)
+            source = Source(
+                self._build, [TensorType(tuple(next(listed) for _ in x.shape), x.dtype) for x in types], mode
+            )
+            pinned = symbols.pinned()
+            if not pinned:
+                break
+            pattern, symbols = _renumber([hint(dim) if _number(dim) in pinned else dim for dim in pattern])
+            source = None
+        candidate = _Candidate(Program(source, symbols, True, self._derivations), pattern)
+        self._candidates.put(candidate, family)
+        return candidate.program, symbols.hints[:]
+
+
+def _number(dim: Any) -> int | None:
+    return dim.symbol if isinstance(dim, Expr) else None
+
+
+def _generalize(dims: list[int], earlier: list[list[Any]]) -> tuple[list[Any], Symbols]:
+    """A symbol for each dimension that has changed, shared by those that have always been equal. 0 and 1 stay."""
+    histories = [(dim, *[(hint(past[at]), _number(past[at])) for past in earlier]) for at, dim in enumerate(dims)]
+    changed = [x for x in histories if x[0] > 1 and any(past != (x[0], None) for past in x[1:])]
+    numbers = {history: at for at, history in enumerate(dict.fromkeys(changed))}
+    symbols = Symbols(history[0] for history in numbers)
+    return [symbols[numbers[history]] if history in numbers else history[0] for history in histories], symbols
+
+
+def _renumber(pattern: list[Any]) -> tuple[list[Any], Symbols]:
+    """The same pattern over fresh symbols, without guards."""
+    hints = {_number(dim): dim.hint for dim in pattern if isinstance(dim, Expr)}
+    symbols, order = Symbols(hints.values()), list(hints)
+    return [symbols[order.index(_number(dim))] if isinstance(dim, Expr) else dim for dim in pattern], symbols

@@ -1,0 +1,149 @@
+"""Local identities. With the rewrite driver they also give constant folding, common subexpressions and dead code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from regluon import primitives as P
+from regluon.ir import Graph, Rule, TensorType, Value, hint, rewrite, same
+from regluon.primitives.assembly import Concat, Pad
+from regluon.primitives.constants import Full
+from regluon.primitives.elementwise import Cast, Pointwise, Where
+from regluon.primitives.reduction import Reduce
+from regluon.primitives.views import Broadcast, Reshape, Slice, Transpose, inverse, permute
+
+NARROW = 8
+"""An innermost axis shorter than this fills too little of a vector to be worth making contiguous."""
+
+_POWERS: dict[float, Callable[[Value], Value]] = {
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    -1: lambda x: 1 / x,
+    0.5: P.sqrt,
+    -0.5: P.rsqrt,
+    0.75: lambda x: P.sqrt(x) * P.sqrt(P.sqrt(x)),
+    -0.75: lambda x: 1 / (P.sqrt(x) * P.sqrt(P.sqrt(x))),
+}
+
+
+def _number(value: Value) -> Any:
+    return value.op.scalar.item() if isinstance(value.op, Full) else None
+
+
+def fold_scalars(value: Value) -> Value | None:
+    scalars = [operand.op.scalar for operand in value.inputs if isinstance(operand.op, Full)]
+    if len(scalars) < len(value.inputs):
+        return None
+    with np.errstate(all="ignore"):
+        return Full(np.asarray(value.op.evaluate(*scalars), value.dtype).tobytes(), value.type)()
+
+
+def view_of_scalar(value: Value) -> Value | None:
+    source = value.inputs[0].op
+    return Full(source.bits, value.type)() if isinstance(source, Full) else None
+
+
+def drop_neutral_operand(value: Value) -> Value | None:
+    """x + 0 becomes x, which keeps the sign of a negative zero."""
+    match value:
+        case Value(Pointwise("add" | "multiply" as name), (a, b)):
+            neutral = int(name == "multiply")
+            return a if _number(b) == neutral else b if _number(a) == neutral else None
+        case Value(Pointwise("subtract" | "divide" as name), (a, b)) if _number(b) == int(name == "divide"):
+            return a
+    return None
+
+
+def cheapen_power(value: Value) -> Value | None:
+    """Changes rounding, and the root of minus infinity to NaN."""
+    match value:
+        case Value(Pointwise("power"), (x, exponent)) if x.dtype.kind == "f" and _number(exponent) in _POWERS:
+            return _POWERS[_number(exponent)](x)
+    return None
+
+
+def compute_before_broadcast(value: Value) -> Value | None:
+    """Work whose operands all repeat along an axis is done once for that axis."""
+    if not all(isinstance(operand.op, Broadcast | Full) for operand in value.inputs):
+        return None
+    shape = P.broadcast_shapes(*[x.inputs[0].shape for x in value.inputs if isinstance(x.op, Broadcast)])
+    if not any(same(small, 1) and not same(large, 1) for small, large in zip(shape, value.shape)):
+        return None
+    operands = [
+        Full(x.op.bits, TensorType(shape, x.dtype))() if isinstance(x.op, Full) else P.broadcast_to(x.inputs[0], shape)
+        for x in value.inputs
+    ]
+    return P.broadcast_to(value.op(*operands), value.shape)
+
+
+def merge_views(value: Value) -> Value | None:
+    match value:
+        case Value(Transpose(outer), (Value(Transpose(inner), (source,)),)):
+            return P.transpose(source, permute(inner, outer))
+        case Value(Reshape(shape), (Value(Reshape(), (source,)),)):
+            return P.reshape(source, shape)
+        case Value(Broadcast(shape), (Value(Broadcast(), (source,)),)):
+            return P.broadcast_to(source, shape)
+        case Value(Transpose(axes), (Value(Broadcast(), (source,)),)):
+            return P.broadcast_to(P.transpose(source, axes), value.shape)
+    return None
+
+
+def transpose_of_units(value: Value) -> Value | None:
+    """Moving axes of length 1 is a reshape, which fusion sees through."""
+    match value:
+        case Value(Transpose(axes), (source,)):
+            moved = [axis for axis in axes if not same(source.shape[axis], 1)]
+            if moved == sorted(moved):
+                return P.reshape(source, value.shape)
+    return None
+
+
+def reduce_of_units(value: Value) -> Value | None:
+    return value.inputs[0] if same(value.shape, value.inputs[0].shape) else None
+
+
+def pad_in_source_order(value: Value) -> Value | None:
+    """An image of a few channels is padded plane by plane, as it is stored."""
+    match value:
+        case Value(Pad() as pad, (Value(Transpose(axes), (source,)),)) if hint(value.shape[-1]) < NARROW:
+            if hint(source.shape[-1]) >= NARROW:
+                return P.transpose(pad.permuted(inverse(axes))(source), axes)
+    return None
+
+
+def slice_of_piece(value: Value) -> Value | None:
+    """A slice that takes back exactly one operand of a concatenation is that operand."""
+    (source,) = value.inputs
+    if isinstance(source.op, Concat) and isinstance(value.op, Slice) and len(source.inputs) <= 16:
+        for region, piece in zip(source.op.regions(*[piece.shape for piece in source.inputs]), source.inputs):
+            if all(same(a, b) for a, b in zip(vars(region).values(), vars(value.op).values())):
+                return piece
+    return None
+
+
+_ELEMENTWISE = (fold_scalars, compute_before_broadcast)
+RULES: dict[type, tuple[Rule, ...]] = {
+    Pointwise: (fold_scalars, drop_neutral_operand, cheapen_power, compute_before_broadcast),
+    Cast: _ELEMENTWISE,
+    Where: _ELEMENTWISE,
+    Reshape: (view_of_scalar, merge_views),
+    Transpose: (view_of_scalar, merge_views),
+    Broadcast: (view_of_scalar, merge_views),
+    Slice: (view_of_scalar, slice_of_piece),
+    Reduce: (reduce_of_units,),
+}
+LATE_RULES = RULES | {Transpose: (*RULES[Transpose], transpose_of_units), Pad: (pad_in_source_order,)}
+
+
+def simplify(graph: Graph) -> Graph:
+    return rewrite(graph, RULES)
+
+
+def simplify_late(graph: Graph) -> Graph:
+    """Also applies the rules that would hide transposes from the layout pass."""
+    return rewrite(graph, LATE_RULES)

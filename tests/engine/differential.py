@@ -1,0 +1,65 @@
+"""Compares a compiled graph, and its gradients, with the unoptimised NumPy evaluator."""
+
+import numpy as np
+
+from regluon.ir import Graph, interpret, placeholder
+from regluon.primitives.autodiff import linearize
+from regluon.runtime import CachedGraph, Tensor
+
+
+def listed(result):
+    return list(result) if isinstance(result, tuple | list) else [result]
+
+
+def reference(function, arrays, heads=None):
+    """The outputs, or with `heads` the gradient of each input, which is None if it is zero."""
+    inputs = [placeholder(array.shape, array.dtype) for array in arrays]
+    graph = Graph(inputs, listed(function(*inputs)))
+    if heads is None:
+        return interpret(graph, arrays)
+    slots = [placeholder(head.shape, head.dtype) for head in heads]
+    gradients = linearize(graph, inputs, [x.dtype.kind == "f" for x in inputs])[1](slots)
+    found = iter(interpret(Graph(inputs + slots, filter(None, gradients)), [*arrays, *heads]))
+    return [gradient and next(found) for gradient in gradients]
+
+
+def assert_close(got, expected, tolerance=None):
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(got, expected)
+        return
+    tolerance = tolerance or {2: 4e-3, 4: 5e-5, 8: 1e-11}[expected.dtype.itemsize]
+    scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+    np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance * max(scale, 0.1))
+
+
+def cached(function):
+    return CachedGraph(lambda inputs, scope: listed(function(*inputs)))
+
+
+def check(function, *arrays, gradients=True, parameters=0, tolerance=None, graph=None):
+    graph, tensors = graph or cached(function), [Tensor(array) for array in arrays]
+    split = len(arrays) - parameters
+    expected = reference(function, arrays)
+    for got, want in zip(graph.run(tensors[:split], tuple(tensors[split:])), expected, strict=True):
+        assert_close(got, want, tolerance)
+    if not gradients:
+        return
+    rng = np.random.default_rng(0)
+    heads = [np.asarray(rng.standard_normal(want.shape), want.dtype) for want in expected]
+    wanted = tuple(array.dtype.kind == "f" for array in arrays)
+    outputs, frame = graph.record(tensors[:split], tuple(tensors[split:]), False, wanted)
+    for got, want in zip(outputs, expected):
+        assert_close(got.array, want, tolerance)
+    found = frame.backward(heads, [None] * len(arrays), [False] * len(arrays))
+    for got, want in zip(found, reference(function, arrays, heads), strict=True):
+        assert (got is None) == (want is None)
+        if want is not None:
+            assert_close(got, want, tolerance)
+
+
+def draw(*shape, dtype=np.float32):
+    rng = np.random.default_rng([len(shape), *shape])
+    if np.dtype(dtype).kind == "f":
+        return np.asarray(rng.standard_normal(shape), dtype)
+    return np.asarray(rng.integers(-100, 100, shape) if dtype is not bool else rng.random(shape) < 0.5).astype(dtype)

@@ -1,0 +1,170 @@
+"""Each kind of kernel at awkward sizes, against the evaluator, on the host's best vectors and on AVX2."""
+
+import numpy as np
+import pytest
+
+from engine.differential import cached, check, draw, reference
+from regluon import primitives as P
+from regluon.primitives import elementwise
+from regluon.runtime import Tensor
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+
+POINTWISE = [op for op in vars(elementwise).values() if isinstance(op, elementwise.Pointwise)]
+BINARY = {"add", "subtract", "multiply", "divide", "mod", "power", "maximum", "minimum", "arctan2", "copysign"}
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, 1e-40, 1e-10, 88.5, -88.5, 103.0, -103.0, 3e38, np.inf, -np.inf, np.nan]
+
+
+def arity(op):
+    return 2 if op.name in BINARY or op.compares or op.name.startswith("bitwise") or op.name.endswith("shift") else 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int32, np.int64, np.int8, np.uint8, bool])
+def test_every_pointwise_primitive(dtype):
+    ops = [op for op in POINTWISE if np.dtype(dtype).kind in op.kinds]
+    a, b = draw(301, dtype=dtype), draw(302, dtype=dtype)[1:].copy()
+    with np.errstate(all="ignore"):
+        edges = np.array(SPECIAL, dtype) if a.dtype.kind == "f" else np.array([0, 1, -1, 2, -128, 7]).astype(dtype)
+    a, b = np.append(a, np.repeat(edges, len(edges))), np.append(b, np.tile(edges, len(edges)))
+
+    def function(x, y):
+        return [op(*(x, y)[: arity(op)]) for op in ops]
+
+    tolerance = {2: 2e-3, 4: 6e-7, 8: 1e-14}.get(a.itemsize, 0) if a.dtype.kind == "f" else 0
+    for op, got, want in zip(ops, cached(function).run([Tensor(a), Tensor(b)]), reference(function, [a, b])):
+        floor = float(np.finfo(dtype).tiny) * (100 if op.name == "sigmoid" else 1) if tolerance else 0
+        np.testing.assert_allclose(got, want, rtol=tolerance, atol=floor, err_msg=op.name)
+
+
+def test_casts_between_all_types():
+    dtypes = [np.float32, np.float64, np.float16, np.int32, np.int64, np.uint64, np.int8, np.uint8, bool]
+    with np.errstate(all="ignore"):
+        arrays = [
+            np.array([*SPECIAL, 300.7, -300.7, 2.0**63], x) if np.dtype(x).kind == "f" else draw(19, dtype=x)
+            for x in dtypes
+        ]
+
+    def function(*xs):
+        return [P.cast(x, dtype) for x in xs for dtype in dtypes]
+
+    for got, want in zip(cached(function).run([Tensor(x) for x in arrays]), reference(function, arrays)):
+        np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(1, 1, 1), (1, 33, 10), (7, 5, 65), (50, 1100, 130), (401, 17, 48), (3, 0, 4), (0, 3, 4)]
+)
+@pytest.mark.parametrize("parameters", [0, 2])
+def test_dense_layers(m, k, n, parameters):
+    check(
+        lambda x, w, b: P.tanh(P.matmul(x, P.transpose(w)) * 0.05 + b),
+        draw(m, k),
+        draw(n, k),
+        draw(n),
+        parameters=parameters,
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int32])
+def test_batched_products(dtype):
+    a, b = draw(2, 3, 13, 9, dtype=dtype), draw(3, 9, 37, dtype=dtype)
+    check(P.matmul, a, b, gradients=dtype is not np.int32)
+
+
+CONVOLUTIONS = [  # data, kernel, filters, strides, padding, dilation, groups
+    ((2, 9, 11, 3), (7, 7), 20, (2, 2), (3, 3), (), 1),
+    ((1, 8, 7, 17), (1, 1), 70, (2, 2), (), (), 1),
+    ((2, 10, 9, 6), (3, 2), 9, (2, 3), (1, 2), (2, 1), 3),
+    ((2, 9, 9, 19), (3, 3), 19, (2, 2), (1, 1), (), 19),
+    ((1, 12, 12, 32), (3, 3), 32, (), (1, 1), (), 32),
+    ((2, 7, 7, 4), (3, 3), 8, (), (1, 1), (), 4),
+    ((3, 23, 5), (4,), 6, (3,), ((2, 1),), (2,), 1),
+    ((1, 5, 6, 4, 3), (2, 3, 2), 5, (1, 2, 1), (1, 0, 1), (), 1),
+    ((4, 27, 30, 72), (3, 3), 83, (), (1, 1), (), 1),
+    ((2, 26, 26, 96), (3, 3), 96, (), (0, 2), (), 1),
+]
+
+
+@pytest.mark.parametrize(("shape", "kernel", "filters", "strides", "padding", "dilation", "groups"), CONVOLUTIONS)
+def test_convolutions(shape, kernel, filters, strides, padding, dilation, groups):
+    def function(x, w, bias):
+        return P.conv(x, w, strides, padding, dilation, groups) + bias
+
+    check(function, draw(*shape), draw(*kernel, shape[-1] // groups, filters), draw(filters), parameters=2)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "strides", "padding", "groups"),
+    [((4, 4), (2, 2), (1, 1), 1), ((2, 3), (3, 2), ((0, -2), (2, 1)), 2), ((4, 4), (2, 2), (1, 1), 6)],
+)
+def test_transposed_convolutions(kernel, strides, padding, groups):
+    filters = draw(*kernel, 1 if groups == 6 else 5, 6)
+    check(lambda x, w: P.conv_transpose(x, w, strides, padding, (), groups), draw(2, 5, 4, 6), filters)
+
+
+@pytest.mark.parametrize("pool", [P.max_pool, P.sum_pool])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "strides", "padding"),
+    [
+        ((2, 11, 9, 19), (3, 3), (2, 2), (1, 1)),
+        ((1, 8, 8, 2), (2, 2), (2, 2), ()),
+        ((1, 9, 9, 16), (7, 6), (), ((0, 2), 1)),
+        ((2, 20, 3), (3,), (4,), ()),
+    ],
+)
+def test_pooling(pool, shape, kernel, strides, padding):
+    check(lambda x: pool(x, kernel, strides, padding), np.round(draw(*shape) * 2))
+
+
+@pytest.mark.parametrize("reduce", [P.reduce_sum, P.reduce_max])
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((5, 37), 1),
+        ((37, 5), 0),
+        ((3, 4, 5), (0, 2)),
+        ((70001,), 0),
+        ((3000, 64), 0),
+        ((9, 700, 19), (0, 1)),
+        ((4, 1), 1),
+    ],
+)
+def test_reductions(reduce, shape, axes):
+    check(lambda x: reduce(x * 2, axes) + 1, draw(*shape))
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((7, 10), 1), ((3, 128), 1), ((2, 21, 40), 1), ((1, 50001), 1)])
+def test_softmax_and_normalization(shape, axis):
+    check(lambda x: (P.softmax(x, axis), P.log_softmax(x, axis), P.normalize(x, axis, 1e-5)[0]), draw(*shape))
+
+
+def test_batch_statistics_far_from_zero():
+    check(lambda x: P.normalize(x, (0, 1), 1e-5), draw(8, 300, 20) + 1000, tolerance=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 7), (1, 33, 47), (2, 64, 32), (2, 2, 100)])
+def test_transposes(shape):
+    check(lambda x: (P.transpose(x, (0, 2, 1)), P.transpose(x), P.transpose(x, (1, 0, 2))), draw(*shape))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_wild_indices_are_clipped(axis):
+    indices = np.array([0, 3, -7, 1e30, np.nan, -np.inf, 2, 2, 2, 1] * 2, np.float32)
+    table = draw(20, 20)
+    check(lambda x, i: (P.take(x, i, axis), P.gather(x, P.expand_dims(i, axis), axis)), table, indices)
+
+
+def test_assemblies():
+    def function(x, y):
+        joined = P.concat([P.exp(x), y[:, ::-2], P.concat([x * 2, P.exp(x)], 1)], 1)
+        return P.pad(joined, [(1, 0), (-1, 2)], 3.0), *P.split(joined, [4, joined.shape[1] - 4], 1)
+
+    check(function, draw(3, 5), draw(3, 8))
+
+
+def test_random_draws_and_counting():
+    check(
+        lambda key: (P.uniform(key, (5, 41)), P.normal(key, (99,)), P.transpose(P.reshape(P.iota(12), (3, 4)))),
+        np.array(7, np.uint64),
+        gradients=False,
+    )
