@@ -51,7 +51,7 @@ def test_a_joint_update_is_built_once_and_follows_every_setting(monkeypatch):
     sgd.wd, sgd.rescale_grad, sgd.clip_gradient = 0.25, 4, 3
     sgd.set_learning_rate(2)
     sgd.set_lr_mult({"a_bias": 0.5})
-    updater([0, 1], grads, weights)
+    updater([0, 1], [grad.copy() for grad in grads], weights)
     assert [weight[0].asscalar() for weight in weights] == [-1 - 2 * (3 - 0.25), -1 - 3]
 
 
@@ -118,6 +118,8 @@ def test_mistakes_are_named():
         optimizer.create("adan")
     with pytest.raises(mx.MXNetError, match="Adam: the gradient is"):
         optimizer.get_updater(optimizer.Adam())(0, nd.ones(2), nd.ones(3))
+    with pytest.raises(mx.MXNetError, match="another optimizer's"):
+        optimizer.SGD().update(0, nd.ones(2), nd.ones(2), (nd.ones(2), nd.ones(2)))
     with pytest.raises(UserWarning, match="schedule"):
         optimizer.SGD(lr_scheduler=lr_scheduler.CosineScheduler(3)).set_learning_rate(1)
     with pytest.raises(ValueError, match="increasing"):

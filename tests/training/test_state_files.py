@@ -69,8 +69,9 @@ def test_a_file_runs_no_code(tmp_path):
         (b"\x80\x02cbuiltins\nbytearray\nJ\xff\xff\xff\x7f\x85R.", "damaged"),
         (b"\x80\x02})" + b"\x85" * 50_000 + b"Ns.", "nested"),
         (b"\x80\x02cmxnet.optimizer.optimizer\nSGD\n}b.", "damaged"),
+        (b"\x80\x02}K\x00]q\x00h\x00as.", "nested"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_wrong_files_are_refused_by_name(tmp_path, data, cause):
     (tmp_path / "wrong.states").write_bytes(data)

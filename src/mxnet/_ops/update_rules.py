@@ -62,8 +62,11 @@ def advance(rule: Rule, weight: Value, grad: Value, states: Sequence[Value], set
         raise GraphError(f"the gradient is {grad.type}, but the weight is {weight.type}")
     dtype = np.promote_types(weight.dtype, np.float32)
     operands = [P.cast(value, dtype) for value in (weight, grad, *states)]
-    results = rule(*operands, **{name: P.cast(value, dtype) for name, value in settings.items()})
-    for old, new in zip((weight, *states), results, strict=True):
+    try:
+        results = rule(*operands, **{name: P.cast(value, dtype) for name, value in settings.items()})
+    except TypeError as error:
+        raise GraphError(f"{len(states)} arrays of state do not fit; are they another optimizer's?") from error
+    for old, new in zip((weight, *states), results):
         if old.shape != new.shape:
             raise GraphError(f"a state does not fit the weight: {old.type} would become {new.type}")
     return tuple(P.cast(new, old.dtype) for old, new in zip((weight, *states), results))
@@ -89,6 +92,8 @@ def _descend(weight: Value, slope: Value, velocity: Sequence[Value], lr: Value, 
     if not velocity:
         return (weight - lr * slope,)
     assert momentum is not None
+    if len(velocity) > 1:
+        raise TypeError("there is at most one velocity")
     moved = momentum * velocity[0] - lr * slope
     return weight + moved, moved
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mxnet._ops import update_rules as rules
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import Operator, attr, lookup, operator
 from regluon import primitives as P
 from regluon.ir import Scope, Shape, Value
 from regluon.runtime import Tensor
@@ -55,7 +55,7 @@ class Update(Operator):
     def eager_form(self, out: Any) -> tuple[Operator, Sequence[Tensor]]:
         """Settings change from step to step, so an eager call passes them as data, to a graph that stays the same."""
         settings = self.settings()
-        stable = _taking_settings(type(self), self.input_names(), rules.layout_of(settings))
+        stable = _taking_settings(self.name, self.input_names(), rules.layout_of(settings))
         return stable, [Tensor(np.array(rules.pack(settings)))]
 
     @classmethod
@@ -78,9 +78,11 @@ class Update(Operator):
 
 
 @functools.lru_cache(maxsize=256)
-def _taking_settings(kind: Any, names: tuple[str, ...], layout: rules.Layout) -> Operator:
+def _taking_settings(op: str, names: tuple[str, ...], layout: rules.Layout) -> Operator:
+    kind: Any = lookup(op)
+
     class TakingSettings(Operator):
-        name, inputs = kind.name, (*names, "settings")
+        name, inputs = op, (*names, "settings")
 
         def lower(self, *inputs: Value, scope: Scope) -> Sequence[Value]:
             return kind.step(inputs[:-1], inputs[-1], layout, scope)

@@ -180,6 +180,6 @@ class BucketingModule(BaseModule):
             return (sym_dict or {}).get(key, symbol), data_names, label_names
 
         module = BucketingModule(generate, default_bucket_key, **kwargs)
-        module._default._arg_params, module._default._aux_params = arg_params, aux_params or {}
+        module._default._unbound_params = arg_params, aux_params or {}
         module.params_initialized = module._default.params_initialized = True
         return module

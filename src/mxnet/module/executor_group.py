@@ -110,7 +110,7 @@ class DataParallelExecutorGroup:
         arrays, grads, lasting = {}, {}, {*self.param_names, *self.aux_names}
         for name, (shape, dtype) in self._infer(shapes, {desc.name: desc.dtype for desc in inputs}).items():
             ctx = homes.get(name, self.contexts[place])
-            kept = previous.arg_dict[name] if previous and name in self.state_names else None
+            kept = previous.arg_dict[name] if previous and name in previous.arg_dict and name not in shapes else None
             if name in lasting:
                 arrays[name] = _replica(self._weights, name, place, shape, ctx, dtype)
             else:
@@ -149,7 +149,9 @@ class DataParallelExecutorGroup:
                     raise MXNetError(f"parameter {name!r} needs shape {replicas[0].shape}, but got {array.shape}")
                 replicas[0][:] = array
                 copy_to_each(replicas[0], replicas)
-            elif not allow_extra and name not in self.arg_names:
+            elif name in self.arg_names:  # Such as a dummy label, which people add to get past MXNet's checks.
+                copy_to_each(array, [x for run in self.execs if (x := run.arg_dict[name]).shape == array.shape])
+            elif not allow_extra:
                 raise ValueError(f"the symbol has no parameter {name!r}; allow_extra=True would ignore it")
 
     def get_params(self, arg_params: Params, aux_params: Params) -> None:

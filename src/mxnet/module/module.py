@@ -20,6 +20,11 @@ from mxnet.module.executor_group import DataParallelExecutorGroup, describe
 from mxnet.symbol import Symbol
 
 
+def _half_of_params(half: int) -> property:
+    """The weights or the auxiliary states. What is assigned before `bind` is copied in by it."""
+    return property(lambda self: self.get_params()[half], lambda self, given: self._unbound_params[half].update(given))
+
+
 class Module(BaseModule):
     """Runs a symbol on one context, or on several that split each batch in the proportions of `work_load_list`.
 
@@ -58,8 +63,7 @@ class Module(BaseModule):
         inputs = {*self._data_names, *self._label_names, *self._state_names}
         self._param_names = [name for name in arguments if name not in inputs]
         self._aux_names, self._output_names = symbol.list_auxiliary_states(), symbol.list_outputs()
-        self._arg_params: Any = None
-        self._aux_params: Any = None
+        self._unbound_params: tuple[Params, Params] = {}, {}
         self._exec_group: Any = None
         self._replicas: Any = None
         self._indices: dict[str, int] = {}
@@ -70,10 +74,9 @@ class Module(BaseModule):
     @staticmethod
     def load(prefix: PathLike, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> Module:
         """A module from a checkpoint, still to be bound. Other arguments go to the constructor."""
-        symbol, *weights = load_checkpoint(prefix, epoch)
+        symbol, arg_params, aux_params = load_checkpoint(prefix, epoch)
         module = Module(symbol, **kwargs)
-        module._arg_params, module._aux_params = weights
-        module.params_initialized = True
+        module._unbound_params, module.params_initialized = (arg_params, aux_params), True
         module._preload_opt_states = epoch_path(prefix, epoch, "states") if load_optimizer_states else None
         return module
 
@@ -93,6 +96,7 @@ class Module(BaseModule):
 
     # Programs written for MXNet reach for these.
     _data_shapes, _label_shapes = data_shapes, label_shapes
+    _arg_params, _aux_params = _half_of_params(0), _half_of_params(1)
     _optimizer = property(lambda self: self._replicas and self._replicas.optimizer)
     _updater = property(lambda self: self._replicas and self._replicas.updaters[0])
     _kvstore = property(lambda self: self._replicas and self._replicas.store)
@@ -133,8 +137,11 @@ class Module(BaseModule):
         )  # fmt: skip
         self.for_training, self.inputs_need_grad, self._grad_req = for_training, inputs_need_grad, grad_req
         if kept is not None:
-            self._assign(*kept, initializer=None, allow_missing=False, allow_extra=True)
-        self.binded = True
+            self._exec_group.set_params(*kept, allow_extra=True)
+            absent = {*names, *self._aux_names} - {*kept[0], *kept[1]}
+            if missing := sorted(name for name in absent if not name.endswith("label")):
+                warnings.warn(f"no values were loaded for {missing}, so they are zero", stacklevel=2)
+        self.binded, self._unbound_params = True, ({}, {})
         if shared_module is not None:
             self.params_initialized = True
             if shared_module.optimizer_initialized:
@@ -155,10 +162,11 @@ class Module(BaseModule):
     def get_params(self) -> tuple[Params, Params]:
         """Copies of the weights and of the auxiliary states."""
         assert self.params_initialized, "the module has no weights yet; call init_params or set_params first"
-        if self.binded:
-            self._arg_params, self._aux_params = {}, {}
-            self._exec_group.get_params(self._arg_params, self._aux_params)
-        return self._arg_params, self._aux_params
+        if self._exec_group is None:
+            return self._unbound_params
+        copies: tuple[Params, Params] = {}, {}
+        self._exec_group.get_params(*copies)
+        return copies
 
     def init_params(
         self,
@@ -172,15 +180,7 @@ class Module(BaseModule):
         """Copy in the weights that are given, and initialize the rest. A given dict must be complete unless allowed."""
         if self._skips(self.params_initialized, force_init, "init_params"):
             return
-        self._check_bound()
-        self._assign(arg_params, aux_params, initializer, allow_missing, allow_extra)
-        self.params_initialized = True
-        self.get_params()
-
-    def _assign(
-        self, arg_params: Any, aux_params: Any, initializer: Any, allow_missing: bool, allow_extra: bool
-    ) -> None:
-        group, fresh = self._exec_group, {}
+        group, fresh = self._group, {}
         roles = (arg_params, group.param_names, group.param_arrays), (aux_params, group.aux_names, group.aux_arrays)
         for given, names, arrays in roles:
             missing = {name: replicas for name, replicas in zip(names, arrays) if name not in (given or ())}
@@ -193,6 +193,7 @@ class Module(BaseModule):
             for name, replicas in sorted(fresh.items()):
                 initializer(InitDesc(name, attributes.get(name)), replicas[0])
                 copy_to_each(replicas[0], replicas)
+        self.params_initialized = True
 
     def init_optimizer(
         self,

@@ -28,6 +28,8 @@ def zeros_like(weight: NDArray, count: int) -> tuple[NDArray, ...]:
 def arrays_in(state: State) -> list[NDArray]:
     if isinstance(state, list | tuple):
         return [array for part in state for array in arrays_in(part)]
+    if state is not None and not isinstance(state, NDArray):
+        raise MXNetError(f"an optimizer takes NDArrays, not {type(state).__name__}")
     return [] if state is None else [state]
 
 
@@ -103,33 +105,35 @@ def _run(optimizer: Optimizer, graph: CachedGraph, data: Sequence[Tensor], param
 
 
 class JointUpdate:
-    """One graph that steps a fixed set of weights."""
+    """One graph that steps the weights of a fixed set of indices."""
 
-    def __init__(
+    def __init__(self, indices: Sequence[Index]) -> None:
+        self._indices = indices
+        self._members: list[Any] = []
+        self._form: tuple[Any, ...] = ()
+
+    def __call__(
         self, optimizer: RuleOptimizer, weights: Sequence[NDArray], grads: Sequence[NDArray], states: Sequence[State]
     ) -> None:
-        self._optimizer = optimizer
-        self._members = [optimizer, *weights, *grads, *states]
-        operands: list[NDArray] = []
-        structure = []
-        for weight, grad, state in zip(weights, grads, states):
+        rule, settings = optimizer._begin_step(self._indices)
+        numbers = rules.pack(settings)
+        members = [rule, optimizer, *weights, *grads, *states]
+        if len(members) != len(self._members) or not all(map(operator.is_, members, self._members)):
+            structure = self._collect(optimizer, weights, grads, states)
+            if (form := (rule, rules.layout_of(settings), structure)) != self._form:
+                self._form, self._graph = form, CachedGraph(functools.partial(_build, *form))
+            dtype = np.result_type(np.float32, *{weight.dtype for weight in weights})
+            self._members, self._settings = members, Tensor(np.empty(len(numbers), dtype))
+        self._settings.array[:] = numbers
+        self._settings.storage.touch()
+        _run(optimizer, self._graph, (self._settings,), self._operands)
+
+    def _collect(self, optimizer: Optimizer, *columns: Sequence[Any]) -> Structure:
+        """Lay the arrays out as the graph takes them. The engine knows that tuple again at a glance."""
+        operands, structure = [], []
+        for weight, grad, state in zip(*columns, strict=True):
             master, state = optimizer._split_master(weight, state)
             operands += arrays_in((weight, grad, master, state))
             structure.append((master is not None, len(arrays_in(state))))
-        self._operands, self._structure = tuple(operands), tuple(structure)
-        self._dtype = np.float64 if any(weight.dtype == np.float64 for weight in weights) else np.float32
-        self._rule: rules.Rule | None = None
-
-    def covers(self, members: Sequence[Any]) -> bool:
-        """Whether these are the very optimizer, weights, gradients and states that it was made for."""
-        return len(members) == len(self._members) and all(map(operator.is_, members, self._members))
-
-    def __call__(self, indices: Sequence[Index]) -> None:
-        rule, settings = self._optimizer._begin_step(indices)
-        numbers = rules.pack(settings)
-        if rule is not self._rule:
-            self._graph = CachedGraph(functools.partial(_build, rule, rules.layout_of(settings), self._structure))
-            self._rule, self._settings = rule, Tensor(np.empty(len(numbers), self._dtype))
-        self._settings.array[:] = numbers
-        self._settings.storage.touch()
-        _run(self._optimizer, self._graph, (self._settings,), self._operands)
+        self._operands = tuple(operands)
+        return tuple(structure)

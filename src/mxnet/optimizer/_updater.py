@@ -12,6 +12,9 @@ from mxnet.ndarray import NDArray
 from mxnet.optimizer._base import Index, Optimizer, State
 from mxnet.optimizer._compiled import JointUpdate, follows_rule
 
+_JOINT_UPDATES = 8
+"""How many sets of weights get a graph each. Sets that keep changing would not repay one, and go weight by weight."""
+
 
 class Updater:
     """Call it with an index, a gradient and a weight, or with a list of each, to take one step.
@@ -22,8 +25,7 @@ class Updater:
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.states: dict[Index, State] = {}
-        self._joint: JointUpdate | None = None
-        self._last_indices: Sequence[Index] | None = None
+        self._joints: dict[tuple[Index, ...], JointUpdate] = {}
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
         together = isinstance(index, (list, tuple))
@@ -36,16 +38,17 @@ class Updater:
             states = [self.states[key] for key in indices]
         except KeyError:
             states = [self._state(key, array) for key, array in zip(indices, weights, strict=True)]
-        if together and follows_rule(optimizer):
-            if self._joint is not None and self._joint.covers([optimizer, *weights, *grads, *states]):
-                return self._joint(indices)
-            # A set of weights that changes from step to step would not repay a graph of its own.
-            previous, self._last_indices = self._last_indices, list(indices)
-            if previous is None or previous == self._last_indices:
-                self._joint = JointUpdate(optimizer, weights, grads, states)
-                return self._joint(indices)
+        if together and follows_rule(optimizer) and (joint := self._joint(tuple(indices))):
+            joint(optimizer, weights, grads, states)
+            return
         for arguments in _calls(optimizer, indices, weights, grads, states):
             optimizer.update_multi_precision(*arguments)
+
+    def _joint(self, indices: tuple[Index, ...]) -> JointUpdate | None:
+        joint = self._joints.get(indices)
+        if joint is None and len(self._joints) < _JOINT_UPDATES:
+            joint = self._joints[indices] = JointUpdate(indices)
+        return joint
 
     def _state(self, index: Index, weight: NDArray) -> State:
         if index not in self.states:
@@ -64,8 +67,9 @@ class Updater:
         found, optimizer = content if isinstance(content, tuple) and len(content) == 2 else (content, self.optimizer)
         if not isinstance(found, dict) or not isinstance(optimizer, Optimizer):
             raise MXNetError(f"{source} is a pickle, but not of an optimizer's states")
+        _check_nesting(found, len(states), source)
         optimizer.param_dict = self.optimizer.param_dict
-        self.states, self.optimizer, self._last_indices = found, optimizer, None
+        self.states, self.optimizer = found, optimizer
 
     def save(self, path: files.PathLike, dump_optimizer: bool = False) -> None:
         with files.atomic_write(path) as file:
@@ -75,7 +79,7 @@ class Updater:
         self.set_states(files.read_bytes(path), files.path_name(path))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_joint": None, "_last_indices": None}
+        return {**vars(self), "_joints": {}}
 
 
 def _calls(optimizer: Optimizer, *columns: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
@@ -89,6 +93,16 @@ def _calls(optimizer: Optimizer, *columns: Sequence[Any]) -> Iterator[tuple[Any,
         alike = [row for row in rows if row[1].dtype == dtype]
         for start in range(0, len(alike), size):
             yield tuple(map(list, zip(*alike[start : start + size])))
+
+
+def _check_nesting(states: dict[Index, State], limit: int, source: str) -> None:
+    """A small pickle can describe lists that contain themselves, or that unfold to any size."""
+    pending = [(state, 0) for state in states.values()]
+    for state, depth in pending:
+        if isinstance(state, list | tuple):
+            if depth > 16 or len(pending) + len(state) > limit:
+                raise MXNetError(f"{source} holds states that are nested too deeply")
+            pending += [(part, depth + 1) for part in state]
 
 
 def _with_subclasses(kind: Any) -> list[type]:
