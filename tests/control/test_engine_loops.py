@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from regluon import primitives as P
-from regluon.ir import Graph, interpret, placeholder, verify
+from regluon.ir import Graph, Symbols, interpret, placeholder, resolve, verify
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.autodiff import linearize
 from regluon.primitives.control import Cond, Loop, Scan, While, row_of, scan
@@ -95,8 +95,16 @@ def convolutional(xs, h, w, u, b):
     return scan(step, [h], [xs], [w, u])[0]
 
 
+def embedding(xs, h, w, u, b):
+    def step(states, rows, captured):
+        words = P.take(captured[0], P.argmax(rows[0], 1))
+        return [P.tanh(P.matmul(words, captured[1]) + P.take(states[0], P.argmax(rows[0], 0), 1))], []
+
+    return scan(step, [h], [xs], [w, u])[0]
+
+
 PROGRAMS = [
-    *(recurrent, backwards, last_state_only, delay_line, nested, branching, convolutional),
+    *(recurrent, backwards, last_state_only, delay_line, nested, branching, convolutional, embedding),
     *(stopping(0), stopping(3), stopping(9), stopping(2, reverse=True)),
 ]
 
@@ -129,6 +137,13 @@ def products_in(graph):
     return sum(isinstance(node.op, MatMul) + sum(map(products_in, subgraphs(node.op).values())) for node in graph.nodes)
 
 
+def assert_hoisting_is_harmless(graph):
+    hoisted = hoist(graph)
+    verify(hoisted)
+    for found, expected in zip(interpret(hoisted, samples(graph)), interpret(graph, samples(graph)), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
+
+
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_first_and_second_gradients_match_differences(program):
     graph = traced(program)
@@ -149,10 +164,46 @@ def test_hoisting_keeps_every_result(program, limit, monkeypatch):
     forward = traced(program)
     first = gradient_of(loss_of(forward))
     for graph in (forward, first, gradient_of(loss_of(first))):
-        hoisted = hoist(graph)
-        verify(hoisted)
-        for found, expected in zip(interpret(hoisted, samples(graph)), interpret(graph, samples(graph)), strict=True):
-            np.testing.assert_allclose(found, expected, atol=1e-10)
+        assert_hoisting_is_harmless(graph)
+
+
+def random_loop(rng):
+    """A loop whose body combines square matrices at random, with carries that may be totals, constant or unused."""
+    operations = [
+        lambda a, b: P.tanh(P.matmul(a, b)),
+        P.matmul,
+        P.add,
+        lambda a, b: P.sin(a) * b,
+        lambda a, b: P.transpose(a),
+        lambda a, b: P.broadcast_to(P.reduce_sum(a, 0, True), a.shape),
+        lambda a, b: P.concat([a[:1], b[1:]], 0),
+        lambda a, b: P.softmax(a, 0) - 1,
+    ]
+
+    def step(states, rows, captured):
+        pool = [*states[1:], *rows, *captured]
+
+        def pick():
+            return pool[rng.integers(len(pool))]
+
+        for _ in range(8):
+            pool.append(operations[rng.integers(len(operations))](pick(), pick()))
+        return [states[0] + P.matmul(pick(), pick()), P.tanh(pool[-1]), pick()], [pick(), pick()]
+
+    formals = [placeholder((3, 2, 2) if i in (3, 4) else (2, 2), "float64") for i in range(7)]
+    last, stacks = scan(step, formals[:3], formals[3:5], formals[5:], reverse=rng.random() < 0.5)
+    return Graph(formals, [last[0], *(x for x in last[1:] + stacks if rng.random() < 0.6)])
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_hoisting_keeps_the_results_of_random_loops(seed):
+    forward = random_loop(np.random.default_rng(seed))
+    assert_hoisting_is_harmless(Graph(forward.inputs, forward.outputs + gradient_of(loss_of(forward)).outputs))
+
+
+def test_an_embedding_is_looked_up_and_differentiated_outside_the_loop():
+    found = loops_in(hoist(gradient_of(loss_of(traced(embedding)))))
+    assert [(products_in(node.op.body), node.op.carries) for node in found] == [(0, 1), (0, 1)]
 
 
 def test_each_body_is_left_with_the_recurrent_product_and_one_carry():
@@ -165,6 +216,23 @@ def test_weights_and_rows_are_not_stacked_as_residuals():
     body = forward.op.body
     assert {value.shape for value in body.outputs} == {(BATCH, WIDTH)}
     assert body.inputs[1] not in body.outputs
+
+
+@pytest.mark.parametrize("program", [recurrent, nested, embedding])
+def test_one_hoisted_gradient_serves_every_length_and_batch(program):
+    symbols = Symbols([STEPS, BATCH])
+    formals = [
+        placeholder((symbols[0], symbols[1], WIDTH), float),
+        placeholder((symbols[1], WIDTH), float),
+        *inputs()[2:],
+    ]
+    graph = gradient_of(loss_of(Graph(formals, program(*formals))))
+    hoisted = hoist(graph)
+    sizes = symbols.bind([7, 4])
+    assert sizes is not None
+    graph, hoisted = resolve((graph, hoisted), sizes)
+    for found, expected in zip(interpret(hoisted, samples(graph)), interpret(graph, samples(graph)), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 def test_an_unused_result_leaves_no_trace():

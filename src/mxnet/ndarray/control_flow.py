@@ -7,6 +7,7 @@ from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet._loop_arguments import Nested, as_pair, call_with, check_count, iteration_limit, leaves, nest_like
+from mxnet._tape.nodes import modes
 from mxnet.ndarray.ndarray import NDArray
 
 __all__ = ["cond", "foreach", "while_loop"]
@@ -20,12 +21,11 @@ def foreach(
     Returns the outputs, stacked along a new first axis, and the last states. `name` matters only to symbols.
     """
     sequences, first = leaves(data, NDArray, "data"), leaves(init_states, NDArray, "init_states")
-    lengths = {len(sequence) for sequence in sequences}
-    if len(lengths) != 1:
+    if len({len(sequence) for sequence in sequences}) != 1:
         raise ValueError(f"foreach needs sequences of one length, got shapes {[x.shape for x in sequences]}")
     outputs, states, rows = None, init_states, []
-    for t in range(lengths.pop()):
-        outputs, states = as_pair(body(nest_like(data, (x[t] for x in sequences)), states), "foreach")
+    for step in zip(*map(_slices, sequences)):
+        outputs, states = as_pair(body(nest_like(data, step), states), "foreach")
         check_count(leaves(states, NDArray, "the body's states"), first, "states from the body")
         rows.append(leaves(outputs, NDArray, "the body's outputs"))
     return nest_like(outputs, _stack(rows, len(rows))), states
@@ -57,6 +57,13 @@ def while_loop(
 def cond(pred: Any, then_func: Callable[[], Nested], else_func: Callable[[], Nested], name: str = "cond") -> Nested:
     """The result of `then_func()` if the single element of `pred` is not zero, and of `else_func()` otherwise."""
     return then_func() if _holds(pred) else else_func()
+
+
+def _slices(sequence: NDArray) -> Sequence[NDArray]:
+    if modes.recording and len(sequence) > 1 and sequence.ndim > 1:
+        # One gradient for the whole sequence, where indexing would make one of that size at every step.
+        return nd.split(sequence, num_outputs=len(sequence), axis=0, squeeze_axis=True)
+    return [sequence[t] for t in range(len(sequence))]
 
 
 def _holds(condition: Any) -> bool:

@@ -8,14 +8,16 @@ backward loop adds up step by step, becomes one product of two stacks. All of th
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from regluon import primitives as P
-from regluon.ir import Graph, Value, hint, transform
+from regluon.ir import Graph, Input, Value, hint, transform
 from regluon.ir.graph import postorder
 from regluon.ir.rewrite import map_subgraphs, subgraphs
 from regluon.primitives.control import Loop, Scan, While
 from regluon.primitives.host import Check, Host
+from regluon.primitives.indexing import Gather
 from regluon.primitives.reduction import Reduce
 from regluon.primitives.views import Broadcast, Reshape, Transpose, View
 from regluon.transforms import batching
@@ -36,34 +38,76 @@ def _shrink_loops(graph: Graph) -> Graph:
         if not subgraphs(node.op):
             return None
         op = map_subgraphs(node.op, _shrink_loops)  # What leaves an inner loop may leave this one too.
-        return _Motion(op, operands).results() if isinstance(op, Scan) else op(*operands)
+        if not isinstance(op, Scan):
+            return op(*operands)
+        # A While may stop early: work on all its rows could be mostly wasted, and rows that it skips must stay zero.
+        return _shrink_while(op, operands) if isinstance(op, While) else _Motion(op, operands).results()
 
     return transform(graph, visit) if any(subgraphs(node.op) for node in graph.nodes) else graph
 
 
+def _shrink_while(op: While, operands: Sequence[Value]) -> list[Value]:
+    loop = op.open(operands)
+    fixed = _invariants(op.body, loop.captured, may_not_run=True)
+    last, stacks = replace(loop, captured=_worth_capturing(fixed)).run(While, op.length, op.reverse)
+    return last + stacks
+
+
+def _invariants(body: Graph, inputs: dict[Value, Value], may_not_run: bool = False) -> dict[Value, Value]:
+    """The outer value of each value that follows from these inputs alone, which are the same at every step."""
+    fixed = dict(inputs)
+    for node in body.nodes:
+        may_raise = isinstance(node.op, Check | Host) or bool(subgraphs(node.op))
+        if node.op.pure and all(x in fixed for x in node.inputs) and not (may_not_run and may_raise):
+            fixed[node] = node.with_inputs(tuple(fixed[x] for x in node.inputs))
+    return fixed
+
+
+def _worth_capturing(fixed: dict[Value, Value]) -> dict[Value, Value]:
+    """All but constants, broadcasts and views of those, which would only take up memory if computed in advance."""
+    redone: set[Value] = set()
+    for value in fixed:
+        is_constant = isinstance(value.op, Broadcast) or not (value.inputs or isinstance(value.op, Input))
+        if is_constant or value.is_tuple or (isinstance(value.op, View) and value.inputs[0] in redone):
+            redone.add(value)
+    return {inner: outer for inner, outer in fixed.items() if inner not in redone}
+
+
 class _Motion:
-    """Decides which of one body's values are computed before the loop, in it, or after it."""
+    """Decides which of a Scan's values are computed before the loop, in it, or after it."""
 
     def __init__(self, op: Scan, operands: Sequence[Value]) -> None:
         self.op, self.loop = op, op.open(operands)
-        # A While may stop early: work on all its rows could be mostly wasted, and rows that it skips must stay zero.
-        self.visits_all = not isinstance(op, While)
         self.next_of = dict(zip(self.loop.carries, self.loop.following))
-        unchanged = [carry for carry in self.loop.carries if self.next_of[carry] is carry]
-        self.fixed = self.loop.captured | {carry: self.loop.carries[carry] for carry in unchanged if self.visits_all}
-        """The outer value of each value that is the same at every step."""
+        unchanged = {carry: first for carry, first in self.loop.carries.items() if self.next_of[carry] is carry}
+        self.fixed = _invariants(op.body, self.loop.captured | unchanged)
         self.stacks = dict(self.loop.sequences)
         """The outer stack of each value that has one so far."""
         self.from_products: set[Value] = set()
         """Values that follow from a batched product, which can take on their pointwise work."""
-        self._find_fixed()
-        if self.visits_all:
-            self._batch_before()
 
-    def _find_fixed(self) -> None:
-        for node in self.op.body.nodes:
-            if node.op.pure and all(x in self.fixed for x in node.inputs) and (self.visits_all or not _may_raise(node)):
-                self.fixed[node] = node.with_inputs(tuple(self.fixed[x] for x in node.inputs))
+    def results(self) -> list[Value]:
+        """Build what replaces each result of the loop."""
+        old = self.loop
+        rows = old.sequences | self._batch_before()
+        totals = self._find_totals()
+        carries = {c: first for c, first in old.carries.items() if c not in totals and c not in self.fixed}
+        following = [self.next_of[carry] for carry in carries]
+        wanted = old.emitted + [x for total in totals.values() for x in total.factors]
+        late = self._find_late(following, wanted)
+        known = {*late, *self.stacks, *self.fixed}
+        emitted = [x for x in dict.fromkeys(wanted + [x for node in late for x in node.inputs]) if x not in known]
+
+        loop = Loop(carries, following, rows, _worth_capturing(self.fixed), emitted)
+        last, stacks = loop.run(Scan, self.op.length, self.op.reverse)
+
+        self.stacks.update(zip(emitted, stacks))
+        for node in late:
+            self._batch(node)
+        final = old.carries | dict(zip(carries, last))
+        for carry, total in totals.items():
+            final[carry] += total.over_all_steps(self._stack, self.fixed)
+        return [*final.values(), *map(self._stack, old.emitted)]
 
     def _fits(self, values: Iterable[Value]) -> bool:
         return all(hint(self.op.length * x.size) * x.dtype.itemsize <= MAX_STACK_BYTES for x in values)
@@ -83,18 +127,23 @@ class _Motion:
         if self._is_product(node):
             rows, weights = node.inputs
             self.stacks[node] = batching.batch_product(node, self._stack(rows), self.fixed[weights])
+        elif isinstance(node.op, Gather) and node.inputs[0] in self.fixed:
+            table, indices = node.inputs
+            self.stacks[node] = batching.batch(node, [self.fixed[table][None], self._stack(indices)])
         else:
             self.stacks[node] = batching.batch(node, [self._stack(x) for x in node.inputs])
 
     def _follows_product(self, node: Value) -> bool:
         return self._is_product(node) or not self.from_products.isdisjoint(node.inputs)
 
-    def _batch_before(self) -> None:
+    def _batch_before(self) -> dict[Value, Value]:
+        """Stack all that follows from rows alone. Returns the stacks that the loop should read rather than redo."""
         for node in self.op.body.nodes:
             if self._can_batch(node) and all(x in self.stacks or x in self.fixed for x in node.inputs):
                 self._batch(node)
                 if self._follows_product(node):
                     self.from_products.add(node)
+        return {x: stack for x, stack in self.stacks.items() if x in self.from_products and not isinstance(x.op, View)}
 
     def _find_totals(self) -> dict[Value, Total]:
         """The carries that only add up what is cheaper to add up after the loop."""
@@ -120,58 +169,8 @@ class _Motion:
                     late.append(node)
         return late
 
-    def results(self) -> list[Value]:
-        old = self.loop
-        totals = self._find_totals() if self.visits_all else {}
-        carries = {carry: first for carry, first in old.carries.items() if carry not in totals | self.fixed}
-        following = [self.next_of[carry] for carry in carries]
-        factors = [x for total in totals.values() for x in total.factors]
-
-        # Values that are ready before the loop enter it as rows or captures, unless they cost nothing to redo there.
-        redone = _constant_views(self.fixed, {*old.captured, *old.carries})
-        captured = {inner: outer for inner, outer in self.fixed.items() if not (inner in redone or inner.is_tuple)}
-        sequences = old.sequences | {
-            inner: outer
-            for inner, outer in self.stacks.items()
-            if inner in self.from_products and not isinstance(inner.op, View)
-        }
-
-        late, emitted = [], old.emitted
-        if self.visits_all:
-            late = self._find_late(following, old.emitted + factors)
-            known = {*late, *self.stacks, *self.fixed}
-            needed = [*old.emitted, *factors, *(x for node in late for x in node.inputs)]
-            emitted = [x for x in dict.fromkeys(needed) if x not in known]
-
-        last, stacks = Loop(carries, following, sequences, captured, emitted).run(
-            type(self.op), self.op.length, self.op.reverse
-        )
-        if not self.visits_all:
-            return last + stacks
-        self.stacks.update(zip(emitted, stacks))
-        for node in late:
-            self._batch(node)
-        final = old.carries | dict(zip(carries, last))
-        for carry, total in totals.items():
-            final[carry] += total.over_all_steps(self._stack, self.fixed)
-        return [*final.values(), *map(self._stack, old.emitted)]
-
 
 def _viewed(value: Value) -> Value:
     while isinstance(value.op, Reshape | Transpose):
         (value,) = value.inputs
     return value
-
-
-def _constant_views(fixed: Iterable[Value], inputs: set[Value]) -> set[Value]:
-    """Constants, broadcasts and views of those, which would only take up memory if they were computed in advance."""
-    found: set[Value] = set()
-    for value in fixed:
-        is_constant = value not in inputs and (not value.inputs or isinstance(value.op, Broadcast))
-        if is_constant or (isinstance(value.op, View) and value.inputs[0] in found):
-            found.add(value)
-    return found
-
-
-def _may_raise(node: Value) -> bool:
-    return isinstance(node.op, Check | Host) or bool(subgraphs(node.op))
