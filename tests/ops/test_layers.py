@@ -10,36 +10,40 @@ from regluon.ir import Graph, Scope, Symbols, interpret, placeholder, resolve
 N, H, W = "NHW"
 IMAGES, VECTOR = (N, 4, H, W), (4,)
 ANY_SIZE = [
-    ("Convolution", [IMAGES, (2, 4, 3, 3), (2,)], dict(kernel=(3, 3), stride=(2, 2), pad=(1, 1), num_filter=2)),
-    ("Deconvolution", [IMAGES, (4, 2, 4, 4)], dict(kernel=(4, 4), stride=(2, 2), pad=(1, 1), num_filter=2)),
-    ("FullyConnected", [(N, H, 4), (2, 4), (2,)], dict(num_hidden=2, flatten=False)),
-    ("Pooling", [IMAGES], dict(kernel=(3, 3), stride=(2, 2), pad=(1, 1), pool_type="avg", pooling_convention="full")),
-    ("Pooling", [IMAGES], dict(global_pool=True)),
+    ("Convolution", [IMAGES, (2, 4, 3, 3), (2,)], {"kernel": (3, 3), "stride": (2, 2), "pad": (1, 1), "num_filter": 2}),
+    ("Deconvolution", [IMAGES, (4, 2, 4, 4)], {"kernel": (4, 4), "stride": (2, 2), "pad": (1, 1), "num_filter": 2}),
+    ("FullyConnected", [(N, H, 4), (2, 4), (2,)], {"num_hidden": 2, "flatten": False}),
+    (
+        "Pooling",
+        [IMAGES],
+        {"kernel": (3, 3), "stride": (2, 2), "pad": (1, 1), "pool_type": "avg", "pooling_convention": "full"},
+    ),
+    ("Pooling", [IMAGES], {"global_pool": True}),
     ("BatchNorm", [IMAGES, *[VECTOR] * 4], {}),
     ("InstanceNorm", [IMAGES, VECTOR, VECTOR], {}),
-    ("GroupNorm", [IMAGES, (2,), (2,)], dict(num_groups=2)),
-    ("LRN", [IMAGES], dict(nsize=3)),
-    ("SoftmaxOutput", [IMAGES, (N, H, W)], dict(multi_output=True)),
-    ("softmax", [(N, H, W), (N, H)], dict(use_length=True)),
-    ("UpSampling", [IMAGES], dict(scale=2, sample_type="nearest", num_args=1)),
-    ("UpSampling", [IMAGES, (4, 1, 4, 4)], dict(scale=2, sample_type="bilinear", num_args=2)),
-    ("Crop", [IMAGES], dict(num_args=1, h_w=(3, 3), center_crop=True)),
-    ("im2col", [IMAGES], dict(kernel=(2, 2))),
+    ("GroupNorm", [IMAGES, (2,), (2,)], {"num_groups": 2}),
+    ("LRN", [IMAGES], {"nsize": 3}),
+    ("SoftmaxOutput", [IMAGES, (N, H, W)], {"multi_output": True}),
+    ("softmax", [(N, H, W), (N, H)], {"use_length": True}),
+    ("UpSampling", [IMAGES], {"scale": 2, "sample_type": "nearest", "num_args": 1}),
+    ("UpSampling", [IMAGES, (4, 1, 4, 4)], {"scale": 2, "sample_type": "bilinear", "num_args": 2}),
+    ("Crop", [IMAGES], {"num_args": 1, "h_w": (3, 3), "center_crop": True}),
+    ("im2col", [IMAGES], {"kernel": (2, 2)}),
     ("BilinearSampler", [IMAGES, (N, 2, W, H)], {}),
-    ("Correlation", [IMAGES, IMAGES], dict(pad_size=1)),
-    ("_contrib_AdaptiveAvgPooling2D", [IMAGES], dict(output_size=3)),
-    ("_contrib_BilinearResize2D", [IMAGES], dict(scale_height=1.5, scale_width=0.5)),
+    ("Correlation", [IMAGES, IMAGES], {"pad_size": 1}),
+    ("_contrib_AdaptiveAvgPooling2D", [IMAGES], {"output_size": 3}),
+    ("_contrib_BilinearResize2D", [IMAGES], {"scale_height": 1.5, "scale_width": 0.5}),
     (
         "_contrib_DeformableConvolution",
         [IMAGES, (N, 18, H, W), (2, 4, 3, 3), (2,)],
-        dict(kernel=(3, 3), pad=(1, 1), num_filter=2),
+        {"kernel": (3, 3), "pad": (1, 1), "num_filter": 2},
     ),
-    ("_contrib_MultiBoxPrior", [IMAGES], dict(sizes=(0.2, 0.4))),
-    ("_contrib_box_nms", [(N, H, 6)], dict(topk=4)),
-    ("_contrib_ROIAlign", [IMAGES, (H, 5)], dict(pooled_size=(2, 2), spatial_scale=5)),
-    ("_contrib_interleaved_matmul_selfatt_qk", [(H, N, 12)], dict(heads=2)),
+    ("_contrib_MultiBoxPrior", [IMAGES], {"sizes": (0.2, 0.4)}),
+    ("_contrib_box_nms", [(N, H, 6)], {"topk": 4}),
+    ("_contrib_ROIAlign", [IMAGES, (H, 5)], {"pooled_size": (2, 2), "spatial_scale": 5}),
+    ("_contrib_interleaved_matmul_selfatt_qk", [(H, N, 12)], {"heads": 2}),
     ("CTCLoss", [(H, N, 4), (N, 2)], {}),
-    ("_image_resize", [(H, W, 3)], dict(size=5)),
+    ("_image_resize", [(H, W, 3)], {"size": 5}),
 ]
 
 
@@ -111,3 +115,11 @@ def test_random_flips_go_both_ways():
     mx.random.seed(0)
     image = mx.nd.array([[[0], [1]]])
     assert 5 < sum(mx.nd.image.random_flip_left_right(image)[0, 0].asscalar() for _ in range(40)) < 35
+
+
+@pytest.mark.parametrize(
+    ("a", "b"), [([1, np.nan, np.inf], [1.05, np.nan, np.inf]), ([1, 2], [1, np.inf]), ([1, 2], [1, 2.5])]
+)
+def test_allclose_gives_a_true_scalar(a, b):
+    verdict = mx.nd.contrib.allclose(mx.nd.array(a), mx.nd.array(b), rtol=0.1).asnumpy()
+    assert verdict.tolist() == np.allclose(a, b, rtol=0.1, equal_nan=True)

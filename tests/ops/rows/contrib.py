@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ops.table import Bad, Draw, Row
+from ops.table import Bad, Draw, Elsewhere, Row
 
 draw = Draw()
 values = np.float32([-0.5, 0, 0.3, 1.1, 2])
@@ -11,10 +11,6 @@ low, high = np.float32([-1]), np.float32([1.55])
 
 def quantized(integers, low, high):
     return lambda *inputs: (np.array(integers), np.array([low]), np.array([high]))
-
-
-def verdict(expected):
-    return lambda outputs, a, b: np.testing.assert_equal(outputs[0].tolist(), expected)
 
 
 def spectrum(x):
@@ -29,8 +25,7 @@ ROWS = [
     Row("_contrib_round_ste", [[-1.5, 0.4, 2.5]], lambda x: np.array([-2, 0, 3]), gradient=lambda head, x: head),
     Row("_contrib_sign_ste", [draw(3)], np.sign, gradient=lambda head, x: head),
     Row("_contrib_quadratic", [draw(3)], lambda x: 2 * x**2 - x + 3, a=2, b=-1, c=3),
-    Row("_contrib_allclose", [[1.0, np.nan, np.inf], [1.05, np.nan, np.inf]], holds=verdict(1), wrt=(), rtol=0.1),
-    Row("_contrib_allclose", [[1.0, 2], [1.0, np.inf]], holds=verdict(0), wrt=()),
+    Elsewhere("_contrib_allclose", "ops/test_layers.py"),
     Row(
         "_contrib_count_sketch",
         [draw(2, 3), np.float32([[1, 0, 1]]), np.float32([[1, 1, -1]])],
