@@ -2,7 +2,7 @@
 
 from mxnet.io.arrays import NDArrayIter
 from mxnet.io.detection_records import ImageDetRecordIter
-from mxnet.io.files import CSVIter, MNISTIter, MXDataIter
+from mxnet.io.files import CSVIter, LibSVMIter, MNISTIter, MXDataIter
 from mxnet.io.image_records import ImageRecordInt8Iter, ImageRecordIter, ImageRecordUInt8Iter
 from mxnet.io.protocol import DataBatch, DataDesc, DataIter
 from mxnet.io.wrappers import PrefetchingIter, ResizeIter
@@ -11,5 +11,6 @@ ImageRecordIter_v1, ImageRecordUInt8Iter_v1 = ImageRecordIter, ImageRecordUInt8I
 
 __all__ = [
     "CSVIter", "DataBatch", "DataDesc", "DataIter", "ImageDetRecordIter", "ImageRecordInt8Iter", "ImageRecordIter",
-    "ImageRecordUInt8Iter", "MNISTIter", "MXDataIter", "NDArrayIter", "PrefetchingIter", "ResizeIter",
+    "ImageRecordUInt8Iter", "LibSVMIter", "MNISTIter", "MXDataIter", "NDArrayIter", "PrefetchingIter",
+    "ResizeIter",
 ]  # fmt: skip

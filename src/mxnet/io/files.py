@@ -110,3 +110,10 @@ class MNISTIter(_TableIter):
         shape = (math.prod(images.shape[1:]),) if options.flat else (1, *images.shape[1:])
         data, dtype = images[rows].reshape(len(rows), *shape) / np.float32(256), as_dtype(options.dtype)
         super().__init__(options, data.astype(dtype, copy=False), labels[rows].astype(dtype), "discard")
+
+
+class LibSVMIter(MXDataIter):
+    """Not supported, since its batches are sparse arrays."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        raise MXNetError("LibSVMIter is not supported; pass dense arrays to NDArrayIter, or use CSVIter")
