@@ -24,7 +24,7 @@ def inputs():
 def cell(states, rows, captured):
     w, u, b = captured
     hidden = P.tanh(P.matmul(rows[0], P.transpose(w)) + b + P.matmul(states[0], P.transpose(u)))
-    return [hidden], [P.softmax(P.matmul(hidden, u * 2), 1)]
+    return [hidden], [P.cos(P.matmul(hidden, u * 2))]
 
 
 def recurrent(xs, h, *weights, reverse=False):
@@ -177,7 +177,7 @@ def random_loop(rng):
         lambda a, b: P.transpose(a),
         lambda a, b: P.broadcast_to(P.reduce_sum(a, 0, True), a.shape),
         lambda a, b: P.concat([a[:1], b[1:]], 0),
-        lambda a, b: P.softmax(a, 0) - 1,
+        lambda a, b: P.reshape(P.cumsum(P.reshape(a, (4,)), 0), a.shape),
     ]
 
     def step(states, rows, captured):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,9 +10,8 @@ from regluon.ir import Value
 from regluon.primitives.assembly import Concat
 from regluon.primitives.convolution import Conv, ConvData
 from regluon.primitives.elementwise import Elementwise
-from regluon.primitives.host import CustomGradient
+from regluon.primitives.indexing import Gather
 from regluon.primitives.matmul import MatMul
-from regluon.primitives.normalization import Softmax
 from regluon.primitives.reduction import Reduce
 from regluon.primitives.views import Broadcast, Reshape, Slice, Transpose
 
@@ -24,8 +22,7 @@ def applies_weights(node: Value) -> bool:
 
 
 def can_batch(node: Value) -> bool:
-    kinds = Elementwise, Reshape, Transpose, Broadcast, Slice, Reduce, Concat, Softmax, CustomGradient
-    return isinstance(node.op, kinds)
+    return isinstance(node.op, Elementwise | Reshape | Transpose | Broadcast | Slice | Reduce | Concat | Gather)
 
 
 def batch(node: Value, stacks: Sequence[Value]) -> Value:
@@ -42,7 +39,7 @@ def batch(node: Value, stacks: Sequence[Value]) -> Value:
             return Slice((0, *starts), (1, *steps), (length, *shape))(x)
         case Reduce(combine, axes):
             return Reduce(combine, tuple(axis + 1 for axis in axes))(x)
-        case Concat(axis) | Softmax(axis):
+        case Concat(axis) | Gather(axis):
             return replace(node.op, axis=axis + 1)(*stacks)
     return node.op(*stacks)
 
@@ -52,6 +49,8 @@ def batch_product(node: Value, stack: Value, weights: Value) -> Value:
     return P.reshape(node.op(end_to_end(stack), weights), (stack.shape[0], *node.shape))
 
 
-def end_to_end(stack: Value) -> Value:
-    """The rows of every step, one after another."""
-    return P.reshape(stack, (math.prod(stack.shape[:2]), *stack.shape[2:]))
+def end_to_end(stack: Value, axis: int = 0) -> Value:
+    """Every step's value, one after another along one of its axes."""
+    length, *shape = stack.shape
+    shape[axis] *= length
+    return P.reshape(P.moveaxis(stack, 0, axis), shape)

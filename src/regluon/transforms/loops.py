@@ -2,7 +2,7 @@
 
 What is the same at every step is computed once. A product of a sequence's rows with fixed weights becomes one large
 product before the loop, and one that no later step depends on becomes one after it. A weight's gradient, which the
-backward loop adds up step by step, becomes one product of two stacks. All of this runs after autodiff.
+backward loop adds up step by step, becomes one product of two stacks. This runs after autodiff and expansion.
 """
 
 from __future__ import annotations

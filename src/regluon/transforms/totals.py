@@ -10,6 +10,7 @@ from regluon.ir import Graph, Value
 from regluon.ir.graph import postorder
 from regluon.primitives.assembly import Concat, Pad
 from regluon.primitives.convolution import ConvFilter
+from regluon.primitives.indexing import ScatterAdd
 from regluon.primitives.matmul import MatMul
 from regluon.primitives.reduction import Reduce
 from regluon.primitives.views import Reshape, Slice, Transpose
@@ -73,7 +74,7 @@ def _linear_in(node: Value, fixed: Mapping[Value, Value]) -> list[Value]:
 
 def _sums_over_rows(node: Value) -> bool:
     op = node.op
-    is_product = isinstance(op, ConvFilter) or (isinstance(op, MatMul) and node.ndim == 2)
+    is_product = isinstance(op, ConvFilter | ScatterAdd) or (isinstance(op, MatMul) and node.ndim == 2)
     return is_product or (isinstance(op, Reduce) and op.combine is P.add)
 
 
@@ -82,6 +83,8 @@ def _sum_of_steps(term: Value, stacks: list[Value]) -> Value:
     match term.op:
         case Reduce(_, axes):
             return P.reshape(P.reduce_sum(stacks[0], (0, *(axis + 1 for axis in axes)), True), term.shape)
+        case ScatterAdd(axis):
+            return term.op(*(end_to_end(stack, axis) for stack in stacks))
         case MatMul():
             return term.op(P.transpose(end_to_end(_swap_last_axes(stacks[0]))), end_to_end(stacks[1]))
     return term.op(*map(end_to_end, stacks))
