@@ -46,6 +46,8 @@ def batch(node: Value, stacks: Sequence[Value]) -> Value:
 
 def batch_product(node: Value, stack: Value, weights: Value) -> Value:
     """The stack of a node that `applies_weights`, which are the same at every step."""
+    if isinstance(node.op, MatMul):
+        return node.op(stack, weights)
     return P.reshape(node.op(end_to_end(stack), weights), (stack.shape[0], *node.shape))
 
 
