@@ -20,6 +20,7 @@ Inputs come in the order of the class's `inputs`, with None for one omitted befo
 """
 
 _FAMILIES = ("_contrib_", "_linalg_", "_image_", "_sparse_", "_random_", "_np_", "_npi_", "_npx_")
+_SHORT_NAMES = {"np": "numpy", "npx": "numpy_extension"}
 
 
 class Functions(dict[str, Function]):
@@ -60,10 +61,11 @@ class Functions(dict[str, Function]):
         def find(name: str) -> Any:
             if name == "__all__":
                 return [entry for entry in names() if not entry.startswith("__" if prefix == "_" else "_")]
+            submodule = f"{module_name}.{_SHORT_NAMES.get(name, name)}"
             if dropped + name in OPERATORS and belongs(dropped + name):
                 found: Any = self[dropped + name]
-            elif "__path__" in vars(module) and importlib.util.find_spec(f"{module_name}.{name}"):
-                found = importlib.import_module(f"{module_name}.{name}")
+            elif "__path__" in vars(module) and importlib.util.find_spec(submodule):
+                found = importlib.import_module(submodule)
             else:
                 raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
             setattr(module, name, found)

@@ -21,6 +21,8 @@ Source = Callable[[list[Any]], Sequence[Any]] | tuple[Step, ...] | None
 class _Modes(threading.local):
     recording = False
     training = False
+    tracer: Any = None
+    """While it is set, operators on arrays do not run, but add to its graph."""
 
 
 modes = _Modes()
@@ -57,6 +59,8 @@ class Array(Tensor):
     _entry: Entry | None
     _result_type: ClassVar[type[Array]]
     """The class of what operators return when this is their first input."""
+    _has_scalars: ClassVar[bool] = False
+    """Whether indexing gives shape () whatever `np_shape` says."""
 
     @classmethod
     def wrap(cls, array: np.ndarray, ctx: Context, storage: Storage | None = None) -> Any:

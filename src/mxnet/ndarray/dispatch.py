@@ -24,7 +24,7 @@ __all__ = ["call", "combine", "functions", "invoke"]
 _CACHED_OPERATORS = 4096
 _HOST = cpu()
 _FIRST_PARAMETERS = ("weight", "gamma", "parameters")
-_FIXED_EXPONENTS = frozenset((-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4))
+FIXED_EXPONENTS = frozenset((-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4))
 
 
 class _Eager:
@@ -91,7 +91,8 @@ def _run(eager: _Eager, inputs: Sequence[Any], out: Any, ctx: Context | None) ->
     return out
 
 
-def _apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
+def apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """Run an operator, with its attributes, options and any further inputs among the keywords."""
     out = ctx = None
     named = {}
     if keywords:
@@ -132,7 +133,7 @@ def _hashable(value: list[Any] | np.ndarray) -> Any:
     return tuple(plain) if isinstance(plain, list) else plain
 
 
-functions = Functions(_apply, "mxnet.ndarray", ("out", "name"))
+functions = Functions(apply, "mxnet.ndarray", ("out", "name"))
 
 
 class Scalar(Array):
@@ -163,7 +164,7 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
         if not isinstance(other, numeric_types):
             raise TypeError(f"NDArray cannot be combined with {type(other).__name__}; convert it with mx.nd.array")
         name, dtype = operation.reflected_scalar if reflected else operation.scalar, array.array.dtype
-        if dtype.kind == "b" or (operation is POWER and not reflected and other in _FIXED_EXPONENTS):
+        if dtype.kind == "b" or (operation is POWER and not reflected and other in FIXED_EXPONENTS):
             return functions[name](array, scalar=other, out=out)  # Known at lowering, these become cheaper steps.
         if modes.recording or observers:
             source = ((name, {"scalar": other}),)

@@ -30,6 +30,8 @@ def numpy_key(key: Any) -> Key:
 def _numpy_index(index: Any) -> Any:
     if index is None or index is ... or isinstance(index, slice):
         return index
+    if isinstance(index, bool | np.bool_):
+        return np.asarray(index)
     if isinstance(index, integer_types):
         return int(index)
     if isinstance(index, Array | np.ndarray | list | tuple | range):
@@ -46,7 +48,7 @@ def _is_basic(key: Key) -> bool:
 def select(base: Array, key: Key) -> Any:
     """`base[key]`: a view where the key is basic and the elements are adjacent, else a copy."""
     values = base.array[key]
-    if values.ndim == 0 and not is_np_shape():
+    if values.ndim == 0 and not (base._has_scalars or is_np_shape()):
         values = values.reshape(1)
     if values.flags.c_contiguous and _is_basic(key):
         result = base._result_type.wrap(values, base._ctx, base.storage)

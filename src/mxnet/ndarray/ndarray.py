@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+import mxnet
 from mxnet._formats import params
 from mxnet._ops.functions import Function
 from mxnet._ops.methods import ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT, Binary, Operand
@@ -304,7 +305,13 @@ class NDArray(Array, Operand):
         return self
 
     def as_np_ndarray(self) -> Any:
-        raise MXNetError("mx.np arrays are not supported")
+        """An `mx.np` array that shares this one's memory and its place in a recording."""
+        return self._as_kind(mxnet.np.ndarray)
+
+    def _as_kind(self, kind: type[NDArray]) -> Any:
+        twin = kind.wrap(self.array, self._ctx, self.storage)
+        twin._entry = self._entry
+        return twin
 
     # Gradients.
 

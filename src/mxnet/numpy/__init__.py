@@ -1,9 +1,4 @@
-"""`mx.np` arrays are not supported. Their class exists for `isinstance` tests; anything else raises."""
+"""`mx.np`: NumPy's interface, with gradients. Each function takes arrays or symbols."""
 
-from mxnet._absent import AbsentType, refuse_names
-
-__getattr__ = refuse_names(__name__, "mx.np arrays are not supported; use mx.nd")
-
-
-class ndarray(AbsentType):
-    pass
+# ruff: noqa: F401, F403
+from mxnet.numpy.multiarray import array, asarray, empty, ndarray

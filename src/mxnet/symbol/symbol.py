@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+import mxnet
 from mxnet._formats import files, symbol_json
 from mxnet._graph.node import HINTS, Entry, Node, SourceGraph, is_annotation, stored_key
 from mxnet._graph.printing import describe
@@ -45,7 +46,8 @@ def create(
     others = {key: value for key, value in attributes.items() if key not in named}
     graphs = [None if symbol is None else symbol._graph for symbol in inputs]
     node = apply_operator(kind, graphs, named, others, name, hint or kind.name.lower(), attr)
-    return Symbol(SourceGraph(node.outputs))
+    first = next((value for value in (*inputs, *attributes.values()) if isinstance(value, Symbol)), None)
+    return (Symbol if first is None else type(first))(SourceGraph(node.outputs))
 
 
 def _call(called: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Symbol:
@@ -352,8 +354,9 @@ class Symbol(LikeArrays):
     def as_nd_ndarray(self) -> Symbol:
         return self
 
-    def as_np_ndarray(self) -> NoReturn:
-        raise MXNetError("mx.np symbols are not supported yet")
+    def as_np_ndarray(self) -> Any:
+        """The same graph as a symbol of `mx.sym.np`."""
+        return mxnet.sym.np._Symbol(self._graph)
 
     def gradient(self, wrt: Sequence[str]) -> NoReturn:
         raise MXNetError("Symbol.gradient is not supported; bind the symbol and call backward")

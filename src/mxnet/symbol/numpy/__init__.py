@@ -1,0 +1,6 @@
+"""`mx.sym.np`, which is `F.np` in a `hybrid_forward`: the functions of `mx.np`."""
+
+from mxnet.numpy._namespaces import mirror
+from mxnet.numpy._symbol import _Symbol  # noqa: F401
+
+__getattr__, __dir__ = mirror(__name__, "mxnet.numpy")
