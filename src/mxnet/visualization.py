@@ -131,7 +131,9 @@ def plot_network(
     graph = _graph_of(symbol)
     shapes, dtypes = _inferred(symbol, "infer_shape", shape), _inferred(symbol, "infer_type", dtype)
     if repeated := [name for name, count in Counter(node.name for node in graph.nodes).items() if count > 1]:
-        problem = "There are multiple variables with the same name in your graph"  # Programs filter on these words.
+        problem = (
+            "There are multiple variables with the same name in your graph"  # MXNet's wording, which callers match.
+        )
         warnings.warn(f"{problem}, and each name is drawn once: {', '.join(repeated)}", RuntimeWarning, stacklevel=2)
     style = {"shape": "box", "style": "filled", "fixedsize": "true", "width": "1.3", "height": "0.8"}
     picture = require("graphviz", extra="viz").Digraph(name=title, format=save_format)

@@ -20,6 +20,7 @@ def test_summary(network, capsys):
 
 
 def test_plot(network):
+    pytest.importorskip("graphviz")
     source = mx.viz.plot_network(network, shape={"data": (1, 3, 8, 8)}).source
     assert 'norm -> conv [label="2x6x6"' in source and "conv_weight" not in source
     assert "conv -> conv_weight" in mx.viz.plot_network(network, hide_weights=False).source

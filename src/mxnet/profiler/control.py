@@ -48,12 +48,6 @@ def _running() -> bool:
     return _on_call in calls.observers
 
 
-@atexit.register
-def _save_if_continuous() -> None:
-    if _config["continuous_dump"] and recorder.events:
-        write_text(_config["filename"], recorder.trace())
-
-
 def set_config(profile_process: str = "worker", **kwargs: Any) -> None:
     """Choose what is recorded, and the trace's `filename`. Settings left out go back to their defaults.
 
@@ -81,7 +75,11 @@ def set_state(state: str = "stop", profile_process: str = "worker") -> None:
     elif not recorder.active and _running():
         tracing.unlisten(_on_kernels)
         calls.observers.remove(_on_call)
-        _save_if_continuous()
+        if _config["continuous_dump"] and recorder.events:
+            write_text(_config["filename"], recorder.trace())
+
+
+atexit.register(set_state, "stop")
 
 
 def pause(profile_process: str = "worker") -> None:
