@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mxnet._ops.common import numbered
+from mxnet._ops.common import expect, numbered
 from mxnet._ops.schema import Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import SameShape, merge
 from regluon import primitives as P
@@ -19,12 +19,15 @@ _MIXED_PRECISION = (np.dtype(np.float16), np.dtype(np.float32))
 
 @operator("Cast", "cast")
 class Cast(SameShape):
-    """Converts to `dtype`. Floats go to integers by truncation."""
+    """Converts to `dtype`. Floats go to integers by truncation. The gradient is converted back, even from integers."""
 
     dtype: np.dtype
 
     def lower(self, data: Value) -> Value:
-        return P.cast(data, self.dtype)
+        result = P.cast(data, self.dtype)
+        if data.dtype.kind == "f" and self.dtype.kind in "iu":
+            return P.custom_vjp(result, [data], lambda grad, out, data: [P.cast(grad, data.dtype)])
+        return result
 
 
 @operator("amp_cast")
@@ -57,11 +60,6 @@ class AmpMulticast(Operator):
         return [P.cast(x, present[0 if self.cast_narrow else -1]) if x.dtype in present else x for x in data]
 
 
-def _all_finite(*arrays: Value) -> Value:
-    flags = (P.reduce_min(P.cast(P.absolute(x) < math.inf, np.float32)) for x in arrays if x.dtype.kind == "f")
-    return functools.reduce(P.minimum, flags, P.full((1,), 1, np.float32))
-
-
 @operator("all_finite")
 class AllFinite(Operator):
     """[1] if no element is infinite or NaN, and otherwise [0]."""
@@ -69,9 +67,9 @@ class AllFinite(Operator):
     init_output: bool = True
 
     def lower(self, *data: Value) -> Value:
-        if not self.init_output:
-            raise ValueError("init_output=False is not supported; multiply the results of separate calls instead")
-        return _all_finite(*data)
+        expect(self.init_output, "init_output=False is not supported; multiply the results of separate calls instead")
+        flags = (P.reduce_min(P.cast(P.absolute(x) < math.inf, np.float32)) for x in data if x.dtype.kind == "f")
+        return functools.reduce(P.minimum, flags, P.full((1,), 1, np.float32))
 
 
 @operator("multi_all_finite")

@@ -102,7 +102,7 @@ class Triangular(Operator):
 
 
 class PackedTriangle(Triangular):
-    """Base of operators on a triangle's entries in row-major order."""
+    """Base of operators on a triangle's entries: a lower one's row by row, an upper one's column by column."""
 
     inputs = ("A",)
     offset: int = 0
@@ -110,13 +110,13 @@ class PackedTriangle(Triangular):
 
     def positions(self, size: int) -> Value:
         is_lower = self.offset < 0 if self.offset else self.is_lower
-        rows, columns = (np.tril_indices if is_lower else np.triu_indices)(size, self.offset)
-        return P.constant(rows * size + columns)
+        major, minor = np.tril_indices(size, -abs(self.offset))
+        return P.constant(major * size + minor if is_lower else minor * size + major)
 
 
 @operator("_linalg_extracttrian", "linalg_extracttrian")
 class ExtractTriangle(PackedTriangle):
-    """The entries, row by row, of the triangle beyond diagonal `offset`. At offset 0, `lower` says which one."""
+    """The entries of the triangle beyond diagonal `offset`. At offset 0, `lower` says which one."""
 
     def lower(self, a: Value) -> Value:
         expect_square(a)

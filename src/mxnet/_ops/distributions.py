@@ -76,7 +76,13 @@ def _generalized_negative_binomial(random: np.random.Generator, mu: np.ndarray, 
     return _poisson(random, mu * mixing)
 
 
+def _poisson_density(x: Value, lam: Value) -> Value:
+    x = P.stop_gradient(x)  # Counts are discrete.
+    return x * P.log(lam) - lam - log_gamma(x + 1)
+
+
 def _negative_binomial_density(x: Value, k: Value, p: Value) -> Value:
+    x = P.stop_gradient(x)
     return log_gamma(x + k) - log_gamma(x + 1) - log_gamma(k) + k * P.log(p) + x * P.log1p(-p)
 
 
@@ -121,7 +127,7 @@ DISTRIBUTIONS = (
         "lam >= 0",
         lambda lam: lam >= 0,
         _poisson,
-        lambda x, lam: x * P.log(lam) - lam - log_gamma(x + 1),
+        _poisson_density,
     ),
     _by_numpy(
         "negative_binomial",

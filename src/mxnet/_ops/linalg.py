@@ -166,6 +166,9 @@ class Inverse(OfMatrix):
 class Determinant(OfMatrix):
     """The determinant. A singular matrix gets a zero gradient."""
 
+    def output_names(self) -> tuple[str, ...]:
+        return numbered(1)
+
     def lower(self, a: Value) -> Value:
         return _per_matrix(factorizations.determinant(a))
 

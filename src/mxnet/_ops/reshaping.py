@@ -215,7 +215,7 @@ class DepthToSpace(Operator):
     block_size: int = attr(minimum=1)
 
     def lower(self, data: Value) -> Value:
-        expect(data.ndim == 4, "data must be (batch, channel, height, width)")
+        expect(data.ndim == 4 and data.size > 0, "data must be (batch, channel, height, width), and not empty")
         (batch, depth, height, width), block = data.shape, self.block_size
         expect(depth % block**2 == 0, f"the channels must be a multiple of {block**2}")
         blocks = P.reshape(data, (batch, block, block, depth // block**2, height, width))
@@ -230,7 +230,7 @@ class SpaceToDepth(Operator):
     block_size: int = attr(minimum=1)
 
     def lower(self, data: Value) -> Value:
-        expect(data.ndim == 4, "data must be (batch, channel, height, width)")
+        expect(data.ndim == 4 and data.size > 0, "data must be (batch, channel, height, width), and not empty")
         (batch, depth, height, width), block = data.shape, self.block_size
         expect(height % block == 0 and width % block == 0, f"the height and width must be multiples of {block}")
         pixels = P.reshape(data, (batch, depth, height // block, block, width // block, block))

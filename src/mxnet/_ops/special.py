@@ -39,7 +39,9 @@ def log_gamma(x: Value) -> Value:
 def gamma(x: Value) -> Value:
     magnitude, whole = P.exp(log_gamma(x)), P.floor(x)
     left_of_zero = P.where(P.equal(whole, x), math.nan, P.where(P.equal(whole % 2, 0), magnitude, -magnitude))
-    return P.where(x < 0, left_of_zero, magnitude)
+    # Factorials come out whole, so that truncating one to an integer does not lose 1.
+    correction = P.stop_gradient(P.where(P.equal(whole, x) & (magnitude < math.inf), P.rint(magnitude) - magnitude, 0))
+    return P.where(x < 0, left_of_zero, magnitude + correction)
 
 
 def erfinv(x: Value) -> Value:

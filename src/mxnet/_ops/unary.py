@@ -31,10 +31,6 @@ def _round_ties_away(x: Value) -> Value:
     return P.where(P.absolute(x - whole) >= 0.5, whole + P.sign(x), whole)
 
 
-def _as_loss(x: Value) -> Value:
-    return P.custom_vjp(x, [x], lambda grad, out, x: [P.full_like(x, 1)])
-
-
 _SAME_AS_PRIMITIVE = (
     "exp expm1 log log1p sqrt cbrt erf sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh"
 )
@@ -70,13 +66,23 @@ FORMULAS: dict[str, tuple[str, Formula]] = {
     "ones_like": ("1", lambda x: P.full_like(x, 1)),
     "_copy": ("x itself", lambda x: x),
     "BlockGrad": ("x, through which no gradient flows", P.stop_gradient),
-    "make_loss": ("x, whose gradient is 1 whatever arrives from above", _as_loss),
 }
 _ALIASES = {"_copy": ("identity", "_copyto", "_CrossDeviceCopy"), "BlockGrad": ("stop_gradient",)}
 
 for _name, (_meaning, _formula) in FORMULAS.items():
     _names = (_name, *_ALIASES.get(_name, ()))
     derive(SameShape, _names, f"{_meaning}, for each element x.", lower=staticmethod(_formula))
+
+
+@operator("make_loss")
+class AsLoss(SameShape):
+    """The input, whose gradient is 1 whatever arrives from above."""
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("loss",)
+
+    def lower(self, data: Value) -> Value:
+        return P.custom_vjp(data, [data], lambda grad, out, data: [P.full_like(data, 1)])
 
 
 @operator("clip")

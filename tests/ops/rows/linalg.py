@@ -33,7 +33,7 @@ ROWS = [
     Row("diag", [draw(3)], lambda x: np.diag(x, -2), k=-2),
     Row("linalg_extractdiag", [SQUARE], lambda a: np.diagonal(a, -1, 1, 2), offset=-1),
     Row("linalg_makediag", [draw(2, 3)], lambda a: np.stack([np.diag(row, 1) for row in a]), offset=1),
-    Row("linalg_extracttrian", [SQUARE], lambda a: a[:, [0, 0, 0, 1, 1, 2], [0, 1, 2, 1, 2, 2]], lower=False),
+    Row("linalg_extracttrian", [SQUARE], lambda a: a[:, [0, 0, 1, 0, 1, 2], [0, 1, 1, 2, 2, 2]], lower=False),
     Row("linalg_maketrian", [draw(3)], lambda a: np.array([[0, a[0], a[1]], [0, 0, a[2]], [0, 0, 0]]), offset=1),
     Row("linalg_gemm", [WIDE, TALL, SQUARE], lambda a, b, c: 2 * a @ b - c, alpha=2, beta=-1),
     Row("linalg_gemm2", [WIDE, draw(5, 3, 4)], lambda a, b: np.einsum("ibk,jbk->ibj", a, b), transpose_b=True, axis=0),

@@ -1,5 +1,7 @@
 """Reductions, ordering and products."""
 
+from functools import partial
+
 import numpy as np
 
 from ops.table import Bad, Draw, Row
@@ -10,9 +12,9 @@ GAPS = np.where(X > 0.8, np.nan, X)
 TIES = np.float32([1, 3, 0, 3, 1])
 
 ROWS = [
-    *(Row(name, [X], lambda x, f=getattr(np, name): f(x, (0, 2)), axis=(0, -1)) for name in ("sum", "mean", "prod")),
+    *(Row(name, [X], partial(getattr(np, name), axis=(0, 2)), axis=(0, -1)) for name in ("sum", "mean", "prod")),
     *(Row(name, [X], getattr(np, name)) for name in ("max", "min", "argmin")),
-    *(Row(name, [GAPS], lambda x, f=getattr(np, name): f(x, 1), axis=1) for name in ("nansum", "nanprod")),
+    *(Row(name, [GAPS], partial(getattr(np, name), axis=1), axis=1) for name in ("nansum", "nanprod")),
     Row("sum", [X], lambda x: x.sum((0, 2), keepdims=True), axis=1, exclude=True, keepdims=True),
     Row("sum", [X], np.sum, axis=()),
     Row("mean", [np.uint8([200, 250])], lambda x: 225),

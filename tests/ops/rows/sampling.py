@@ -41,14 +41,16 @@ def rows_for(name, attrs, make):
     def density(x, *parameters):
         columns = [parameter[:, None] for parameter in parameters]
         distribution = make(columns[0], 1 / columns[1]) if name == "gamma" else make(*columns)
-        return distribution.pmf(x) if hasattr(distribution, "pmf") else distribution.pdf(x)
+        return distribution.pmf(x) if is_discrete else distribution.pdf(x)
 
     parameters = [np.array([value, 1.5 * value]) for value in attrs.values()]
+    is_discrete = hasattr(make(*parameters), "pmf")
+    wrt = range(is_discrete, 1 + len(parameters))
     return [
         Row(f"_random_{name}", [], holds=follows_attributes, shape=COUNT, **attrs),
         Row(f"_random_{name}_like", [np.zeros(COUNT, np.float32)], holds=follows_attributes, **attrs),
         Row(f"_sample_{name}", parameters, holds=follows_inputs, shape=COUNT, wrt=()),
-        Row(f"_random_pdf_{name}", [np.array([[1.0, 2, 3], [3, 1, 1]]), *parameters], density),
+        Row(f"_random_pdf_{name}", [np.array([[1.0, 2, 3], [3, 1, 1]]), *parameters], density, wrt=wrt),
     ]
 
 
