@@ -16,7 +16,13 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, 1e-40, 1e-10, 88.5, -88.5, 103.0, -10
 
 
 def arity(op):
-    return 2 if op.name in BINARY or op.compares or op.name.startswith("bitwise") or op.name.endswith("shift") else 1
+    return (
+        3
+        if op.name == "multiply_add"
+        else 2
+        if op.name in BINARY or op.compares or op.name.startswith("bitwise") or op.name.endswith("shift")
+        else 1
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int32, np.int64, np.int8, np.uint8, bool])
@@ -28,7 +34,7 @@ def test_every_pointwise_primitive(dtype):
     a, b = np.append(a, np.repeat(edges, len(edges))), np.append(b, np.tile(edges, len(edges)))
 
     def function(x, y):
-        return [op(*(x, y)[: arity(op)]) for op in ops]
+        return [op(*(x, y, P.zeros_like(x))[: arity(op)]) for op in ops]
 
     tolerance = {2: 2e-3, 4: 6e-7, 8: 1e-14}.get(a.itemsize, 0) if a.dtype.kind == "f" else 0
     for op, got, want in zip(ops, cached(function).run([Tensor(a), Tensor(b)]), reference(function, [a, b])):

@@ -162,6 +162,11 @@ class Register:
         alignment, zero = self.builder.constant(I32, value_type.size), self.builder.constant(value_type, 0)
         return self.builder.call(name, value_type, self, alignment, mask, zero)
 
+    def prefetch(self, for_writing: bool = False, level: int = 1) -> None:
+        """A hint, which is safe at any address."""
+        flags = (self.builder.constant(I32, flag) for flag in (for_writing, 4 - level, 1))
+        self.builder.call("@llvm.prefetch.p0", None, self, *flags)
+
     def store(self, value: Any, mask: Register | None = None) -> None:
         value = self.builder.index(value)
         if mask is None:

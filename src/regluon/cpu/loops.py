@@ -10,12 +10,17 @@ from regluon.ir import Dim, ceil_div, hint
 from regluon.settings import thread_count
 
 TASK_SIZE = 1 << 14
-"""Fewer elements than this are not worth handing to another thread."""
+"""In elements of simple work."""
+FEWEST_TASKS = 4
+"""Less work than this is done before another core could fetch its share."""
 TASKS_PER_THREAD = 8
 
 
 def task_count(work: float) -> int:
-    return int(max(1, min(work // TASK_SIZE, TASKS_PER_THREAD * thread_count())))
+    count, threads = int(work // TASK_SIZE), thread_count()
+    return (
+        1 if count < FEWEST_TASKS else count if count < threads else min(count // threads, TASKS_PER_THREAD) * threads
+    )
 
 
 def share_out(total: Dim, work_each: float, granule: int = 1) -> tuple[Dim, Dim]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from regluon.cpu.builder import I32, I64, POINTER, Builder, Type
+from regluon.cpu.builder import I64, POINTER, Builder, Type
 from regluon.cpu.loops import lane_mask
 from regluon.cpu.target import Target
 
@@ -59,7 +59,7 @@ class Microkernel:
             left_at, right_at = b.variable(left_offset), b.variable(right.offset(right_offset))
             with b.loop(0, steps):
                 row = [right_at.get().offset(j * lanes, vector).load(vector, mask) for j, mask in enumerate(masks)]
-                b.call("@llvm.prefetch.p0", None, fetched.get(), *[b.constant(I32, flag) for flag in (0, 2, 1)])
+                fetched.get().prefetch(level=2)
                 for left, totals in zip(lefts, sums):
                     factor = left.offset(left_at.get()).load(self.element).splat(lanes)
                     for value, total in zip(row, totals):

@@ -163,8 +163,15 @@ def launch_nest(
         arguments.add(chunk),
         arguments.add_all([tasks, part_size, part_distance] if parts else []),
     )
-    operations = sum(instruction.name != "load" for instruction in draft.instructions)
-    return Launch(nest, arguments, tasks * max(parts, 1), results * length * operations)
+    varies = dependencies(
+        recipe.instructions, [x.strides for x in recipe.operands], set(range(len(outer), len(outer + reduced)))
+    )
+    repeats = (
+        length if x.name == "reduce" or max(v, default=0) >= len(outer) else 1
+        for x, v in zip(recipe.instructions, varies)
+        if x.name != "load"
+    )
+    return Launch(nest, arguments, tasks * max(parts, 1), results * sum(repeats))
 
 
 def _widening(length: Dim, lanes: int, draft: Draft) -> int:

@@ -55,7 +55,7 @@ def _has_unit_stride(value: Value) -> bool:
     region = Region.whole(value.type)
     for view in reversed(views):
         region = region.view(view) or Region.whole(view.infer(region.type))
-    return same(region.strides[-1], 1) or same(region.shape[-1], 1)
+    return region.has_unit_stride
 
 
 def _panels(matrix: Value, axis: int, width: int) -> Value:

@@ -20,10 +20,13 @@ from regluon.cpu.target import Target
 from regluon.ir import ceil_div, hint, same
 from regluon.plan.regions import Axis, Region, merged
 from regluon.primitives.lowered import PanelProduct
+from regluon.settings import thread_count
 
 MOST_BLOCK_ROWS = 192
 MOST_BLOCK_DEPTH = 512
 """A block of the right operand this deep stays in the second-level cache, beside the next one."""
+SHARING = 2
+"""Threads split the rows and each read all of the right operand, unless it is this many times larger than the rest."""
 PRODUCTS_PER_ELEMENT = 10
 """About how many multiply-adds take as long as one element of a loop nest."""
 
@@ -47,7 +50,7 @@ class Product:
     blocks: Sizes
     """Rows in a tile; and rows, columns and summed elements in a block."""
     order: Sizes
-    """For blocks of rows, then blocks of columns: how many there are, and how many tasks lie between neighbours."""
+    """For blocks of rows, blocks of columns and the batch: how many there are, and how many tasks apart."""
     prefetch: Argument
     """Bytes of the right operand to prefetch for each summed element: a panel's row, or none if it has gaps."""
     microkernels: Sizes
@@ -66,11 +69,11 @@ class _Emitter:
         self.tile_rows, block_rows, block_columns, self.block_depth = b.sizes(product.blocks)
         columns, self.width, panel_stride = b.sizes(product.columns)
 
-        row_blocks, row_period, column_blocks, column_period = b.sizes(product.order)
+        row_blocks, row_period, column_blocks, column_period, batches, batch_period = b.sizes(product.order)
         first_row = b.task / row_period % row_blocks * block_rows
         first_column = b.task / column_period % column_blocks * block_columns
         lengths, left_strides, right_strides = map(b.sizes, product.batch)
-        batch = unravel(b.task / (row_blocks * column_blocks), lengths)
+        batch = unravel(b.task / batch_period % batches, lengths)
         self.place = Place.start(b, product.epilogue, self.lanes, self.row_loops.stop).enter(dict(enumerate(batch)))
         self.row_count = self._tabulate_rows(
             b.address(product.left).offset(dot(batch, left_strides)), first_row, block_rows
@@ -131,10 +134,22 @@ class _Emitter:
             tile, rows = self.sums.offset(row * pitch, product.element), (self.row_count - row).min(self.tile_rows)
             function = (rows < self.tile_rows).select(short, whole)
             pointers = self.lefts.offset(row, I64), panel, tile, self.runs, entry.get(), ahead.get()
+            with b.when(stop.equals(self.depth)):
+                self._prefetch_tile(row, rows, column, columns)
             b.call(function, None, *pointers, ahead_step, left_strides[-1], right_strides[-1], columns, start)
             ahead.set(ahead.get().offset(ahead_step * (stop - start)))
             with b.when(stop.equals(self.depth)):
                 self._finish_tile(tile, row, rows, column, columns)
+
+    def _prefetch_tile(self, row: Register, rows: Register, column: Register, columns: Register) -> None:
+        """Have what the epilogue will read and write arrive while the microkernel runs."""
+        b, place, recipe = self.b, self.place, self.product.epilogue
+        written = {store.operand for store in recipe.stores}
+        with b.loop(0, rows) as i, b.loop(0, columns, 64 // self.product.element.size) as j:
+            for at, (operand, table) in enumerate(zip(recipe.operands, self.offsets)):
+                if table is not None and operand.strides[-1] == 1 and not operand.counts:
+                    offset = table.offset(row + i, I64).load() + column + j
+                    place.origins[at].offset(offset, operand.type).prefetch(for_writing=at in written)
 
     def _finish_tile(self, tile: Register, row: Register, rows: Register, column: Register, columns: Register) -> None:
         b, vector = self.b, self.product.element._replace(lanes=self.lanes)
@@ -169,16 +184,22 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     tile_rows = min(tile_rows, row_count) if isinstance(row_count, int) else tile_rows
     is_cut = not same(right.shape[last], 1)
     is_dense = len(summed) == 1 and same(summed[0].strides[1], right.shape[-1]) and hint(right.shape[-1]) <= width
-    by_columns = hint(depth) * hint(op.columns) > min(
-        hint(row_count) * hint(depth), max(hint(left.buffer.length), 0) or math.inf
-    )
+    left_size = min(hint(row_count) * hint(depth), max(hint(left.buffer.length), 0) or math.inf)
+    by_columns = hint(depth) * hint(op.columns) > SHARING * (left_size + hint(row_count) * hint(op.columns))
+    result = epilogue.stores[0].operand
+    rows_first = not by_columns and all(hint(x.strides[result]) < hint(rows[0].strides[result]) for x in batch)
     block_rows, block_panels = _blocks(
-        *map(hint, (batch_count, row_count, op.columns, depth)), tile_rows, width, by_columns
+        *map(hint, (batch_count, row_count, op.columns, depth)), tile_rows, width, by_columns, rows_first
     )
     block_depth = ceil_div(hint(depth), ceil_div(hint(depth), MOST_BLOCK_DEPTH))
     row_blocks, column_blocks = ceil_div(row_count, block_rows), ceil_div(op.columns, block_panels * width)
 
+    counts = {"r": row_blocks, "c": column_blocks, "b": batch_count}
+    nesting = "bcr" if by_columns else "rbc" if rows_first else "brc"
     arguments = Arguments()
+
+    def period(kind: str) -> Any:
+        return math.prod(counts[inner] for inner in nesting.partition(kind)[2])
 
     def sizes(axes: list[Axis], *which: int) -> Any:
         in_bytes = (arguments.add_all([axis.strides[k] * element.size for axis in axes]) for k in which)
@@ -201,9 +222,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
         sizes(summed, 0, 1),
         arguments.add_all([op.columns, width, (right.strides[last] if is_cut else width) * element.size]),
         arguments.add_all([tile_rows, block_rows, block_panels * width, block_depth]),
-        arguments.add_all(
-            [row_blocks, 1 if by_columns else column_blocks, column_blocks, row_blocks if by_columns else 1]
-        ),
+        arguments.add_all([number for kind in "rcb" for number in (counts[kind], period(kind))]),
         arguments.add(right.shape[-1] * element.size if is_dense else 0),
         tuple(arguments.add(Microkernel(element, count, *form)) for form in shapes for count in (tile_rows, last_rows)),
     )
@@ -211,7 +230,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
 
 
 def _blocks(
-    batch: int, rows: int, columns: int, depth: int, tile_rows: int, width: int, by_columns: bool
+    batch: int, rows: int, columns: int, depth: int, tile_rows: int, width: int, by_columns: bool, rows_first: bool
 ) -> tuple[int, int]:
     """Rows and panels in a task. Threads split the larger operand, and share the other."""
     tiles, panels = ceil_div(rows, tile_rows), ceil_div(columns, width)
@@ -222,5 +241,7 @@ def _blocks(
         row_blocks = max(fewest, min(tiles // 4, wanted // column_blocks))
     else:
         row_blocks = max(fewest, min(ceil_div(tiles, 2), wanted))
+        if rows_first and task_count(work) > 1:
+            row_blocks = min(tiles, ceil_div(row_blocks, thread_count()) * thread_count())
         column_blocks = min(panels, ceil_div(wanted, row_blocks))
     return ceil_div(tiles, row_blocks) * tile_rows, ceil_div(panels, column_blocks)

@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from regluon.cpu.builder import BOOL, BYTE, I64, Register, Type
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Size
 from regluon.cpu.loops import dot
 from regluon.cpu.vector_math import cast, pointwise
 from regluon.ir import Dim, Graph, Shape, Value
 from regluon.plan.regions import Axis, Region
-from regluon.primitives.elementwise import Elementwise
+from regluon.primitives.elementwise import Elementwise, Pointwise
 from regluon.primitives.indexing import Gather
 from regluon.primitives.lowered import PartialReduce, Producer
 from regluon.primitives.reduction import Reduce
@@ -82,6 +84,10 @@ class Draft:
                     known[node] = draft.load(regions[node.inputs[0]], axis, source(node.inputs[1]))
                 case Reduce(combine) | PartialReduce(Reduce(combine)):
                     known[node] = draft.add(Instruction("reduce", element, (source(node.inputs[0]),), -1, combine.name))
+                case Pointwise("maximum" | "minimum" as name) if _is_number(regions.get(node.inputs[1])):
+                    known[node] = draft.add(
+                        Instruction(f"{name}_with_number", element, tuple(map(source, node.inputs)))
+                    )
                 case Elementwise():
                     known[node] = draft.add(Instruction(node.op.name, element, tuple(map(source, node.inputs))))
                 case _:
@@ -117,6 +123,12 @@ class Draft:
             indexed = arguments.add_all(self.indexed.get(at, ()))
             operands.append(Operand(Type.of(region.buffer.dtype), address, counts, strides, indexed))
         return Recipe(tuple(self.instructions), tuple(self.stores), tuple(operands))
+
+
+def _is_number(region: Region | None) -> bool:
+    """Whether the region is constant and free of NaN, which makes comparing with it cheaper."""
+    constant = region and region.buffer.constant
+    return isinstance(constant, np.ndarray) and not np.isnan(constant).any()
 
 
 def dependencies(

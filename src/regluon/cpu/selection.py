@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from regluon.cpu.border import launch_border
 from regluon.cpu.launch import Launch
 from regluon.cpu.nest import launch_nest
 from regluon.cpu.product import launch_product
@@ -11,9 +12,9 @@ from regluon.cpu.recipe import Draft
 from regluon.cpu.target import Target
 from regluon.cpu.tiles import launch_merge, launch_transform
 from regluon.cpu.transposition import launch_transposition
-from regluon.ir import same
+from regluon.ir import Shape, same
 from regluon.plan.regions import Region
-from regluon.plan.steps import Step
+from regluon.plan.steps import Border, Step
 from regluon.primitives.indexing import ScatterAdd
 from regluon.primitives.lowered import Copy, Fused, PanelProduct, PartialReduce, TileMerge, TileTransform
 
@@ -27,6 +28,8 @@ def select_kernel(step: Step, target: Target) -> Launch | None:
             return launch_transposition(step.reads[0], step.writes[0], target) or _copy(
                 step.reads[0], step.writes[0], target
             )
+        case Border(inside):
+            return launch_border(inside, step.reads[0], step.writes[0])
         case TileTransform():
             return launch_transform(step.op, step.reads[0], step.writes[0], target)
         case ScatterAdd(axis):
@@ -59,8 +62,16 @@ def _fused(op: Fused, step: Step, target: Target) -> Launch:
 
 
 def describe(step: Step) -> str:
-    """A step's name, for profiles."""
+    """What a step does and to which shape, for profiles. A product also shows the axes that it sums over."""
     if not isinstance(step.op, Fused):
-        return f"{step.op.name} {list(step.writes[0].shape)}" if step.writes else step.op.name
-    names = dict.fromkeys(node.op.name for node in step.op.body.nodes if node.op.name != "broadcast")
-    return f"{'+'.join(names)} {[dim for dim in step.op.shape if not same(dim, 1)]}"
+        return f"{step.op.name} {_shape_text(step.writes[0].shape)}" if step.writes else step.op.name
+    names, summed = [], ""
+    for node in step.op.body.nodes:
+        if isinstance(node.op, PanelProduct):
+            summed = f" over {_shape_text(node.inputs[0].shape[-node.op.depth :])}"
+        names.append(node.op.name)
+    return f"{'+'.join(dict.fromkeys(x for x in names if x != 'broadcast'))} {_shape_text(step.op.shape)}{summed}"
+
+
+def _shape_text(shape: Shape) -> str:
+    return "x".join(str(dim) for dim in shape if not same(dim, 1)) or "1"

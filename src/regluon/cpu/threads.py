@@ -27,11 +27,12 @@ SPINS, YIELDS = 128, 200
 LINE = 16
 THREADS, ACQUIRE, RELEASE, YIELD = range(4)
 IN_USE = LINE
-FUNCTION, ARGUMENTS, BASES = range(2 * LINE, 2 * LINE + 3)
-DONE = 3 * LINE
-FIRST_SEAT = 4
-RANGE, ASLEEP, ALARM = range(3)
-"""A seat's line: its next task, in the low half, and its end; whether it sleeps; and the lock that wakes it."""
+DEALT = LINE + 1
+DONE = 2 * LINE
+"""Tasks dealt and tasks done, since the pool began."""
+FIRST_SEAT = 3
+RANGE, ASLEEP, ALARM, FUNCTION, ARGUMENTS, BASES = range(6)
+"""A seat's line: its next task, in the low half, and its end; whether it sleeps; the lock that wakes it; the step."""
 
 
 def _seat(state: Register, thread: Any, field: int) -> Register:
@@ -58,22 +59,19 @@ def _has_tasks(span: Register) -> Register:
 
 def _work(state: Register, thread: Any) -> None:
     b, count = state.builder, state.offset(THREADS, I64).load()
-    finished = b.variable(0)
     with b.loop(0, count) as turn:
-        word = _seat(state, (turn + thread < count).select(turn + thread, turn + thread - count), RANGE)
+        seat = (turn + thread < count).select(turn + thread, turn + thread - count)
+        word, is_own, finished = _seat(state, seat, RANGE), turn.equals(0), b.variable(0)
         with b.forever() as exhausted:
             span = _read(word)
             b.jump_if(~_has_tasks(span), exhausted)
-            is_own = turn.equals(0)
             with b.when(_swap_if(word, span, is_own.select(span + 1, span - (1 << 32)))):
                 # The step cannot end, or be replaced by the next, while this claim is unfinished.
-                function, arguments, bases = (
-                    state.offset(at, I64).load(POINTER) for at in (FUNCTION, ARGUMENTS, BASES)
-                )
-                b.call(function, None, arguments, bases, is_own.select(span & 0xFFFFFFFF, (span >> 32) - 1))
+                function, *given = (_seat(state, seat, at).load(POINTER) for at in (FUNCTION, ARGUMENTS, BASES))
+                b.call(function, None, *given, is_own.select(span & 0xFFFFFFFF, (span >> 32) - 1))
                 finished.set(finished.get() + 1)
-    with b.when(finished.get() > 0):
-        _update("add", state.offset(DONE, I64), finished.get())
+        with b.when(finished.get() > 0):
+            _update("add", state.offset(DONE, I64), finished.get())
 
 
 def _pause(state: Register, polls: Register, target: Target) -> None:
@@ -91,11 +89,12 @@ def run_tasks(
     b, count, end = state.builder, state.offset(THREADS, I64).load(), state.builder.fresh("ran")
     with b.when((tasks > 1) & (count > 1) & (tasks < 1 << 31)), b.when(_swap_if(state.offset(IN_USE, I64), 0, 1)):
         count = state.offset(THREADS, I64).load()
-        for at, value in (FUNCTION, function), (ARGUMENTS, arguments), (BASES, bases), (DONE, 0):
-            state.offset(at, I64).store(value)
+        state.offset(DEALT, I64).store(dealt := state.offset(DEALT, I64).load() + tasks)
         with b.loop(0, count) as turn:
             thread = count - 1 - turn
             first, last = (((thread + k) * tasks + count - 1) / count for k in (0, 1))
+            for at, value in (FUNCTION, function), (ARGUMENTS, arguments), (BASES, bases):
+                _seat(state, thread, at).store(value)
             _update("xchg", _seat(state, thread, RANGE), first + (last << 32))
             asleep = _seat(state, thread, ASLEEP)
             with b.when((first < last) & _read(asleep).equals(1)), b.when(_update("xchg", asleep, 0).equals(1)):
@@ -103,7 +102,7 @@ def run_tasks(
         _work(state, 0)
         polls = b.variable(0)
         with b.forever() as all_done:
-            b.jump_if(_read(state.offset(DONE, I64)).equals(tasks), all_done)
+            b.jump_if(_read(state.offset(DONE, I64)).equals(dealt), all_done)
             _pause(state, polls.get(), target)
             polls.set(polls.get() + 1)
         _update("xchg", state.offset(IN_USE, I64), 0)
@@ -125,7 +124,7 @@ class Worker:
                 polls.set(0)
             _pause(state, polls.get(), target)
             polls.set(polls.get() + 1)
-            with b.when((polls.get() > SPINS * YIELDS) & _read(state.offset(IN_USE, I64)).equals(0)):
+            with b.when(polls.get() > SPINS * YIELDS), b.when(_read(state.offset(IN_USE, I64)).equals(0)):
                 polls.set(0)
                 _update("xchg", asleep, 1)
                 # Whoever clears the flag decides: the caller by releasing the lock, or this thread by not taking it.

@@ -67,11 +67,11 @@ class Transform:
     tiles: _Tiles
     address: Argument
     strides: Sizes
-    """Of the result's two axes within a tile, and of those that count tiles."""
+    """Of the result, like those of the source."""
 
     def emit(self, target: Target) -> Builder:
         b = KernelBuilder()
-        result, (down, across, *strides) = b.address(self.address), b.sizes(self.strides)
+        result, (*strides, down, across) = b.address(self.address), b.sizes(self.strides)
         for indices, channel, mask, columns in self.tiles.sweep(b, target.lanes()):
             top = result.offset(dot(indices, strides) + channel, F32)
             for column in columns:

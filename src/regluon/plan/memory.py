@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 from dataclasses import dataclass
 
 from regluon.ir import Sizes, evaluate
@@ -10,6 +11,8 @@ from regluon.plan.regions import Buffer
 from regluon.plan.steps import Schedule
 
 ALIGNMENT = 64
+MOST_WASTE = 16
+"""A buffer leaves a slot that is this many times its size to a larger one."""
 
 
 @dataclass(frozen=True)
@@ -46,38 +49,33 @@ class Lifetimes:
             self._events.extend((buffer, None, False) for buffer in dying)
 
     def layout(self, sizes: Sizes) -> Layout:
-        """Give each buffer the smallest gap that holds it when it is born."""
-        offsets: dict[Buffer, int] = {}
-        lengths: dict[Buffer, int] = {}
-        gaps: list[tuple[int, int]] = []
-        top = 0
+        """Buffers take turns in slots, and each lies in the middle of its slot.
+
+        Threads split most steps in order. Around a common middle, each half of the threads meets memory that it wrote
+        last, which on processors with several caches is three times faster than taking it over from the others.
+        """
+        capacities: list[int] = []
+        free: list[tuple[int, int]] = []
+        tenancies: dict[Buffer, tuple[int, int]] = {}
         for buffer, donor, is_birth in self._events:
             if not is_birth:
-                _release(gaps, offsets[buffer], offsets[buffer] + lengths[buffer])
+                bisect.insort(free, (capacities[tenancies[buffer][0]], tenancies[buffer][0]))
             elif donor:
-                offsets[buffer], lengths[buffer] = offsets[donor], lengths[donor]
+                tenancies[buffer] = tenancies[donor]
             else:
-                length = lengths[buffer] = aligned(max(evaluate(buffer.length, sizes) * buffer.dtype.itemsize, 1))
-                fitting = [gap for gap in gaps if gap[1] - gap[0] >= length] or [
-                    gap for gap in gaps[-1:] if gap[1] == top
-                ]
-                start, end = min(fitting, key=lambda gap: gap[1] - gap[0], default=(top, top))
-                if fitting:
-                    at = bisect.bisect_left(gaps, (start, end))
-                    gaps[at : at + 1] = [(start + length, end)] * (start + length < end)
-                offsets[buffer], top = start, max(top, start + length)
-        return Layout(offsets, top)
+                length = aligned(evaluate(buffer.length, sizes) * buffer.dtype.itemsize)
+                at = bisect.bisect_left(free, (length, 0))
+                if at == len(free) or free[at][0] > MOST_WASTE * length:
+                    at -= 1  # Grow the largest slot that is too small, if there is one.
+                slot = free.pop(at)[1] if at >= 0 else len(capacities)
+                capacities[slot : slot + 1] = [max([length, *capacities[slot : slot + 1]])]
+                tenancies[buffer] = slot, length
+        starts = list(itertools.accumulate(capacities, initial=0))
+        offsets = {
+            x: starts[slot] + aligned((capacities[slot] - length) // 2) for x, (slot, length) in tenancies.items()
+        }
+        return Layout(offsets, starts[-1])
 
 
 def aligned(size: int) -> int:
     return -(-size // ALIGNMENT) * ALIGNMENT
-
-
-def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:
-    at = bisect.bisect_left(gaps, (start, end))
-    if at < len(gaps) and gaps[at][0] == end:
-        end = gaps.pop(at)[1]
-    if at and gaps[at - 1][1] == start:
-        at -= 1
-        start = gaps.pop(at)[0]
-    gaps.insert(at, (start, end))

@@ -47,14 +47,23 @@ class Region(NamedTuple):
         return not runs or (len(runs) == 1 and same(runs[0].strides[0], 1))
 
     @property
+    def has_unit_stride(self) -> bool:
+        """Along the last axis."""
+        return same(self.strides[-1], 1) or same(self.shape[-1], 1)
+
+    @property
+    def has_contiguous_rows(self) -> bool:
+        """Whether the last axis that is longer than 1 has unit stride."""
+        return all(same(axis.strides[0], 1) for axis in merged(self.shape, [self.strides])[-1:])
+
+    @property
     def is_whole(self) -> bool:
         return same(self.offset, 0) and same(math.prod(self.shape), self.buffer.length) and self.is_contiguous
 
     def same_as(self, other: Region) -> bool:
         """Whether the two pair off the same elements, if their buffers start together."""
-        if self.is_contiguous and other.is_contiguous:
-            return same((self.offset, math.prod(self.shape)), (other.offset, math.prod(other.shape)))
-        return same(self[1:], other[1:])
+        mine, theirs = (tuple(merged(region.shape, [region.strides])) for region in (self, other))
+        return same((self.offset, mine), (other.offset, theirs))
 
     def view(self, op: Primitive) -> Region | None:
         """The region that a view primitive shows, or None if strides cannot express it."""

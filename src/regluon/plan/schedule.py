@@ -8,14 +8,14 @@ from typing import Any
 from regluon import primitives as P
 from regluon.ir import Graph, Output, Primitive, TensorType, Value, placeholder, same
 from regluon.plan.regions import Buffer, Region
-from regluon.plan.steps import Schedule, Step
+from regluon.plan.steps import Border, Schedule, Step
 from regluon.primitives.assembly import Assembly, Pad
 from regluon.primitives.constants import Constant, Full, Iota
 from regluon.primitives.control import Cond, Scan, While
 from regluon.primitives.elementwise import Elementwise
 from regluon.primitives.indexing import ScatterAdd
 from regluon.primitives.lowered import Copy, Fused, PanelProduct, TileMerge, TileTransform
-from regluon.primitives.views import Reshape, Slice, View, replaced
+from regluon.primitives.views import Reshape, Slice, Transpose, View, inverse, replaced
 
 
 def schedule(graph: Graph, overwrites: dict[int, int], layouts: Sequence[Region] | None = None) -> Schedule:
@@ -40,6 +40,10 @@ class _Scheduler:
         target = target or Region.whole(source.type)
         self._emit(Copy(), [source], [target], in_step=(True,))
         return target
+
+    def _move(self, source: Region, target: Region) -> Region:
+        """Copy, unless it was computed in place."""
+        return target if source.buffer is target.buffer and source.same_as(target) else self._copy(source, target)
 
     def _fill(self, target: Region, number: Any) -> None:
         self._copy(self._visit(P.full(target.shape, number, target.buffer.dtype)), target)
@@ -66,7 +70,7 @@ class _Scheduler:
             case Iota(start, length):
                 return Region(Buffer(start + length, node.dtype, counts=True), start, (length,), (1,))
             case Copy():
-                return self._copy(reads[0], self._home(node))
+                return self._move(reads[0], self._home(node))
             case Assembly():
                 return self._assemble(op, reads, self._home(node))
             case Fused():
@@ -80,15 +84,14 @@ class _Scheduler:
             case ScatterAdd():
                 self._fill(writes[0], 0)
             case TileTransform():
-                reads = [self._with_unit_stride(reads[0])]
+                reads, writes = [self._with_unit_stride(reads[0])], [self._home(node)]
             case Cond(then, otherwise):
                 inner = (schedule(then, {}, reads[1:]), schedule(otherwise, {}, reads[1:]))
         self._emit(op, reads, writes, inner=inner)
         return writes if node.is_tuple else writes[0]
 
     def _with_unit_stride(self, region: Region) -> Region:
-        fits = same(region.strides[-1], 1) or same(region.shape[-1], 1)
-        return region if fits and not region.buffer.counts else self._copy(region)
+        return region if region.has_unit_stride and not region.buffer.counts else self._copy(region)
 
     def _fused(self, node: Value, op: Fused, reads: list[Region]) -> list[Region]:
         in_step = []
@@ -107,11 +110,12 @@ class _Scheduler:
     def _assemble(self, op: Assembly, pieces: list[Region], whole: Region) -> Region:
         places = op.regions(*[piece.shape for piece in pieces])
         for piece, target in zip(pieces, map(whole.sliced, places)):
-            if piece.buffer is not whole.buffer or not same(piece.offset, target.offset) or not piece.same_as(target):
-                self._copy(piece, target)
-        if isinstance(op, Pad):
-            for border in _surroundings(places[0], op.shape):
-                self._fill(whole.sliced(border), op.fill)
+            self._move(piece, target)
+        if isinstance(op, Pad) and whole.is_contiguous and set(op.steps) == {1}:
+            self._emit(Border(places[0]), [self._visit(P.full((), op.fill, whole.buffer.dtype))], [whole])
+        elif isinstance(op, Pad):
+            for part in _surroundings(places[0], op.shape):
+                self._fill(whole.sliced(part), op.fill)
         return whole
 
     def _loop(self, op: Scan, reads: list[Region], types: list[TensorType]) -> list[Region]:
@@ -156,23 +160,35 @@ def _rebased(layout: Region) -> Region:
 
 
 def _homes(graph: Graph) -> dict[tuple[Value, int], Region]:
-    """For results that go into an assembly, their place in it, so that they need no copying."""
+    """Where to compute results that would otherwise be copied: into an assembly, or into another order of axes."""
     homes: dict[tuple[Value, int], Region] = {}
     outputs = set(graph.outputs)
+
+    def place(value: Value, region: Region | None) -> None:
+        while region and value not in outputs and isinstance(value.op, Reshape | Transpose):
+            source = value.inputs[0]
+            region = region.view(
+                Transpose(inverse(value.op.axes)) if isinstance(value.op, Transpose) else Reshape(source.shape)
+            )
+            value = source
+        producer, index = (value.inputs[0], value.op.index) if isinstance(value.op, Output) else (value, 0)
+        is_flexible = isinstance(producer.op, Assembly | Copy | TileTransform | Fused) and not getattr(
+            producer.op, "parts", 0
+        )
+        if region and is_flexible and value not in outputs and region.has_contiguous_rows:
+            homes.setdefault((producer, index), region)
+
     for node in reversed(graph.nodes):
-        if not isinstance(node.op, Assembly):
-            continue
-        whole = homes.setdefault((node, 0), Region.whole(node.type))
-        for place, piece in zip(node.op.regions(*[piece.shape for piece in node.inputs]), node.inputs):
-            source = piece.inputs[0] if isinstance(piece.op, Reshape) else piece
-            home = whole.sliced(place).reshaped(source.shape)
-            if home is None or piece in outputs or source in outputs or place.steps[-1:] != (1,):
-                continue
-            if isinstance(source.op, Output) and isinstance(source.inputs[0].op, Fused):
-                if not source.inputs[0].op.parts:
-                    homes.setdefault((source.inputs[0], source.op.index), home)
-            elif isinstance(source.op, Assembly | Copy):
-                homes.setdefault((source, 0), home)
+        if isinstance(node.op, Assembly):
+            whole = homes.setdefault((node, 0), Region.whole(node.type))
+            for part, piece in zip(node.op.regions(*[piece.shape for piece in node.inputs]), node.inputs):
+                place(piece, whole.sliced(part))
+        elif isinstance(node.op, Copy):
+            place(node.inputs[0], homes.setdefault((node, 0), Region.whole(node.type)))
+        elif isinstance(node.op, Reshape) and isinstance(node.inputs[0].op, Transpose):
+            moved = Region.whole(node.inputs[0].inputs[0].type).view(node.inputs[0].op)
+            if moved and not moved.reshaped(node.shape):
+                place(node.inputs[0], Region.whole(node.inputs[0].type))
     return homes
 
 

@@ -6,6 +6,14 @@ from dataclasses import dataclass, field
 
 from regluon.ir import Primitive
 from regluon.plan.regions import Buffer, Region
+from regluon.primitives.views import Slice
+
+
+@dataclass(frozen=True)
+class Border(Primitive):
+    """As a step, writes the one number that it reads all over a contiguous region, except `inside`."""
+
+    inside: Slice
 
 
 @dataclass(frozen=True, eq=False)

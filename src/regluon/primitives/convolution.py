@@ -14,6 +14,7 @@ import numpy as np
 from regluon.ir import GraphError, Primitive, Shape, TensorType, Value
 from regluon.primitives.constants import as_shape, checked_type
 from regluon.primitives.elementwise import cast
+from regluon.primitives.lowered import Copy
 from regluon.primitives.matmul import Contract
 from regluon.primitives.normalization import widened
 from regluon.primitives.reduction import reduce_sum
@@ -134,7 +135,7 @@ def _apply_filters(windows: Value, w: Value) -> Value:
     rank, (channels, groups, filters) = w.ndim - 3, w.shape[-3:]
     places, taps = range(rank + 1), range(rank + 1, 2 * rank + 1)
     if channels == 1 and filters == 1:
-        result = reduce_sum(windows * reshape(w, (*w.shape[:rank], groups)), taps, True)
+        result = reduce_sum(windows * Copy()(reshape(w, (*w.shape[:rank], groups))), taps, True)
     else:
         lhs = transpose(_split_channels(windows, groups), (*places, -2, *taps, -1))
         rhs = transpose(w, (-2, -1, *range(rank + 1)))

@@ -206,6 +206,9 @@ bitwise_xor = Pointwise("bitwise_xor", np.bitwise_xor, BITS)
 left_shift = Pointwise("left_shift", np.left_shift, INTEGERS)
 right_shift = Pointwise("right_shift", np.right_shift, INTEGERS)
 
+multiply_add = Pointwise("multiply_add", lambda a, b, c: a * b + c, FLOATS)
+"""Made after autodiff. Compiled code may round it once instead of twice."""
+
 
 def rsqrt(x: Value) -> Value:
     return 1 / sqrt(x)

@@ -50,6 +50,10 @@ class PanelProduct(Producer):
     depth: int
     columns: Dim
 
+    @property
+    def name(self) -> str:
+        return "product"
+
     def infer(self, lhs: TensorType, panels: TensorType) -> TensorType:
         *batch, count = panels.shape[: -self.depth - 1]
         if count * panels.shape[-1] < self.columns or lhs.shape[len(batch)] != 1:
@@ -66,18 +70,18 @@ class PanelProduct(Producer):
 
 @dataclass(frozen=True)
 class TileTransform(Primitive):
-    """M X M' for each square tile X: [*tiles, n, n, channel] to [m, m, *tiles, channel], for M of m by n."""
+    """M X M' for each square tile X: [*tiles, n, n, channel] to [*tiles, m, m, channel], for M of m by n."""
 
     matrix: Matrix
 
     def infer(self, x: TensorType) -> TensorType:
         if x.shape[-3:-1] != (len(self.matrix[0]),) * 2:
             raise GraphError(f"{x} has no tiles of {len(self.matrix[0])}")
-        return TensorType((len(self.matrix), len(self.matrix), *x.shape[:-3], x.shape[-1]), x.dtype)
+        return TensorType((*x.shape[:-3], len(self.matrix), len(self.matrix), x.shape[-1]), x.dtype)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         matrix = np.array(self.matrix, x.dtype)
-        return np.einsum("ai,bj,...ijc->ab...c", matrix, matrix, x, optimize=True)
+        return np.einsum("ai,bj,...ijc->...abc", matrix, matrix, x, optimize=True)
 
 
 @dataclass(frozen=True)
@@ -88,13 +92,13 @@ class TileMerge(Producer):
     space: Shape
 
     def infer(self, x: TensorType) -> TensorType:
-        side, _, batch, *counts, channels = self.transform.infer(x).shape
+        batch, *counts, side, _, channels = self.transform.infer(x).shape
         if counts != [ceil_div(size, side) for size in self.space]:
             raise GraphError(f"the tiles of {x} do not cover {self.space}")
         return TensorType((batch, *self.space, channels), x.dtype)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        tiles = self.transform.evaluate(x).transpose(2, 3, 0, 4, 1, 5)
+        tiles = self.transform.evaluate(x).swapaxes(2, 3)
         batch, rows, side, columns, _, channels = tiles.shape
         return tiles.reshape(batch, rows * side, columns * side, channels)[:, : self.space[0], : self.space[1]]
 

@@ -4,6 +4,7 @@ from regluon.runtime.cached_graph import CachedGraph
 from regluon.runtime.frame import Frame
 from regluon.runtime.keys import KeyStream
 from regluon.runtime.memory import allocate
+from regluon.runtime.profiling import Profile, profile
 from regluon.runtime.storage import Storage, Tensor
 
-__all__ = ["CachedGraph", "Frame", "KeyStream", "Storage", "Tensor", "allocate"]
+__all__ = ["CachedGraph", "Frame", "KeyStream", "Profile", "Storage", "Tensor", "allocate", "profile"]

@@ -28,7 +28,20 @@ MOST_REPEATED_NODES = 6
 PART_SIZE = 1 << 14
 """About how many elements one part of a long reduction takes."""
 MOST_PARTS = 64
-CHEAP = {"add", "subtract", "multiply", "negative", "relu", "maximum", "minimum", "where", "cast", "less", "less_equal"}
+CHEAP = {
+    "add",
+    "subtract",
+    "multiply",
+    "multiply_add",
+    "negative",
+    "relu",
+    "maximum",
+    "minimum",
+    "where",
+    "cast",
+    "less",
+    "less_equal",
+}
 
 
 def split_reductions(graph: Graph) -> Graph:
@@ -163,7 +176,7 @@ def _groups(graph: Graph) -> tuple[list[_Group], dict[Value, _Group]]:
         sources = [source.inputs[0] if isinstance(source.op, Output) else source for source in map(viewed, operands)]
         producers = sorted({owner[x] for x in sources if x in owner}, key=lambda group: -group.position)
         sweeps = isinstance(root.op, Elementwise | Gather | Reduce | PartialReduce)
-        siblings = [last_reader[x] for x in operands if x in last_reader and not last_reader[x].has_producer]
+        siblings = [last_reader[x] for x in map(viewed, filter(is_dense, operands)) if x in last_reader]
         for group in producers + siblings if sweeps and merge else ():
             is_ready = not producers or group.position >= producers[0].position
             level = group.level_for(root, operands, owner) if is_ready or not group.consumed else None
@@ -181,8 +194,8 @@ def _groups(graph: Graph) -> tuple[list[_Group], dict[Value, _Group]]:
         owner[root] = group
         for producer in producers:
             producer.consumed |= producer is not group
-        if sweeps:
-            last_reader.update({x: group for x in operands if is_dense(x)})
+        if sweeps and not group.has_producer:
+            last_reader.update({viewed(x): group for x in operands if is_dense(x)})
     return sorted(groups, key=lambda group: group.position), owner
 
 

@@ -14,7 +14,7 @@ from regluon.primitives.matmul import MatMul
 from regluon.primitives.pooling import Pool, PoolWinner, Unpool
 from regluon.transforms.layout import sink_transposes
 from regluon.transforms.loops import hoist
-from regluon.transforms.simplify import simplify, simplify_late
+from regluon.transforms.simplify import join_multiply_add, simplify, simplify_late
 from regluon.transforms.winograd import winograd
 
 Pass = Callable[[Graph], Graph]
@@ -75,4 +75,4 @@ def optimize(graph: Graph, training: bool = False) -> Graph:
     graph = run_passes(graph, nested(sink_transposes))
     if settings.enabled("winograd"):
         graph = run_passes(graph, winograd(training))
-    return run_passes(graph, nested(expand_products), nested(simplify_late))
+    return run_passes(graph, nested(expand_products), nested(simplify_late), nested(join_multiply_add))

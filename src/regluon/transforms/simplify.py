@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from regluon import primitives as P
-from regluon.ir import Graph, Rule, TensorType, Value, hint, rewrite, same
+from regluon.ir import Graph, Rule, Shape, TensorType, Value, hint, rewrite, same, transform
 from regluon.primitives.assembly import Concat, Pad
 from regluon.primitives.constants import Full
-from regluon.primitives.elementwise import Cast, Pointwise, Where
+from regluon.primitives.elementwise import Cast, Pointwise, Where, multiply_add
+from regluon.primitives.matmul import MatMul
 from regluon.primitives.reduction import Reduce
 from regluon.primitives.views import Broadcast, Reshape, Slice, Transpose, inverse, permute
 
@@ -116,6 +117,31 @@ def pad_in_source_order(value: Value) -> Value | None:
     return None
 
 
+def transpose_product(value: Value) -> Value | None:
+    """A dense layer's weight gradient comes out in the order in which the weight is stored."""
+    match value:
+        case Value(Transpose((1, 0)), (Value(MatMul() as product, (Value(Transpose(), (a,)), b)),)):
+            return product(P.transpose(b), a)
+    return None
+
+
+def split_product_batch(value: Value) -> Value | None:
+    """Attention merges its batch and head axes after a transpose, which takes a copy. Keeping them apart takes none."""
+    for operand in value.inputs if value.ndim == 3 and value.inputs[1].ndim == 3 else ():
+        merged = operand.inputs[0] if isinstance(operand.op, Transpose) and operand.op.axes[0] == 0 else operand
+        match merged:
+            case Value(Reshape(shape), (Value(Transpose(axes)) as source,)) if len(axes) == 4:
+                if same(shape[1:], source.shape[2:]):
+                    return P.reshape(value.op(*[_split_batch(x, source.shape[:2]) for x in value.inputs]), value.shape)
+    return None
+
+
+def _split_batch(x: Value, batch: Shape) -> Value:
+    if isinstance(x.op, Transpose) and x.op.axes == (0, 2, 1):
+        return P.transpose(_split_batch(x.inputs[0], batch), (0, 1, 3, 2))
+    return P.reshape(x, (*batch, *x.shape[1:]))
+
+
 def slice_of_piece(value: Value) -> Value | None:
     """A slice that takes back exactly one operand of a concatenation is that operand."""
     (source,) = value.inputs
@@ -132,12 +158,26 @@ RULES: dict[type, tuple[Rule, ...]] = {
     Cast: _ELEMENTWISE,
     Where: _ELEMENTWISE,
     Reshape: (view_of_scalar, merge_views),
-    Transpose: (view_of_scalar, merge_views),
+    Transpose: (view_of_scalar, merge_views, transpose_product),
+    MatMul: (split_product_batch,),
     Broadcast: (view_of_scalar, merge_views),
     Slice: (view_of_scalar, slice_of_piece),
     Reduce: (reduce_of_units,),
 }
 LATE_RULES = RULES | {Transpose: (*RULES[Transpose], transpose_of_units), Pad: (pad_in_source_order,)}
+
+
+def join_multiply_add(graph: Graph) -> Graph:
+    """Changes rounding. It is decided here, not in kernels, so that a value is the same wherever it is computed."""
+    outputs = set(graph.outputs)
+
+    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        for at, term in enumerate(node.inputs) if node.op is P.add and node.dtype.kind == "f" else ():
+            if term.op is P.multiply and len(graph.users[term]) == 1 and term not in outputs:
+                return Value(multiply_add, (*operands[at].inputs, operands[1 - at]), node.type)
+        return None
+
+    return transform(graph, visit)
 
 
 def simplify(graph: Graph) -> Graph:

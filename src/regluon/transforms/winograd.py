@@ -7,6 +7,7 @@ and lets a NaN or an infinity spread through the tile that holds it.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from regluon import primitives as P
 from regluon.ir import Graph, Shape, Value, ceil_div, hint, transform
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter
 from regluon.primitives.lowered import Copy, Matrix, TileMerge, TileTransform
-from regluon.primitives.matmul import MatMul
+from regluon.primitives.matmul import Contract, MatMul
 from regluon.primitives.views import Windows
 
 Padding = tuple[tuple[int, int], ...]
@@ -82,26 +83,27 @@ def _tiles(x: Value, padding: Padding, space: Shape, tile: int, side: int) -> Va
     return Windows(counts, (side, side), (tile, tile), (1, 1))(padded)
 
 
-def _as_matrices(x: Value) -> Value:
-    return P.reshape(x, (x.shape[0] * x.shape[1], -1, x.shape[-1]))
+def _flat(x: Value) -> Value:
+    """[tile, place in the tile, channel]."""
+    return P.reshape(x, (math.prod(x.shape[:-3]), x.shape[-3] * x.shape[-2], x.shape[-1]))
 
 
 def _convolve(x: Value, w: Value, padding: Padding, space: Shape, tile: int) -> Value:
     """`w` is [channel, 3, 3, filter]."""
-    side, (for_data, for_filter, for_output) = tile + 2, matrices(tile)
-    data = TileTransform(for_data)(_tiles(x, padding, space, tile, side))
-    products = MatMul()(_as_matrices(data), _as_matrices(TileTransform(for_filter)(w)))
-    tiles = P.transpose(P.reshape(products, (*data.shape[:-1], w.shape[-1])), (2, 3, 4, 0, 1, 5))
-    return TileMerge(TileTransform(for_output), space)(tiles)
+    for_data, for_filter, for_output = matrices(tile)
+    data = TileTransform(for_data)(_tiles(x, padding, space, tile, tile + 2))
+    filters = Copy()(P.transpose(_flat(TileTransform(for_filter)(w)), (1, 0, 2)))
+    products = Contract(1)(_flat(data)[:, :, None], P.transpose(filters, (0, 2, 1))[None])
+    return TileMerge(TileTransform(for_output), space)(P.reshape(products, (*data.shape[:-1], w.shape[-1])))
 
 
 def _filter_gradient(x: Value, grad: Value, padding: Padding, tile: int) -> Value:
     side, space, (for_data, for_filter, for_output) = tile + 2, grad.shape[1:3], matrices(tile)
     data = TileTransform(for_data)(_tiles(x, padding, space, tile, side))
     heads = TileTransform(tuple(zip(*for_output)))(_tiles(grad, ((0, 0), (0, 0)), space, tile, tile))
-    products = MatMul()(P.transpose(_as_matrices(data), (0, 2, 1)), _as_matrices(heads))
+    products = MatMul()(P.transpose(_flat(data), (1, 2, 0)), P.transpose(_flat(heads), (1, 0, 2)))
     tiles = P.transpose(P.reshape(products, (side, side, x.shape[-1], grad.shape[-1])), (2, 0, 1, 3))
-    return TileTransform(tuple(zip(*for_filter)))(tiles)
+    return P.moveaxis(TileTransform(tuple(zip(*for_filter)))(tiles), 0, 2)
 
 
 def winograd(training: bool) -> Callable[[Graph], Graph]:
