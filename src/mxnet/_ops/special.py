@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 
 from regluon import primitives as P
 from regluon.ir import Value
@@ -11,6 +12,16 @@ from regluon.ir import Value
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _SHIFT = 8
 _HALF_ROOT_PI = math.sqrt(math.pi) / 2
+
+
+def _rounded_where(condition: Value, x: Value) -> Value:
+    """Removes the rounding error from results that are known to be whole. The gradient stays that of `x`."""
+    return x + P.stop_gradient(P.where(condition & (P.absolute(x) < math.inf), P.rint(x) - x, 0))
+
+
+def logarithm(x: Value, base: float) -> Value:
+    y = P.log(x) / math.log(base)
+    return _rounded_where(P.absolute(P.rint(y) - y) <= P.absolute(y) * sys.float_info.epsilon, y)
 
 
 def _log_gamma_of_positive(x: Value) -> Value:
@@ -39,9 +50,7 @@ def log_gamma(x: Value) -> Value:
 def gamma(x: Value) -> Value:
     magnitude, whole = P.exp(log_gamma(x)), P.floor(x)
     left_of_zero = P.where(P.equal(whole, x), math.nan, P.where(P.equal(whole % 2, 0), magnitude, -magnitude))
-    # Factorials come out whole, so that truncating one to an integer does not lose 1.
-    correction = P.stop_gradient(P.where(P.equal(whole, x) & (magnitude < math.inf), P.rint(magnitude) - magnitude, 0))
-    return P.where(x < 0, left_of_zero, magnitude + correction)
+    return P.where(x < 0, left_of_zero, _rounded_where(P.equal(whole, x), magnitude))
 
 
 def erfinv(x: Value) -> Value:

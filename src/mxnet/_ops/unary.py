@@ -47,9 +47,8 @@ FORMULAS: dict[str, tuple[str, Formula]] = {
     "reciprocal": ("1 / x", in_floats(lambda x: 1 / x)),
     "rsqrt": ("1 / sqrt(x)", in_floats(P.rsqrt)),
     "rcbrt": ("1 / cbrt(x)", in_floats(lambda x: 1 / P.cbrt(x))),
-    # In float64 these come out whole at powers of the base.
-    "log2": ("The logarithm to base 2", in_floats(lambda x: P.log(x) / math.log(2), np.float64)),
-    "log10": ("The logarithm to base 10", in_floats(lambda x: P.log(x) / math.log(10), np.float64)),
+    "log2": ("The logarithm to base 2", in_floats(lambda x: special.logarithm(x, 2), np.float64)),
+    "log10": ("The logarithm to base 10", in_floats(lambda x: special.logarithm(x, 10), np.float64)),
     "degrees": ("Radians as degrees", in_floats(lambda x: x * (180 / math.pi))),
     "radians": ("Degrees as radians", in_floats(lambda x: x * (math.pi / 180))),
     "erfinv": ("The inverse of erf", in_floats(special.erfinv, np.float64)),

@@ -50,6 +50,8 @@ ROWS = [
     Row("clip", [ANY], lambda x: np.clip(x, -1, 2), a_min=-1, a_max=2),
     Row("clip", [np.uint8([0, 9, 255])], lambda x: x, a_min=-1, a_max=300),
     Row("Cast", [ANY], np.trunc, dtype="int32", wrt=()),
+    Row("log10", [10 ** np.arange(19)], lambda x: np.arange(19), tolerance=0),
+    Row("log2", [2 ** np.arange(63)], lambda x: np.arange(63), tolerance=0),
     Row("gamma", [np.int32([1, 2, 3, 5, 11])], np.vectorize(math.gamma), tolerance=0),
     Row("Cast", [ANY], np.copy, dtype="float64"),
     Row("amp_cast", [np.float16([1.5])], np.copy, dtype="float32"),
