@@ -140,16 +140,19 @@ class HybridBlock(Block):
         inline_limit: int = 2,
         forward_bulk_size: int | None = None,
         backward_bulk_size: int | None = None,
+        checkpoint: bool = False,
         **kwargs: Any,
     ) -> None:
         """Run as a cached graph from now on, or, with `active=False`, eagerly again.
 
         `backend` partitions the graph, with `kwargs` as its options. `clear=False` keeps the graphs that exist, if
-        nothing else changes. The other arguments are `CachedOp`'s flags, which never change a result.
+        nothing else changes. `checkpoint` saves memory in training, by computing some values again in the backward
+        pass. It and the other arguments are `CachedOp`'s flags, which never change a result.
         """
         flags = {"static_alloc": static_alloc, "static_shape": static_shape, "inline_limit": inline_limit}
         bulk_sizes = {"forward_bulk_size": forward_bulk_size, "backward_bulk_size": backward_bulk_size}
         flags |= {key: size for key, size in bulk_sizes.items() if size is not None}
+        flags |= {"checkpoint": True} if checkpoint else {}
         old = self._graphs.settings
         settings = old._replace(flags=tuple(flags.items()))
         if backend is not None or clear:

@@ -165,7 +165,7 @@ class Parameter:
                     "give it to the layer, as with in_units or in_channels"
                 )
             value = self._first_value(waiting) if waiting.data is None else waiting.data
-            self._init_impl(value, waiting.contexts)
+            self._init_impl(value, waiting.contexts, adopt=True)
 
     def _first_value(self, waiting: _Deferred) -> NDArray:
         value = nd.zeros(self._shape, ctx=cpu(), dtype=self._dtype)
@@ -178,11 +178,18 @@ class Parameter:
             chosen(initializer.InitDesc(self.name), value)
         return value
 
-    def _init_impl(self, data: NDArray, ctx_list: Sequence[Context]) -> None:
+    def _init_impl(self, data: NDArray, ctx_list: Sequence[Context], adopt: bool = False) -> None:
+        """Copy `data` to each context. With `adopt`, nobody else holds it, so the first context takes it as it is."""
         if self._stype != "default":
             raise MXNetError(f"parameter {self.name!r} has stype {self._stype!r}; sparse arrays are not supported")
+        adopted = (
+            [NDArray.wrap(data.array, ctx_list[0], data.storage)]
+            if adopt and data.dtype == np.dtype(self._dtype)
+            else []
+        )
         with autograd.pause():
-            self._hold([nd.array(data, ctx=ctx, dtype=self._dtype) for ctx in ctx_list], ctx_list)
+            copies = [nd.array(data, ctx=ctx, dtype=self._dtype) for ctx in ctx_list[len(adopted) :]]
+            self._hold(adopted + copies, ctx_list)
 
     def _hold(self, arrays: list[NDArray], contexts: Sequence[Context]) -> None:
         """Adopt new arrays. They are published complete, since other threads read them without a lock."""
