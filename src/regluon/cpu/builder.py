@@ -203,7 +203,7 @@ class Builder:
 
     def text(self) -> str:
         head = f"define {self._result or 'void'} @kernel({', '.join(map(str, self.parameters))}) nounwind #0 {{"
-        attributes = 'attributes #0 = { "min-legal-vector-width"="512" "probe-stack"="inline-asm" }'
+        attributes = 'attributes #0 = { "min-legal-vector-width"="512" }'
         ending = "unreachable" if self._result else "ret void"
         return "\n".join([head, *self._slots, *self._lines, ending, "}", attributes, *self._declarations.values()])
 

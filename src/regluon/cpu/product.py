@@ -25,7 +25,7 @@ from regluon.settings import thread_count
 MOST_BLOCK_ROWS = 192
 MOST_BLOCK_DEPTH = 512
 """A block of the right operand this deep stays in the second-level cache, beside the next one."""
-SHARING = 2
+SHARING = 1.5
 """Threads split the rows and each read all of the right operand, unless it is this many times larger than the rest."""
 PRODUCTS_PER_ELEMENT = 10
 """About how many multiply-adds take as long as one element of a loop nest."""
@@ -176,6 +176,8 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     summed = merged(left.shape[last + 1 :], [left.strides[last + 1 :], right.strides[last + 1 : -1]]) or [
         Axis(1, (0, 0))
     ]
+    if len(rows) > 1 and any(same(axis.strides[-2], 1) for axis in rows):  # Let a tile's rows share cache lines.
+        rows.sort(key=lambda axis: same(axis.strides[-2], 1))
     columns = Axis(op.columns, tuple(region.strides[last] for region in epilogue.regions))
     batch_count, row_count, depth = (math.prod(axis.length for axis in axes) for axes in (batch, rows, summed))
 
@@ -184,8 +186,8 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     tile_rows = min(tile_rows, row_count) if isinstance(row_count, int) else tile_rows
     is_cut = not same(right.shape[last], 1)
     is_dense = len(summed) == 1 and same(summed[0].strides[1], right.shape[-1]) and hint(right.shape[-1]) <= width
-    left_size = min(hint(row_count) * hint(depth), max(hint(left.buffer.length), 0) or math.inf)
-    by_columns = hint(depth) * hint(op.columns) > SHARING * (left_size + hint(row_count) * hint(op.columns))
+    left_size = min(hint(batch_count * row_count * depth), max(hint(left.buffer.length), 0) or math.inf)
+    by_columns = hint(batch_count * depth * op.columns) > SHARING * (left_size + hint(math.prod(shape)))
     result = epilogue.stores[0].operand
     rows_first = not by_columns and all(hint(x.strides[result]) < hint(rows[0].strides[result]) for x in batch)
     block_rows, block_panels = _blocks(

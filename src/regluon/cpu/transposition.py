@@ -15,6 +15,8 @@ from regluon.plan.regions import Axis, Region, merged
 OTHER_AXES = 3
 """Fewer are padded to this many, so that one kernel serves nearly all transpositions."""
 SHORTEST_SIDE = 3
+AHEAD = 64
+"""How many elements ahead to prefetch."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Transposition:
                     rows = [read.offset(source_pitch * k, F32).load(vector) for k in range(lanes)]
                     for k, column in enumerate(_transposed(rows)):
                         write.offset(target_pitch * k, F32).store(column)
+                        # Processors follow a few streams by themselves, but not this many.
+                        read.offset(source_pitch * k + AHEAD, F32).prefetch(level=2)
+                        write.offset(target_pitch * k + AHEAD, F32).prefetch(for_writing=True)
                 with b.when(~is_whole):
                     mask, done = lane_mask(b, width, lanes), b.fresh("stored")
                     rows = [

@@ -29,9 +29,12 @@ class _Scheduler:
         self.result = Schedule([region.buffer for region in inputs], overwrites)
         self.regions: dict[Value, Any] = dict(zip(graph.inputs, inputs))
         self.homes = _homes(graph)
+        results: dict[Value, Region | None] = dict.fromkeys(graph.outputs)
         for node in graph.thrifty_order:
             self.regions[node] = self._visit(node)
-        self._deliver([self.regions[output] for output in graph.outputs])
+            if node in results:  # Copy it at once if need be, while it is in the cache, and so that its source can go.
+                results[node] = self.regions[node] if self.regions[node].is_whole else self._copy(self.regions[node])
+        self._deliver([results[output] or self.regions[output] for output in graph.outputs])
 
     def _emit(self, op: Primitive, reads: Sequence[Region], writes: Sequence[Region], **details: Any) -> None:
         self.result.steps.append(Step(op, tuple(reads), tuple(writes), **details))

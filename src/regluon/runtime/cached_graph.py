@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,19 +15,9 @@ from regluon.runtime.plan_cache import PlanCache
 from regluon.runtime.program import Build
 from regluon.runtime.storage import Tensor, last_watched_write
 
-
-class _Binding(NamedTuple):
-    """A call, with the arrays that do not change while its parameters do not."""
-
-    parameters: Sequence[Tensor] | None
-    key: list[Any]
-    stamp: int | None
-    call: Any
-    parameter_arrays: list[np.ndarray]
-    derived: list[np.ndarray]
-
-
-_UNBOUND = _Binding(None, [], None, None, [], [])
+_Binding = tuple[Sequence[Tensor] | None, list[Any], int | None, Any, list[np.ndarray], list[np.ndarray]]
+"""The latest call: its parameters, key, stamp of the last watched write, Call, parameter arrays and derived arrays."""
+_UNBOUND: _Binding = (None, [], None, None, [], [])
 
 
 class CachedGraph:
@@ -36,34 +26,36 @@ class CachedGraph:
     Inputs are data and then parameters. Parameters are those that seldom change: what depends on them alone is cached,
     and checking that cache takes constant time if each call passes the same tuple. Only speed depends on the split.
 
-    An `eager` graph sends small work straight to NumPy, and keeps no parameter alive.
+    An `eager` graph sends small work straight to NumPy, and keeps no parameter alive. With `checkpoint`, a recorded
+    call saves only a few values, and its backward pass computes the rest again.
     """
 
-    def __init__(self, build: Build, eager: bool = False) -> None:
-        self._plans, self._eager = PlanCache(build, eager), eager
+    def __init__(self, build: Build, eager: bool = False, checkpoint: bool = False) -> None:
+        self._plans, self._eager = PlanCache(build, eager, checkpoint), eager
         self._last = _UNBOUND
 
-    def _bind(self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool, wanted: Any) -> _Binding:
-        key = [training, wanted, len(parameters)]
+    def _bind(
+        self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool, wanted: Any
+    ) -> tuple[Call, list[np.ndarray], list[np.ndarray]]:
+        """The call, its inputs, and what is derived from its parameters."""
+        key, inputs = [training, wanted, len(parameters)], []
         for tensor in data:
-            key.append((tensor.array.shape, tensor.array.dtype))
-        last, stamp = self._last, last_watched_write[0]
-        if last.parameters is parameters and last.key == key:
-            if last.stamp == stamp or last.call.program.derivation is None:
-                return last
-            call, arrays = last.call, last.parameter_arrays
-        else:
+            inputs.append(array := tensor.array)
+            key.append((array.shape, array.dtype))
+        last_parameters, last_key, last_stamp, call, arrays, derived = self._last
+        stamp = last_watched_write[0]
+        if last_parameters is not parameters or last_key != key:
             arrays = [tensor.array for tensor in parameters]
             call = self._plans.lookup((*key, *[(array.shape, array.dtype) for array in arrays]))
-        derived: list[np.ndarray] = []
-        lasts = True
+        elif last_stamp == stamp or not derived:
+            return call, inputs + arrays, derived
+        derived, lasts = [], True
         if call.program.derivation:
-            self._last = last = _UNBOUND
+            self._last = _UNBOUND
             derived, lasts = call.program.derivation.arrays(parameters)
-        binding = _Binding(parameters, key, stamp if lasts else None, call, arrays, derived)
         if type(parameters) is tuple and not (self._eager and parameters):
-            self._last = binding
-        return binding
+            self._last = parameters, key, stamp if lasts else None, call, arrays, derived
+        return call, inputs + arrays, derived
 
     def run(
         self,
@@ -74,10 +66,9 @@ class CachedGraph:
         out: Sequence[Tensor] | None = None,
     ) -> list[np.ndarray]:
         """The outputs: new arrays, or those of `out`."""
-        _, _, _, call, parameter_arrays, derived = self._bind(data, parameters, training, None)
-        inputs = [tensor.array for tensor in data] + parameter_arrays
+        call, inputs, derived = self._bind(data, parameters, training, None)
         if call.is_plain and out is None:
-            return call.forward(inputs + derived, None)
+            return call.forward.run(inputs + derived, None)
         return _forward(call, (*data, *parameters), inputs, derived, keys, out)[0][: call.output_count]
 
     def record(
@@ -90,10 +81,10 @@ class CachedGraph:
         out: Sequence[Tensor] | None = None,
     ) -> tuple[list[Tensor], Frame]:
         """The outputs, and a frame from which to get the gradient of each input that is `wanted`."""
-        _, _, _, call, parameter_arrays, derived = self._bind(data, parameters, training, wanted)
-        tensors, inputs = [*data, *parameters], [tensor.array for tensor in data] + parameter_arrays
+        call, inputs, derived = self._bind(data, parameters, training, wanted)
+        tensors = [*data, *parameters]
         if call.is_plain and out is None:
-            results, state = call.forward(inputs + derived, None), None
+            results, state = call.forward.run(inputs + derived, None), None
         else:
             results, state = _forward(call, tensors, inputs, derived, keys, out, recorded=True)
         outputs = list(out) if out else [Tensor(array) for array in results[: call.output_count]]
@@ -129,10 +120,10 @@ def _forward(
     state: list[Any] | None = [] if call.stateful else None
     try:
         if state is None:
-            results = call.forward(inputs + derived, arrays)
+            results = call.forward.run(inputs + derived, arrays)
         else:
             with using_state(state):
-                results = call.forward(inputs + derived, arrays)
+                results = call.forward.run(inputs + derived, arrays)
         for at in () if is_direct else reversed(range(len(targets))):
             if targets[at] is not None:
                 targets[at].array[...], results[at] = results[at], targets[at].array

@@ -61,10 +61,10 @@ class Frame:
         inputs += [array for at, array in zip(reached, arrays) if adds[at] and array is not None]
         try:
             if self._state is None:
-                results = routine(inputs, arrays)
+                results = routine.run(inputs, arrays)
             else:
                 with using_state(self._state):
-                    results = routine(inputs, arrays)
+                    results = routine.run(inputs, arrays)
         finally:
             for target in targets:
                 if target is not None:

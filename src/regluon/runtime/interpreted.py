@@ -15,13 +15,15 @@ from regluon.ir import Graph, Sizes, Value, hint, resolve
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Full
 from regluon.primitives.convolution import Conv, ConvData
-from regluon.primitives.elementwise import Elementwise, Pointwise, erf
+from regluon.primitives.elementwise import Elementwise, Pointwise
 from regluon.primitives.host import Host
 from regluon.primitives.matmul import MatMul
 from regluon.primitives.views import Broadcast, View
 from regluon.runtime import tracing
 
 SMALL_WORK = 1 << 16
+_SLOWER = {"erf": 64, "where": 16, "exp": 8, "softmax": 16, "normalize": 16, "pool": 8, "relu": 4}
+"""How many simple operations NumPy could do in the time that it takes over one of these."""
 
 
 def work(graph: Graph) -> float:
@@ -42,7 +44,7 @@ def _node_work(node: Value) -> float:
         return size + node.size * node.inputs[0].shape[-1] / 4
     if isinstance(op, Conv | ConvData):
         return size * math.prod(node.inputs[1].shape[:-2]) * (1 + node.inputs[1].shape[-2] / 4)
-    return size * (40 if op is erf else 1)
+    return size * _SLOWER.get(op.name, 1)
 
 
 class Interpreted:
@@ -64,7 +66,7 @@ class Interpreted:
         # While running, values are listed as inputs, results in order, and then literals counted from the end.
         place = {value: index for index, value in enumerate((*graph.inputs, *reversed(calls)))}
         self._steps = [
-            (function, [place[x] if isinstance(x, Value) else self._literal(x) for x in operands])
+            (function, _picker([place[x] if isinstance(x, Value) else self._literal(x) for x in operands]))
             for function, operands in reversed(calls.values())
         ]
         self._padding = [None] * len(self._steps) + self._literals[::-1]
@@ -76,18 +78,16 @@ class Interpreted:
         self._literals.append(scalar)
         return -len(self._literals)
 
-    def __call__(self, inputs: list[np.ndarray], outputs: Sequence[np.ndarray | None] | None) -> list[np.ndarray]:
+    def run(self, inputs: list[np.ndarray], outputs: Sequence[np.ndarray | None] | None) -> list[np.ndarray]:
         """Results go into `outputs` where one is given, and into new arrays elsewhere."""
         start = time.perf_counter_ns() if tracing.listeners else 0
-        values, at = inputs + self._padding, self._first_result
+        values, at, results = inputs + self._padding, self._first_result, []
         with np.errstate(all="ignore"):
-            for function, operands in self._steps:
-                values[at] = function(*[values[operand] for operand in operands])
+            for function, pick in self._steps:
+                values[at] = function(*pick(values))
                 at += 1
-        results = [
-            np.asarray(values[at], order="C") if fresh else np.array(values[at], order="C")
-            for at, fresh in self._results
-        ]
+        for at, is_fresh in self._results:
+            results.append(np.asarray(values[at], order="C") if is_fresh else np.array(values[at], order="C"))
         for at, target in enumerate(outputs or ()):
             if target is not None:
                 target[...], results[at] = results[at], target
@@ -104,6 +104,14 @@ class InterpretedRoutine:
 
     def at(self, sizes: Sizes) -> Interpreted:
         return Interpreted(resolve(self.graph, sizes) if sizes else self.graph)
+
+
+def _picker(places: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    return (
+        itemgetter(*places)
+        if len(places) > 1
+        else itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
+    )
 
 
 def _function(node: Value) -> Callable[..., Any]:

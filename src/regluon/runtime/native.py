@@ -52,7 +52,7 @@ class Native:
             for shape, dtype in (*output_types, ((table.arena_size,), BYTE))
         ]
 
-    def __call__(self, inputs: list[np.ndarray], outputs: Sequence[np.ndarray | None] | None) -> list[np.ndarray]:
+    def run(self, inputs: list[np.ndarray], outputs: Sequence[np.ndarray | None] | None) -> list[np.ndarray]:
         """Results go into `outputs` where one is given, and into new arrays elsewhere."""
         if outputs:
             results = [
@@ -60,7 +60,9 @@ class Native:
             ]
             results += [make(shape, dtype) for make, shape, dtype in self._outputs[len(outputs) :]]
         else:
-            results = [make(shape, dtype) for make, shape, dtype in self._outputs]
+            results = []
+            for make, shape, dtype in self._outputs:  # A comprehension costs a tenth of a small call.
+                results.append(make(shape, dtype))
         make, shape, dtype = self._arena
         arrays = (*inputs, *results, self._constants, make(shape, dtype))
         if tracing.listeners:

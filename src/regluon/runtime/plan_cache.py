@@ -6,10 +6,12 @@ is built once more, for all sizes. After that a new size costs only its offsets 
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import threading
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +41,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_BuildLock.reset)
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Building makes many objects and no garbage cycles, so collections would only make it slower than linear."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @dataclass(eq=False)
 class _Candidate:
     program: Program
@@ -60,8 +74,8 @@ class _Candidate:
 
 
 class PlanCache:
-    def __init__(self, build: Build, eager: bool) -> None:
-        self._build, self._eager = build, eager
+    def __init__(self, build: Build, eager: bool, checkpoint: bool) -> None:
+        self._build, self._eager, self._checkpoint = build, eager, checkpoint
         self._calls: BoundedCache[Hashable, Call] = BoundedCache(MOST_CALLS)
         self._candidates: BoundedCache[_Candidate, Hashable] = BoundedCache(MOST_PROGRAMS)
         self._derivations: Derivations = weakref.WeakValueDictionary()
@@ -70,7 +84,7 @@ class PlanCache:
         """`key` is the fields of a Mode, and then the shape and dtype of each input."""
         call = self._calls.get(key)
         if call is None:
-            with _BuildLock.lock:
+            with _BuildLock.lock, _collector_paused():
                 mode, types = Mode(*key[:3]), [TensorType(*entry) for entry in key[3:]]
                 call = self._calls.get(key) or self._calls.put(key, Call(*self._program(mode, types), types))
         return call
@@ -99,7 +113,7 @@ class PlanCache:
                 break
             pattern, symbols = _renumber([hint(dim) if _number(dim) in pinned else dim for dim in pattern])
             source = None
-        candidate = _Candidate(Program(source, symbols, True, self._derivations), pattern)
+        candidate = _Candidate(Program(source, symbols, True, self._derivations, self._checkpoint), pattern)
         self._candidates.put(candidate, family)
         return candidate.program, symbols.hints[:]
 

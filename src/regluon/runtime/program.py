@@ -10,6 +10,7 @@ import numpy as np
 
 from regluon import settings
 from regluon.cpu import lowering
+from regluon.cpu.microkernel import widest_tile
 from regluon.cpu.target import Target, target
 from regluon.ir import Graph, Scope, Sizes, Symbols, TensorType, Value, placeholder, resolve
 from regluon.ir.rewrite import subgraphs
@@ -19,6 +20,7 @@ from regluon.runtime.bounded import BoundedCache
 from regluon.runtime.derived import Derivation, structure
 from regluon.runtime.interpreted import SMALL_WORK, Interpreted, InterpretedRoutine, work
 from regluon.runtime.native import Native, NativeRoutine
+from regluon.transforms.checkpoints import save_checkpoints
 from regluon.transforms.gradients import Backward, differentiate
 from regluon.transforms.invariants import split_invariant
 from regluon.transforms.pipeline import optimize
@@ -64,16 +66,18 @@ class Program:
     The forward routine takes the source graph's inputs, and then what `derivation` gives.
     """
 
-    def __init__(self, source: Source, symbols: Symbols, compiled: bool, derivations: Derivations) -> None:
+    def __init__(
+        self, source: Source, symbols: Symbols, compiled: bool, derivations: Derivations, checkpoint: bool = False
+    ) -> None:
         self.source, self.symbols = source, symbols
         self._target = _target_for(source.graph) if compiled and settings.enabled("compile") else None
         graph, wanted = source.graph, source.mode.wanted
-        improve = partial(optimize, training=wanted is not None) if self._target else lambda unchanged: unchanged
+        improve = partial(_optimize, training=wanted is not None, target=self._target)
         self.backward: Backward | None = None
         if wanted is None:
             graph = improve(graph)
         else:
-            choose = save_sparingly if self._target else save_all_but_views
+            choose = (save_checkpoints if checkpoint else save_sparingly) if self._target else save_all_but_views
             graph, self.backward = differentiate(graph, wanted, source.output_count, source.updates, improve, choose)
         self._variants: BoundedCache[Hashable, tuple[Routine, list[int]]] = BoundedCache(BACKWARD_VARIANTS)
         self.derivation: Derivation | None = None
@@ -101,7 +105,7 @@ class Program:
             self.derivation = derivations.get(key := structure(recipe))
             if self.derivation is None:
                 routine = Interpreted(recipe) if work(recipe) < SMALL_WORK else self._routine(recipe, {}).at([])
-                self.derivation = derivations[key] = Derivation(recipe, routine)
+                self.derivation = derivations[key] = Derivation(recipe, routine.run)
         return rest
 
     def backward_at(
@@ -124,6 +128,10 @@ class Program:
         added = [at for at, index in enumerate(reached) if add[index]]
         overwrites = {output: at for at, output in enumerate(added, len(graph.inputs) - len(added))}
         return self._routine(lowering.pack(graph, (), self._target) if self._target else graph, overwrites), reached
+
+
+def _optimize(graph: Graph, training: bool, target: Target | None) -> Graph:
+    return optimize(graph, training, widest_tile(target) * target.lanes()) if target else graph
 
 
 def _target_for(graph: Graph) -> Target | None:

@@ -93,7 +93,7 @@ def _repeatable(graph: Graph) -> set[Value]:
         if isinstance(node.op, Elementwise) and node.op.name in CHEAP:
             parts = [cones.get(x) or (0, {x} if is_dense(x) else set()) for x in node.inputs]
             size, leaves = 1 + sum(count for count, _ in parts), set().union(*[leaves for _, leaves in parts])
-            stored = all(len(graph.users[leaf]) > 1 or not leaf.inputs for leaf in leaves)
+            stored = all(len(graph.users[leaf]) > 1 or not viewed(leaf).inputs for leaf in leaves)
             if size <= MOST_REPEATED_NODES and len(leaves) <= 1 and stored:
                 cones[node] = size, leaves
     return set(cones)

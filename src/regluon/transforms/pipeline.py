@@ -65,7 +65,7 @@ def expand_products(graph: Graph) -> Graph:
     return transform(graph, lambda node, xs: node.op.expand(*xs) if isinstance(node.op, _LAYOUT_AWARE) else None)
 
 
-def optimize(graph: Graph, training: bool = False) -> Graph:
+def optimize(graph: Graph, training: bool, panel: int) -> Graph:
     """From a differentiated graph to one of views, pointwise work, reductions and contractions."""
     if not settings.enabled("simplify"):
         return run_passes(graph, nested(expand_composites), nested(expand_products))
@@ -74,5 +74,5 @@ def optimize(graph: Graph, training: bool = False) -> Graph:
         graph = run_passes(graph, hoist, nested(simplify))
     graph = run_passes(graph, nested(sink_transposes))
     if settings.enabled("winograd"):
-        graph = run_passes(graph, winograd(training))
+        graph = run_passes(graph, winograd(training, panel))
     return run_passes(graph, nested(expand_products), nested(simplify_late), nested(join_multiply_add))

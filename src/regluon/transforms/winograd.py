@@ -15,10 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from regluon import primitives as P
-from regluon.ir import Graph, Shape, Value, ceil_div, hint, transform
+from regluon.ir import Graph, Shape, Value, ceil_div, hint, same, transform
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter
 from regluon.primitives.lowered import Copy, Matrix, TileMerge, TileTransform
-from regluon.primitives.matmul import Contract, MatMul
+from regluon.primitives.matmul import Contract
 from regluon.primitives.views import Windows
 
 Padding = tuple[tuple[int, int], ...]
@@ -83,30 +83,50 @@ def _tiles(x: Value, padding: Padding, space: Shape, tile: int, side: int) -> Va
     return Windows(counts, (side, side), (tile, tile), (1, 1))(padded)
 
 
-def _flat(x: Value) -> Value:
-    """[tile, place in the tile, channel]."""
-    return P.reshape(x, (math.prod(x.shape[:-3]), x.shape[-3] * x.shape[-2], x.shape[-1]))
+def _grouped(tiles: Value) -> Value:
+    """[batch, row, column, n, n, channel] stored as [group, place in the tile, tile, channel].
+
+    A group is a sample, or a row of the only sample. Threads keep to their own groups, and products read dense rows.
+    """
+    leading = 2 if same(tiles.shape[0], 1) else 1
+    groups, count = math.prod(tiles.shape[:leading]), math.prod(tiles.shape[leading:3])
+    return Copy()(P.transpose(P.reshape(tiles, (groups, count, tiles.shape[3] ** 2, tiles.shape[-1])), (0, 2, 1, 3)))
 
 
-def _convolve(x: Value, w: Value, padding: Padding, space: Shape, tile: int) -> Value:
+def _transformed_filters(w: Value, matrix: Matrix, panel: int) -> Value:
+    """[channel, 3, 3, filter] to [place in the tile, panel, channel, filter of the panel]."""
+    channels, filters = w.shape[0], w.shape[-1]
+    panel = panel if filters % panel == 0 else filters
+    tiles = TileTransform(matrix)(P.moveaxis(P.reshape(w, (channels, 3, 3, filters // panel, panel)), 3, 0))
+    planes = P.moveaxis(P.reshape(tiles, (filters // panel, channels, len(matrix) ** 2, panel)), 2, 0)
+    # A spare row keeps the planes from lying a power of two apart, where they would evict each other from the cache.
+    return P.pad(planes, [(0, 0), (0, 0), (0, 1), (0, 0)])[:, :, :channels]
+
+
+def _convolve(x: Value, w: Value, padding: Padding, space: Shape, tile: int, panel: int) -> Value:
     """`w` is [channel, 3, 3, filter]."""
     for_data, for_filter, for_output = matrices(tile)
-    data = TileTransform(for_data)(_tiles(x, padding, space, tile, tile + 2))
-    filters = Copy()(P.transpose(_flat(TileTransform(for_filter)(w)), (1, 0, 2)))
-    products = Contract(1)(_flat(data)[:, :, None], P.transpose(filters, (0, 2, 1))[None])
-    return TileMerge(TileTransform(for_output), space)(P.reshape(products, (*data.shape[:-1], w.shape[-1])))
+    tiles = TileTransform(for_data)(_tiles(x, padding, space, tile, tile + 2))
+    data, filters = _grouped(tiles), P.transpose(_transformed_filters(w, for_filter, panel), (0, 1, 3, 2))
+    products = P.reshape(
+        Contract(1)(data[:, :, :, None, None], filters[None, :, None]), (*data.shape[:-1], w.shape[-1])
+    )
+    by_tile = P.reshape(P.transpose(products, (0, 2, 1, 3)), (*data.shape[::2], *tiles.shape[3:5], w.shape[-1]))
+    return TileMerge(TileTransform(for_output), space)(P.reshape(by_tile, (*tiles.shape[:-1], w.shape[-1])))
 
 
 def _filter_gradient(x: Value, grad: Value, padding: Padding, tile: int) -> Value:
     side, space, (for_data, for_filter, for_output) = tile + 2, grad.shape[1:3], matrices(tile)
-    data = TileTransform(for_data)(_tiles(x, padding, space, tile, side))
-    heads = TileTransform(tuple(zip(*for_output)))(_tiles(grad, ((0, 0), (0, 0)), space, tile, tile))
-    products = MatMul()(P.transpose(_flat(data), (1, 2, 0)), P.transpose(_flat(heads), (1, 0, 2)))
-    tiles = P.transpose(P.reshape(products, (side, side, x.shape[-1], grad.shape[-1])), (2, 0, 1, 3))
-    return P.moveaxis(TileTransform(tuple(zip(*for_filter)))(tiles), 0, 2)
+    data = _grouped(TileTransform(for_data)(_tiles(x, padding, space, tile, side)))
+    heads = _grouped(TileTransform(tuple(zip(*for_output)))(_tiles(grad, ((0, 0), (0, 0)), space, tile, tile)))
+    lhs, rhs = (P.transpose(operand, (1, 3, 0, 2)) for operand in (data, heads))
+    products = P.reshape(Contract(2)(lhs[:, :, None], rhs[:, None]), (side, side, x.shape[-1], grad.shape[-1]))
+    return P.moveaxis(TileTransform(tuple(zip(*for_filter)))(P.moveaxis(products, 2, 0)), 0, 2)
 
 
-def winograd(training: bool) -> Callable[[Graph], Graph]:
+def winograd(training: bool, panel: int) -> Callable[[Graph], Graph]:
+    """The pass. `panel` is how many filters the back end's products like to have side by side."""
+
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
         op = node.op
         if not isinstance(op, Conv | ConvData | ConvFilter) or node.dtype != np.float32:
@@ -124,9 +144,11 @@ def winograd(training: bool) -> Callable[[Graph], Graph]:
         if isinstance(op, ConvFilter):
             return _filter_gradient(operands[0], operands[1], padding, tile)
         if isinstance(op, Conv):
-            return _convolve(operands[0], Copy()(P.transpose(w, (2, 0, 1, 3))), padding, node.shape[1:3], tile)
+            return _convolve(operands[0], Copy()(P.transpose(w, (2, 0, 1, 3))), padding, node.shape[1:3], tile, panel)
         mirrored = P.flip(Copy()(P.transpose(w, (3, 0, 1, 2))), (1, 2))
-        return _convolve(operands[0], mirrored, tuple((2 - low, 2 - high) for low, high in padding), op.space, tile)
+        return _convolve(
+            operands[0], mirrored, tuple((2 - low, 2 - high) for low, high in padding), op.space, tile, panel
+        )
 
     def apply_winograd(graph: Graph) -> Graph:
         return transform(graph, visit)
