@@ -170,3 +170,13 @@ def test_zipfian_counts_add_up_to_the_number_of_draws():
     drawn, expected, of_drawn = mx.nd.contrib.rand_zipfian(mx.nd.arange(6), 300, 6)
     assert expected.sum().asscalar() == pytest.approx(300)
     np.testing.assert_allclose(of_drawn.asnumpy(), expected.asnumpy()[drawn.asnumpy()])
+
+
+@pytest.mark.parametrize("function, expected", [(lambda n: n * 2, 2), (lambda n: n % 2, 0)])
+def test_gradients_pass_through_casts_to_integers_but_not_their_remainders(function, expected):
+    x = mx.nd.array([3.5])
+    x.attach_grad()
+    with mx.autograd.record():
+        y = function(x.astype("int32")).astype("float32")
+    y.backward()
+    assert x.grad.asscalar() == expected

@@ -79,7 +79,8 @@ def _logical(combine: Formula) -> Formula:
 
 def _modulo(a: Value, b: Value) -> Value:
     by_zero = P.equal(b, 0)
-    return P.where(by_zero, 0, a % P.where(by_zero, 1, b))
+    remainder = P.where(by_zero, 0, a % P.where(by_zero, 1, b))
+    return remainder if a.dtype.kind == "f" else P.stop_gradient(remainder)
 
 
 _hypot = in_floats(lambda a, b: P.sqrt(a * a + b * b), np.float64)
