@@ -89,6 +89,19 @@ def test_save_and_load_restore_weights_and_hybridization(tmp_path):
     assert fresh._active
 
 
+def test_load_matches_children_by_position(tmp_path):
+    def holder(value):
+        net, child = gluon.Block(), nn.Dense(1, in_units=1)
+        net.register_child(child, child.name)
+        net.initialize(mx.init.Constant(value))
+        return net, child
+
+    holder(3)[0].save(tmp_path / "m")
+    net, child = holder(0)
+    net.load(tmp_path / "m")
+    assert child.weight.data().asscalar() == 3
+
+
 def test_an_imported_network_predicts_trains_nests_and_casts(tmp_path):
     net = network(prefix="net_")
     net.export(tmp_path / "m")

@@ -6,17 +6,20 @@ import json
 import re
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet._formats import files
+from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError
+from mxnet.device import takes_device
 from mxnet.gluon._changes import clock
 from mxnet.gluon.block import summary
-from mxnet.gluon.block.arguments import PLAIN_TYPES
+from mxnet.gluon.block.arguments import PLAIN_TYPES, Untraceable, tensors_in
 from mxnet.gluon.block.naming import _BlockScope
 from mxnet.gluon.parameter import Parameter, ParameterDict
+from mxnet.gluon.parameter.captured import Captured
 from mxnet.gluon.parameter.dictionary import assign, read_named_arrays
 from mxnet.gluon.parameter.parameter import DEFAULT_INIT, Contexts
 from mxnet.gluon.utils import HookHandle, _indent
@@ -30,6 +33,9 @@ class Block:
 
     _active = False
     _changed_at = 0
+    _forward_only = False
+    """Whether this is a hybrid block in the style of MXNet 2.0, which defines `forward` and no `hybrid_forward`."""
+    _run_forward: Callable[..., Any]
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         self._empty_prefix = prefix == ""
@@ -38,6 +44,7 @@ class Block:
         self._scope = _BlockScope(self)
         self._children: dict[str, Block] = OrderedDict()
         self._reg_params: dict[str, Parameter] = {}
+        self._params._by_path = self._reg_params
         self._forward_hooks: dict[Any, Callable[..., Any]] = {}
         self._forward_pre_hooks: dict[Any, Callable[..., Any]] = {}
 
@@ -61,7 +68,17 @@ class Block:
             self._mark_changed()
         elif name in vars(self) and not name.startswith("_") and _is_new_setting(old, value):
             self._mark_changed()
+        elif self._forward_only and old is not None:
+            self._replace_arrays(name, old)
         super().__setattr__(name, value)
+
+    def _replace_arrays(self, name: str, old: Any) -> None:
+        """A graph holds on to the arrays that `forward` read from attributes, so it must not outlive their place."""
+        for array in tensors_in(old):
+            if modes.tracer is None and Captured.is_in_use(array):
+                self._mark_changed()
+            elif modes.tracer and id(array) in modes.tracer.captured:
+                raise Untraceable(f"it carries {type(self).__name__}.{name} over from one call to the next")
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
@@ -113,13 +130,64 @@ class Block:
         return self
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
-        """The parameters of this block and all within it, or those whose names match the expression `select`."""
+        """The parameters of this block and all within it, or those whose names match the expression `select`.
+
+        In a network that is written for MXNet 2.0, the names are attribute paths.
+        """
         self._warn_of_loose_blocks()
         found = ParameterDict(self._params.prefix)
+        if self._names_by_path():
+            found.update({key: value for key, value in self._all_paths().items() if re.match(select or "", key)})
+            return found
         found.update({name: value for name, value in self.params.items() if not select or re.match(select, name)})
         for child in self._children.values():
             found.update(child.collect_params(select))
+        found._by_path = self._collect_params_with_prefix()
         return found
+
+    def _names_by_path(self) -> bool:
+        """Whether any part has only `forward` to be traced, or a parameter that was made without a ParameterDict."""
+        return any(
+            part._forward_only
+            or any(not (value._is_named or value.name in part.params) for value in part._reg_params.values())
+            for _, part in self._walk()
+        )
+
+    def _all_paths(self) -> dict[str, Parameter]:
+        """The parameters by attribute path. One that no attribute holds goes by its name."""
+        found = self._collect_params_with_prefix()
+        held = set(found.values())
+        return found | {
+            key: value for _, part in self._walk() for key, value in part.params.items() if value not in held
+        }
+
+    def share_parameters(self, shared: ParameterDict | Mapping[str, Parameter] | None) -> Block:
+        """Use another block's `params` or `collect_params()`, or a dict by attribute path. Returns this block."""
+        unused = shared._keyed_by_path() if isinstance(shared, ParameterDict) else dict(shared or {})
+        for path, part in self._walk():
+            for attribute, own in list(part._reg_params.items()):
+                if other := unused.pop(path + attribute, None):
+                    setattr(part, attribute, other)
+                    if part.params._params.pop(own.name, None):
+                        part.params.update({other.name: other})
+        if unused:
+            warnings.warn(f"{type(self).__name__} has no place for {', '.join(sorted(unused))}", stacklevel=2)
+        return self
+
+    def zero_grad(self) -> None:
+        """Clear the gradient of every parameter."""
+        self.collect_params().zero_grad()
+
+    def setattr(self, name: str, value: Any) -> None:
+        """Set an attribute, such as `grad_req` or `lr_mult`, on every parameter."""
+        self.collect_params().setattr(name, value)
+
+    @takes_device
+    def reset_ctx(self, ctx: Contexts) -> None:
+        """Move every parameter to other contexts."""
+        self.collect_params().reset_ctx(ctx)
+
+    reset_device = reset_ctx
 
     def _warn_of_loose_blocks(self) -> None:
         children = set(map(id, self._children.values()))
@@ -139,6 +207,7 @@ class Block:
             found |= child._collect_params_with_prefix(start + key)
         return found
 
+    @takes_device
     def initialize(
         self, init: Any = DEFAULT_INIT, ctx: Contexts = None, verbose: bool = False, force_reinit: bool = False
     ) -> None:
@@ -149,7 +218,7 @@ class Block:
         """Convert every parameter to `dtype`."""
         for child in self._children.values():
             child.cast(dtype)
-        for parameter in self.params.values():
+        for parameter in dict.fromkeys((*self.params.values(), *self._reg_params.values())):
             parameter.cast(dtype)
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
@@ -165,6 +234,7 @@ class Block:
             parameters = {key: parameter for parameter, key in key_of.items()}
         nd.save(filename, {key: parameter._reduce() for key, parameter in parameters.items()})
 
+    @takes_device
     def load_parameters(
         self,
         filename: Any,
@@ -186,6 +256,20 @@ class Block:
             parameters = max(short, parameters, named, key=lambda keyed: len(keyed.keys() & saved.keys()))
         assign(parameters, saved, filename, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 
+    @takes_device
+    def load_dict(
+        self,
+        param_dict: Mapping[str, nd.NDArray],
+        ctx: Contexts = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        """As `load_parameters`, from arrays keyed by attribute path."""
+        saved = {re.sub("^(arg|aux):", "", key): array for key, array in param_dict.items()}
+        assign(self._all_paths(), saved, None, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+
     def save_params(self, filename: Any) -> None:
         """The older way to save: keyed by name, so only a network whose parts have the same names can load it."""
         warnings.warn("save_params is deprecated: use save_parameters, or export", stacklevel=2)
@@ -201,19 +285,23 @@ class Block:
     def save(self, prefix: str) -> None:
         """Write the weights to `prefix-model.params`, and which blocks are hybridized to `prefix-model.json`."""
         self.save_parameters(f"{prefix}-model.params")
-        blocks = {path: {"hybridized": block._active} for path, block in self._walk()}
-        files.write_text(f"{prefix}-model.json", json.dumps(blocks, indent=1))
+        files.write_text(
+            f"{prefix}-model.json", json.dumps({"hybridized": [block._active for _, block in self._walk()]})
+        )
 
     def load(self, prefix: str) -> None:
-        """Restore what `save` wrote, into a network that was built by the same code."""
+        """Restore what `save` wrote, into a network built by the same code. Its parts' names may differ."""
+        settings_file, weights_file = f"{prefix}-model.json", f"{prefix}-model.params"
         try:
-            blocks = json.loads(files.read_text(f"{prefix}-model.json"))
-            hybridized = [block for path, block in self._walk() if blocks.get(path, {}).get("hybridized")]
-        except (ValueError, AttributeError, RecursionError) as error:
-            raise MXNetError(f"{prefix}-model.json was not written by Block.save: {error}") from None
-        self.load_parameters(f"{prefix}-model.params")
-        for block in hybridized:
-            if not block._active:
+            hybridized = list(json.loads(files.read_text(settings_file)).get("hybridized", ()))
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise MXNetError(f"{settings_file} was not written by Block.save: {error}") from None
+        saved, parameters = read_named_arrays(weights_file), self._collect_params_with_prefix()
+        if [key.rpartition(".")[2] for key in saved] == [key.rpartition(".")[2] for key in parameters]:
+            saved = dict(zip(parameters, saved.values()))
+        assign(parameters, saved, weights_file)
+        for (_, block), active in zip(self._walk(), hybridized):
+            if active and not block._active:
                 block.hybridize()
 
     def register_forward_pre_hook(self, hook: Callable[[Block, tuple[Any, ...]], Any]) -> HookHandle:
@@ -233,11 +321,12 @@ class Block:
             child.register_op_hook(callback, monitor_all)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        forward = self._run_forward if self._forward_only else self.forward
         if not (self._forward_hooks or self._forward_pre_hooks):
-            return self.forward(*args, **kwargs)
+            return forward(*args, **kwargs)
         for hook in list(self._forward_pre_hooks.values()):
             hook(self, args)
-        result = self.forward(*args, **kwargs)
+        result = forward(*args, **kwargs)
         for hook in list(self._forward_hooks.values()):
             hook(self, args, result)
         return result

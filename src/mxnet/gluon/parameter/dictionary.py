@@ -11,6 +11,7 @@ import numpy as np
 from mxnet import initializer
 from mxnet import ndarray as nd
 from mxnet.context import Context
+from mxnet.device import takes_device
 from mxnet.gluon.parameter.parameter import DEFAULT_INIT, Constant, Contexts, Parameter
 from mxnet.gluon.utils import _brief_print_list, _indent
 from mxnet.ndarray import NDArray
@@ -22,6 +23,8 @@ class ParameterDict:
     def __init__(self, prefix: str = "", shared: ParameterDict | None = None) -> None:
         self._prefix, self._shared = prefix, shared
         self._params: dict[str, Parameter] = {}
+        self._by_path: Mapping[str, Parameter] = {}
+        """If a block made this dictionary, its parameters by attribute path."""
 
     def __repr__(self) -> str:
         lines = "\n".join(_indent(f"  {parameter}", 2) for parameter in self.values())
@@ -32,6 +35,12 @@ class ParameterDict:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._params)
+
+    def __len__(self) -> int:
+        return len(self._params)
+
+    def __bool__(self) -> bool:
+        return True  # Programs test `params` for None in this way, since MXNet's had no length.
 
     def __contains__(self, key: object) -> bool:
         return key in self._params
@@ -49,6 +58,11 @@ class ParameterDict:
     def prefix(self) -> str:
         return self._prefix
 
+    def _keyed_by_path(self) -> dict[str, Parameter]:
+        listed = set(self.values())
+        by_path = {path: value for path, value in self._by_path.items() if value in listed or not value._is_named}
+        return by_path or dict(self._params)
+
     def _find(self, name: str) -> Parameter | None:
         if name not in self._params and self._shared is not None and name in self._shared:
             self._params[name] = self._shared[name]
@@ -60,6 +74,7 @@ class ParameterDict:
         parameter = self._find(name)
         if parameter is None:
             parameter = self._params[name] = Parameter(name, **kwargs)
+            parameter._is_named = True
             return parameter
         for key, wanted in kwargs.items():
             held = getattr(parameter, key, None)
@@ -77,6 +92,7 @@ class ParameterDict:
             if value is None:
                 raise KeyError(f"there is no constant {name!r}; give a value to create it")
             found = self._params[name] = Constant(name, value)
+            found._is_named = True
         elif not isinstance(found, Constant):
             raise AssertionError(f"{name!r} exists, but is not a constant")
         elif value is not None:
@@ -93,13 +109,14 @@ class ParameterDict:
                     f"two different parameters are named {name!r}; give their blocks distinct prefixes"
                 )
 
+    @takes_device
     def initialize(
         self, init: Any = DEFAULT_INIT, ctx: Contexts = None, verbose: bool = False, force_reinit: bool = False
     ) -> None:
         """Initialize every parameter, with `init` unless it has an initializer of its own."""
         if verbose:
             init = initializer.create(init).set_verbosity(True)
-        for parameter in self.values():
+        for parameter in dict.fromkeys(self.values()):  # A shared one may have several keys.
             parameter.initialize(None, ctx, init, force_reinit)
 
     def zero_grad(self) -> None:
@@ -176,11 +193,11 @@ def assign(
     parameters: Mapping[str, Parameter],
     saved: Mapping[str, NDArray],
     filename: Any,
-    ctx: Contexts,
-    allow_missing: bool,
-    ignore_extra: bool,
-    cast_dtype: bool,
-    dtype_source: str,
+    ctx: Contexts = None,
+    allow_missing: bool = False,
+    ignore_extra: bool = False,
+    cast_dtype: bool = False,
+    dtype_source: str = "current",
 ) -> None:
     """Give each parameter the saved array of its key. All is checked first, so a refused file changes nothing."""
     source = "the given dict" if filename is None else f"file '{filename}'"

@@ -166,12 +166,12 @@ class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, Bat
         estimator.logger.info(", ".join([f"{heading} {time.monotonic() - since:.3f}s", *values]))
 
     def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
-        self.current_epoch, self.train_start = 0, time.monotonic()
+        self.train_start = time.monotonic()
         optimizer = type(estimator.trainer.optimizer).__name__
         estimator.logger.info(f"Training with {optimizer} at a learning rate of {estimator.trainer.learning_rate}")
 
     def epoch_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
-        self.batch_index, self.processed_samples, self.epoch_start = 0, 0, time.monotonic()
+        self.epoch_start = time.monotonic()
 
     def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
         self.processed_samples += _samples(kwargs["loss"])
@@ -182,10 +182,11 @@ class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, Bat
 
     def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
         self._log(estimator, f"[Epoch {self.current_epoch}] Finished in", self.epoch_start)
-        self.current_epoch += 1
+        self.current_epoch, self.batch_index, self.processed_samples = self.current_epoch + 1, 0, 0
 
     def train_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
         self._log(estimator, f"Trained {self.current_epoch} epochs in", self.train_start)
+        self.current_epoch = 0
 
 
 class _Record:
@@ -220,13 +221,14 @@ class EarlyStoppingHandler(TrainBegin, EpochEnd):
         self, monitor: Any, min_delta: float = 0, patience: int = 0, mode: str = "auto", baseline: float | None = None
     ) -> None:
         self._record = _Record(monitor, mode, min_delta, baseline)
-        self.patience, self.wait = patience, 0
+        self.patience, self.wait, self.current_epoch = patience, 0, 0
 
     def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
         self._record.reset()
-        self.wait = 0
+        self.wait = self.current_epoch = 0
 
     def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> bool:
+        self.current_epoch += 1
         self.wait = 0 if self._record.is_broken() else self.wait + 1
         return self.wait >= max(self.patience, 1)
 
@@ -278,7 +280,7 @@ class CheckpointHandler(_Periodic):
         setattr(estimator, limit, getattr(estimator, limit) - done)
         estimator.net.load_parameters(f"{path}.params", ctx=estimator.context)
         estimator.trainer.load_states(f"{path}.states")
-        self.current_epoch, self.current_batch = epoch + 1, batch + 1
+        self.current_epoch, self.current_batch = epoch + 1, batch if estimator.max_epoch else batch + 1
 
     def _act(self, estimator: Any) -> None:
         label = f"epoch{self.current_epoch}batch{self.current_batch}"
