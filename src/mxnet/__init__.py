@@ -34,7 +34,7 @@ _SWITCHES = (
     "use_np_array",
     "use_np_shape",
 )
-_HOME_OF = {"AttrScope": "attribute"} | dict.fromkeys(_SWITCHES, "util")
+_HOME_OF = {"AttrScope": "attribute", "Device": "device", "current_device": "device"} | dict.fromkeys(_SWITCHES, "util")
 
 
 def _submodules() -> list[str]:

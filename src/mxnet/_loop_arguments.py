@@ -9,12 +9,13 @@ Nested = Any
 """A tensor, or lists and tuples of them to any depth."""
 
 
-def leaves(nested: Nested, kind: type, what: str) -> list[Any]:
+def leaves(nested: Nested, kind: type | tuple[type, ...], what: str) -> list[Any]:
     """The tensors in order. None counts as an empty list."""
     if isinstance(nested, kind):
         return [nested]
     if nested is not None and not isinstance(nested, list | tuple):
-        raise AssertionError(f"{what} must be a {kind.__name__} or nested lists of them, got {type(nested).__name__}")
+        wanted = getattr(kind, "__name__", "tensor")
+        raise AssertionError(f"{what} must be a {wanted} or nested lists of them, got {type(nested).__name__}")
     return [leaf for part in nested or () for leaf in leaves(part, kind, what)]
 
 

@@ -67,8 +67,10 @@ def set_np_shape(active: bool | int) -> bool:
     return previous
 
 
-def set_np(shape: bool = True, array: bool = True) -> None:
-    """Set both switches."""
+def set_np(shape: bool = True, array: bool = True, dtype: bool = False) -> None:
+    """Set both switches. MXNet 2.0's third, which makes float64 the default dtype, cannot be set."""
+    if dtype:
+        raise NotImplementedError("the default dtype is always float32; pass dtype='float64' where it is wanted")
     if array and not shape:
         raise ValueError("NumPy arrays need NumPy shapes: array=True requires shape=True")
     _set("shape", shape)
@@ -88,6 +90,23 @@ def np_shape(active: bool = True) -> _Scope:
 def np_array(active: bool = True) -> _Scope:
     """A `with` scope for `mx.np` arrays."""
     return _Scope("array", active)
+
+
+def as_switched(tensor: Any) -> Any:
+    """An array or symbol as one of `mx.np` if those are switched on, and otherwise as it is."""
+    return tensor.as_np_ndarray() if _switches.array else tensor
+
+
+def call_with_np(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function with both switches on."""
+    previous = _switches.shape, _switches.array
+    if previous == (True, True):
+        return function(*args, **kwargs)
+    _switches.shape = _switches.array = True
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _switches.shape, _switches.array = previous
 
 
 def _within(switch: str, target: Any) -> Any:

@@ -7,10 +7,12 @@ import math
 import re
 import zipfile
 import zlib
+from collections.abc import Mapping
 from typing import IO
 
 import numpy as np
 
+from mxnet._formats.files import PathLike, atomic_write
 from mxnet._formats.stored_arrays import MAX_RANK, Record, Records, Sparse, read_values
 from mxnet.base import FLAG_OF_DTYPE
 
@@ -38,6 +40,14 @@ def read(file: IO[bytes]) -> Records:
         raise ValueError(f"the npz archive is truncated or damaged ({error})") from None
     unnamed = [f"arr_{position}" for position in range(len(records))]
     return [records[key] for key in unnamed] if records.keys() == set(unnamed) else records
+
+
+def save(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:
+    """Write an uncompressed archive, atomically."""
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=array.nbytes >= 1 << 30) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def _read_archive(archive: zipfile.ZipFile, limit: int) -> dict[str, Record]:

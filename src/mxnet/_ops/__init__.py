@@ -3,9 +3,11 @@
 import importlib
 import pkgutil
 
+from mxnet._ops.npx import add_aliases
 from mxnet._ops.schema import OPERATORS, Operator, lookup
 
 __all__ = ["OPERATORS", "Operator", "lookup"]
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
+add_aliases()

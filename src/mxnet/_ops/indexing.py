@@ -168,7 +168,7 @@ class FillElement(MixedTypes):
         return P.where(_is_at(rhs, lhs.shape[1]), mhs[:, None], lhs)
 
 
-def _flat_positions(name: str, indices: Value, shape: Shape) -> tuple[Value, Shape]:
+def flat_positions(name: str, indices: Value, shape: Shape) -> tuple[Value, Shape]:
     """Read indices[k] as coordinates along axis k, which may count from the end.
 
     Returns their positions once those axes of `shape` are merged, and the merged shape.
@@ -190,7 +190,7 @@ class GatherND(ShapeConvention, MixedTypes):
     independent = ("indices",)
 
     def lower(self, data: Value, indices: Value) -> Value:
-        positions, merged = _flat_positions(self.name, indices, data.shape)
+        positions, merged = flat_positions(self.name, indices, data.shape)
         return self.boxed(P.take(P.reshape(data, merged), positions))
 
 
@@ -203,7 +203,7 @@ class Scattering(MixedTypes):
 
     def rows(self, data: Value, indices: Value) -> tuple[Shape, Value, Value]:
         """The result's shape with its indexed axes merged, the positions in that, and the rows to write."""
-        positions, merged = _flat_positions(self.name, indices, self.shape)
+        positions, merged = flat_positions(self.name, indices, self.shape)
         wanted = positions.shape + merged[1:]
         expect(data.shape == wanted or (data.size == 1 and not wanted), f"the values must have shape {wanted}")
         return merged, P.reshape(positions, (positions.size,)), P.reshape(data, (positions.size, *merged[1:]))

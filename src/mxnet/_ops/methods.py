@@ -59,6 +59,7 @@ class Operand:
     __slots__ = ()
     __array_priority__ = 1000.0  # Makes NumPy leave `np.float32(2) * x` to us.
     _functions: ClassVar[Functions]
+    _is_numpy: ClassVar[bool] = False
 
     def _combine(self, operation: Binary, other: Any, reflected: bool = False) -> Any:
         """`self` on the left of `other`, or on its right if reflected. This version does not broadcast."""

@@ -59,8 +59,8 @@ class Array(Tensor):
     _entry: Entry | None
     _result_type: ClassVar[type[Array]]
     """The class of what operators return when this is their first input."""
-    _has_scalars: ClassVar[bool] = False
-    """Whether indexing gives shape () whatever `np_shape` says."""
+    _is_numpy: ClassVar[bool] = False
+    """Whether this is an array of `mx.np`."""
 
     @classmethod
     def wrap(cls, array: np.ndarray, ctx: Context, storage: Storage | None = None) -> Any:

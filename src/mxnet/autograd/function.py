@@ -46,6 +46,8 @@ class Function:
     def __call__(self, *inputs: Any) -> Any:
         if self._used:
             raise AssertionError(f"this {type(self).__name__} has been called already: make one for each call")
+        if modes.tracer:
+            return modes.tracer.on_symbols(self, *inputs)
         self._used = True
         arrays = [x for x in inputs if isinstance(x, NDArray)]
         if not arrays and any(isinstance(x, mxnet.symbol.Symbol) for x in inputs):
@@ -97,14 +99,14 @@ class _Call(Node):
 class _Recipe:
     """A function as it stood when it was traced, with those of its arguments that were not symbols."""
 
-    def __init__(self, function: Function, constants: dict[int, Any]) -> None:
-        self._function, self._constants = copy.copy(function), constants
+    def __init__(self, function: Function, constants: dict[int, Any], kind: type[NDArray]) -> None:
+        self._function, self._constants, self._kind = copy.copy(function), constants, kind
 
     def run(self, arrays: Arrays, training: bool) -> tuple[Arrays, Backward]:
         function = copy.copy(self._function)
         # Its lists and dicts are copied too, since appending to one is a common way to keep something for backward.
         vars(function).update({k: v.copy() for k, v in vars(function).items() if type(v) in (list, dict, set)})
-        arguments: list[Any] = [NDArray(np.array(array, order="C")) for array in arrays]
+        arguments: list[Any] = [self._kind(np.array(array, order="C")) for array in arrays]
         shapes = [array.shape for array in arrays]
         for position, constant in self._constants.items():
             arguments.insert(position, constant)
@@ -113,7 +115,9 @@ class _Recipe:
 
         def backward(heads: Arrays) -> Arrays:
             with ModeScope(False, training):
-                return [x.array for x in _gradients(function, [NDArray(np.array(h, order="C")) for h in heads], shapes)]
+                return [
+                    x.array for x in _gradients(function, [self._kind(np.array(h, order="C")) for h in heads], shapes)
+                ]
 
         return [x.asnumpy() for x in outputs], backward
 
@@ -152,7 +156,8 @@ class _Traced(Operator):
 
 def _trace(function: Function, inputs: Sequence[Any]) -> Any:
     symbols = [x for x in inputs if isinstance(x, mxnet.symbol.Symbol)]
-    recipe = _Recipe(function, {i: x for i, x in enumerate(inputs) if not isinstance(x, mxnet.symbol.Symbol)})
+    constants = {i: x for i, x in enumerate(inputs) if not isinstance(x, mxnet.symbol.Symbol)}
+    recipe = _Recipe(function, constants, mxnet.np.ndarray if symbols[0]._is_numpy else NDArray)
     count = len(inspect.signature(function.backward).parameters)
     attributes = {"recipe": recipe, "num_args": len(symbols), "num_outputs": count}
     result = mxnet.symbol.symbol.create(_Traced, symbols, attributes, hint=str(recipe).lower())

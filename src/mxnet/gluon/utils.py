@@ -35,7 +35,7 @@ def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
     """Cut a batch into one part for each context, and put each part there."""
-    batch = data if isinstance(data, NDArray) else nd.array(data, ctx=ctx_list[0])
+    batch = data if isinstance(data, NDArray) else util.as_switched(nd.array(data, ctx=ctx_list[0]))
     parts = split_data(batch, len(ctx_list), batch_axis, even_split) if len(ctx_list) > 1 else [batch]
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list)]
 

@@ -18,6 +18,7 @@ from mxnet._formats import files, pictures
 from mxnet._pixels import Box, Size
 from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray
+from mxnet.util import as_switched
 
 __all__ = [
     "center_crop", "color_normalize", "copyMakeBorder", "fixed_crop", "imdecode", "imread", "imresize", "imrotate",
@@ -33,7 +34,7 @@ def pixels_of(src: Any) -> np.ndarray:
 def as_image(pixels: np.ndarray, out: NDArray | None = None) -> NDArray:
     """A copy of `pixels`, in `out` if it is given."""
     if out is None:
-        return nd.array(pixels, dtype=pixels.dtype)
+        return as_switched(nd.array(pixels, dtype=pixels.dtype))
     if (out.shape, out.dtype) != (pixels.shape, pixels.dtype):
         raise MXNetError(f"out must be {pixels.dtype} of shape {pixels.shape}, not {np.dtype(out.dtype)} {out.shape}")
     out[:] = pixels

@@ -10,7 +10,7 @@ import numpy as np
 from mxnet.metric.base import EvalMetric, Names, alias, check_label_shapes, host_arrays, host_pairs, register
 
 
-class _Mean(EvalMetric):
+class Mean(EvalMetric):
     """A metric to which each pair of arrays contributes a sum and a count."""
 
     def __init__(self, name: str, output_names: Names, label_names: Names, **config: Any) -> None:
@@ -29,7 +29,7 @@ def _classes(values: np.ndarray) -> np.ndarray:
     return values.ravel().astype(np.int64)
 
 
-def _score_rows(label: np.ndarray, pred: np.ndarray, axis: int) -> np.ndarray:
+def score_rows(label: np.ndarray, pred: np.ndarray, axis: int) -> np.ndarray:
     """The predictions as a matrix with a row for each label."""
     rows = np.moveaxis(pred, axis, -1).reshape(-1, pred.shape[axis])
     assert len(rows) == label.size, f"labels of shape {label.shape} do not fit predictions of shape {pred.shape}"
@@ -38,7 +38,7 @@ def _score_rows(label: np.ndarray, pred: np.ndarray, axis: int) -> np.ndarray:
 
 @register
 @alias("acc")
-class Accuracy(_Mean):
+class Accuracy(Mean):
     """The share of right answers. Predictions are classes if shaped like the labels, else scores along `axis`."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Accuracy(_Mean):
 
 @register
 @alias("top_k_accuracy", "top_k_acc")
-class TopKAccuracy(_Mean):
+class TopKAccuracy(Mean):
     """The share of labels that are among the `top_k` best-scored classes."""
 
     def __init__(
@@ -77,7 +77,7 @@ class TopKAccuracy(_Mean):
 
 @register
 @alias("ce")
-class CrossEntropy(_Mean):
+class CrossEntropy(Mean):
     """The mean of -log(p + eps), where p is the probability given to the label."""
 
     def __init__(
@@ -87,8 +87,8 @@ class CrossEntropy(_Mean):
         self.eps = eps
 
     def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
-        likelihoods = _score_rows(label, pred, -1)[np.arange(label.size), _classes(label)]
-        return -np.log(_widened(likelihoods) + self.eps).sum(), label.size
+        likelihoods = score_rows(label, pred, -1)[np.arange(label.size), _classes(label)]
+        return -np.log(widened(likelihoods) + self.eps).sum(), label.size
 
 
 @register
@@ -103,7 +103,7 @@ class NegativeLogLikelihood(CrossEntropy):
 
 
 @register
-class Perplexity(_Mean):
+class Perplexity(Mean):
     """The exponential of the cross-entropy, over the labels that are not `ignore_label`."""
 
     _LEAST_LIKELIHOOD = 1e-10
@@ -120,57 +120,57 @@ class Perplexity(_Mean):
         self.ignore_label, self.axis = ignore_label, axis
 
     def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
-        rows, truth = _score_rows(label, pred, self.axis), _classes(label)
+        rows, truth = score_rows(label, pred, self.axis), _classes(label)
         counted = np.flatnonzero(truth != self.ignore_label)
-        likelihoods = _widened(rows[counted, truth[counted].clip(0, rows.shape[1] - 1)])
+        likelihoods = widened(rows[counted, truth[counted].clip(0, rows.shape[1] - 1)])
         return -np.log(np.maximum(likelihoods, self._LEAST_LIKELIHOOD)).sum(), len(counted)
 
     def _score(self, total: Any, count: Any) -> float:
         return math.exp(super()._score(total, count))
 
 
-def _widened(values: np.ndarray) -> np.ndarray:
+def widened(values: np.ndarray) -> np.ndarray:
     """At least float32: half precision overflows in sums, and unsigned integers wrap in differences."""
     return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
 
 
-def _errors(label: np.ndarray, pred: np.ndarray) -> np.ndarray:
+def errors(label: np.ndarray, pred: np.ndarray) -> np.ndarray:
     """Labels minus predictions. A vector counts as a column, so that it pairs with a one-column matrix."""
-    label, pred = (_widened(array[:, None] if array.ndim == 1 else array) for array in (label, pred))
+    label, pred = (widened(array[:, None] if array.ndim == 1 else array) for array in (label, pred))
     return label - pred
 
 
 @register
-class MAE(_Mean):
+class MAE(Mean):
     """Mean absolute error, with equal weight for each batch."""
 
     def __init__(self, name: str = "mae", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
     def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
-        return np.abs(_errors(label, pred)).mean(), 1
+        return np.abs(errors(label, pred)).mean(), 1
 
 
 @register
-class MSE(_Mean):
+class MSE(Mean):
     """Mean squared error, with equal weight for each batch."""
 
     def __init__(self, name: str = "mse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
     def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
-        return np.square(_errors(label, pred)).mean(), 1
+        return np.square(errors(label, pred)).mean(), 1
 
 
 @register
-class RMSE(_Mean):
+class RMSE(Mean):
     """The mean over batches of each one's root mean squared error."""
 
     def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
     def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
-        return np.sqrt(np.square(_errors(label, pred)).mean()), 1
+        return np.sqrt(np.square(errors(label, pred)).mean()), 1
 
 
 @register
@@ -182,7 +182,7 @@ class Loss(EvalMetric):
 
     def update(self, _: Any, preds: Any) -> None:
         for losses in host_arrays(preds):
-            self._accumulate(float(_widened(losses).sum()), losses.size)
+            self._accumulate(float(widened(losses).sum()), losses.size)
 
 
 @register

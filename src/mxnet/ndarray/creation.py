@@ -24,7 +24,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     """Copy anything array-like. The dtype defaults to float32, unless the source is an NDArray."""
     if isinstance(source_array, NDArray):
         dtype = source_array.dtype if dtype is None else dtype
-        if modes.recording:
+        if modes.recording or modes.tracer:
             return functions["Cast"](source_array, dtype=as_dtype(dtype), ctx=resolve(ctx))
     elif hasattr(source_array, "tocsr"):
         require_dense("csr")

@@ -93,6 +93,8 @@ def _run(eager: _Eager, inputs: Sequence[Any], out: Any, ctx: Context | None) ->
 
 def apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """Run an operator, with its attributes, options and any further inputs among the keywords."""
+    if modes.tracer:
+        return modes.tracer.apply(name, kind, inputs, keywords)
     out = ctx = None
     named = {}
     if keywords:
@@ -158,6 +160,8 @@ def _broadcasting(name: str) -> _Eager:
 
 def combine(array: Array, operation: Binary, other: Any, reflected: bool = False, out: Array | None = None) -> Any:
     """A binary operation, with broadcasting, on an array and either another array or a number."""
+    if modes.tracer:
+        return modes.tracer.combine(array, operation, other, reflected, out)
     eager = _broadcasting(operation.broadcast)
     source: Any = eager.source
     if not isinstance(other, Array):

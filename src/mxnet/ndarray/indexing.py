@@ -12,7 +12,7 @@ import numpy as np
 
 from mxnet._tape.nodes import Array, Node, Source, deliver, in_place_error, modes, prepare_write
 from mxnet.base import integer_types, numeric_types
-from mxnet.ndarray.dispatch import as_scalar
+from mxnet.ndarray.dispatch import as_scalar, functions
 from mxnet.util import is_np_shape
 from regluon.runtime import Tensor, allocate
 
@@ -48,7 +48,7 @@ def _is_basic(key: Key) -> bool:
 def select(base: Array, key: Key) -> Any:
     """`base[key]`: a view where the key is basic and the elements are adjacent, else a copy."""
     values = base.array[key]
-    if values.ndim == 0 and not (base._has_scalars or is_np_shape()):
+    if values.ndim == 0 and not (base._is_numpy or is_np_shape()):
         values = values.reshape(1)
     if values.flags.c_contiguous and _is_basic(key):
         result = base._result_type.wrap(values, base._ctx, base.storage)
@@ -63,6 +63,8 @@ def select(base: Array, key: Key) -> Any:
 
 def view(base: Array, shape: tuple[int, ...]) -> Any:
     """The same memory under another shape."""
+    if modes.tracer:
+        return functions["reshape"](base, shape=shape)
     result = base._result_type.wrap(base.array.reshape(shape), base._ctx, base.storage)
     if modes.recording:
         _View((base,), (("Reshape", {"shape": shape}),)).attach((result,))

@@ -180,6 +180,8 @@ class NDArray(Array, Operand):
     def __getitem__(self, key: Any) -> NDArray:
         if type(key) is slice and key == _EVERYTHING:
             return self
+        if modes.tracer:
+            return modes.tracer.index(self, key)
         return indexing.select(self, indexing.numpy_key(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -272,7 +274,7 @@ class NDArray(Array, Operand):
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Copy into an array of the same shape, converting to its dtype, or into a new array on a context."""
         if isinstance(other, Context):
-            if modes.recording:
+            if modes.recording or modes.tracer:
                 return functions["_copy"](self, ctx=other)
             return self.wrap(indexing.copied(self.array, self.array.dtype), resolve(other))
         if not isinstance(other, NDArray):

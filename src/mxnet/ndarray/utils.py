@@ -50,7 +50,8 @@ def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArr
         records = [_as_record(value) for value in ([data] if isinstance(data, NDArray) else data)]
     else:
         raise ValueError(f"save takes an NDArray, a list of them or a dict of them, not {type(data).__name__}")
-    params.save(fname, records, is_np_shape())
+    arrays = data.values() if isinstance(data, Mapping) else [data] if isinstance(data, NDArray) else data
+    params.save(fname, records, is_np_shape() or any(array._is_numpy for array in arrays))
 
 
 def _as_record(value: Any) -> np.ndarray:

@@ -54,6 +54,7 @@ class NumpyMethods(Operand):
     """Comes before NDArray or Symbol among a class's bases, and replaces what NumPy does differently."""
 
     __slots__ = ()
+    _is_numpy = True
 
     __add__, __radd__ = _infix("add"), _infix("add", reflected=True)
     __sub__, __rsub__ = _infix("subtract"), _infix("subtract", reflected=True)

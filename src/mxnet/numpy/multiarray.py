@@ -11,7 +11,7 @@ import numpy as np
 from mxnet._formats import params
 from mxnet._tape.nodes import modes
 from mxnet.base import FLAG_OF_DTYPE, MXNetError, as_dtype
-from mxnet.context import Context, cpu, resolve
+from mxnet.context import Context, resolve
 from mxnet.ndarray import indexing
 from mxnet.ndarray.dispatch import functions
 from mxnet.ndarray.ndarray import NDArray
@@ -38,7 +38,6 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
 
     __slots__ = ()
     __module__ = "mxnet.numpy"
-    _has_scalars = True
 
     __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("subtract"), _in_place("multiply")
     __itruediv__, __imod__, __ipow__ = _in_place("true_divide"), _in_place("mod"), _in_place("power")
@@ -73,6 +72,9 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
     def __index__(self) -> int:
         return operator.index(self.array)
 
+    def __getitem__(self, key: Any) -> Any:
+        return modes.tracer.index(self, key) if modes.tracer else indexing.select(self, indexing.numpy_key(key))
+
     def reshape_view(self, *shape: Any, **kwargs: Any) -> Any:
         """The same memory in another shape."""
         return NDArray.reshape(self, *shape, **kwargs)
@@ -85,12 +87,12 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
             details.append(f"shape={values.shape}")
         if values.dtype not in (np.float32, np.bool_):
             details.append(f"dtype={values.dtype}")
-        if self._ctx != cpu():
+        if self._ctx.device_type == "gpu":
             details.append(f"ctx={self._ctx}")
         return f"array({', '.join(details)})"
 
     def __str__(self) -> str:
-        return str(self.array) if self._ctx.device_type == "cpu" or not self.ndim else f"{self.array} @{self._ctx}"
+        return f"{self.array} @{self._ctx}" if self._ctx.device_type == "gpu" and self.ndim else str(self.array)
 
     def __format__(self, spec: str) -> str:
         return format(self.array, spec) if spec or not self.ndim else str(self)
@@ -108,7 +110,11 @@ ndarray._result_type = ndarray
 def array(object: Any, dtype: Any = None, ctx: Context | None = None, *, device: Context | None = None) -> ndarray:
     """Copy anything array-like. An array keeps its dtype; Python numbers and lists give float32."""
     ctx = resolve(ctx or device)
-    if dtype is None and isinstance(object, NDArray | np.ndarray) and np.dtype(object.dtype) in FLAG_OF_DTYPE:
+    if (
+        dtype is None
+        and isinstance(object, NDArray | np.ndarray | np.generic)
+        and np.dtype(object.dtype) in FLAG_OF_DTYPE
+    ):
         dtype = object.dtype
     if isinstance(object, NDArray) and (modes.recording or modes.tracer):
         with np_shape():

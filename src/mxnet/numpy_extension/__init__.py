@@ -1,8 +1,13 @@
-"""The switches and contexts of `mx.npx`. Its operators take `mx.np` arrays, which are not supported."""
+"""`mx.npx`: what networks need beyond NumPy's interface. Each operator takes `mx.np` arrays or symbols."""
 
 # ruff: noqa: F401
-from mxnet._absent import refuse_names
-from mxnet.context import cpu, cpu_pinned, current_context, gpu, num_gpus
+from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus
+from mxnet.device import Device, current_device
+from mxnet.ndarray import to_dlpack_for_read, to_dlpack_for_write, waitall
+from mxnet.numpy._invoke import functions as _functions
+from mxnet.numpy_extension._layers import activation, fully_connected
+from mxnet.numpy_extension.control_flow import cond, foreach, while_loop
+from mxnet.numpy_extension.utils import from_dlpack, from_numpy, load, save, savez
 from mxnet.util import (
     is_np_array,
     is_np_shape,
@@ -15,4 +20,4 @@ from mxnet.util import (
     use_np_shape,
 )
 
-__getattr__ = refuse_names(__name__, "mx.np arrays are not supported; use mx.nd")
+__getattr__, __dir__ = _functions.namespace(__name__, "_npx_")

@@ -17,11 +17,17 @@ __all__ = ["cond", "foreach", "while_loop"]
 
 
 def foreach(
-    body: Callable[[Nested, Nested], Any], data: Nested, init_states: Nested, name: str = "foreach"
+    body: Callable[[Nested, Nested], Any],
+    data: Nested,
+    init_states: Nested,
+    name: str = "foreach",
+    *,
+    states_may_be_unread: bool = False,
 ) -> tuple[Nested, Nested]:
     """A loop that runs `outputs, states = body(step, states)` on each slice of `data` along axis 0.
 
-    Returns the outputs, stacked along a new first axis, and the last states. The body must read every state.
+    Returns the outputs, stacked along a new first axis, and the last states. The body must read every state,
+    as in MXNet 1.9.1, unless `states_may_be_unread`.
     """
     data, init_states = _ungroup(data), _ungroup(init_states)
     sequences, first = _entries(data, "data"), _entries(init_states, "init_states")
@@ -35,9 +41,10 @@ def foreach(
     emitted, carried = _entries(outputs, "the body's outputs"), _entries(following, "the body's states")
     check_count(carried, first, "states from the body")
     loop = _cut(start, emitted + carried)
-    if unread := [i for i, state in enumerate(states) if state not in loop.sources]:
+    unread = [i for i, state in enumerate(states) if state not in loop.sources]
+    if unread and not states_may_be_unread:
         raise AssertionError(f"the body of foreach must read every state, and ignores number {unread[0]}")
-    loop = _with_every(steps, loop, start, emitted, carried)
+    loop = _with_every(steps + states, loop, start, emitted, carried)
 
     captured = [entry for entry in loop.sources if entry not in (*steps, *states)]
     results = _create(

@@ -12,6 +12,7 @@ import numpy as np
 from mxnet.context import Context
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
+from mxnet.util import is_np_array
 
 PLAIN_TYPES = (type(None), bool, int, float, str, bytes, np.generic, np.dtype, type, Context)
 """Values that cannot change behind a graph's back, so that a graph may depend on them."""
@@ -87,6 +88,18 @@ def tensors_in(value: Any) -> Iterator[Any]:
     elif isinstance(value, (list, tuple, dict)):
         for part in value.values() if isinstance(value, dict) else value:
             yield from tensors_in(part)
+
+
+def as_kind(tensor: Any, numpy: bool) -> Any:
+    """An array or symbol as one of `mx.np`, or as a classic one."""
+    return tensor if tensor._is_numpy is numpy else tensor.as_np_ndarray() if numpy else tensor.as_nd_ndarray()
+
+
+def require_one_kind(result: Any) -> Any:
+    """Pass on a block's result, unless NumPy semantics are on and only some of it follows them."""
+    if isinstance(result, list | tuple) and is_np_array() and len({x._is_numpy for x in tensors_in(result)}) > 1:
+        raise TypeError("a block's results mix mx.np and classic arrays; convert them with as_np_ndarray()")
+    return result
 
 
 def as_format(layout: Layout) -> Any:

@@ -147,10 +147,10 @@ class Block:
 
     def _names_by_path(self) -> bool:
         """Whether any part has only `forward` to be traced, or a parameter that was made without a ParameterDict."""
-        return any(
-            part._forward_only
-            or any(not (value._is_named or value.name in part.params) for value in part._reg_params.values())
-            for _, part in self._walk()
+        parts = [part for _, part in self._walk()]
+        plain = (part for part in parts if not hasattr(part, "hybrid_forward"))
+        return any(part._forward_only for part in parts) or any(
+            not (value._is_named or value.name in part.params) for part in plain for value in part._reg_params.values()
         )
 
     def _all_paths(self) -> dict[str, Parameter]:

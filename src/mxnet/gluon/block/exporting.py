@@ -8,12 +8,12 @@ import warnings
 from typing import Any
 
 from mxnet import ndarray as nd
-from mxnet._formats import files
+from mxnet._formats import files, npz
 from mxnet.gluon.block.tracing import Trace
 
 
-def export(trace: Trace, path: Any, epoch: int, remove_amp_cast: bool) -> None:
-    """Replace both files, or, if either cannot be written, neither."""
+def export(trace: Trace, path: Any, epoch: int, remove_amp_cast: bool, as_npz: bool) -> tuple[str, str]:
+    """Replace both files, or, if either cannot be written, neither. Returns their names."""
     prefix = files.path_name(path)
     graph_file, weights_file = f"{prefix}-symbol.json", f"{prefix}-{epoch:04d}.params"
     graph = trace.output.tojson(remove_amp_cast=remove_amp_cast).encode()
@@ -27,6 +27,10 @@ def export(trace: Trace, path: Any, epoch: int, remove_amp_cast: bool) -> None:
     with files.atomic_write(graph_file) as file:
         file.write(graph)
         file.flush()
-        nd.save(weights_file, weights)
+        if as_npz:
+            npz.save(weights_file, {key: array.asnumpy() for key, array in weights.items()})
+        else:
+            nd.save(weights_file, weights)
     if orphans:
         warnings.warn(f"{graph_file} now holds another graph than {', '.join(orphans)} came with", stacklevel=3)
+    return graph_file, weights_file

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+import mxnet
 from mxnet import ndarray as nd
-from mxnet._tape.nodes import ModeScope
+from mxnet._deferred_compute.tracer import NeedsValues, Tracer, UnknownType
+from mxnet._graph.typing_rules import Type
+from mxnet._tape.nodes import ModeScope, modes
 from mxnet.context import Context
 from mxnet.gluon._changes import clock, first_call_lock
-from mxnet.gluon.block.arguments import TENSOR, Layout, assemble, positional
+from mxnet.gluon.block.arguments import TENSOR, Layout, Untraceable, as_kind, assemble, positional
 from mxnet.gluon.block.tracing import Trace
 from mxnet.gluon.utils import shape_is_known
 from mxnet.ndarray import NDArray
@@ -18,15 +24,28 @@ from mxnet.symbol.like_arrays import broadcasting
 
 MAX_GRAPHS = 32
 """Further ways of calling run eagerly. Evicting would instead compile without end for a number that keeps changing."""
+MAX_TRACES = 1024
+"""Code that reads shapes is traced for each. The oldest traces make room, and equal ones share their graph."""
 
 
 class Way(NamedTuple):
     """All that a block's code can see while it is traced. Detectors, for one, return other results in training."""
 
     call: Layout
-    arrays: int
+    numpy: tuple[bool, ...]
+    """For each array, whether it is one of `mx.np`."""
     training: bool
     recording: bool
+    types: tuple[Type, ...] | None = None
+    """The arrays' shapes and dtypes, if the code looks at them."""
+
+    @staticmethod
+    def now(call: Layout, arrays: Sequence[NDArray]) -> Way:
+        return Way(call, tuple([array._is_numpy for array in arrays]), modes.training, modes.recording)
+
+
+def types_of(arrays: Sequence[NDArray]) -> tuple[Type, ...]:
+    return tuple([(array.shape, np.dtype(array.dtype)) for array in arrays])
 
 
 class Settings(NamedTuple):
@@ -42,23 +61,34 @@ class Settings(NamedTuple):
 class Replay:
     """A trace that is ready to run on one context."""
 
-    __slots__ = ("arrays", "ctx", "is_simple", "op", "positions", "result", "trace", "way")
+    __slots__ = ("arrays", "ctx", "is_simple", "kind", "op", "positions", "result", "retyped", "trace", "way")
 
-    def __init__(self, way: Way, trace: Trace, ctx: Context, settings: Settings) -> None:
+    def __init__(self, way: Way, trace: Trace, ctx: Context, settings: Settings, op: nd.CachedOp | None) -> None:
         self.way, self.trace, self.ctx, self.result = way, trace, ctx, trace.result
         place = {variable.name: index for index, variable in enumerate(trace.inputs)}
         names = trace.output.list_inputs()
         data = [index for index, name in enumerate(names) if name in place]
         parameters = [index for index, name in enumerate(names) if name not in place]
         self.positions = [place[names[index]] for index in data]
-        self.arrays = tuple(trace.parameters[names[index]].data(ctx) for index in parameters)
-        self.is_simple = way.call == positional(1) and self.positions == [0] and self.result == TENSOR
-        self.op = nd.CachedOp(trace.output, [*settings.flags, ("data_indices", data), ("param_indices", parameters)])
+        self.arrays = tuple(trace.parameters[names[index]]._held(ctx) for index in parameters)
+        numpy = trace.numpy_results or way.numpy[:1] * len(trace.output)
+        # A cached graph's results are like its first input, which is not always what the code returned.
+        is_plain = (
+            bool(data) and len({*numpy, *way.numpy}) == 1 and all(node.op for node, _ in trace.output._graph.heads)
+        )
+        self.retyped = None if is_plain else numpy
+        self.kind = mxnet.np.ndarray if any(way.numpy) else NDArray
+        self.is_simple = way.call == positional(1) and self.positions == [0] and self.result == TENSOR and is_plain
+        self.op = op or nd.CachedOp(
+            trace.output, [*settings.flags, ("data_indices", data), ("param_indices", parameters)]
+        )
         if settings.op_hook:
             self.op._register_op_hook(*settings.op_hook)
 
     def run(self, arguments: Sequence[NDArray]) -> Any:
         outputs = self.op.run([arguments[position] for position in self.positions], self.arrays)
+        if self.retyped:
+            outputs = list(map(as_kind, outputs, self.retyped))
         return outputs[0] if self.result == TENSOR else assemble(self.result, iter(outputs), list)
 
 
@@ -74,6 +104,8 @@ class Graphs:
         self.shortcut: Replay | None = None
         """The latest replay that maps one array to one array."""
         self.checked_at = -1
+        self._reads_types = False
+        self._shared: dict[Hashable, nd.CachedOp] = {}
         self._parts: list[int] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,25 +113,60 @@ class Graphs:
 
     def run(self, block: Any, way: Way, arrays: Sequence[NDArray], ctx: Context) -> Any:
         """The result of a call, or None if the call has to run eagerly."""
+        way = self._in_full(way, arrays)
         replay = self.replays.get((way, ctx)) if self.checked_at == clock.now else None
         if replay is None:
             with first_call_lock:
                 trace = self.trace(block, way, arrays)
-                if not isinstance(trace, Trace):
+                way = self._in_full(way, arrays)
+                replay = (
+                    (self.replays.get((way, ctx)) or self._replay(way, trace, ctx))
+                    if isinstance(trace, Trace)
+                    else None
+                )
+                if replay is None:
                     return None
-                replay = self.replays.get((way, ctx)) or Replay(way, trace, ctx, self.settings)
                 self.replays[way, ctx] = replay
         if replay.is_simple and replay is not self.shortcut:
             with first_call_lock:  # Looked up again, in case another thread has just dropped it.
                 self.shortcut = self.replays.get((way, ctx))
         return replay.run(arrays)
 
+    def _in_full(self, way: Way, arrays: Sequence[NDArray] | None) -> Way:
+        return Way(*way[:4], types_of(arrays)) if self._reads_types and arrays is not None else way
+
+    def outcome(self, way: Way, arrays: Sequence[NDArray]) -> Trace | Exception | None:
+        """What tracing has given for such a call."""
+        return self.traces.get(self._in_full(way, arrays))
+
+    def _replay(self, way: Way, trace: Trace, ctx: Context) -> Replay | None:
+        if way.types is None:
+            return Replay(way, trace, ctx, self.settings, None)
+        key = trace.structure(), ctx
+        if key not in self._shared and len(self._shared) >= MAX_GRAPHS:
+            self.traces[way] = Untraceable(
+                f"the shapes that it reads have led to {MAX_GRAPHS} different graphs already"
+            )
+            return None
+        replay = Replay(way, trace, ctx, self.settings, self._shared.get(key))
+        self._shared[key] = replay.op
+        return replay
+
+    def _has_room(self, way: Way) -> bool:
+        if len(self.traces) >= MAX_TRACES:
+            oldest = next(iter(self.traces))
+            del self.traces[oldest]
+            self.replays = {key: replay for key, replay in self.replays.items() if key[0] != oldest}
+        return len({known[:4] for known in (way, *self.traces)}) <= MAX_GRAPHS
+
     def trace(self, block: Any, way: Way, arrays: Sequence[NDArray] | None) -> Trace | Exception | None:
         """The up-to-date trace for a way of calling, or why there is none. Given arrays, it initializes parameters."""
         with first_call_lock:
             self._drop_if_stale(block)
-            if way not in self.traces and (arrays is None or len(self.traces) < MAX_GRAPHS):
+            way = self._in_full(way, arrays)
+            if way not in self.traces and (arrays is None or self._has_room(way)):
                 made = self._make_trace(block, way, arrays)
+                way = self._in_full(way, arrays)
                 # Whatever changed meanwhile, deferred initialization above all, is part of this trace.
                 self._parts, self.checked_at = _parts(block)[0], clock.now
                 if made is not None:
@@ -113,18 +180,26 @@ class Graphs:
         if self.checked_at != now:
             parts, changed_at = _parts(block)
             if changed_at > self.checked_at or parts != self._parts:
-                self.traces, self.replays, self.shortcut = {}, {}, None
+                self.traces, self.replays, self._shared, self.shortcut = {}, {}, {}, None
             self._parts, self.checked_at = parts, now
 
     def _make_trace(self, block: Any, way: Way, arrays: Sequence[NDArray] | None) -> Trace | Exception | None:
-        try:
-            with (
-                ModeScope(way.recording, way.training),
-                broadcasting() if self.settings.broadcasts else contextlib.nullcontext(),
-            ):
-                trace = block._trace(way.call, way.arrays)
-        except Exception as error:  # The user's code may fail on symbols in any way, and still work on arrays.
-            return error
+        with (
+            ModeScope(way.recording, way.training),
+            broadcasting() if self.settings.broadcasts else contextlib.nullcontext(),
+        ):
+            tracer = Tracer(arrays[0].context if arrays else None)
+            try:
+                trace = block._trace(way, way.types if arrays is None else types_of(arrays), tracer)
+            except Exception as error:  # The user's code may fail on symbols in any way, and still work on arrays.
+                if isinstance(error, NeedsValues) and any(way.numpy):
+                    raise  # With classic arrays it is a program for MXNet 1, which ran such code eagerly.
+                will_be_known = isinstance(error, UnknownType) and any(
+                    p._deferred_init for p in tracer.parameters.values()
+                )
+                return None if will_be_known else error
+            finally:
+                self._reads_types |= tracer.reads_types
         waiting = [parameter for parameter in trace.parameters.values() if parameter._deferred_init]
         if waiting:
             if arrays is None:
@@ -145,7 +220,7 @@ class Graphs:
         )
         options = dict(self.settings.backend_options)
         output = trace.output.optimize_for(backend, args if arrays else None, aux, **options)
-        return Trace(trace.inputs, output, trace.result, trace.parameters)
+        return dataclasses.replace(trace, output=output)
 
 
 def _parts(block: Any) -> tuple[list[int], int]:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from mxnet import symbol as sym
-from mxnet._tape.nodes import modes
+from mxnet._deferred_compute.tracer import current
 from mxnet.base import DTYPE_OF_FLAG, MXNetError
 from mxnet.context import Context
-from mxnet.gluon.block.arguments import Layout, _as_layout, _flatten, assemble, positional, tensors_in
+from mxnet.device import takes_device
+from mxnet.gluon.block.arguments import _as_layout, _flatten, as_kind, assemble, positional, tensors_in
 from mxnet.gluon.block.graphs import Way
 from mxnet.gluon.block.hybrid import HybridBlock
 from mxnet.gluon.block.tracing import Trace
@@ -64,6 +65,7 @@ class SymbolBlock(HybridBlock):
                 self.params.get(name, grad_req=grad_req, dtype=dtype or np.float32, allow_deferred_init=True)
 
     @staticmethod
+    @takes_device
     def imports(
         symbol_file: Any,
         input_names: str | Sequence[str],
@@ -82,10 +84,6 @@ class SymbolBlock(HybridBlock):
     def __repr__(self) -> str:
         return f"{type(self).__name__}(\n{self._output} : {len(self._inputs)} -> {len(self._output)}\n)"
 
-    def reset_ctx(self, ctx: Contexts) -> None:
-        """Move the parameters to other contexts."""
-        self.collect_params().reset_ctx(ctx)
-
     def _check_count(self, count: int) -> None:
         if count != len(self._inputs):
             names = ", ".join(variable.name for variable in self._inputs)
@@ -101,26 +99,33 @@ class SymbolBlock(HybridBlock):
         used = {name: replacements[name] for name in self._output.list_inputs() if name in replacements}
         return self._output(**used) if used else self._output
 
-    def _trace(self, call: Layout | None, count: int) -> Trace:
-        self._check_count(count)
+    def _trace(self, way: Way, types: Any, tracer: Any) -> Trace:
+        self._check_count(len(way.numpy))
+        return self._whole_trace()
+
+    def _whole_trace(self) -> Trace:
         return Trace(self._inputs, self._graph({}), _as_layout(self._out_format), dict(self.params.items()))
 
     def _exported_trace(self) -> Trace:
-        return super()._exported_trace() or self._trace(None, len(self._inputs))
+        return super()._exported_trace() or self._whole_trace()
 
     def _forward_symbols(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         given = [output for symbol in args for output in symbol]
         self._check_count(len(given))
-        graph = self._graph({variable.name: symbol for variable, symbol in zip(self._inputs, given)})
-        return assemble(_as_layout(self._out_format), iter(graph))
+        replacements = {variable.name: symbol for variable, symbol in zip(self._inputs, given)}
+        if tracer := current.tracer:
+            tracer.parameters |= {
+                node: self.params[node.name] for node in self._output._graph.variables if node.name in self.params
+            }
+        return assemble(_as_layout(self._out_format), iter(as_kind(self._graph(replacements), given[0]._is_numpy)))
 
     def _forward_eagerly(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """There is no Python code to run, so use the graph here too."""
         self._check_count(len(args))
-        way = Way(positional(len(args)), len(args), modes.training, modes.recording)
+        way = Way.now(positional(len(args)), args)
         result = self._graphs.run(self, way, args, ctx)
         if result is None:
-            if isinstance(failure := self._graphs.traces.get(way), Exception):
+            if isinstance(failure := self._graphs.outcome(way, args), Exception):
                 raise MXNetError(f"cannot run this SymbolBlock: {failure}") from failure
             waiting = [name for name, parameter in self.params.items() if parameter._deferred_init]
             raise DeferredInitializationError(f"the graph does not tell the shapes of all of {', '.join(waiting)}")

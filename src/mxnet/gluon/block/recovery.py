@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from mxnet._deferred_compute.tracer import NeedsValues
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.gluon._changes import first_call_lock
@@ -27,7 +28,9 @@ def run_untraced(block: Any, ctx: Context, args: Sequence[Any], kwargs: dict[str
 
 def recover(block: Any, way: Way, arrays: Sequence[NDArray], ctx: Context, error: MXNetError) -> Any:
     """Like `Graphs.run`, by other means. If there are none, raises `error`, with the block that it came from."""
-    failed = block._graphs.traces.get(way)
+    if isinstance(error, NeedsValues):
+        raise error
+    failed = block._graphs.outcome(way, arrays)
     if block._has_code:
         # `a + b` broadcasts on arrays, but on symbols only if asked to.
         if not isinstance(failed, Trace) or not failed.fits(arrays):

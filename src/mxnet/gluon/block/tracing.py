@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mxnet import symbol as sym
+from mxnet._deferred_compute.tracer import Tracer
+from mxnet._graph.node import Entry, Node
+from mxnet._graph.typing_rules import Type
 from mxnet.base import MXNetError
-from mxnet.gluon.block.arguments import Layout, Untraceable, assemble, take_apart
+from mxnet.gluon.block.arguments import Layout, Untraceable, as_kind, assemble, require_one_kind, take_apart
 from mxnet.gluon.block.base import Block
 from mxnet.gluon.parameter import Parameter
+from mxnet.gluon.parameter.captured import Captured
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 
@@ -25,10 +29,22 @@ class Trace:
     result: Layout
     parameters: dict[str, Parameter]
     """Those that the graph uses, by variable name."""
+    numpy_results: tuple[bool, ...] | None = None
+    """Which outputs are `mx.np` arrays. If None, all are like the first argument."""
 
     @property
     def has_subgraphs(self) -> bool:
         return any(getattr(node.op, "subgraphs", None) for node in self.output._graph.nodes)
+
+    def structure(self) -> Hashable:
+        """Equal for traces whose graphs compute the same from inputs of the same names."""
+        graph = self.output._graph
+        place = {node: index for index, node in enumerate(graph.nodes)}
+
+        def numbered(entries: Sequence[Entry]) -> tuple[tuple[int, int], ...]:
+            return tuple((place[node], output) for node, output in entries)
+
+        return tuple((node.op or node.name, numbered(node.inputs)) for node in graph.nodes), numbered(graph.heads)
 
     def learn_shapes(self, arrays: Sequence[NDArray]) -> None:
         """Fill in whatever sizes of the parameters follow from the shapes of the arguments."""
@@ -64,16 +80,42 @@ class Trace:
         return [(self.parameters[name], fact) for name, fact in facts if name in self.parameters]
 
 
-def trace(block: Any, call: Layout, count: int) -> Trace:
-    """Trace `block` on the positional and keyword arguments that `call` lays out, which hold `count` arrays."""
-    inputs = [sym.var("data" if count == 1 else f"data{index}") for index in range(count)]
-    args, kwargs = assemble(call, iter(inputs))
+def trace(block: Any, call: Layout, numpy: Sequence[bool], types: Sequence[Type] | None, tracer: Tracer) -> Trace:
+    """Trace `block` on the arguments that `call` lays out. `numpy` and `types` have an entry for each array in them."""
+    inputs = [sym.var("data" if len(numpy) == 1 else f"data{index}") for index in range(len(numpy))]
+    tracer.types.update(zip((variable._graph.heads[0] for variable in inputs), types or ()))
+    args, kwargs = assemble(call, map(as_kind, inputs, numpy))
     outputs: list[Any] = []
-    result = take_apart(block._forward_symbols(args, kwargs), outputs)
+    with tracer.installed():
+        result = take_apart(require_one_kind(block._forward_symbols(args, kwargs)), outputs)
     if not outputs or not all(isinstance(output, Symbol) for output in outputs):
         raise Untraceable("its result is not made of symbols")
-    output = outputs[0] if len(outputs) == 1 else sym.Group(outputs)
-    return Trace(inputs, output, result, parameters_used(block, inputs, output))
+    output, numpy_results = sym.Group(outputs), tuple(each._is_numpy for symbol in outputs for each in symbol)
+    if tracer.captured or block._names_by_path():
+        output, parameters = _named_by_path(block, inputs, output, tracer)
+    else:
+        parameters = parameters_used(block, inputs, output)
+    return Trace(inputs, output, result, parameters, numpy_results)
+
+
+def _named_by_path(
+    block: Block, inputs: Sequence[Symbol], output: Symbol, tracer: Tracer
+) -> tuple[Symbol, dict[str, Parameter]]:
+    """Name each parameter's variable after its attribute path, since its own name need not be unique."""
+    paths = {parameter: path for path, parameter in reversed(block._all_paths().items())}
+    sources = tracer.parameters | {node: Captured(node.name, array) for node, array in tracer.captured.values()}
+    given = {variable._graph.heads[0][0]: variable.name for variable in inputs}
+    parameters: dict[str, Parameter] = {}
+    renamed: dict[Node, list[Entry]] = {}
+    for node in output._graph.variables:
+        if node in sources:
+            name = paths.get(sources[node], node.name)
+            while name in parameters or name in given.values():
+                name += "_"
+            parameters[name], renamed[node] = sources[node], Node(None, name, node.attrs).outputs
+        elif node not in given:
+            raise Untraceable(f"the variable {node.name!r} is neither an input nor a parameter")
+    return Symbol(output._graph.rewrite(lambda node, _: renamed.get(node))), parameters
 
 
 def parameters_used(block: Block, inputs: Sequence[Symbol], output: Symbol) -> dict[str, Parameter]:

@@ -13,6 +13,7 @@ import mxnet as mx
 from mxnet import ndarray as nd
 from mxnet.context import Context, cpu_pinned
 from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+from mxnet.util import as_switched
 
 if TYPE_CHECKING:
     from mxnet.gluon.data._workers import Workers
@@ -26,7 +27,8 @@ def default_batchify_fn(data: Sequence) -> Any:
         return [default_batchify_fn(column) for column in zip(*data)]
     if not isinstance(data[0], nd.NDArray):
         stacked = np.asarray(data)
-        return nd.array(stacked, dtype=stacked.dtype)
+        return as_switched(nd.array(stacked, dtype=stacked.dtype))
+    data = list(map(as_switched, data))
     if mx.autograd.is_recording() or len({(each.shape, each.dtype) for each in data}) > 1:
         return nd.stack(*data)  # The operator tapes the call, and explains a mismatch.
     return type(data[0]).wrap(np.stack([each.array for each in data]), data[0].context)

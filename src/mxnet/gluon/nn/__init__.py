@@ -1,7 +1,10 @@
 """Layers."""
 
+import importlib
+from typing import Any
+
 from mxnet.gluon.block import Block, HybridBlock, SymbolBlock
-from mxnet.gluon.nn.activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, Swish
+from mxnet.gluon.nn.activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, SiLU, Swish
 from mxnet.gluon.nn.basic_layers import (
     Dense,
     Dropout,
@@ -78,6 +81,27 @@ __all__ = [
     "ReflectionPad2D",
     "SELU",
     "Sequential",
+    "SiLU",
     "Swish",
     "SymbolBlock",
 ]
+
+_FROM_CONTRIB = {
+    "Concatenate": "nn.Concurrent",
+    "DeformableConvolution": "cnn.DeformableConvolution",
+    "HybridConcatenate": "nn.HybridConcurrent",
+    "Identity": "nn.Identity",
+    "ModulatedDeformableConvolution": "cnn.ModulatedDeformableConvolution",
+    "PixelShuffle1D": "nn.PixelShuffle1D",
+    "PixelShuffle2D": "nn.PixelShuffle2D",
+    "PixelShuffle3D": "nn.PixelShuffle3D",
+    "SyncBatchNorm": "nn.SyncBatchNorm",
+}
+"""The layers that MXNet 2.0 moved here. They build on this package, so they load on use."""
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _FROM_CONTRIB:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    package, _, original = _FROM_CONTRIB[name].partition(".")
+    return getattr(importlib.import_module(f"mxnet.gluon.contrib.{package}"), original)

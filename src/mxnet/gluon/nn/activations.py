@@ -91,6 +91,13 @@ class Swish(HybridBlock):
         return x * gate
 
 
+class SiLU(Swish):
+    """`x * sigmoid(x)`."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(1.0, **kwargs)
+
+
 def optional_activation(activation: str | None) -> Activation | None:
     """The layer for another layer's `activation=` argument. Call it within that layer's name scope."""
     return None if activation is None else Activation(activation, prefix=f"{activation}_")

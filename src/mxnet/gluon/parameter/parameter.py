@@ -11,12 +11,16 @@ import numpy as np
 from mxnet import autograd, initializer, util
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
+from mxnet._deferred_compute.tracer import current, intercepting
+from mxnet._tape.nodes import modes
 from mxnet.base import STORAGE_TYPES, MXNetError
 from mxnet.context import Context, cpu, current_context, resolve
+from mxnet.device import takes_device
 from mxnet.gluon._changes import clock, first_call_lock
 from mxnet.gluon.utils import shape_is_known
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
+from mxnet.util import as_switched
 
 tensor_types = (Symbol, NDArray)
 Contexts = Context | Sequence[Context] | None
@@ -57,9 +61,12 @@ class Parameter:
     `grad_req` is "write", "add" (gradients pile up until `zero_grad`) or "null" (there is no gradient).
     """
 
+    _is_named = False
+    """Whether a ParameterDict made it, and so gave it a name of its own. MXNet 2.0's programs make theirs directly."""
+
     def __init__(
         self,
-        name: str,
+        name: str = "weight",
         grad_req: str = "write",
         shape: Sequence[int] | int | None = None,
         dtype: Any = np.float32,
@@ -138,6 +145,11 @@ class Parameter:
             raise AssertionError(f"parameter {self.name!r} has shape {old}, which is incompatible with {new}")
         self._shape = tuple(a or b for a, b in zip(old, new))
 
+    @property
+    def _has_whole_shape(self) -> bool:
+        return self._shape is not None and 0 not in self._shape
+
+    @takes_device
     def initialize(
         self, init: Any = None, ctx: Contexts = None, default_init: Any = DEFAULT_INIT, force_reinit: bool = False
     ) -> None:
@@ -155,7 +167,7 @@ class Parameter:
             self._finish_deferred_init()
 
     def _finish_deferred_init(self) -> None:
-        with first_call_lock, autograd.pause():
+        with first_call_lock, autograd.pause(), intercepting(None):
             waiting = self._deferred_init
             if waiting is None:
                 return
@@ -168,7 +180,7 @@ class Parameter:
             self._init_impl(value, waiting.contexts, adopt=True)
 
     def _first_value(self, waiting: _Deferred) -> NDArray:
-        value = nd.zeros(self._shape, ctx=cpu(), dtype=self._dtype)
+        value = as_switched(nd.zeros(self._shape, ctx=cpu(), dtype=self._dtype))
         default = DEFAULT_INIT if waiting.default_init is None else waiting.default_init
         default = initializer.create(default) if isinstance(default, str) else default
         chosen = default if waiting.init is None else waiting.init
@@ -189,7 +201,7 @@ class Parameter:
         )
         with autograd.pause():
             copies = [nd.array(data, ctx=ctx, dtype=self._dtype) for ctx in ctx_list[len(adopted) :]]
-            self._hold(adopted + copies, ctx_list)
+            self._hold([as_switched(array) for array in adopted + copies], ctx_list)
 
     def _hold(self, arrays: list[NDArray], contexts: Sequence[Context]) -> None:
         """Adopt new arrays. They are published complete, since other threads read them without a lock."""
@@ -207,7 +219,7 @@ class Parameter:
                 array._entry = None
         else:
             # NumPy's zeros take up no memory until they are written, which inference never does.
-            self._grad = [NDArray.wrap(np.zeros(array.shape, array.dtype), array.context) for array in arrays]
+            self._grad = [array.wrap(np.zeros(array.shape, array.dtype), array.context) for array in arrays]
             autograd.mark_variables(arrays, self._grad, self._grad_req)
 
     def _check_loadable(self, data: NDArray, ctx: Contexts, cast_dtype: bool, dtype_source: str) -> None:
@@ -258,6 +270,8 @@ class Parameter:
         else:
             raise ValueError(f"parameter {self.name!r} has not been initialized, so it cannot be moved")
 
+    reset_device = takes_device(reset_ctx)
+
     def cast(self, dtype: Any) -> None:
         """Convert the value and the gradient to `dtype`."""
         self._dtype, self._var = dtype, None
@@ -296,8 +310,14 @@ class Parameter:
                 return array
         raise RuntimeError(f"parameter {self.name!r} is not on {ctx}, only on {self._ctx_list}")
 
-    def data(self, ctx: Context | None = None) -> NDArray:
+    def data(self, ctx: Context | None = None, *, device: Context | None = None) -> NDArray:
         """The value on `ctx`, which may be left out if there is one context."""
+        if tracer := modes.tracer:
+            variable = self.var()
+            return tracer.array_for(variable.as_np_ndarray() if self.list_data()[0]._is_numpy else variable)
+        return as_switched(self._held(ctx or device))
+
+    def _held(self, ctx: Context | None) -> NDArray:
         arrays = self._data
         if arrays is not None and ctx is self._ctx_list[0]:
             return arrays[0]
@@ -309,9 +329,9 @@ class Parameter:
             raise self._not_ready()
         return self._data
 
-    def grad(self, ctx: Context | None = None) -> NDArray:
+    def grad(self, ctx: Context | None = None, *, device: Context | None = None) -> NDArray:
         """The gradient on `ctx`, which may be left out if there is one context."""
-        return self._on_context(self.list_grad(), ctx)
+        return as_switched(self._on_context(self.list_grad(), ctx or device))
 
     def list_grad(self) -> list[NDArray]:
         """The gradient on each context."""
@@ -327,6 +347,8 @@ class Parameter:
             return self._deferred_init.contexts
         self.list_data()
         return self._ctx_list
+
+    list_device = list_ctx
 
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
         """Raises: only a row-sparse parameter has rows to pull, and sparse arrays are not supported."""
@@ -347,7 +369,9 @@ class Parameter:
             self._var = sym.var(
                 self.name, shape=self.shape, dtype=self._dtype, stype=self._stype, init=self._init_text(), **multipliers
             )
-        return self._var
+        if tracer := current.tracer or modes.tracer:
+            tracer.parameters[self._var._graph.heads[0][0]] = self
+        return as_switched(self._var)
 
     def _init_text(self) -> str | None:
         if isinstance(self.init, initializer.Initializer):
@@ -356,9 +380,11 @@ class Parameter:
 
 
 class Constant(Parameter):
-    """A parameter that has a given value and is never trained."""
+    """A parameter that has a given value and is never trained. As in MXNet 2.0, the name may be left out."""
 
-    def __init__(self, name: str, value: Any) -> None:
+    def __init__(self, name: Any = "const", value: Any = None) -> None:
+        if not isinstance(name, str):
+            name, value = "const", name
         self.value = value if isinstance(value, NDArray) else nd.array(value)
         init = initializer.Constant(self.value)
         super().__init__(name, "null", self.value.shape, self.value.dtype, init=init, differentiable=False)

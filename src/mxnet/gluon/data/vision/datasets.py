@@ -13,13 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import ndarray as nd
 from mxnet import recordio
 from mxnet._formats import files, mnist
 from mxnet.base import MXNetError
 from mxnet.gluon.data._downloaded import DownloadedDataset
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset
-from mxnet.image.image import decode_named, imread
+from mxnet.image.image import as_image, decode_named, imread
 
 
 class MNIST(DownloadedDataset):
@@ -39,7 +38,7 @@ class MNIST(DownloadedDataset):
         part = "train" if self._train else "t10k"
         names = f"{part}-images-idx3-ubyte.gz", f"{part}-labels-idx1-ubyte.gz"
         images, labels = mnist.read_examples(*map(self._fetch, names, self._checksums[part]))
-        self._data, self._label = nd.array(images[..., None], dtype=np.uint8), labels.astype(np.int32)
+        self._data, self._label = as_image(images[..., None]), labels.astype(np.int32)
 
 
 class FashionMNIST(MNIST):
@@ -78,7 +77,7 @@ class CIFAR10(DownloadedDataset):
         paths = self._unpack(self._archive, self._train_files if self._train else self._test_files)
         rows = np.concatenate([_read_cifar(path, self._label_count) for path in paths])
         planes = rows[:, self._label_count :].reshape(-1, 3, 32, 32)
-        self._data = nd.array(np.moveaxis(planes, 1, -1), dtype=np.uint8)
+        self._data = as_image(np.moveaxis(planes, 1, -1))
         self._label = rows[:, self._label_column].astype(np.int32)
 
 

@@ -1,0 +1,233 @@
+"""Builds a graph from operations on arrays, by repeating each on symbols."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import mxnet
+from mxnet._deferred_compute.arrays import Traced
+from mxnet._graph.node import Entry, Node, SourceGraph
+from mxnet._graph.typing_rules import Type, output_types
+from mxnet._ops.methods import Binary
+from mxnet._ops.schema import Operator
+from mxnet._tape.nodes import modes
+from mxnet.base import MXNetError, numeric_types
+from mxnet.context import Context, current_context
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.symbol import indexing
+from mxnet.symbol.symbol import Symbol, create, functions
+
+_LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (mxnet, np))
+
+
+class NeedsValues(MXNetError):
+    """Traced code read or overwrote an array's elements, which a graph cannot repeat."""
+
+
+class UnknownType(MXNetError):
+    """Traced code asked for a shape or dtype that does not follow from those of the inputs."""
+
+
+class _Current(threading.local):
+    tracer: Tracer | None = None
+
+
+current = _Current()
+"""Has the trace under way in this thread. `modes.tracer` has it only while the code being traced works on arrays."""
+
+
+@contextlib.contextmanager
+def intercepting(tracer: Tracer | None) -> Iterator[None]:
+    """Within it, operators on arrays go to `tracer`, or, if that is None, run."""
+    previous, modes.tracer = modes.tracer, tracer
+    try:
+        yield
+    finally:
+        modes.tracer = previous
+
+
+class Tracer:
+    """One trace: what its variables stand for, and whether the traced code has looked at shapes or dtypes."""
+
+    def __init__(self, ctx: Context | None = None) -> None:
+        self.ctx = ctx or current_context()
+        self.training, self.recording = modes.training, modes.recording
+        self.parameters: dict[Node, Any] = {}
+        """The Gluon parameter behind each variable that has one."""
+        self.captured: dict[int, tuple[Node, NDArray]] = {}
+        """By identity, the arrays that the code used without being given them, each with its variable."""
+        self.types: dict[Entry, Type] = {}
+        self.steps: dict[Entry, tuple[Entry, bool]] = {}
+        """For each placeholder of a loop, the entry that it is like, and whether it lacks that one's first axis."""
+        self.reads_types = False
+
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        """Make this the trace under way. It starts out on symbols."""
+        previous, current.tracer = current.tracer, self
+        try:
+            with intercepting(None):
+                yield
+        finally:
+            current.tracer = previous
+
+    # Crossing between arrays and symbols.
+
+    def on_symbols(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function of symbols with arrays, and return traced arrays."""
+        args, kwargs = mapped(self.symbol_for, (args, kwargs))
+        with self.installed():
+            result = function(*args, **kwargs)
+            if modes.training != self.training:
+                raise MXNetError("a graph runs in one mode, so the traced code cannot switch training on or off")
+            if self.recording and not modes.recording:  # The code is inside `autograd.pause()`.
+                result = mapped(_detached, result)
+        return mapped(self.array_for, result)
+
+    def on_arrays(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function of arrays with symbols, and return symbols."""
+        args, kwargs = mapped(self.array_for, (args, kwargs))
+        with intercepting(self):
+            return mapped(self.symbol_for, function(*args, **kwargs))
+
+    def symbol_for(self, value: Any) -> Any:
+        if not isinstance(value, NDArray):
+            return value
+        symbol = Symbol(SourceGraph([self._head_of(value)]))
+        return symbol.as_np_ndarray() if value._is_numpy else symbol
+
+    def array_for(self, value: Any) -> Any:
+        if not isinstance(value, Symbol):
+            return value
+        kind = mxnet.np.ndarray if value._is_numpy else NDArray
+        arrays = [Traced.create(kind, self, head) for head in value._graph.heads]
+        return arrays[0] if len(arrays) == 1 else arrays
+
+    def _head_of(self, array: NDArray) -> Entry:
+        if isinstance(array, Traced):
+            if array._tracer is not self:
+                raise MXNetError(f"{user_line()} uses an array that was kept from another trace")
+            return array._head
+        if id(array) not in self.captured:
+            variable = Node(None, f"constant{len(self.captured)}", {})
+            self.captured[id(array)] = variable, array
+            self.types[variable, 0] = array.shape, np.dtype(array.dtype)
+        return self.captured[id(array)][0], 0
+
+    # What arrays do in place of running.
+
+    def apply(self, called: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        if keywords.pop("out", None) is not None:
+            raise self.write_error()
+        keywords.pop("ctx", None)
+        name, attr = keywords.pop("name", None), keywords.pop("attr", None)
+        return self.on_symbols(create, kind, inputs, keywords, name, called.lower().lstrip("_"), attr)
+
+    def combine(self, array: NDArray, operation: Binary, other: Any, reflected: bool, out: Any) -> Any:
+        if out is not None:
+            raise self.write_error()
+        if isinstance(other, numeric_types):
+            name = operation.reflected_scalar if reflected else operation.scalar
+            return self.on_symbols(functions[name], array, scalar=other)
+        return self.on_symbols(functions[operation.broadcast], *((other, array) if reflected else (array, other)))
+
+    def index(self, array: Any, key: Any) -> Any:
+        return self.on_symbols(indexing.select, array, key, self)
+
+    def constant(self, values: np.ndarray) -> Symbol:
+        return self.symbol_for(NDArray(np.array(values)))
+
+    def write_error(self) -> MXNetError:
+        return NeedsValues(
+            f"{user_line()} writes into an array while it is being traced; compute a new array instead, as with "
+            "x = x + y or mx.np.where"
+        )
+
+    def value_of(self, head: Entry) -> NDArray:
+        raise NeedsValues(
+            f"{user_line()} needs the values of a traced array, and a graph would not see them change; use "
+            "mx.npx.cond, mx.npx.while_loop or mx.np.where, or leave this block unhybridized"
+        )
+
+    # Shapes and dtypes. They are worked out only when asked for.
+
+    def read_type(self, head: Entry) -> Type:
+        """An entry's shape and dtype. From now on the graph holds only for the inputs' present ones."""
+        self.reads_types |= head[0] not in self.parameters
+        pending = [head]
+        while pending:
+            entry = pending[-1]
+            sources = (self.steps[entry][0],) if entry in self.steps else entry[0].inputs
+            if entry not in self.types:
+                if missing := [source for source in sources if source not in self.types and not self._waits(source)]:
+                    pending += missing
+                    continue
+                self._find_type(entry)
+            pending.pop()
+        return self.types[head]
+
+    def _waits(self, entry: Entry) -> bool:
+        """Whether this is a parameter that has yet to learn its shape."""
+        parameter = self.parameters.get(entry[0])
+        return parameter is not None and not parameter._has_whole_shape
+
+    def _find_type(self, entry: Entry) -> None:
+        node, op = entry[0], entry[0].op
+        if entry in self.steps:
+            source, is_row = self.steps[entry]
+            shape, dtype = self._settled_type(source)
+            self.types[entry] = shape[is_row:], dtype
+        elif op is None:
+            self._settled_type(entry)
+        elif op.data_dependent:
+            raise UnknownType(f"{user_line()} reads a shape that depends on the values given to {op.name}")
+        else:
+            if any(map(self._waits, node.inputs[1:])):
+                implied = op.parameter_shapes(self._settled_type(node.inputs[0])[0])
+                for name, source in zip(op.input_names(), node.inputs):
+                    if name in implied and self._waits(source):
+                        self.parameters[source[0]].shape = implied[name]
+            types = [self._settled_type(source) for source in node.inputs]
+            found = output_types(op, tuple(shape for shape, _ in types), tuple(dtype for _, dtype in types))
+            self.types.update(zip(node.outputs, found))
+
+    def _settled_type(self, entry: Entry) -> Type:
+        """The type of a variable, or of an entry whose type has been found."""
+        if entry not in self.types:
+            parameter = self.parameters.get(entry[0])
+            if parameter is None or self._waits(entry):
+                raise UnknownType(f"{user_line()} reads a shape that depends on that of {entry[0].name}, not known yet")
+            self.types[entry] = parameter.shape, np.dtype(parameter.dtype)
+        return self.types[entry]
+
+
+def mapped(convert: Callable[[Any], Any], value: Any) -> Any:
+    """Nested lists, tuples and dicts, with each leaf converted. What has no converted leaf is kept, not copied."""
+    if not isinstance(value, list | tuple | dict):
+        return convert(value)
+    old = list(value.values() if isinstance(value, dict) else value)
+    new = [mapped(convert, part) for part in old]
+    if all(mine is theirs for mine, theirs in zip(old, new)):
+        return value
+    if isinstance(value, dict):
+        return dict(zip(value, new))
+    return type(value)(*new) if hasattr(value, "_fields") else new if isinstance(value, list) else tuple(new)
+
+
+def _detached(value: Any) -> Any:
+    if not isinstance(value, Symbol):
+        return value
+    return value.detach() if len(value) == 1 else [output.detach() for output in value]
+
+
+def user_line() -> str:
+    """The innermost line being run that is not this library's, or NumPy's."""
+    frames = [frame for frame in traceback.extract_stack() if not frame.filename.startswith(_LIBRARIES)]
+    return f"{frames[-1].filename}, line {frames[-1].lineno} ({frames[-1].line or frames[-1].name})"
