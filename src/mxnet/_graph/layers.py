@@ -1,0 +1,69 @@
+"""A source graph lowered for prediction, with a record of which node made which primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from mxnet._graph.lowering import lower
+from mxnet._graph.node import Node, SourceGraph
+from regluon import primitives as P
+from regluon.ir import Scope, Value
+from regluon.ir.graph import postorder
+from regluon.ir.rewrite import subgraphs
+from regluon.primitives.host import CustomGradient, Host
+from regluon.primitives.random import KEY
+
+RANDOM_KEY = "random numbers"
+"""The label of the host step that stands for a random key."""
+
+
+class Layer(NamedTuple):
+    node: Node
+    outputs: list[Value]
+    primitives: list[Value]
+
+
+class Layers:
+    """A graph to look at or export, not to run."""
+
+    def __init__(self, graph: SourceGraph, inputs: Sequence[Value]) -> None:
+        scope = Scope(False, lambda draw: P.host(RANDOM_KEY, NotImplementedError, [], ((), KEY), stateful=True))
+        self.graph = graph
+        self._values = dict(zip(graph.internals, lower(SourceGraph(graph.internals), inputs, scope)))
+        self.outputs = [self._values[head] for head in graph.heads]
+        self.overwritten = [node for node, value in zip(graph.variables, inputs) if value in scope.updates]
+
+    def __iter__(self) -> Iterator[Layer]:
+        """Each operator, after those that it reads."""
+        seen = {self._values[variable, 0] for variable in self.graph.variables}
+        for node in self.graph.nodes:
+            if node.op:
+                outputs = [self._values[entry] for entry in node.outputs]
+                primitives = postorder(outputs, seen)
+                seen.update(primitives)
+                yield Layer(node, outputs, primitives)
+
+
+def labels_of(graph: SourceGraph) -> frozenset[Node]:
+    """The variables that reach the outputs only as the label of a loss."""
+    carries_data = {node for node, _ in graph.heads}
+    for node in reversed(graph.nodes):
+        if node.op and node in carries_data:
+            carries_data.update(
+                source for name, (source, _) in zip(node.op.input_names(), node.inputs) if name != "label"
+            )
+    return frozenset(graph.variables) - carries_data
+
+
+def host_steps(outputs: Iterable[Value], known: Iterable[Value] = ()) -> Iterator[Host]:
+    """The steps that run Python on the way from `known` to `outputs`, when no gradient is wanted."""
+    seen, pending = set(known), list(outputs)
+    while pending:
+        value = pending.pop()
+        if value not in seen:
+            seen.add(value)
+            if isinstance(value.op, Host):
+                yield value.op
+            pending.extend(value.inputs[:1] if isinstance(value.op, CustomGradient) else value.inputs)
+            pending.extend(output for inner in subgraphs(value.op).values() for output in inner.outputs)
