@@ -31,6 +31,15 @@ def test_shared_parameters_merge_what_is_known_of_their_shapes():
         nn.Dense(4, params=first.params)
 
 
+def test_assigning_a_parameter_ties_weights():
+    net = nn.HybridSequential()
+    net.add(nn.Dense(1, use_bias=False), nn.Dense(1, use_bias=False))
+    net[1].weight = net[0].weight
+    assert list(net.collect_params().values()) == [net[0].weight]
+    net.initialize(mx.init.Constant(3))
+    assert net(nd.ones((1, 1))).asscalar() == 9
+
+
 def test_a_deferred_parameter_says_what_it_waits_for():
     layer = nn.Dense(2)
     with pytest.raises(RuntimeError, match="not been initialized"):

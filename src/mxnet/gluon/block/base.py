@@ -65,6 +65,8 @@ class Block:
             self.register_child(value, name)
         elif isinstance(value, Parameter):
             self._reg_params[name] = value
+            if old is not None and all(old is not kept for kept in self._reg_params.values()):
+                self._params._swap(old, value)
             self._mark_changed()
         elif name in vars(self) and not name.startswith("_") and _is_new_setting(old, value):
             self._mark_changed()

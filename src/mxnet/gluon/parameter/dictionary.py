@@ -101,6 +101,11 @@ class ParameterDict:
                 raise AssertionError(f"constant {name!r} exists with another value")
         return found
 
+    def _swap(self, old: object, new: Parameter) -> None:
+        """Hold `new` in the place of `old`, if that is here, so that trainers see the parameter that is in use."""
+        pairs = [(new.name, new) if held is old else (name, held) for name, held in self._params.items()]
+        self._params = dict(pairs)
+
     def update(self, other: ParameterDict | Mapping[str, Parameter]) -> None:
         """Add the parameters of `other`."""
         for name, parameter in other.items():
