@@ -135,6 +135,11 @@ def test_dynamic_unroll_agrees_with_unroll():
         close(found, wanted)
 
 
+def test_parameters_of_composite_cells_are_named_by_prefix():
+    cell = rnn.ResidualCell(rnn.BidirectionalCell(rnn.GRUCell(1, prefix="l_"), rnn.GRUCell(1, prefix="r_")))
+    assert {"l_i2h_weight", "r_h2h_bias"} < set(cell.collect_params())
+
+
 def test_misuse_is_explained():
     wrapped = rnn.RNNCell(HIDDEN)
     rnn.ResidualCell(wrapped)

@@ -78,7 +78,7 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
         super().__init__(prefix="")
         self.l_cell, self.r_cell, self._output_prefix = l_cell, r_cell, output_prefix
 
-    def __call__(self, *args: Any) -> Any:
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
         raise NotImplementedError("a bidirectional cell needs the whole sequence: call unroll")
 
     def _unroll(
