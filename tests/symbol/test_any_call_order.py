@@ -16,7 +16,12 @@ from symbol.random_networks import WIDTH, as_symbol, evaluate, random_steps
 NETWORKS = int(os.environ.get("REGLUON_TEST_NETWORKS", 4))
 CALLS = int(os.environ.get("REGLUON_TEST_CALLS", 80))
 DATA = ("x", "flag")
-FLAGS = [{}, {"inline_limit": 0}, {"static_alloc": True}, {"static_alloc": True, "static_shape": True}]
+FLAGS = [
+    {},
+    {"inline_limit": 0, "checkpoint": True},
+    {"static_alloc": True},
+    {"static_alloc": True, "static_shape": True},
+]
 
 
 class Pending(NamedTuple):

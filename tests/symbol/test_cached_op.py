@@ -8,7 +8,7 @@ from mxnet import autograd, nd, sym
 
 FLAGS = [
     {},
-    {"inline_limit": 0, "forward_bulk_size": 1, "backward_bulk_size": "3", "is_dynamic": True},
+    {"inline_limit": 0, "forward_bulk_size": 1, "backward_bulk_size": "3", "is_dynamic": True, "checkpoint": True},
     {"static_alloc": True, "static_shape": "True", "data_indices": [1], "param_indices": "[0]"},
 ]
 every_flag = pytest.mark.parametrize("flags", [list(flags.items()) for flags in FLAGS], ids=str)

@@ -69,6 +69,15 @@ def test_the_head_of_an_output_without_a_gradient_is_not_read():
     close(executor.grad_dict["x"], [2, 2, 2])
 
 
+def test_mirroring_keeps_the_gradient(monkeypatch):
+    monkeypatch.setenv("MXNET_BACKWARD_DO_MIRROR", "1")
+    executor = sym.sin(sym.exp(sym.sin(x))).simple_bind(mx.cpu(), x=(1,))
+    assert executor._program.checkpoint
+    executor.forward(is_train=True)
+    executor.backward()
+    close(executor.grad_dict["x"], [np.cos(1)])
+
+
 def test_simple_bind_infers_dtypes():
     executor = dense.simple_bind(mx.cpu(), type_dict={"x": "float64"}, x=(1, 3))
     assert {array.dtype for array in executor.arg_arrays + executor.grad_arrays + executor.outputs} == {np.float64}

@@ -28,8 +28,10 @@ class Stage(NamedTuple):
 class Program:
     """A graph that takes `data`, then `parameters`. They name all of its variables, and may name others."""
 
-    def __init__(self, graph: SourceGraph, data: Sequence[Node], parameters: Sequence[Node] = ()) -> None:
-        self.graph = graph
+    def __init__(
+        self, graph: SourceGraph, data: Sequence[Node], parameters: Sequence[Node] = (), checkpoint: bool = False
+    ) -> None:
+        self.graph, self.checkpoint = graph, checkpoint
         self.data, self.parameters = tuple(data), tuple(parameters)
         self.inputs = self.data + self.parameters
         self.is_dynamic = any(node.op and node.op.data_dependent for node in graph.nodes)
@@ -39,7 +41,7 @@ class Program:
         def build(inputs: Sequence[Value], scope: Scope) -> list[Value]:
             return lower(graph, [inputs[i] for i in order], scope)
 
-        self.engine = CachedGraph(build)
+        self.engine = CachedGraph(build, checkpoint=checkpoint)
         """Unusable if the program is dynamic: then its `stages` are run in turn."""
 
     @cached_property
@@ -94,7 +96,8 @@ class Program:
             part, origins = cut_out(nodes, outputs)
             origin = dict(zip(part.variables, origins))
             data = [variable for variable in part.variables if origin[variable] not in parameters]
-            program = Program(part, data, [variable for variable in part.variables if origin[variable] in parameters])
+            weights = [variable for variable in part.variables if origin[variable] in parameters]
+            program = Program(part, data, weights, self.checkpoint)
             stages.append(Stage(program, [origin[variable] for variable in program.inputs], outputs))
         return stages
 

@@ -17,10 +17,9 @@ from mxnet.base import MXNetError
 from regluon.ir import Scope, Value
 
 
-class CachedOpFlags(Operator):
+class Flags(Operator):
     """How a cached graph is kept and scheduled. No flag changes a result."""
 
-    name = "CachedOp"
     static_alloc: bool = False
     static_shape: bool = False
     inline_limit: int = attr(2, minimum=0)
@@ -32,8 +31,15 @@ class CachedOpFlags(Operator):
     is_dynamic: bool = False
 
 
+class CachedOpFlags(Flags):
+    """MXNet's flags, and one that its files cannot hold."""
+
+    name = "CachedOp"
+    checkpoint: bool = False
+
+
 @operator("_CachedOp")
-class Subgraph(CachedOpFlags):
+class Subgraph(Flags):
     """Applies the graph whose JSON is `subgraph` to inputs given in the order of its `list_inputs()`."""
 
     variadic = "num_inputs"

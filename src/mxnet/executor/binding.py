@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -110,7 +111,8 @@ def _program(symbol: Symbol, shared_exec: Executor | None) -> Program:
         return shared_exec._program
     variables, weights = symbol._graph.variables, weights_of(symbol._graph)
     data, parameters = [v for v in variables if v not in weights], [v for v in variables if v in weights]
-    return Program(partition_by_default(symbol)._graph, data, parameters)
+    checkpoint = os.environ.get("MXNET_BACKWARD_DO_MIRROR", "0") not in ("", "0")
+    return Program(partition_by_default(symbol)._graph, data, parameters, checkpoint)
 
 
 def _in_order(role: str, given: Any, variables: Sequence[Node], optional: bool = False) -> list[Any]:

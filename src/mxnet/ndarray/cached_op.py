@@ -23,7 +23,7 @@ class CachedOp:
     """Call it with one array for each of the symbol's `list_inputs()`. `flags` are (name, value) pairs."""
 
     def __init__(self, sym: Symbol, flags: Iterable[tuple[str, Any]] = (), thread_safe: bool = False) -> None:
-        self._flags = options = CachedOpFlags(**dict(flags))
+        options = CachedOpFlags(**dict(flags))
         if options.static_shape and not options.static_alloc:
             raise MXNetError("CachedOp: static_shape requires static_alloc")
         graph = sym._graph
@@ -36,6 +36,7 @@ class CachedOp:
             graph,
             [graph.variables[i] for i in self._data_indices],
             [graph.variables[i] for i in self._parameter_indices],
+            options.checkpoint,
         )
         self._passed_through = [
             (i, program.inputs.index(node)) for i, (node, _) in enumerate(graph.heads) if node.op is None

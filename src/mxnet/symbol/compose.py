@@ -49,7 +49,7 @@ def apply_operator(
         slots = (*kind.inputs, *[""] * len(inputs))
         inputs = [graph for slot, graph in zip(slots, inputs) if graph is not None or slot in names]
     graphs = [*inputs, *[None] * (len(names) - len(inputs))]
-    for key, graph in named_inputs.items():
+    for key, graph in named_inputs.items() if names else ():  # As in MXNet, a creator ignores symbols passed by name.
         if key not in names or graphs[names.index(key)] is not None:
             raise MXNetError(f"{op.name} has no open input {key!r}; its inputs are: {', '.join(names)}")
         graphs[names.index(key)] = graph
