@@ -18,13 +18,14 @@ from regluon import primitives as P
 from regluon.ir import Shape, Value
 
 
-def _lapack(
+def lapack(
     name: str,
     function: Callable[..., Any],
     operands: Sequence[Value],
     shapes: Sequence[Shape],
-    gradient: Callable[..., Any],
+    gradient: Callable[..., Any] | None,
 ) -> Any:
+    """A NumPy function as a step, with a result of each of `shapes`. `name` is the routine to blame for a failure."""
     dtype = operands[0].dtype
     supported = dtype in (np.float32, np.float64) and all(x.dtype == dtype for x in operands)
     expect(supported, "the matrices must all be float32, or all float64")
@@ -58,7 +59,7 @@ def solve_triangular(a: Value, b: Value, lower: bool) -> Value:
         return -P.matmul(of_b, transposed(x)), of_b
 
     # An upper triangle needs no pivoting, so the general solver does plain back substitution.
-    return _lapack("trsm", np.linalg.solve, [triangle(a, lower=False), b], [b.shape], gradient)
+    return lapack("trsm", np.linalg.solve, [triangle(a, lower=False), b], [b.shape], gradient)
 
 
 def cholesky(a: Value) -> Value:
@@ -70,7 +71,7 @@ def cholesky(a: Value) -> Value:
         half = solve_triangular(upper, _mirror_lower(P.matmul(upper, grad)), lower=False)
         return [solve_triangular(upper, transposed(half), lower=False) * 0.5]
 
-    return _lapack("potrf", np.linalg.cholesky, [a], [a.shape], gradient)
+    return lapack("potrf", np.linalg.cholesky, [a], [a.shape], gradient)
 
 
 def inverse(a: Value) -> Value:
@@ -79,7 +80,7 @@ def inverse(a: Value) -> Value:
     def gradient(grad: Value, result: Value, a: Value) -> list[Value]:
         return [-P.matmul(transposed(result), P.matmul(grad, transposed(result)))]
 
-    return _lapack("inverse", np.linalg.inv, [a], [a.shape], gradient)
+    return lapack("inverse", np.linalg.inv, [a], [a.shape], gradient)
 
 
 def _inverse_or_zeros(a: Value, sign: Value) -> Value:
@@ -95,7 +96,7 @@ def determinant(a: Value) -> Value:
     def gradient(grad: Value, result: Value, a: Value) -> list[Value]:
         return [(grad * result)[..., None, None] * _inverse_or_zeros(a, result)]
 
-    return _lapack("det", np.linalg.det, [a], [a.shape[:-2]], gradient)
+    return lapack("det", np.linalg.det, [a], [a.shape[:-2]], gradient)
 
 
 def log_determinant(a: Value) -> Sequence[Value]:
@@ -105,7 +106,7 @@ def log_determinant(a: Value) -> Sequence[Value]:
     def gradient(grads: Sequence[Value], results: Sequence[Value], a: Value) -> list[Value]:
         return [grads[1][..., None, None] * _inverse_or_zeros(a, results[0])]
 
-    return _lapack("slogdet", np.linalg.slogdet, [a], [a.shape[:-2]] * 2, gradient)
+    return lapack("slogdet", np.linalg.slogdet, [a], [a.shape[:-2]] * 2, gradient)
 
 
 def _lq(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +123,7 @@ def lq(a: Value) -> Sequence[Value]:
         mixing = _mirror_lower(P.matmul(transposed(factor), of_factor) - P.matmul(of_q, transposed(q)))
         return [solve_triangular(transposed(factor), of_q + P.matmul(mixing, q), lower=False)]
 
-    return _lapack("gelqf", _lq, [a], [a.shape, (*a.shape[:-1], a.shape[-2])], gradient)
+    return lapack("gelqf", _lq, [a], [a.shape, (*a.shape[:-1], a.shape[-2])], gradient)
 
 
 def _eigenvectors_as_rows(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -143,4 +144,4 @@ def symmetric_eigen(a: Value) -> Sequence[Value]:
         rotation = P.where(tied, 0, P.matmul(of_rows, transposed(rows)) / P.where(tied, 1, gaps))
         return [P.matmul(transposed(rows), P.matmul(_symmetric(rotation) + diagonal_matrix(of_values), rows))]
 
-    return _lapack("syevd", _eigenvectors_as_rows, [a], [a.shape, a.shape[:-1]], gradient)
+    return lapack("syevd", _eigenvectors_as_rows, [a], [a.shape, a.shape[:-1]], gradient)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mxnet._ops import factorizations
-from mxnet._ops.common import expect, in_floats, numbered
+from mxnet._ops.common import ShapeConvention, expect, in_floats, numbered
 from mxnet._ops.diagonals import Triangular, diagonal, diagonal_matrix, expect_square, triangle
 from mxnet._ops.products import transposed
 from mxnet._ops.schema import Operator, operator
@@ -20,11 +20,6 @@ def _expect_one_batch(a: Value, b: Value) -> None:
 
 def _scaled(x: Value, factor: float) -> Value:
     return x if factor == 1 else x * factor
-
-
-def _per_matrix(x: Value) -> Value:
-    """A result with one number for each matrix has shape (1,) when there is no batch."""
-    return P.reshape(x, x.shape or (1,))
 
 
 class GeneralProduct(Operator):
@@ -151,7 +146,8 @@ class SumLogDiagonal(OfMatrix):
 
     def lower(self, a: Value) -> Value:
         expect_square(a)
-        return _per_matrix(P.reduce_sum(in_floats(P.log)(diagonal(a)), -1))
+        total = P.reduce_sum(in_floats(P.log)(diagonal(a)), -1)
+        return P.reshape(total, total.shape or (1,))
 
 
 @operator("_linalg_inverse", "linalg_inverse")
@@ -163,22 +159,22 @@ class Inverse(OfMatrix):
 
 
 @operator("_linalg_det", "linalg_det")
-class Determinant(OfMatrix):
+class Determinant(OfMatrix, ShapeConvention):
     """The determinant. A singular matrix gets a zero gradient."""
 
     def output_names(self) -> tuple[str, ...]:
         return numbered(1)
 
     def lower(self, a: Value) -> Value:
-        return _per_matrix(factorizations.determinant(a))
+        return self.boxed(factorizations.determinant(a))
 
 
 @operator("_linalg_slogdet", "linalg_slogdet")
-class LogDeterminant(OfMatrixTwoResults):
+class LogDeterminant(OfMatrixTwoResults, ShapeConvention):
     """The sign of the determinant, and the logarithm of its magnitude."""
 
     def lower(self, a: Value) -> Sequence[Value]:
-        return [_per_matrix(result) for result in factorizations.log_determinant(a)]
+        return [self.boxed(result) for result in factorizations.log_determinant(a)]
 
 
 @operator("_linalg_gelqf", "linalg_gelqf")

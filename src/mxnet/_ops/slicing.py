@@ -204,9 +204,12 @@ class SliceChannel(Splitting):
 
 @operator("_split_v2")
 class SplitAt(Splitting):
-    """Cuts `axis` into equal `sections`, or into pieces that start at `indices`, of which the first is 0."""
+    """Cuts `axis` into equal `sections`, or into pieces that start at `indices`, of which the first is 0.
 
-    indices: tuple[int, ...] = attr(minimum=0)
+    Under np_shape, the first sections may be one longer than the others, and indices are read as a slice's are.
+    """
+
+    indices: tuple[int, ...]
     axis: int = 1
     squeeze_axis: bool = False
     sections: int = attr(0, minimum=0, maximum=2**20)
@@ -214,12 +217,19 @@ class SplitAt(Splitting):
     def output_names(self) -> tuple[str, ...]:
         return numbered(self.sections or len(self.indices))
 
-    def lower(self, data: Value) -> Sequence[Value]:
+    def lengths(self, data: Value, axis: int) -> list[Any]:
+        size = data.shape[P.normalize_axis(axis, data.ndim)]
+        if self.sections and not self.np_shape:
+            return self.equal_lengths(data, axis, self.sections)
         if self.sections:
-            lengths = self.equal_lengths(data, self.axis, self.sections)
-        else:
-            size = data.shape[P.normalize_axis(self.axis, data.ndim)]
-            lengths = [end - start for start, end in itertools.pairwise((*self.indices, size))]
-            ordered = self.indices[:1] == (0,) and all(length >= 0 for length in lengths)
-            expect(ordered, f"indices {self.indices} must rise from 0 and stay within axis {self.axis}")
-        return self.pieces(data, self.axis, lengths, self.squeeze_axis)
+            return [(size + self.sections - 1 - piece) // self.sections for piece in range(self.sections)]
+        starts: Sequence[Any] = self.indices
+        if self.np_shape:
+            starts = [max(start + size, 0) if start < 0 else min(start, size) for start in starts]
+        lengths = [end - start for start, end in itertools.pairwise((*starts, size))]
+        ordered = self.indices[:1] == (0,) and all(length >= 0 for length in lengths)
+        expect(ordered, f"indices {self.indices} must rise from 0 and stay within axis {axis}")
+        return lengths
+
+    def lower(self, data: Value) -> Sequence[Value]:
+        return self.pieces(data, self.axis, self.lengths(data, self.axis), self.squeeze_axis)

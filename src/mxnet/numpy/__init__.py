@@ -1,4 +1,37 @@
 """`mx.np`: NumPy's interface, with gradients. Each function takes arrays or symbols."""
 
 # ruff: noqa: F401, F403
+from numpy import (
+    bool_,
+    dtype,
+    e,
+    finfo,
+    float16,
+    float32,
+    float64,
+    iinfo,
+    inf,
+    int8,
+    int32,
+    int64,
+    nan,
+    newaxis,
+    pi,
+    set_printoptions,
+    uint8,
+)
+
+from mxnet.numpy import linalg, random
+from mxnet.numpy._creation import *
+from mxnet.numpy._editing import *
+from mxnet.numpy._elementwise import *
+from mxnet.numpy._matrices import *
+from mxnet.numpy._reductions import *
+from mxnet.numpy._searching import *
+from mxnet.numpy._shapes import *
+from mxnet.numpy.fallback import *
 from mxnet.numpy.multiarray import array, asarray, empty, ndarray
+
+bool = bool_
+NAN = NaN = nan
+PINF, NINF, PZERO, NZERO = inf, -inf, 0.0, -0.0

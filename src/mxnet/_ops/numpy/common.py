@@ -1,0 +1,99 @@
+"""The dtype rules of `mx.np`, and base classes that several families of its operators share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mxnet._ops.schema import Operator
+from mxnet.base import FLAG_OF_DTYPE, MXNetError
+from regluon import primitives as P
+from regluon.ir import GraphError, Value
+from regluon.primitives.reduction import normalize_axes
+
+FLOAT32, INT64 = np.dtype(np.float32), np.dtype(np.int64)
+
+
+class InvalidValue(MXNetError, ValueError):
+    """Programs catch this as either of its bases."""
+
+
+def common_dtype(dtypes: Sequence[np.dtype]) -> np.dtype:
+    """The widest float among the dtypes, however wide the integers beside it; otherwise as in NumPy."""
+    floats = [dtype for dtype in dtypes if dtype.kind == "f"]
+    found = functools.reduce(np.promote_types, floats or dtypes)
+    return found if found in FLAG_OF_DTYPE else np.dtype(np.int32)
+
+
+def promoted(*operands: Value) -> list[Value]:
+    dtype = common_dtype([x.dtype for x in operands])
+    return [P.cast(x, dtype) for x in operands]
+
+
+def floating(x: Value) -> Value:
+    """Integers and booleans as float32."""
+    return x if x.dtype.kind == "f" else P.cast(x, FLOAT32)
+
+
+def widened(x: Value) -> Value:
+    """Everything but float64 as float32."""
+    return x if x.dtype == np.float64 else P.cast(x, FLOAT32)
+
+
+def counted(x: Value) -> Value:
+    """Booleans as int64."""
+    return P.cast(x, INT64) if x.dtype == bool else x
+
+
+def flat(x: Value) -> Value:
+    return P.reshape(x, (x.size,))
+
+
+def with_rank(x: Value, rank: int) -> Value:
+    """`x`, with as many leading axes of length 1 as it needs to have `rank` axes."""
+    return P.reshape(x, (1,) * (rank - x.ndim) + x.shape)
+
+
+def along(x: Value, axis: int | None) -> tuple[Value, int]:
+    """The array and axis to work on. No axis means the flattened array."""
+    return (flat(x), 0) if axis is None else (x, P.normalize_axis(axis, x.ndim))
+
+
+def to_end(x: Value, axes: Sequence[int]) -> Value:
+    """`x`, with `axes` last and in that order."""
+    chosen = normalize_axes(axes, x.ndim)
+    return P.transpose(x, [*(axis for axis in range(x.ndim) if axis not in chosen), *axes])
+
+
+class Measured(Operator):
+    """Base of operators with one size that depends on the values of their inputs. `measure` finds it."""
+
+    data_dependent = True
+
+    if TYPE_CHECKING:
+        _size: int | None
+
+    def __init__(self, size: int | None = None, /, **given: Any) -> None:
+        vars(self)["_size"] = size
+        super().__init__(**given)
+        vars(self)["data_dependent"] = size is None and self.needs_values()
+
+    def needs_values(self) -> bool:
+        return True
+
+    def measure(self, *arrays: np.ndarray) -> int:
+        raise NotImplementedError
+
+    def specialize(self, *arrays: np.ndarray) -> Operator:
+        try:
+            return type(self)(int(self.measure(*arrays)), **self.attributes())
+        except (ValueError, IndexError) as error:
+            raise InvalidValue(f"{self.name}: {error}") from None
+
+    def measured(self) -> int:
+        if self._size is None:
+            raise GraphError("its shape depends on the values of its inputs, which are not known here")
+        return self._size

@@ -1,0 +1,267 @@
+"""Functions of each element. Unlike the classic operators, they mix dtypes, and their tests give booleans."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from mxnet._ops import binary, unary
+from mxnet._ops.common import MixedTypes, derive, expect, in_floats
+from mxnet._ops.numpy.common import FLOAT32, INT64, counted, floating, promoted
+from mxnet._ops.schema import Operator, lookup, operator
+from mxnet._ops.shape_rules import SameShape
+from regluon import primitives as P
+from regluon.ir import Value
+
+
+class Unary(SameShape):
+    inputs = ("x",)
+
+
+def truth(x: Value) -> Value:
+    return x if x.dtype == bool else P.not_equal(x, 0)
+
+
+_AS_CLASSIC = (
+    "exp expm1 log log1p log2 log10 sqrt cbrt square reciprocal negative sign degrees radians floor ceil trunc fix rint"
+    " sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh"
+)
+_UNARY: dict[str, tuple[str, unary.Formula]] = {
+    **{name: unary.FORMULAS[name] for name in _AS_CLASSIC.split()},
+    "absolute abs": unary.FORMULAS["abs"],
+    "bitwise_not": ("x with each bit flipped", P.invert),
+    "logical_not": ("Whether x is zero", lambda x: ~truth(x)),
+    "isnan": ("Whether x is NaN", P.isnan),
+    "isinf": ("Whether x is infinite", lambda x: P.equal(P.absolute(floating(x)), math.inf)),
+    "isposinf": ("Whether x is infinite and positive", lambda x: P.equal(floating(x), math.inf)),
+    "isneginf": ("Whether x is infinite and negative", lambda x: P.equal(floating(x), -math.inf)),
+    "isfinite": ("Whether x is neither infinite nor NaN", lambda x: P.absolute(floating(x)) < math.inf),
+}
+
+for _names, (_meaning, _formula) in _UNARY.items():
+    _full_names = [f"_npi_{name}" for name in _names.split()]
+    derive(Unary, _full_names, f"{_meaning}, for each element x.", lower=staticmethod(_formula))
+
+
+@operator("_npi_around")
+class Around(Unary):
+    """Rounds to `decimals` places, which may be negative. Ties go to the even digit."""
+
+    decimals: int = 0
+
+    def lower(self, x: Value) -> Value:
+        return in_floats(self._round)(x) if x.dtype.kind == "f" or self.decimals < 0 else P.stop_gradient(x)
+
+    def _round(self, x: Value) -> Value:
+        scale = 10.0 ** abs(self.decimals)
+        return P.rint(x * scale) / scale if self.decimals >= 0 else P.rint(x / scale) * scale
+
+
+@operator("_npi_nan_to_num")
+class NanToNum(SameShape):
+    """Replaces NaN and infinities, the latter by default with the dtype's extremes. `copy` is for the front end."""
+
+    copy: bool = True
+    nan: float = 0.0
+    posinf: float | None = None
+    neginf: float | None = None
+
+    def lower(self, data: Value) -> Value:
+        if data.dtype.kind != "f":
+            return data
+        largest = float(np.finfo(data.dtype).max)
+        result = P.where(P.equal(data, math.inf), largest if self.posinf is None else self.posinf, data)
+        result = P.where(P.equal(data, -math.inf), -largest if self.neginf is None else self.neginf, result)
+        return P.where(P.isnan(data), self.nan, result)
+
+
+class Function(NamedTuple):
+    """A function of two operands of one dtype."""
+
+    meaning: str
+    formula: binary.Formula
+    beside_number: Callable[[Value, float], Value]
+    """Converts an array to the dtype in which it is combined with a number."""
+    reflects: bool = False
+    """Whether there is an operator for a number on the left."""
+
+
+class OfArrays(Operator):
+    inputs = ("lhs", "rhs")
+    function: ClassVar[Function]
+
+    def lower(self, lhs: Value, rhs: Value) -> Value:
+        return self.function.formula(*promoted(lhs, rhs))
+
+
+class WithNumber(SameShape):
+    """The array decides the dtype, so `is_int` has no effect."""
+
+    scalar: float = 1.0
+    is_int: bool = True
+    function: ClassVar[Function]
+    reflected: ClassVar[bool] = False
+
+    def lower(self, data: Value) -> Value:
+        data = self.function.beside_number(data, self.scalar)
+        number = P.full_like(data, self.scalar)
+        return self.function.formula(number, data) if self.reflected else self.function.formula(data, number)
+
+
+def _arithmetic(meaning: str, formula: binary.Formula, reflects: bool = False) -> Function:
+    return Function(meaning, formula, lambda x, number: counted(x), reflects)
+
+
+def _real(meaning: str, formula: binary.Formula, reflects: bool = True) -> Function:
+    return Function(meaning, lambda a, b: formula(floating(a), floating(b)), lambda x, number: floating(x), reflects)
+
+
+def _exact(x: Value, number: float) -> Value:
+    """`x` in a dtype that also holds the number."""
+    if x.dtype.kind == "f":
+        return x
+    return P.cast(x, INT64 if number.is_integer() and abs(number) < 2**63 else np.float64)
+
+
+def _logical(meaning: str, combine: binary.Formula) -> Function:
+    return Function(meaning, lambda a, b: combine(truth(a), truth(b)), _exact)
+
+
+def _bitwise(meaning: str, combine: binary.Formula) -> Function:
+    return Function(meaning, combine, lambda x, number: x)
+
+
+def _classic(name: str) -> binary.Formula:
+    kind: Any = lookup(f"broadcast_{name}")
+    return kind.formula
+
+
+def _mod(a: Value, b: Value) -> Value:
+    result = _classic("mod")(a, b)
+    return result if a.dtype.kind == "f" else P.stop_gradient(result)
+
+
+def _floor_divide(a: Value, b: Value) -> Value:
+    if a.dtype.kind != "f":
+        return P.stop_gradient((a - _mod(a, b)) / b)
+    # Taking the remainder off first keeps a quotient just below a whole number from being rounded up to it.
+    exact = P.rint((a - a % b) / b)
+    return P.where(P.equal(b, 0), P.floor(a / b), exact)
+
+
+def _lcm(a: Value, b: Value) -> Value:
+    expect(a.dtype.kind in "iu", "the operands must be integers")
+    return P.host("lcm", np.lcm, [a, b], (P.broadcast_shapes(a.shape, b.shape), a.dtype))
+
+
+FUNCTIONS = {
+    "add": _arithmetic("{} + {}", P.add),
+    "subtract": _arithmetic("{} - {}", P.subtract, reflects=True),
+    "multiply": _arithmetic("{} * {}", P.multiply),
+    "floor_divide": _arithmetic("{} / {}, rounded down", _floor_divide, reflects=True),
+    "mod": _arithmetic("{} % {}, or 0 for a zero divisor", _mod, reflects=True),
+    "power": _arithmetic("{} ** {}", P.power, reflects=True),
+    "maximum": _arithmetic("max({}, {})", P.maximum),
+    "minimum": _arithmetic("min({}, {})", P.minimum),
+    "lcm": _arithmetic("The least common multiple of {} and {}", _lcm),
+    "true_divide": _real("{} / {}", P.divide),
+    "arctan2": _real("The angle of the point with height {} and width {}", P.arctan2),
+    "copysign": _real("The magnitude of {} with the sign of {}", P.copysign),
+    "ldexp": _real("{} * 2 ** {}", lambda a, b: a * P.power(2, b)),
+    "hypot": _real("sqrt({}^2 + {}^2)", _classic("hypot"), reflects=False),
+    "equal": Function("{} == {}", P.equal, _exact),
+    "not_equal": Function("{} != {}", P.not_equal, _exact),
+    "less": Function("{} < {}", P.less, _exact),
+    "less_equal": Function("{} <= {}", P.less_equal, _exact),
+    "greater": Function("{} > {}", lambda a, b: b < a, _exact),
+    "greater_equal": Function("{} >= {}", lambda a, b: b <= a, _exact),
+    "logical_and": _logical("{} and {}", P.bitwise_and),
+    "logical_or": _logical("{} or {}", P.bitwise_or),
+    "logical_xor": _logical("{} xor {}", P.bitwise_xor),
+    "bitwise_and": _bitwise("{} & {}", P.bitwise_and),
+    "bitwise_or": _bitwise("{} | {}", P.bitwise_or),
+    "bitwise_xor": _bitwise("{} ^ {}", P.bitwise_xor),
+}
+
+
+def _register(name: str, function: Function) -> None:
+    def describe(*operands: str) -> str:
+        return f"{function.meaning.format(*operands)}, element by element."
+
+    derive(OfArrays, [f"_npi_{name}"], describe("lhs", "rhs"), function=function)
+    with_number = binary.PowerScalar if name == "power" else WithNumber  # That one has short cuts for small powers.
+    derive(with_number, [f"_npi_{name}_scalar"], describe("data", "scalar"), function=function)
+    if function.reflects:
+        derive(WithNumber, [f"_npi_r{name}_scalar"], describe("scalar", "data"), function=function, reflected=True)
+
+
+for _name, _function in FUNCTIONS.items():
+    _register(_name, _function)
+
+
+@operator("_npi_where")
+class Where(MixedTypes):
+    """x where the condition is not zero, and y elsewhere. All three broadcast."""
+
+    inputs = ("condition", "x", "y")
+    independent = ("condition",)
+
+    def lower(self, condition: Value, x: Value, y: Value) -> Value:
+        return P.where(truth(condition), *promoted(x, y))
+
+
+@operator("_npi_where_lscalar")
+class WhereNumberElseArray(MixedTypes):
+    """`scalar` where the condition is not zero, and y elsewhere."""
+
+    inputs = ("condition", "y")
+    independent = ("condition",)
+    scalar: float = 0.0
+
+    def lower(self, condition: Value, y: Value) -> Value:
+        return P.where(truth(condition), self.scalar, y)
+
+
+@operator("_npi_where_rscalar")
+class WhereArrayElseNumber(MixedTypes):
+    """x where the condition is not zero, and `scalar` elsewhere."""
+
+    inputs = ("condition", "x")
+    independent = ("condition",)
+    scalar: float = 0.0
+
+    def lower(self, condition: Value, x: Value) -> Value:
+        return P.where(truth(condition), x, self.scalar)
+
+
+@operator("_npi_where_scalar2")
+class WhereNumbers(SameShape):
+    """The number x where the condition is not zero, and the number y elsewhere, as float32."""
+
+    inputs = ("condition",)
+    x: float = 0.0
+    y: float = 0.0
+
+    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
+        return [FLOAT32]
+
+    def lower(self, condition: Value) -> Value:
+        return P.where(truth(condition), P.full((), self.x, FLOAT32), self.y)
+
+
+@operator("_npi_polyval")
+class Polyval(Operator):
+    """The polynomial with coefficients p, the highest power's first, at each element of x."""
+
+    inputs = ("p", "x")
+
+    def lower(self, p: Value, x: Value) -> Value:
+        expect(p.ndim == 1, "p must be a vector")
+        p, x = promoted(p, x)
+        result = P.zeros_like(x)
+        for term in range(p.shape[0]):
+            result = result * x + p[term] if term else result + p[term]
+        return result

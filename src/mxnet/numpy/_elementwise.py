@@ -1,0 +1,160 @@
+"""Functions of each element. Given only Python numbers, they return a number."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mxnet._ops.schema import OPERATORS, lookup
+from mxnet.base import numeric_types
+from mxnet.numpy._invoke import TENSORS, binary, invoke, ndarray
+from mxnet.numpy._searching import nonzero
+
+__all__ = [
+    "abs", "absolute", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "around",
+    "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "cbrt", "ceil", "clip", "copysign", "cos", "cosh",
+    "deg2rad", "degrees", "divide", "equal", "exp", "expm1", "fabs", "fix", "floor", "floor_divide", "greater",
+    "greater_equal", "hypot", "invert", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "lcm", "ldexp", "less",
+    "less_equal", "log", "log10", "log1p", "log2", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum",
+    "minimum", "mod", "multiply", "nan_to_num", "negative", "not_equal", "polyval", "power", "rad2deg", "radians",
+    "reciprocal", "remainder", "rint", "round", "round_", "sign", "sin", "sinh", "sqrt", "square", "subtract", "tan",
+    "tanh", "true_divide", "trunc", "where",
+]  # fmt: skip
+
+_UFUNC_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "dtype": None, "subok": True}
+_CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
+
+
+def _require_defaults(function: str, options: dict[str, Any]) -> None:
+    """Refuse the further options of NumPy's ufuncs: as a TypeError where NumPy would too."""
+    for key, value in options.items():
+        if key not in _UFUNC_DEFAULTS or (key == "casting" and value not in _CASTINGS):
+            raise TypeError(f"{function}() does not understand {key}={value!r}")
+        default = _UFUNC_DEFAULTS[key]
+        if not (value is default or (isinstance(value, str) and value == default)):
+            shown = np.dtype(value) if key == "dtype" else value
+            raise NotImplementedError(f"{function}() supports only {key}={default!r}, not {shown}")
+
+
+def _named(function: Callable[..., Any], name: str, operator: str) -> Callable[..., Any]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = (lookup(operator).__doc__ or "").replace("lhs", "x1").replace("rhs", "x2")
+    return function
+
+
+def _unary(name: str, is_test: bool = False) -> Callable[..., Any]:
+    operator = f"_npi_{name}"
+
+    def function(x: Any, out: Any = None, **kwargs: Any) -> Any:
+        if kwargs:
+            _require_defaults(name, kwargs)
+        if isinstance(x, numeric_types):
+            return getattr(np, name)(x)
+        if is_test and isinstance(out, ndarray) and out.dtype != bool:
+            raise TypeError(f"{name}() gives booleans, but out has dtype {out.dtype}")
+        return invoke(operator, x, out=out)
+
+    return _named(function, name, operator)
+
+
+def _binary(name: str, mirrored: str | None = None) -> Callable[..., Any]:
+    """`mirrored` is the function that gives the same with its operands exchanged, if that is another."""
+    operator, reflected = f"_npi_{name}", f"_npi_r{name}_scalar"
+    if reflected not in OPERATORS:
+        reflected = f"_npi_{mirrored or name}_scalar"
+
+    def function(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Any:
+        if kwargs:
+            _require_defaults(name, kwargs)
+        if isinstance(x1, numeric_types) and isinstance(x2, numeric_types):
+            return getattr(np, name)(x1, x2)
+        return binary(operator, x1, x2, out, reflected=reflected)
+
+    return _named(function, name, operator)
+
+
+absolute = abs = fabs = _unary("absolute")
+negative, sign, reciprocal = _unary("negative"), _unary("sign"), _unary("reciprocal")
+square, sqrt, cbrt = _unary("square"), _unary("sqrt"), _unary("cbrt")
+exp, expm1 = _unary("exp"), _unary("expm1")
+log, log1p, log2, log10 = _unary("log"), _unary("log1p"), _unary("log2"), _unary("log10")
+sin, cos, tan = _unary("sin"), _unary("cos"), _unary("tan")
+sinh, cosh, tanh = _unary("sinh"), _unary("cosh"), _unary("tanh")
+arcsin, arccos, arctan = _unary("arcsin"), _unary("arccos"), _unary("arctan")
+arcsinh, arccosh, arctanh = _unary("arcsinh"), _unary("arccosh"), _unary("arctanh")
+degrees = rad2deg = _unary("degrees")
+radians = deg2rad = _unary("radians")
+floor, ceil, trunc, fix, rint = _unary("floor"), _unary("ceil"), _unary("trunc"), _unary("fix"), _unary("rint")
+bitwise_not = invert = _unary("bitwise_not")
+logical_not, isnan = _unary("logical_not", is_test=True), _unary("isnan", is_test=True)
+isfinite, isinf = _unary("isfinite", is_test=True), _unary("isinf", is_test=True)
+isposinf, isneginf = _unary("isposinf", is_test=True), _unary("isneginf", is_test=True)
+
+add, subtract, multiply, power = _binary("add"), _binary("subtract"), _binary("multiply"), _binary("power")
+true_divide = divide = _binary("true_divide")
+mod = remainder = _binary("mod")
+floor_divide, lcm = _binary("floor_divide"), _binary("lcm")
+maximum, minimum = _binary("maximum"), _binary("minimum")
+arctan2, hypot, copysign, ldexp = _binary("arctan2"), _binary("hypot"), _binary("copysign"), _binary("ldexp")
+equal, not_equal = _binary("equal"), _binary("not_equal")
+less, less_equal = _binary("less", "greater"), _binary("less_equal", "greater_equal")
+greater, greater_equal = _binary("greater", "less"), _binary("greater_equal", "less_equal")
+logical_and, logical_or, logical_xor = _binary("logical_and"), _binary("logical_or"), _binary("logical_xor")
+bitwise_and, bitwise_or, bitwise_xor = _binary("bitwise_and"), _binary("bitwise_or"), _binary("bitwise_xor")
+
+
+def around(x: Any, decimals: int = 0, out: Any = None) -> Any:
+    """Round to `decimals` places, which may be negative. Ties go to the even digit."""
+    if isinstance(x, numeric_types):
+        return np.around(x, decimals)
+    return invoke("_npi_around", x, decimals=decimals, out=out)
+
+
+round = round_ = around
+
+
+def clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
+    """Limit the elements to a range. Either bound may be an array, or None for no bound."""
+    if a_min is None and a_max is None:
+        raise ValueError("clip() needs at least one bound")
+    low, high = -math.inf if a_min is None else a_min, math.inf if a_max is None else a_max
+    if not isinstance(a, numeric_types) and isinstance(low, numeric_types) and isinstance(high, numeric_types):
+        return invoke("clip", a, a_min=float(low), a_max=float(high), out=out)
+    if a_max is None:
+        return maximum(a, a_min, out)
+    return minimum(a if a_min is None else maximum(a, a_min), a_max, out)
+
+
+def nan_to_num(
+    x: Any, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Any:
+    """Replace NaN and the infinities, these by default with the dtype's extremes. Without `copy`, change `x` itself."""
+    if isinstance(x, numeric_types):
+        return np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+    out = x if not copy and isinstance(x, TENSORS) else None
+    return invoke("_npi_nan_to_num", x, nan=nan, posinf=posinf, neginf=neginf, out=out)
+
+
+def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    """`x` where the condition holds and `y` elsewhere, all broadcast together. Without those, `nonzero(condition)`."""
+    if x is None or y is None:
+        if x is not y:
+            raise ValueError("where() takes both x and y, or neither")
+        return nonzero(condition)
+    if isinstance(condition, numeric_types):
+        return x if condition else y
+    if isinstance(x, numeric_types) and isinstance(y, numeric_types):
+        return invoke("_npi_where_scalar2", condition, x=float(x), y=float(y))
+    if isinstance(x, numeric_types):
+        return invoke("_npi_where_lscalar", condition, y, scalar=float(x))
+    if isinstance(y, numeric_types):
+        return invoke("_npi_where_rscalar", condition, x, scalar=float(y))
+    return invoke("_npi_where", condition, x, y)
+
+
+def polyval(p: Any, x: Any) -> Any:
+    """The polynomial with coefficients `p`, the highest power's first, at each element of `x`."""
+    return invoke("_npi_polyval", p, x)

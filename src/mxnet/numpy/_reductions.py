@@ -1,0 +1,114 @@
+"""Functions that fold axes away. `axis` is one axis, several, or None for all."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mxnet.base import numeric_types
+from mxnet.numpy._invoke import TENSORS, invoke
+from mxnet.numpy.multiarray import array
+
+__all__ = [
+    "all", "alltrue", "amax", "amin", "any", "argmax", "argmin", "average", "cumsum", "max", "mean", "median", "min",
+    "percentile", "prod", "product", "quantile", "sometrue", "std", "sum", "var",
+]  # fmt: skip
+
+
+def sum(
+    a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, initial: Any = None, out: Any = None
+) -> Any:
+    """The sum. It has the dtype of `a`, or int64 for booleans, unless another is given."""
+    return invoke("_np_sum", a, axis=axis, dtype=dtype, keepdims=keepdims, initial=initial, out=out)
+
+
+def prod(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+) -> Any:
+    """The product. It has the dtype of `a`, or int64 for booleans, unless another is given."""
+    return invoke("_np_prod", a, axis=axis, dtype=dtype, keepdims=keepdims, initial=initial, out=out)
+
+
+def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    """The mean. That of integers is float32 by default."""
+    return invoke("_npi_mean", a, axis=axis, dtype=dtype, keepdims=keepdims, out=out)
+
+
+def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
+    """The sum of squared deviations from the mean, divided by their number less `ddof`."""
+    return invoke("_npi_var", a, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, out=out)
+
+
+def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
+    """The root of `var`."""
+    return invoke("_npi_std", a, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, out=out)
+
+
+def max(a: Any, axis: Any = None, keepdims: bool = False, out: Any = None, *, initial: Any = None) -> Any:
+    """The largest element. Each element that equals it gets the whole gradient."""
+    return invoke("_np_max", a, axis=axis, keepdims=keepdims, initial=initial, out=out)
+
+
+def min(a: Any, axis: Any = None, keepdims: bool = False, out: Any = None, *, initial: Any = None) -> Any:
+    """The smallest element. Each element that equals it gets the whole gradient."""
+    return invoke("_np_min", a, axis=axis, keepdims=keepdims, initial=initial, out=out)
+
+
+def all(a: Any, axis: Any = None, keepdims: bool = False, out: Any = None) -> Any:
+    """Whether no element is zero."""
+    return invoke("_np_all", a, axis=axis, keepdims=keepdims, out=out)
+
+
+def any(a: Any, axis: Any = None, keepdims: bool = False, out: Any = None) -> Any:
+    """Whether some element is not zero."""
+    return invoke("_np_any", a, axis=axis, keepdims=keepdims, out=out)
+
+
+product, amax, amin, alltrue, sometrue = prod, max, min, all, any
+
+
+def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    """The int64 position of the first largest element, along an axis or in the flattened array."""
+    return invoke("_npi_argmax", a, axis=axis, keepdims=keepdims, out=out)
+
+
+def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    """The int64 position of the first smallest element, along an axis or in the flattened array."""
+    return invoke("_npi_argmin", a, axis=axis, keepdims=keepdims, out=out)
+
+
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
+    """Running sums, along an axis or in the flattened array."""
+    return invoke("_np_cumsum", a, axis=axis, dtype=dtype, out=out)
+
+
+def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, out: Any = None) -> Any:
+    """The weighted mean, followed by the sum of the weights if `returned`. A vector of weights lies along `axis`."""
+    result = invoke("_npi_average", a, weights, axis=axis, returned=returned, weighted=weights is not None, out=out)
+    return tuple(result) if returned else result
+
+
+def percentile(
+    a: Any, q: Any, axis: Any = None, out: Any = None, overwrite_input: Any = None, interpolation: str = "linear",
+    keepdims: bool = False,
+) -> Any:  # fmt: skip
+    """The values below which `q` percent of the elements lie. `overwrite_input` has no effect.
+
+    Between two elements, `interpolation` is "linear", "lower", "higher", "nearest" or "midpoint".
+    """
+    number, tensor = (float(q), None) if isinstance(q, numeric_types) else (None, q)
+    options = {"axis": axis, "interpolation": interpolation, "keepdims": keepdims}
+    return invoke("_npi_percentile", a, tensor, q_scalar=number, out=out, **options)
+
+
+def quantile(
+    a: Any, q: Any, axis: Any = None, out: Any = None, overwrite_input: Any = None, interpolation: str = "linear",
+    keepdims: bool = False,
+) -> Any:  # fmt: skip
+    """As `percentile`, with `q` between 0 and 1."""
+    fraction = q if isinstance(q, (*numeric_types, *TENSORS)) else array(q, "float64")
+    return percentile(a, fraction * 100, axis, out, overwrite_input, interpolation, keepdims)
+
+
+def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = None, keepdims: bool = False) -> Any:
+    """The middle element, or the mean of the two in the middle. `overwrite_input` has no effect."""
+    return percentile(a, 50, axis, out, overwrite_input, keepdims=keepdims)

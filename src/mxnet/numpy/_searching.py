@@ -1,0 +1,104 @@
+"""Functions that sort, find, count and take elements."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from mxnet.base import numeric_types
+from mxnet.numpy._invoke import TENSORS, invoke, is_symbolic
+from mxnet.numpy._methods import require_c_order
+from mxnet.numpy._shapes import ravel
+from mxnet.numpy.multiarray import array
+
+__all__ = [
+    "argsort", "bincount", "diag_indices_from", "histogram", "nonzero", "sort", "take", "unique", "unravel_index",
+]  # fmt: skip
+
+
+def _require_no_fields(order: Any) -> None:
+    if order is not None:
+        raise NotImplementedError("arrays have no fields to order by")
+
+
+def _by_axis(coordinates: Any) -> Any:
+    """A tuple of the rows. A symbol's number of rows is not known, so it stays whole."""
+    return coordinates if is_symbolic(coordinates) else tuple(coordinates)
+
+
+def _as_indices(indices: Any) -> Any:
+    return indices if isinstance(indices, TENSORS) else array(indices, np.int64)
+
+
+def sort(a: Any, axis: int | None = -1, kind: str | None = None, order: Any = None) -> Any:
+    """The elements in rising order, along an axis or flattened. The sort is always stable, whatever the `kind`."""
+    _require_no_fields(order)
+    return invoke("sort", a, axis=axis)
+
+
+def argsort(a: Any, axis: int | None = -1, kind: str | None = None, order: Any = None) -> Any:
+    """The int64 positions that `sort` takes the elements from."""
+    _require_no_fields(order)
+    return invoke("argsort", a, axis=axis, dtype="int64")
+
+
+def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise", out: Any = None) -> Any:
+    """The slices at `indices`, along an axis or flattened. Outside [0, length), `mode` may "wrap" or "clip" them."""
+    return invoke("take", ravel(a) if axis is None else a, _as_indices(indices), axis=axis or 0, mode=mode, out=out)
+
+
+def nonzero(a: Any) -> Any:
+    """For each axis, the int64 coordinates of the elements that are not zero."""
+    return _by_axis(invoke("_npx_nonzero", a).T)
+
+
+def unique(
+    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
+    axis: int | None = None,
+) -> Any:  # fmt: skip
+    """The different elements, or slices along an axis, in order.
+
+    On request there follow where each first occurs, which of them each element is, and how often each occurs.
+    """
+    wanted = {"return_index": return_index, "return_inverse": return_inverse, "return_counts": return_counts}
+    result = invoke("_npi_unique", ar, axis=axis, **wanted)
+    return tuple(result) if isinstance(result, list) else result
+
+
+def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+    """How often each integer from 0 up occurs in a vector, or the sum of its weights."""
+    return invoke("_npi_bincount", _as_indices(x), weights, minlength=minlength, has_weights=weights is not None)
+
+
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, normed: Any = None, weights: Any = None, density: Any = None
+) -> tuple[Any, Any]:
+    """The count of elements in each bin, and the bins' edges. `bins` are those edges, or a number of equal bins.
+
+    Equal bins span `range`. An array, though not a symbol, may leave that to its extremes.
+    """
+    if normed or density or weights is not None or isinstance(bins, str):
+        raise NotImplementedError("histogram() only counts, in bins that are given by number or by their edges")
+    if not isinstance(bins, numbers.Integral):
+        return tuple(invoke("_histogram", a, bins))
+    if range is None:
+        if is_symbolic(a):
+            raise NotImplementedError("histogram() of a symbol needs a range")
+        elements = ravel(a)
+        range = (elements.min().item(), elements.max().item()) if elements.size else (0, 1)
+    return tuple(invoke("_histogram", a, bin_cnt=bins, range=range))
+
+
+def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
+    """For each axis of `shape`, the int64 coordinates of positions in its flattened form."""
+    require_c_order(order)
+    if isinstance(indices, numeric_types):
+        return np.unravel_index(indices, shape)
+    return _by_axis(invoke("_unravel_index", _as_indices(indices).astype(np.int64), shape=shape))
+
+
+def diag_indices_from(arr: Any) -> Any:
+    """For each axis, the coordinates of the main diagonal of an array whose axes all have one length."""
+    return _by_axis(invoke("_npi_diag_indices_from", arr))

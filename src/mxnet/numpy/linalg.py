@@ -1,0 +1,108 @@
+"""`mx.np.linalg`. Matrices are the last two axes of an array, and any others are a batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mxnet._ops.numpy import linalg as _operators
+from mxnet.base import numeric_types
+from mxnet.numpy._invoke import invoke
+from mxnet.numpy.fallback import by_numpy
+
+__all__ = [
+    "cholesky", "cond", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matrix_power", "matrix_rank",
+    "multi_dot", "norm", "pinv", "qr", "slogdet", "solve", "svd", "tensorinv", "tensorsolve",
+]  # fmt: skip
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """The norm of vectors along one axis, or of matrices over two. By default, the Euclidean norm of all elements.
+
+    `ord` is a number, "inf" or "-inf", or for matrices "fro" or "nuc".
+    """
+    if ord in (None, "fro", "f"):
+        order, flag = 2.0, _operators.WHOLE_ARRAY if axis is None else _operators.FROBENIUS
+    elif ord == "nuc":
+        order, flag = 2.0, _operators.NUCLEAR
+    else:
+        order, flag = float(ord), _operators.SPECTRAL if np.size(axis) == 2 else _operators.OF_VECTORS
+    if flag == _operators.FROBENIUS and np.size(axis) == 1:
+        flag = _operators.OF_VECTORS
+    return invoke("_npi_norm", x, ord=order, axis=axis, keepdims=keepdims, flag=flag)
+
+
+def svd(a: Any) -> tuple[Any, ...]:
+    """Orthonormal columns `u`, falling singular values `s` and orthonormal rows `v`, with u @ diag(s) @ v = a."""
+    return tuple(invoke("_npi_svd", a))
+
+
+def cholesky(a: Any) -> Any:
+    """The lower triangular L for which L @ L.T is the positive definite `a`."""
+    return invoke("_npi_cholesky", a)
+
+
+def inv(a: Any) -> Any:
+    """The inverse."""
+    return invoke("_linalg_inverse", a)
+
+
+def pinv(a: Any, rcond: Any = 1e-15, hermitian: bool = False) -> Any:
+    """The Moore-Penrose inverse, without singular values up to `rcond` times the largest. `hermitian` has no effect."""
+    if isinstance(rcond, numeric_types):
+        return invoke("_npi_pinv_scalar_rcond", a, rcond=rcond, hermitian=hermitian)
+    return invoke("_npi_pinv", a, rcond, hermitian=hermitian)
+
+
+def det(a: Any) -> Any:
+    """The determinant."""
+    return invoke("_linalg_det", a)
+
+
+def slogdet(a: Any) -> tuple[Any, ...]:
+    """The sign of the determinant, and the logarithm of its magnitude."""
+    return tuple(invoke("_linalg_slogdet", a))
+
+
+def solve(a: Any, b: Any) -> Any:
+    """The x for which a @ x = b. With one axis fewer than `a`, or only one, `b` holds vectors."""
+    return invoke("_npi_solve", a, b)
+
+
+def tensorinv(a: Any, ind: int = 2) -> Any:
+    """The inverse of `a`, seen as a matrix whose rows are its first `ind` axes."""
+    return invoke("_npi_tensorinv", a, ind=ind)
+
+
+def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
+    """The x for which tensordot(a, x, x.ndim) = b, once `axes` are moved to the end of `a`."""
+    return invoke("_npi_tensorsolve", a, b, a_axes=axes)
+
+
+def eig(a: Any) -> tuple[Any, ...]:
+    """The eigenvalues, which must be real, and the eigenvectors as columns. Neither has a gradient."""
+    return tuple(invoke("_npi_eig", a))
+
+
+def eigvals(a: Any) -> Any:
+    """The eigenvalues, which must be real. They have no gradient."""
+    return invoke("_npi_eigvals", a)
+
+
+def eigh(a: Any, UPLO: str = "L") -> tuple[Any, ...]:
+    """The rising eigenvalues and the eigenvectors, as columns, of a symmetric matrix given by one triangle."""
+    return tuple(invoke("_npi_eigh", a, UPLO=UPLO))
+
+
+def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    """The rising eigenvalues of a symmetric matrix given by its lower ("L") or upper ("U") triangle."""
+    return invoke("_npi_eigvalsh", a, UPLO=UPLO)
+
+
+cond = by_numpy("cond", np.linalg.cond)
+lstsq = by_numpy("lstsq", np.linalg.lstsq)
+matrix_power = by_numpy("matrix_power", np.linalg.matrix_power)
+matrix_rank = by_numpy("matrix_rank", np.linalg.matrix_rank)
+multi_dot = by_numpy("multi_dot", np.linalg.multi_dot)
+qr = by_numpy("qr", np.linalg.qr)

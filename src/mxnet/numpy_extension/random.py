@@ -1,0 +1,44 @@
+"""`mx.npx.random`: seeding, and distributions that NumPy lacks. Parameters are numbers or arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mxnet.context import Context
+from mxnet.numpy._creation import Place
+from mxnet.numpy.random import sample
+from mxnet.random import seed as _seed
+
+__all__ = ["bernoulli", "normal_n", "seed", "uniform_n"]
+
+
+def seed(seed: int, ctx: Context | str = "all", *, device: Context | str | None = None) -> None:
+    """Make the draws that follow repeat from run to run."""
+    _seed(seed, device or ctx)
+
+
+def bernoulli(
+    prob: Any = None, logit: Any = None, size: Any = None, dtype: Any = None, ctx: Place = None, out: Any = None, *,
+    device: Place = None,
+) -> Any:  # fmt: skip
+    """Draw 1 with a probability, which is given either as it is or by its logit, and otherwise 0."""
+    if (prob is None) == (logit is None):
+        raise ValueError("bernoulli() takes exactly one of prob and logit")
+    given, absent = ({"logit": logit}, {"prob": None}) if prob is None else ({"prob": prob}, {"logit": None})
+    return sample("_npi_bernoulli", given, size, ctx or device, is_logit=prob is None, dtype=dtype, out=out, **absent)
+
+
+def uniform_n(
+    low: Any = 0.0, high: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Place = None, *,
+    device: Place = None,
+) -> Any:  # fmt: skip
+    """Draw evenly from each range [low, high). The result has `batch_shape` before the parameters' own shape."""
+    return sample("_npi_uniform_n", {"low": low, "high": high}, batch_shape, ctx or device, dtype=dtype)
+
+
+def normal_n(
+    loc: Any = 0.0, scale: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Place = None, *,
+    device: Place = None,
+) -> Any:  # fmt: skip
+    """Draw from each normal distribution. The result has `batch_shape` before the parameters' own shape."""
+    return sample("_npi_normal_n", {"loc": loc, "scale": scale}, batch_shape, ctx or device, dtype=dtype)
