@@ -93,8 +93,8 @@ def np_array(active: bool = True) -> _Scope:
 
 
 def as_switched(tensor: Any) -> Any:
-    """An array or symbol as one of `mx.np` if those are switched on, and otherwise as it is."""
-    return tensor.as_np_ndarray() if _switches.array else tensor
+    """An array or symbol as one of `mx.np` if those are switched on, and it is dense, and otherwise as it is."""
+    return tensor.as_np_ndarray() if _switches.array and getattr(tensor, "_is_dense", True) else tensor
 
 
 def call_with_np(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -9,16 +9,20 @@ from typing import NamedTuple
 
 from mxnet._graph.lowering import lower
 from mxnet._graph.node import Entry, Node, SourceGraph, cut_out
+from mxnet._sparse.graphs import StorageTypes
+from mxnet._sparse.rules import makes_sparse
 from regluon.ir import Scope, Value
 from regluon.runtime import CachedGraph
+from regluon.runtime.bounded import BoundedCache
 
+_STORAGE_COMBINATIONS = 16
 _WEIGHT_INPUTS = frozenset({"weight", "bias", "gamma", "beta", "parameters"})
 _NUMBERED_INPUT = ("Activation", "SoftmaxActivation")
 """Layers whose input MXNet's monitors show by number."""
 
 
 class Stage(NamedTuple):
-    """Part of a graph with data-dependent shapes: a program whose shapes are static, or one node whose are not."""
+    """Part of a graph: a dense program of static shapes, or one node that is sparse or has data-dependent shapes."""
 
     step: Program | Node
     inputs: Sequence[Entry]
@@ -41,8 +45,10 @@ class Program:
         def build(inputs: Sequence[Value], scope: Scope) -> list[Value]:
             return lower(graph, [inputs[i] for i in order], scope)
 
+        self.makes_sparse = any(node.op and makes_sparse(node.op) for node in graph.nodes)
+        self._stages: BoundedCache[tuple[str, ...], list[Stage]] = BoundedCache(_STORAGE_COMBINATIONS)
         self.engine = CachedGraph(build, checkpoint=checkpoint)
-        """Unusable if the program is dynamic: then its `stages` are run in turn."""
+        """Unusable if the program is dynamic or anything in it is sparse: then its `stages` are run in turn."""
 
     @cached_property
     def watched(self) -> Program:
@@ -67,13 +73,23 @@ class Program:
     def flattened(self) -> SourceGraph:
         return inline_subgraphs(self.graph)
 
-    @cached_property
-    def stages(self) -> list[Stage]:
-        """The steps that compute the heads of `flattened`, in order."""
+    def storage_types(self, stypes: Sequence[str]) -> StorageTypes:
+        """Those of `flattened`, given those of the inputs."""
+        return StorageTypes(self.flattened, dict(zip(self.inputs, stypes)))
+
+    def stages(self, stypes: tuple[str, ...]) -> list[Stage]:
+        """The steps that compute the heads of `flattened`, in order, from inputs of these storage types."""
+        stages = self._stages.get(stypes)
+        if stages is None:
+            apart = {*self.storage_types(stypes).kernels, *filter(_is_dynamic, self.flattened.nodes)}
+            stages = self._stages.put(stypes, self._stages_around(apart))
+        return stages
+
+    def _stages_around(self, apart: set[Node]) -> list[Stage]:
         graph = self.flattened
-        depth: dict[Node, int] = {}  # How many data-dependent nodes must run before each one, at most.
+        depth: dict[Node, int] = {}  # How many of the nodes that run apart must run before each one, at most.
         for node in graph.nodes:
-            depth[node] = max((depth[source] + _is_dynamic(source) for source, _ in node.inputs), default=0)
+            depth[node] = max((depth[source] + (source in apart) for source, _ in node.inputs), default=0)
         readers: dict[Entry, list[Node]] = defaultdict(list)
         for node in graph.nodes:
             for entry in node.inputs:
@@ -83,12 +99,12 @@ class Program:
             if node.op:
                 if not node.inputs:  # Its shape may be inferred from its readers, so it stays with them.
                     depth[node] = min((depth[reader] for reader in readers[node, 0]), default=0)
-                groups[depth[node], _is_dynamic(node)].append(node)
+                groups[depth[node], node in apart].append(node)
 
         stages, heads = [], set(graph.heads)
         parameters = {(variable, 0) for variable in self.parameters}
-        for (_, dynamic), nodes in sorted(groups.items()):
-            if dynamic:
+        for (_, runs_apart), nodes in sorted(groups.items()):
+            if runs_apart:
                 stages += [Stage(node, node.inputs, node.outputs) for node in nodes]
                 continue
             members = set(nodes)

@@ -61,6 +61,8 @@ class Array(Tensor):
     """The class of what operators return when this is their first input."""
     _is_numpy: ClassVar[bool] = False
     """Whether this is an array of `mx.np`."""
+    _is_dense: ClassVar[bool] = True
+    """If not, `array` is a read-only copy that is made on demand, and `_receive` writes."""
 
     @classmethod
     def wrap(cls, array: np.ndarray, ctx: Context, storage: Storage | None = None) -> Any:
@@ -98,6 +100,8 @@ class Node:
     differentiable: bool
     """Whether any input wants a gradient."""
     released: bool
+    takes_sparse_heads: ClassVar[bool] = False
+    """Whether `backward` can be given sparse forms. Any node may return them."""
 
     def __init__(self, inputs: Sequence[Array], source: Source = None) -> None:
         edges: list[Entry | None] = []

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from mxnet._sparse import forms
+from mxnet._sparse.forms import Content, Form
 from mxnet._tape.nodes import Array, Entry, ModeScope, Node, Variable, deliver
 from mxnet.base import MXNetError
 from regluon.ir import GraphError
@@ -24,14 +27,17 @@ def backward(heads: Sequence[Array], seeds: Sequence[Array | None], retain_graph
     read.update(seed.storage for seed in seeds if seed is not None)
     sums = _Sums()
     for variable in variables:
-        if variable.grad.storage not in read:
+        if variable.grad._is_dense and variable.grad.storage not in read:
             sums.buffers[variable, 0] = variable.grad
             if variable.request == "add":
                 sums.values[variable, 0] = variable.grad.array
     _sweep(nodes, heads, seeds, sums, retain_graph, training)
     for variable in variables:
-        total = sums.values.get((variable, 0))
-        if total is not variable.grad.array:
+        grad: Any = variable.grad
+        total = sums.total((variable, 0), not grad._is_dense) if sums.sparse else sums.values.get((variable, 0))
+        if not grad._is_dense:
+            grad._receive(total, variable.request == "add")
+        elif total is not grad.array:
             deliver(
                 np.zeros((), variable.grad.array.dtype) if total is None else total,
                 variable.grad,
@@ -64,14 +70,23 @@ def gradients(
     else:
         sums = _Sums()
         _sweep(nodes, heads, seeds, sums, retain_graph, training)
-        found = sums.values
+        found = {entry: sums.total(entry, may_be_sparse=True) for entry in dict.fromkeys(entries)}
     results = []
     with ModeScope(create_graph, training):
         for array, entry in zip(arrays, entries):
             total = found.get(entry)
             # Totals are copied, since one may be a head gradient or serve two variables.
-            if total is not None:
-                results.append(total.copy() if create_graph else array._result_type.wrap(total.copy(), array._ctx))
+            buffer: Any = entry[0].grad  # type: ignore[union-attr]
+            if not (create_graph or buffer._is_dense):
+                results.append(buffer.zeros_like())
+                results[-1]._receive(total)
+            elif total is not None:
+                total = (
+                    total.copy()
+                    if create_graph
+                    else array._result_type.wrap(forms.converted(total, "default"), array._ctx)
+                )
+                results.append(total)
             else:
                 results.append(array._result_type.wrap(np.zeros_like(array.array), array._ctx))
     return results
@@ -104,6 +119,10 @@ def _reach(heads: Sequence[Array]) -> tuple[list[Node], dict[Variable, None]]:
 def _seed(head: Array, seed: Array | None) -> np.ndarray:
     if seed is None:
         return np.ones(head.array.shape, head.array.dtype)
+    given, needed = seed.array.shape, head.array.shape
+    if len(needed) > 1 and given[1:] == needed[1:] and given[0] > needed[0]:  # MXNet reads just the rows it needs.
+        warnings.warn(f"a head gradient of shape {given} has more rows than its output {needed}", stacklevel=2)
+        return seed.array[: needed[0]].astype(head.array.dtype, copy=False)
     if seed.array.size != head.array.size:
         raise MXNetError(f"a head gradient has shape {seed.array.shape}, but its output has shape {head.array.shape}")
     return seed.array.reshape(head.array.shape).astype(head.array.dtype, copy=False)
@@ -118,8 +137,22 @@ class _Sums:
     def __init__(self) -> None:
         self.values: dict[Entry, np.ndarray] = {}
         self.buffers: dict[Entry, Tensor] = {}
+        self.sparse: dict[Entry, list[Form]] = {}
+        """Sparse contributions, which wait until `total` is asked for."""
 
-    def add(self, entry: Entry, gradient: np.ndarray) -> None:
+    def total(self, entry: Entry, may_be_sparse: bool) -> Any:
+        """An entry's gradient, or None. It stays sparse if it may, and if all contributions are of one sparse kind."""
+        parts = self.sparse.pop(entry, [])
+        if may_be_sparse and entry not in self.values and len({part.stype for part in parts}) == 1:
+            return parts[0] if len(parts) == 1 else forms.add_up(parts)
+        for part in parts:
+            self.add(entry, part.dense())
+        return self.values.get(entry)
+
+    def add(self, entry: Entry, gradient: Content) -> None:
+        if isinstance(gradient, Form):
+            self.sparse.setdefault(entry, []).append(gradient)
+            return
         total, buffer = self.values.get(entry), self.buffers.get(entry)
         if buffer is not None:
             gradient = deliver(gradient, buffer, total is not None)
@@ -133,6 +166,8 @@ class _Sums:
         values, buffers = self.values, self.buffers
         heads, reached = [], False
         for index in range(node.output_count):
+            if self.sparse and (node, index) in self.sparse:
+                values[node, index] = self.total((node, index), node.takes_sparse_heads)
             head = values.pop((node, index), None)
             heads.append(head)
             if head is not None:

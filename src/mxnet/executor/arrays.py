@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from mxnet._graph.node import Node, SourceGraph
+from mxnet._graph.program import inline_subgraphs
 from mxnet._graph.shapes import is_whole
+from mxnet._sparse.graphs import StorageTypes, declared_stypes
 from mxnet.base import MXNetError
 from mxnet.context import Context
+from mxnet.ndarray import sparse
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.arguments import by_name, shapes_given
 from regluon.runtime import allocate
@@ -27,7 +30,15 @@ def whole_shapes(graph: SourceGraph, given: Mapping[str, Any]) -> dict[Node, tup
     return shapes
 
 
-def zeros(shape: tuple[int, ...], dtype: np.dtype, ctx: Context) -> NDArray:
+def storage_types(graph: SourceGraph, given: Mapping[str, str]) -> tuple[dict[Node, str], dict[Node, str]]:
+    """The storage type of each variable, and that of its gradient."""
+    declared = declared_stypes(graph, given)
+    return declared, StorageTypes(inline_subgraphs(graph), declared).of_gradients()
+
+
+def zeros(shape: tuple[int, ...], dtype: np.dtype, ctx: Context, stype: str = "default") -> NDArray:
+    if stype != "default":
+        return sparse.zeros(stype, shape, ctx, dtype)
     try:
         array = allocate(shape, dtype)
     except (MemoryError, ValueError) as error:
@@ -37,7 +48,9 @@ def zeros(shape: tuple[int, ...], dtype: np.dtype, ctx: Context) -> NDArray:
 
 
 def reuse(array: NDArray | None, shape: tuple[int, ...], dtype: np.dtype) -> NDArray | None:
-    """The start of an array in another shape, if the array is large enough."""
+    """The start of an array in another shape, if the array is large enough. A sparse one serves only as it is."""
+    if array is not None and not array._is_dense:
+        return array if (array.shape, array.dtype) == (shape, dtype) else None
     size = math.prod(shape)
     if array is None or array.array.dtype != dtype or array.array.size < size:
         return None

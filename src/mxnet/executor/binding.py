@@ -12,7 +12,7 @@ from mxnet._graph.node import Node
 from mxnet._graph.program import Program, weights_of
 from mxnet.base import MXNetError, as_dtype
 from mxnet.context import Context, resolve
-from mxnet.executor.arrays import reuse, whole_shapes, zeros
+from mxnet.executor.arrays import reuse, storage_types, whole_shapes, zeros
 from mxnet.executor.executor import Executor
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.subgraph import partition_by_default
@@ -63,17 +63,20 @@ class Pool:
                 if (grad := grads[name]) is not None:
                     self.lent[f"grad of {name}"] = grad
 
-    def take(self, variable: Node, key: str, shape: tuple[int, ...], dtype: np.dtype, pooled: bool = True) -> NDArray:
+    def take(
+        self, variable: Node, key: str, shape: tuple[int, ...], dtype: np.dtype, stype: str, pooled: bool = True
+    ) -> NDArray:
         if (lent := self.lent.get(key)) is not None:
-            if lent.shape != shape or lent.array.dtype != dtype:
-                raise MXNetError(f"{key} must be {dtype}{shape}, but shared_exec has {lent.array.dtype}{lent.shape}")
+            if (lent.shape, lent.dtype, lent.stype) != (shape, dtype, stype):
+                found = f"{lent.stype} {np.dtype(lent.dtype)}{lent.shape}"
+                raise MXNetError(f"{key} must be {stype} {dtype}{shape}, but shared_exec has {found}")
             return lent
         ctx = resolve(self.group2ctx.get(variable.attrs.get("__ctx_group__", ""), self.ctx))
         if self.buffers is None or not pooled or variable.name in self.shared_names:
-            return zeros(shape, dtype, ctx)
+            return zeros(shape, dtype, ctx, stype)
         array = reuse(self.buffers.get(key), shape, dtype)
-        if array is None:
-            array = self.buffers[key] = zeros(shape, dtype, ctx)
+        if array is None or array.stype != stype:
+            array = self.buffers[key] = zeros(shape, dtype, ctx, stype)
         return array
 
 
@@ -85,9 +88,8 @@ def simple_bind(
     dtypes: Mapping[str, Any],
     stypes: Mapping[str, str],
 ) -> Executor:
-    if sparse := [name for name, stype in stypes.items() if stype != "default"]:
-        raise MXNetError(f"simple_bind: sparse arrays are not supported yet ({', '.join(sparse)})")
     graph = symbol._graph
+    stype_of, grad_stype_of = storage_types(graph, stypes)
     try:
         shape_of = whole_shapes(graph, shapes)
         dtype_of = dict(
@@ -97,12 +99,17 @@ def simple_bind(
         given = ", ".join(f"{name}={shape}" for name, shape in shapes.items())
         raise MXNetError(f"simple_bind({given:.500}): {error}") from error.__cause__
     requests = _requests(grad_req, graph.arguments)
-    arguments = [pool.take(node, node.name, shape_of[node], dtype_of[node]) for node in graph.arguments]
+    arguments = [pool.take(node, node.name, shape_of[node], dtype_of[node], stype_of[node]) for node in graph.arguments]
     grads = [
-        None if request == "null" else pool.take(node, f"grad of {node.name}", shape_of[node], dtype_of[node])
+        None
+        if request == "null"
+        else pool.take(node, f"grad of {node.name}", shape_of[node], dtype_of[node], grad_stype_of[node])
         for node, request in zip(graph.arguments, requests)
     ]
-    states = [pool.take(node, node.name, shape_of[node], dtype_of[node], pooled=False) for node in graph.states]
+    states = [
+        pool.take(node, node.name, shape_of[node], dtype_of[node], stype_of[node], pooled=False)
+        for node in graph.states
+    ]
     return Executor(symbol, pool.ctx, _program(symbol, pool.shared_exec), arguments, grads, requests, states)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +20,7 @@ from mxnet._graph.program import Program
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.executor.arrays import reuse, whole_shapes, zeros
-from mxnet.ndarray.cached_op import call_program, sightings
+from mxnet.ndarray.cached_op import call_program, is_one_call, sightings
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol
 from regluon.ir import GraphError
@@ -58,12 +59,17 @@ class Executor:
         self._gradients: Gradients | None = None
         self._replay_keys: Any = None
 
+        inputs = self._data + self._parameters
+        self._is_one_call = is_one_call(program, (*inputs, *(grad for grad in self._into if grad is not None)))
         self.outputs: list[NDArray] = []
         if not program.is_dynamic:
-            inputs = [arrays[variable].array for variable in program.graph.variables]
-            for i, (shape, dtype) in enumerate(head_types(program.graph, [(x.shape, x.dtype) for x in inputs])):
+            types = [(x.shape, np.dtype(x.dtype)) for x in map(arrays.__getitem__, program.graph.variables)]
+            stypes = ["default"] * len(program.graph.heads)
+            if not self._is_one_call:
+                stypes = list(map(program.storage_types([x.stype for x in inputs]).of, program.flattened.heads))
+            for i, (shape, dtype) in enumerate(head_types(program.graph, types)):
                 spare = reuse(spare_outputs[i], shape, dtype) if spare_outputs else None
-                self.outputs.append(zeros(shape, dtype, ctx) if spare is None else spare)
+                self.outputs.append(zeros(shape, dtype, ctx, stypes[i]) if spare is None else spare)
         self._outputs = list(self.outputs)  # The caller may edit the public list.
 
     def _plan_gradients(self) -> None:
@@ -86,7 +92,7 @@ class Executor:
         self._cleared = [targets[variable] for variable in shared - added]
         self._into = [targets.get(variable) for variable in self._program.inputs]
         self._add = [variable in added or variable in shared for variable in self._program.inputs]
-        self._wanted = tuple(grad is not None and grad.array.dtype.kind == "f" for grad in self._into)
+        self._wanted = tuple(grad is not None and np.dtype(grad.dtype).kind == "f" for grad in self._into)
 
     @cached_property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -120,7 +126,7 @@ class Executor:
         program, is_train = self._program, bool(is_train)
         keys = _keys.stream(self._ctx)
         try:
-            if program.is_dynamic or self._monitor:
+            if self._monitor or not self._is_one_call:
                 self._forward_on_tape(is_train)
             elif is_train and any(self._wanted):
                 self._record(True, keys, self._outputs)
@@ -140,8 +146,8 @@ class Executor:
         program = self._program
         inputs = [array.detach() for array in self._data + self._parameters]
         leaves = [array for array, wanted in zip(inputs, self._wanted) if wanted]
-        for leaf in leaves:
-            leaf.attach_grad()
+        for leaf, grad in zip(leaves, itertools.compress(self._into, self._wanted)):
+            leaf.attach_grad(stype=getattr(grad, "stype", None))
         split = len(program.data)
         with (autograd.record if leaves else autograd.pause)(train_mode=training):
             called = program.watched if self._monitor else program
@@ -161,11 +167,11 @@ class Executor:
         def gradients(heads: list[np.ndarray], into: Sequence[Any], add: Sequence[bool]) -> list[np.ndarray | None]:
             arrays = [NDArray.wrap(head, self._ctx) for head in heads]
             autograd.backward(outputs, arrays, retain_graph=True, train_mode=training)
-            found = [leaf.grad.array if wanted else None for leaf, wanted in zip(inputs, self._wanted)]
+            found = [leaf.grad if wanted else None for leaf, wanted in zip(inputs, self._wanted)]
             for result, target, adds in zip(found, into, add):
                 if result is not None and target is not None:
-                    _overwrite(target, target.array + result if adds else result)
-            return found
+                    _overwrite(target, target + result if adds else result)
+            return [None if grad is None else grad.array if grad._is_dense else grad.data.array for grad in found]
 
         self._gradients = gradients if leaves else None
 
@@ -184,7 +190,10 @@ class Executor:
             if self._program.is_dynamic:
                 raise MXNetError("backward needs a forward pass first")
             # The last pass was for inference and kept nothing, so repeat it with the same random draws.
-            self._record(False, copy.copy(self._replay_keys) or _keys.stream(self._ctx), None)
+            if self._is_one_call:
+                self._record(False, copy.copy(self._replay_keys) or _keys.stream(self._ctx), None)
+            else:
+                self._forward_on_tape(False)
         heads = self._head_gradients(out_grads)
         for shared in self._cleared:
             _overwrite(shared, 0)
@@ -263,10 +272,11 @@ class Executor:
             shape, name = shapes[variable], variable.name
             if shape != array.shape and name not in kwargs and not partial_shaping:
                 raise MXNetError(f"{name!r} would change from {array.shape} to {shape}; pass partial_shaping=True")
-            shared = reuse(array, shape, array.array.dtype)
-            if shared is None and not allow_up_sizing:
+            dtype = np.dtype(array.dtype)
+            shared = reuse(array, shape, dtype)
+            if shared is None and array._is_dense and not allow_up_sizing:
                 raise MXNetError(f"{name!r} would grow from {array.shape} to {shape}; pass allow_up_sizing=True")
-            return zeros(shape, array.array.dtype, array.context) if shared is None else shared
+            return zeros(shape, dtype, array.context, array.stype) if shared is None else shared
 
         arguments = list(map(resized, graph.arguments, self.arg_arrays))
         grads = [None if g is None else resized(variable, g) for variable, g in zip(graph.arguments, self.grad_arrays)]
@@ -284,7 +294,7 @@ class Executor:
     def debug_str(self) -> str:
         """A listing of the graph that runs, and the size of the arrays that are bound to it."""
         arrays = (*self.arg_arrays, *self.grad_arrays, *self.aux_arrays, *self._outputs)
-        size = sum(array.array.nbytes for array in arrays if array is not None)
+        size = sum(array.array.nbytes for array in arrays if array is not None and array._is_dense)
         return f"{describe(self._program.graph)}Total {size >> 20} MB allocated\n"
 
 
@@ -297,5 +307,9 @@ def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
 
 
 def _overwrite(target: NDArray, source: Any) -> None:
+    if not target._is_dense:
+        with autograd.pause():
+            target[:] = source
+        return
     np.copyto(target.array, source.array if isinstance(source, NDArray) else source, casting="unsafe")
     target.storage.touch()

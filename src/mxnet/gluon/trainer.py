@@ -34,6 +34,8 @@ class Trainer:
     ) -> None:
         self._params = _parameter_list(params)
         self._param2idx = {parameter.name: index for index, parameter in enumerate(self._params)}
+        for parameter in self._params:
+            parameter._has_trainer = True
         self._contexts = self._params[0].list_ctx() if self._params else []
         for parameter in self._params:
             assert parameter.list_ctx() == self._contexts, (
@@ -101,7 +103,7 @@ class Trainer:
 
     def _share_new_weights(self) -> None:
         """Make replicas agree on each weight, as soon as its shape is known."""
-        ready = {i: self._params[i].list_data() for i in self._params_to_init if self._params[i]._data is not None}
+        ready = {i: self._params[i]._replicas() for i in self._params_to_init if self._params[i]._data is not None}
         if self._kvstore is not None and ready:
             self._kvstore._equalize(list(ready), list(ready.values()))
         self._params_to_init = [index for index in self._params_to_init if index not in ready]
@@ -109,11 +111,11 @@ class Trainer:
     def _agree_on_freshness(self) -> None:
         """A gradient counts as fresh everywhere if it is fresh anywhere. Its stale replicas add nothing to it."""
         trained = list(self._trained().values())
-        votes = nd.array([any(array._fresh_grad for array in p.list_data()) for p in trained] or [0])
+        votes = nd.array([any(array._fresh_grad for array in p._replicas()) for p in trained] or [0])
         if isinstance(self._kvstore, KVStore):
             self._kvstore._sum_ranks([votes])
         for parameter, count in zip(trained, votes.asnumpy()):
-            for weight, grad in zip(parameter.list_data(), parameter.list_grad()):
+            for weight, grad in zip(parameter._replicas(), parameter.list_grad()):
                 if not weight._fresh_grad:
                     grad[:] = 0
                 weight._fresh_grad = bool(count)
@@ -129,7 +131,7 @@ class Trainer:
         for index, parameter in enumerate(self._params):
             if parameter.grad_req == "null" or (ignore_stale_grad and parameter._data is None):
                 continue
-            replicas = parameter.list_data()
+            replicas = parameter._replicas()
             for weight in replicas:
                 if not weight._fresh_grad:
                     if ignore_stale_grad:

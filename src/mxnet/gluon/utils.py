@@ -47,7 +47,8 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
     """
     if not arrays:
         raise AssertionError("clip_global_norm needs at least one array")
-    norm = math.sqrt(sum(np.square(array.asnumpy(), dtype=np.float64).sum() for array in arrays))
+    stored = (array if array._is_dense else array.data for array in arrays)  # type: ignore[attr-defined]
+    norm = math.sqrt(sum(np.square(array.asnumpy(), dtype=np.float64).sum() for array in stored))
     if check_isfinite and not math.isfinite(norm):
         warnings.warn(f"the arrays' norm is {norm}, so clipping them gives nothing useful", stacklevel=2)
     if norm > max_norm:

@@ -36,8 +36,8 @@ def _take_rows(source: Any, rows: np.ndarray) -> nd.NDArray:
     if _is_on_disk(source):
         distinct, positions = np.unique(rows, return_inverse=True)  # HDF5 reads only increasing rows.
         return nd.array(source[distinct][positions], dtype=source.dtype)
-    if source.stype != "default":
-        return nd.sparse.csr_matrix(source.asscipy()[rows], ctx=source.context, dtype=source.dtype)
+    if source.stype == "csr":
+        return source.take(nd.NDArray(rows))
     return nd.array(source.array[rows], ctx=source.context, dtype=source.dtype)
 
 

@@ -1,4 +1,4 @@
-"""Iterators over CSV and MNIST files, which are read whole."""
+"""Iterators over CSV, LibSVM and MNIST files, which are read whole."""
 
 from __future__ import annotations
 
@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._formats import mnist, tables
+from mxnet._formats import libsvm, mnist, tables
 from mxnet._ops.attributes import attr
 from mxnet.base import MXNetError, as_dtype
 from mxnet.io.epochs import EpochCursor, share
 from mxnet.io.options import Options, path
 from mxnet.io.protocol import BatchSource, DataBatch, DataDesc
+from mxnet.ndarray.sparse._arrays import from_record
+
+Table = np.ndarray | nd.NDArray
+"""Dense examples, or a csr array of them."""
 
 
 class MXDataIter(BatchSource):
@@ -27,9 +31,10 @@ class MXDataIter(BatchSource):
         self.provide_data = [DataDesc(options.data_name, (self.batch_size, *data[0]), np.dtype(data[1]).type)]
         self.provide_label = [DataDesc(options.label_name, self._label_shape, np.dtype(label[1]).type)]
 
-    def _batch(self, data: np.ndarray, label: np.ndarray, pad: int, index: np.ndarray) -> DataBatch:
-        arrays = [nd.NDArray(data)], [nd.NDArray(label.reshape(self._label_shape))]
-        return DataBatch(*arrays, pad, index.astype(np.uint64))
+    def _batch(self, data: Table, label: Table, pad: int, index: np.ndarray) -> DataBatch:
+        data = nd.NDArray(data) if isinstance(data, np.ndarray) else data
+        label = nd.NDArray(label.reshape(self._label_shape)) if isinstance(label, np.ndarray) else label
+        return DataBatch([data], [label], pad, index.astype(np.uint64))
 
     def getdata(self) -> nd.NDArray:
         return self.current_batch.data[0]
@@ -39,7 +44,7 @@ class MXDataIter(BatchSource):
 
 
 class _TableIter(MXDataIter):
-    def __init__(self, options: Options, data: np.ndarray, label: np.ndarray, last_batch: str) -> None:
+    def __init__(self, options: Options, data: Table, label: Table, last_batch: str) -> None:
         super().__init__(options, (data.shape[1:], data.dtype), (label.shape[1:], label.dtype))
         self._data, self._label = data, label
         self._cursor = EpochCursor(len(data), self.batch_size, last_batch)
@@ -52,7 +57,11 @@ class _TableIter(MXDataIter):
         if step is None:
             return None
         rows, pad = step
-        return self._batch(self._data[rows], self._label[rows], pad, rows)
+        data, label = (
+            table[rows] if isinstance(table, np.ndarray) else table.take(nd.NDArray(rows))
+            for table in (self._data, self._label)
+        )
+        return self._batch(data, label, pad, rows)
 
 
 class _CSVOptions(Options):
@@ -112,8 +121,34 @@ class MNISTIter(_TableIter):
         super().__init__(options, data.astype(dtype, copy=False), labels[rows].astype(dtype), "discard")
 
 
-class LibSVMIter(MXDataIter):
-    """Not supported, since its batches are sparse arrays."""
+class _LibSVMOptions(Options):
+    data_libsvm: str = path()
+    data_shape: tuple[int, ...] = attr(minimum=1)
+    label_libsvm: str = path("NULL")
+    label_shape: tuple[int, ...] = attr((1,), minimum=1)
+    num_parts: int = 1
+    part_index: int = 0
+
+
+class LibSVMIter(_TableIter):
+    """Batches of csr rows from `data_libsvm`, a file or a folder of them, whose indices are below `data_shape[0]`.
+
+    Each line starts with its label. Longer labels are the csr rows of `label_libsvm`, with `label_shape`. Also takes
+    `batch_size`, `round_batch`, `dtype`, `num_parts` and `part_index`.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
-        raise MXNetError("LibSVMIter is not supported; pass dense arrays to NDArrayIter, or use CSVIter")
+        options = _LibSVMOptions("LibSVMIter", kwargs)
+        dtype, has_label_file = as_dtype(options.dtype), options.label_libsvm != "NULL"
+        if len(options.data_shape) != 1 or len(options.label_shape) != 1:
+            raise MXNetError("LibSVMIter: data_shape and label_shape must each have one dimension")
+        if has_label_file == (options.label_shape == (1,)):
+            raise MXNetError("LibSVMIter: a label_shape other than (1,) and a label_libsvm need each other")
+        numbers, record = libsvm.read_examples(options.data_libsvm, *options.data_shape)
+        data, label = from_record(record).astype(dtype), numbers.astype(dtype)
+        if has_label_file:
+            label = from_record(libsvm.read_examples(options.label_libsvm, *options.label_shape)[1]).astype(dtype)
+        if len(label) != len(data):
+            raise MXNetError(f"{options.data_libsvm} has {len(data)} rows, but {options.label_libsvm} has {len(label)}")
+        part = share(len(data), options.num_parts, options.part_index)
+        super().__init__(options, data[part], label[part], "wrap" if options.round_batch else "pad")

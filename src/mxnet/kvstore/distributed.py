@@ -16,6 +16,7 @@ from mxnet.base import require
 from mxnet.kvstore.base import copy_to_each
 from mxnet.kvstore.kvstore import KVStore, _pair
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.sparse._dispatch import stand_ins
 from regluon import settings
 
 BUCKET_BYTES = 1 << 20
@@ -51,10 +52,26 @@ class DistributedStore(KVStore):
             copy_to_each(total, targets)
 
     def _broadcast_ranks(self, arrays: Sequence[NDArray]) -> None:
-        self._job.exchange("broadcast", arrays, lambda flat: self._job.world.Bcast(flat.view(np.uint8)))
+        with stand_ins(arrays) as dense:
+            self._job.exchange("broadcast", dense, lambda flat: self._job.world.Bcast(flat.view(np.uint8)))
 
     def _sum_ranks(self, arrays: Sequence[NDArray]) -> None:
-        self._job.exchange("sum", arrays, self._job.add)
+        with stand_ins([array for array in arrays if array.stype != "row_sparse"]) as dense:
+            self._job.exchange("sum", dense, self._job.add)
+        for array in arrays:
+            if array.stype == "row_sparse":
+                with stand_ins([array], self._rows_of_any_rank(array.indices.array)) as rows:
+                    self._job.exchange("sum of rows", rows, self._job.add)
+
+    def _rows_of_any_rank(self, own: np.ndarray) -> np.ndarray:
+        """The union of the ranks' row numbers. Each rank fills its own part of a vector, and a sum joins them."""
+        counts = NDArray(np.zeros(self.num_workers, np.int64))
+        counts.array[self.rank] = len(own)
+        self._job.exchange("count of rows", [counts], self._job.add)
+        rows, start = NDArray(np.zeros(counts.array.sum(), np.int64)), counts.array[: self.rank].sum()
+        rows.array[start : start + len(own)] = own
+        self._job.exchange("numbers of rows", [rows], self._job.add)
+        return np.unique(rows.array)
 
     def _barrier(self) -> None:
         self._job.meet("barrier")

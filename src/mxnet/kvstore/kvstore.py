@@ -6,11 +6,12 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike
+from mxnet._sparse import kernels
 from mxnet.base import MXNetError
 from mxnet.kvstore.base import Key, KVStoreBase, Replicas, add_up, as_list, copy_to_each
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.sparse._arrays import content_of, holding
 from mxnet.optimizer import Optimizer, Updater
 
 
@@ -91,8 +92,7 @@ class KVStore(KVStoreBase):
             for array, ids in zip(arrays, list(rows) * len(arrays) if len(rows) == 1 else rows, strict=True):
                 if array.stype != "row_sparse":
                     raise MXNetError(f"row_sparse_pull of key {name!r} needs row_sparse arrays, not {array.stype}")
-                unique = nd.array(sorted(set(ids.asnumpy().flat)), dtype="int64")
-                nd.sparse.retain(stored.tostype("row_sparse"), unique).copyto(array)
+                array[:] = holding(kernels.retain(None, content_of(stored), content_of(ids)), array.context)
 
     def set_gradient_compression(self, compression_params: Mapping[str, Any]) -> None:
         """With type "2bit", round what is pushed to zero or to ±`threshold`, and carry the error to the next push."""

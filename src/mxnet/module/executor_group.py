@@ -12,6 +12,7 @@ import numpy as np
 from mxnet import ndarray as nd
 from mxnet.base import MXNetError
 from mxnet.context import Context
+from mxnet.executor.arrays import storage_types
 from mxnet.io import DataDesc
 from mxnet.kvstore.base import add_up, as_list, copy_to_each
 from mxnet.module._checkpoint import Params
@@ -108,15 +109,19 @@ class DataParallelExecutorGroup:
         homes = self._homes(place)
         previous = self.execs[place] if self.execs else None
         arrays, grads, lasting = {}, {}, {*self.param_names, *self.aux_names}
+        stypes, grad_stypes = ({v.name: s for v, s in table.items()} for table in storage_types(self.symbol._graph, {}))
         for name, (shape, dtype) in self._infer(shapes, {desc.name: desc.dtype for desc in inputs}).items():
             ctx = homes.get(name, self.contexts[place])
             kept = previous.arg_dict[name] if previous and name in previous.arg_dict and name not in shapes else None
             if name in lasting:
-                arrays[name] = _replica(self._weights, name, place, shape, ctx, dtype)
+                arrays[name] = _replica(self._weights, name, place, shape, ctx, dtype, stypes[name])
+            elif kept is not None and kept.shape == shape:
+                arrays[name] = kept
             else:
-                arrays[name] = kept if kept is not None and kept.shape == shape else nd.zeros(shape, ctx, dtype=dtype)
+                arrays[name] = nd.zeros(shape, ctx, dtype, stypes[name])
             if self.grad_req.get(name, "null") != "null":
-                grads[name] = _replica(self._grads if name in lasting else {}, name, place, shape, ctx, dtype)
+                table = self._grads if name in lasting else {}
+                grads[name] = _replica(table, name, place, shape, ctx, dtype, grad_stypes[name])
         states = {name: arrays.pop(name) for name in self.aux_names}
         return self.symbol.bind(
             self.contexts[place], arrays, grads or None, self.grad_req, states, self.group2ctxs[place], previous
@@ -166,7 +171,12 @@ class DataParallelExecutorGroup:
         """A context's part of an array, or of a list that has been split already."""
         if isinstance(array, list | tuple):
             return array[place]
-        return array if axis < 0 or len(self.execs) == 1 else array[(*[slice(None)] * axis, self.slices[place])]
+        if axis < 0 or len(self.execs) == 1:
+            return array
+        rows = self.slices[place]
+        if getattr(array, "stype", "default") != "default":
+            return array.slice((None,) * axis + (rows.start,), (None,) * axis + (rows.stop,))
+        return array[(*[slice(None)] * axis, rows)]
 
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
         for place, run in enumerate(self.execs):
@@ -227,11 +237,13 @@ class DataParallelExecutorGroup:
             mon.install(run)
 
 
-def _replica(table: dict[str, list[NDArray]], name: str, place: int, shape: Any, ctx: Context, dtype: Any) -> NDArray:
+def _replica(
+    table: dict[str, list[NDArray]], name: str, place: int, shape: Any, ctx: Context, dtype: Any, stype: str
+) -> NDArray:
     """A context's array of this name, which is made if the table lacks it."""
     replicas = table.setdefault(name, [])
     if len(replicas) <= place:
-        replicas.append(nd.zeros(shape, ctx, dtype=dtype))
+        replicas.append(nd.zeros(shape, ctx, dtype, stype))
         return replicas[-1]
     if replicas[place].shape != shape:
         raise MXNetError(f"these inputs need {name!r} to have shape {shape}, but it has {replicas[place].shape}")

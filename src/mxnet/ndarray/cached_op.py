@@ -12,6 +12,7 @@ from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.ndarray.dispatch import call, invoke
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.ndarray.sparse._dispatch import stand_ins
 
 if TYPE_CHECKING:
     from mxnet.symbol.symbol import Symbol
@@ -43,16 +44,20 @@ class CachedOp:
         ]
         self._monitor: tuple[Monitor, bool] | None = None
         self._engine = program.engine
-        self._is_plain = not (program.is_dynamic or self._passed_through)
+        self._is_plain = not (program.is_dynamic or program.makes_sparse or self._passed_through)
         self._source = _Source(program, inlined=_is_inlined(graph, options))
 
     def run(self, data: Sequence[NDArray], parameters: tuple[NDArray, ...] = ()) -> list[NDArray]:
         """The short way in, with inputs in the order of `data_indices` and `param_indices`, and no checks.
 
-        Passing the same tuple of parameters each time spares the engine from looking at them again.
+        The parameters must be dense. Passing the same tuple each time spares the engine from looking at them again.
         """
         if self._is_plain:
-            return call(self._engine, data, parameters, None, None, self._source)
+            for array in data:
+                if not array._is_dense:
+                    break
+            else:
+                return call(self._engine, data, parameters, None, None, self._source)
         return self._run(data, parameters, None, None)
 
     def __call__(
@@ -98,7 +103,7 @@ class CachedOp:
         self, data: Sequence[NDArray], parameters: tuple[NDArray, ...], out: list[NDArray] | None, ctx: Context | None
     ) -> list[NDArray]:
         program, inputs = self._program, (*data, *parameters)
-        if self._monitor is None and not program.is_dynamic:
+        if self._monitor is None and is_one_call(program, (*inputs, *(out or ()))):
             results = call(self._engine, data, parameters, out, ctx, self._source)
         else:
             results = call_program(program.watched if self._monitor else program, data, parameters, ctx)
@@ -118,17 +123,23 @@ class CachedOp:
         return results
 
 
+def is_one_call(program: Program, arrays: Iterable[NDArray]) -> bool:
+    """Whether the engine can run all of a program on these arrays at once."""
+    return not (program.is_dynamic or program.makes_sparse) and all(array._is_dense for array in arrays)
+
+
 def call_program(
     program: Program, data: Sequence[NDArray], parameters: tuple[NDArray, ...], ctx: Context | None
 ) -> list[NDArray]:
-    """Run a program under the current autograd modes, stage by stage if its shapes depend on its data."""
-    if not program.is_dynamic:
+    """Run a program under the current autograd modes, stage by stage where one call will not do."""
+    if is_one_call(program, (*data, *parameters)):
         return call(program.engine, data, parameters, None, ctx, _Source(program, inlined=True))
     arrays = {(variable, 0): array for variable, array in zip(program.inputs, (*data, *parameters))}
-    for step, inputs, outputs in program.stages:
+    for step, inputs, outputs in program.stages(tuple(array.stype for array in arrays.values())):
         given = tuple(arrays[entry] for entry in inputs)
         if isinstance(step, Program):
-            results = call_program(step, given[: len(step.data)], given[len(step.data) :], ctx)
+            with stand_ins(given) as dense:
+                results = call_program(step, dense[: len(step.data)], tuple(dense[len(step.data) :]), ctx)
         else:
             assert step.op is not None
             try:

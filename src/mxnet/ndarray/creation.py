@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+import mxnet
 from mxnet._tape.nodes import modes
-from mxnet.base import MXNetError, as_dtype
+from mxnet.base import MXNetError, as_dtype, numeric_types
 from mxnet.context import Context, cpu, resolve
 from mxnet.ndarray.dispatch import functions
 from mxnet.ndarray.indexing import as_numpy
-from mxnet.ndarray.ndarray import NDArray, require_dense
+from mxnet.ndarray.ndarray import NDArray
 from mxnet.util import is_np_shape
 from regluon.runtime import allocate
 
@@ -21,13 +22,13 @@ _DLPACK_CPU = (1, 0)
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
-    """Copy anything array-like. The dtype defaults to float32, unless the source is an NDArray."""
-    if isinstance(source_array, NDArray):
+    """Copy anything array-like. The dtype defaults to float32, unless the source is an NDArray or is sparse."""
+    if isinstance(source_array, NDArray) and source_array._is_dense:
         dtype = source_array.dtype if dtype is None else dtype
         if modes.recording or modes.tracer:
             return functions["Cast"](source_array, dtype=as_dtype(dtype), ctx=resolve(ctx))
-    elif hasattr(source_array, "tocsr"):
-        require_dense("csr")
+    elif isinstance(source_array, NDArray) or hasattr(source_array, "tocsr"):
+        return mxnet.nd.sparse.array(source_array, ctx, dtype)
     return NDArray.wrap(as_numpy(source_array, as_dtype(dtype)), resolve(ctx))
 
 
@@ -48,7 +49,8 @@ def _allocate(shape: Any, ctx: Context | None, dtype: Any, fill: int | None = No
 
 def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None) -> NDArray:
     """An array whose values are not set."""
-    require_dense(stype)
+    if stype not in (None, "default"):
+        return mxnet.nd.sparse.empty(stype, shape, ctx, dtype)
     return _allocate(shape, ctx, dtype)
 
 
@@ -56,7 +58,8 @@ def zeros(
     shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None, **kwargs: Any
 ) -> NDArray:
     """An array of zeros."""
-    require_dense(stype)
+    if stype not in (None, "default"):
+        return mxnet.nd.sparse.zeros(stype, shape, ctx, dtype, **kwargs)
     if kwargs or modes.recording:
         return functions["_zeros"](shape=shape, ctx=ctx, dtype=dtype, **kwargs)
     return _allocate(shape, ctx, dtype, fill=0)
@@ -73,6 +76,8 @@ def full(
     shape: Any, val: Any, ctx: Context | None = None, dtype: Any = np.float32, out: NDArray | None = None
 ) -> NDArray:
     """An array filled with `val`."""
+    if out is None and modes.tracer and isinstance(val, numeric_types):
+        return functions["_full"](shape=shape, value=val, dtype=as_dtype(dtype))
     out = empty(shape, ctx, dtype) if out is None else out
     out[:] = val
     return out

@@ -11,6 +11,7 @@ import numpy as np
 from mxnet._ops.functions import Functions
 from mxnet._ops.methods import POWER, Binary
 from mxnet._ops.schema import Operator, lookup
+from mxnet._sparse.rules import makes_sparse
 from mxnet._tape.calls import call, observers
 from mxnet._tape.nodes import Array, modes
 from mxnet.base import MXNetError, numeric_types
@@ -35,6 +36,7 @@ class _Eager:
         self.graph = CachedGraph(op.apply, eager=True)
         self.source = ((op.name, op.attributes()),)
         self.eager_form = getattr(op, "eager_form", None)
+        self.on_dense_inputs = self.run_sparse if makes_sparse(op) else self.__call__
         self.first_parameter = 0
         if type(op).parameter_shapes is not Operator.parameter_shapes:
             self.first_parameter = next((i for i, name in enumerate(self.names) if name in _FIRST_PARAMETERS), 0)
@@ -50,6 +52,11 @@ class _Eager:
         if split:
             return call(graph, inputs[:split], inputs[split:], out, ctx, self.source)
         return call(graph, inputs, (), out, ctx, self.source)
+
+    def run_sparse(self, inputs: Sequence[Array], out: Sequence[Array] | None, ctx: Context | None) -> list[Any]:
+        from mxnet.ndarray.sparse._dispatch import run  # That module needs this one.
+
+        return run(self.op, inputs, out, ctx)
 
     def _specialize(self, inputs: Sequence[Array]) -> _Eager:
         if len(inputs) != len(self.names):
@@ -78,16 +85,22 @@ def invoke(
 
 
 def _run(eager: _Eager, inputs: Sequence[Any], out: Any, ctx: Context | None) -> Any:
+    run = eager.on_dense_inputs
     for array in inputs:
-        if not isinstance(array, Array):
-            raise AssertionError(f"{eager.op.name}: inputs must be NDArrays, not {type(array).__name__}")
+        if not getattr(array, "_is_dense", False):
+            if not isinstance(array, Array):
+                raise AssertionError(f"{eager.op.name}: inputs must be NDArrays, not {type(array).__name__}")
+            run = eager.run_sparse
     if out is None:
-        outputs = eager(inputs, None, ctx)
+        outputs = run(inputs, None, ctx)
         return outputs[0] if len(outputs) == 1 else outputs
     targets = tuple(out) if isinstance(out, list | tuple) else (out,)
-    if not all(isinstance(target, Array) for target in targets):
-        raise TypeError(f"{eager.op.name}: out must be an NDArray or a list of them")
-    eager(inputs, targets, ctx)
+    for target in targets:
+        if not getattr(target, "_is_dense", False):
+            if not isinstance(target, Array):
+                raise TypeError(f"{eager.op.name}: out must be an NDArray or a list of them")
+            run = eager.run_sparse
+    run(inputs, targets, ctx)
     return out
 
 
@@ -114,7 +127,7 @@ def apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict
             ctx = ctx or out._ctx
             for key in {"shape", "dtype"} & kind.schema().keys():
                 if keywords.get(key) is None:
-                    keywords[key] = getattr(out.array, key)
+                    keywords[key] = getattr(out, key)
     try:
         eager = _parsed(kind, is_np_shape(), **keywords)  # type: ignore[arg-type]
     except TypeError:  # An attribute that cannot be hashed.
@@ -164,8 +177,10 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
         return modes.tracer.combine(array, operation, other, reflected, out)
     eager = _broadcasting(operation.broadcast)
     source: Any = eager.source
-    if not isinstance(other, Array):
+    if not getattr(other, "_is_dense", False):
         if not isinstance(other, numeric_types):
+            if isinstance(other, Array):
+                return other._combine_into_dense(array, operation, reflected, out)  # type: ignore[attr-defined]
             raise TypeError(f"NDArray cannot be combined with {type(other).__name__}; convert it with mx.nd.array")
         name, dtype = operation.reflected_scalar if reflected else operation.scalar, array.array.dtype
         if dtype.kind == "b" or (operation is POWER and not reflected and other in FIXED_EXPONENTS):

@@ -38,11 +38,6 @@ def _in_place(operation: Binary) -> Function:
     return method
 
 
-def require_dense(stype: str | None) -> None:
-    if stype not in (None, "default"):
-        raise MXNetError(f"the storage type {stype!r} is not supported; arrays are dense")
-
-
 class NDArray(Array, Operand):
     """A dense array of numbers. Make one with `mx.nd.array`, `zeros` or any other operator.
 
@@ -163,11 +158,10 @@ class NDArray(Array, Operand):
     def __setstate__(self, state: dict[str, Any]) -> None:
         record = None if state["handle"] is None else params.decode_record(state["handle"])
         if isinstance(record, params.Sparse):
-            require_dense(record.stype)
-        else:
-            if hasattr(self, "storage"):  # Whatever was derived from the old memory is now stale.
-                self.storage.touch()
-            NDArray.__init__(self, record)
+            raise MXNetError(f"a dense array cannot take the state of a {record.stype} one")
+        if hasattr(self, "storage"):  # Whatever was derived from the old memory is now stale.
+            self.storage.touch()
+        NDArray.__init__(self, record)
 
     # Indexing.
 
@@ -185,6 +179,8 @@ class NDArray(Array, Operand):
         return indexing.select(self, indexing.numpy_key(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if modes.tracer:
+            raise modes.tracer.write_error()
         indexing.assign(self, (...,) if type(key) is slice and key == _EVERYTHING else indexing.numpy_key(key), value)
 
     def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any) -> NDArray:
@@ -283,8 +279,10 @@ class NDArray(Array, Operand):
             warnings.warn("copying an array to itself does nothing", RuntimeWarning, stacklevel=2)
         elif other.shape != self.shape:
             raise MXNetError(f"cannot copy an array of shape {self.shape} into one of shape {other.shape}")
-        else:
+        elif other._is_dense:
             indexing.assign(other, (...,), self)
+        else:
+            other[:] = self
         return other
 
     def as_in_context(self, context: Context) -> NDArray:
@@ -300,8 +298,9 @@ class NDArray(Array, Operand):
 
     def tostype(self, stype: str) -> NDArray:
         """A copy with the given storage type."""
-        require_dense(stype)
-        return self.copy()
+        if stype == "csr" and self.ndim != 2:
+            raise ValueError(f"only a matrix can be csr, not an array of shape {self.shape}")
+        return functions["cast_storage"](self, stype=stype)
 
     def as_nd_ndarray(self) -> NDArray:
         return self
@@ -319,8 +318,11 @@ class NDArray(Array, Operand):
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Make this a variable, with a gradient of zeros in `grad`. Any history that it had is cut."""
-        require_dense(stype)
-        self._entry = Variable(self.wrap(np.zeros(self.shape, self.dtype), self._ctx), grad_req), 0
+        if stype in (None, "default"):
+            grad = self._result_type.wrap(np.zeros(self.shape, self.dtype), self._ctx)
+        else:
+            grad = mxnet.nd.sparse.zeros(stype, self.shape, self._ctx, self.dtype)
+        self._entry = Variable(grad, grad_req), 0
 
     @property
     def _variable(self) -> Variable | None:

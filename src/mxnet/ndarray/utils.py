@@ -13,6 +13,7 @@ from mxnet._formats.files import PathLike, path_name
 from mxnet.base import MXNetError
 from mxnet.ndarray.creation import array, empty, zeros
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.ndarray.sparse._arrays import BaseSparseNDArray, from_record
 from mxnet.util import is_np_shape
 
 __all__ = ["array", "empty", "load", "load_frombuffer", "save", "zeros"]
@@ -30,9 +31,10 @@ def load_frombuffer(buf: bytes | bytearray | memoryview) -> Any:
 
 def _as_arrays(records: params.Records, name: str) -> Any:
     def as_array(record: params.Record) -> NDArray:
-        if isinstance(record, params.Sparse):
-            raise MXNetError(f"cannot load arrays from {name}: it holds a {record.stype} array, and arrays are dense")
-        return NDArray(record)
+        try:
+            return from_record(record) if isinstance(record, params.Sparse) else NDArray(record)
+        except MXNetError as error:
+            raise MXNetError(f"cannot load arrays from {name}: {error}") from None
 
     if isinstance(records, dict):
         return {key: as_array(record) for key, record in records.items()}
@@ -41,7 +43,7 @@ def _as_arrays(records: params.Records, name: str) -> Any:
 
 def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
     """Save an array, a list of them, or a dict of them by name. If that fails, the old file is left as it was."""
-    records: list[np.ndarray] | dict[str, np.ndarray]
+    records: list[Any] | dict[str, Any]
     if isinstance(data, Mapping):
         if not all(isinstance(key, str) for key in data):
             raise TypeError("save needs the names of arrays to be strings")
@@ -54,7 +56,7 @@ def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArr
     params.save(fname, records, is_np_shape() or any(array._is_numpy for array in arrays))
 
 
-def _as_record(value: Any) -> np.ndarray:
+def _as_record(value: Any) -> np.ndarray | params.Sparse:
     if not isinstance(value, NDArray):
         raise TypeError(f"save takes NDArrays, not {type(value).__name__}")
-    return value.array
+    return value._record() if isinstance(value, BaseSparseNDArray) else value.array

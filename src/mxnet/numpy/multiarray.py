@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
     def grad(self) -> Any:
         """The buffer that backward passes fill, or None if this is not a variable."""
         grad = super().grad
-        return None if grad is None else grad.as_np_ndarray()
+        return grad.as_np_ndarray() if grad is not None and grad._is_dense else grad
 
     def as_nd_ndarray(self) -> NDArray:
         """A classic array that shares this one's memory and its place in a recording."""
@@ -71,6 +71,10 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
 
     def __index__(self) -> int:
         return operator.index(self.array)
+
+    def __iter__(self) -> Iterator[Any]:
+        """The rows. As in MXNet, a scalar has none."""
+        return super().__iter__() if self.ndim else iter(())
 
     def __getitem__(self, key: Any) -> Any:
         return modes.tracer.index(self, key) if modes.tracer else indexing.select(self, indexing.numpy_key(key))

@@ -28,7 +28,7 @@ class MomentOptimizer(RuleOptimizer):
 
 @register
 class Adam(MomentOptimizer):
-    """Adam (Kingma and Ba, 2014). `lazy_update` concerns only row-sparse gradients."""
+    """Adam (Kingma and Ba, 2014). With `lazy_update`, a row_sparse gradient steps only its own rows."""
 
     def __init__(
         self,
@@ -113,6 +113,8 @@ class FTML(MomentOptimizer):
 class Ftrl(RuleOptimizer):
     """Follow the regularised leader (McMahan and others, 2013). The L1 penalty `lamda1` gives exact zeros."""
 
+    lazy_update = True
+
     def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)  # As in MXNet, a schedule keeps its own base rate.
         self.lr, self.lamda1, self.beta = learning_rate, lamda1, beta
@@ -128,6 +130,8 @@ class Ftrl(RuleOptimizer):
 @register
 class AdaGrad(RuleOptimizer):
     """Divides each step by the root of the sum of all squared gradients so far (Duchi and others, 2011)."""
+
+    lazy_update = True
 
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         super().__init__(**kwargs)

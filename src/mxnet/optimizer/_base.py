@@ -13,6 +13,8 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.sparse._dispatch import stand_ins
+from mxnet.util import is_np_array
 
 Index = int | str
 State = Any
@@ -59,7 +61,7 @@ class Optimizer:
         self._index_update_count: dict[Index, int] = {}
         self._all_index_update_counts = {0: self._index_update_count}
         self.aggregate_num = 0  # If positive, `update_multi_precision` is given lists of up to that many weights.
-        self.allow_np_array = False
+        self.allow_np_array = is_np_array()
         self.idx2name, self.param_dict = dict(param_idx2name or {}), param_dict or {}
         self.sym_info = () if sym is None else (sym.attr_dict(), sym.list_arguments())
         self.set_lr_mult({})
@@ -121,7 +123,9 @@ class Optimizer:
             self.update(index, weight, grad, state)
         else:
             self.update(index, master, grad.astype(np.float32), state)
-            master.astype(weight.dtype).copyto(weight)
+            rows = grad._form.keys if getattr(self, "lazy_update", False) and grad.stype == "row_sparse" else None
+            with stand_ins((master, weight), rows) as (source, target):
+                source.astype(weight.dtype).copyto(target)
 
     def _split_master(self, weight: NDArray, state: State) -> tuple[NDArray | None, State]:
         if not (self.multi_precision and weight.dtype == np.float16):

@@ -12,10 +12,13 @@ import numpy as np
 from mxnet._ops import update_rules as rules
 from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray, zeros
+from mxnet.ndarray.sparse._dispatch import stand_ins, touched_rows
 from mxnet.optimizer._base import Index, Optimizer, State
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, Value
 from regluon.runtime import CachedGraph, Tensor
+
+_IS_DENSE = operator.attrgetter("_is_dense")
 
 Structure = tuple[tuple[bool, int], ...]
 """For each weight: whether it has a master copy, and how many arrays of state."""
@@ -33,8 +36,15 @@ def arrays_in(state: State) -> list[NDArray]:
     return [] if state is None else [state]
 
 
+def are_dense(arrays: Sequence[NDArray]) -> bool:
+    return all(map(_IS_DENSE, arrays))
+
+
 class RuleOptimizer(Optimizer):
     """An optimizer defined by `create_state` and `_plan`."""
+
+    lazy_update = False
+    """Whether a row_sparse gradient steps only its own rows, so that all others neither decay nor coast."""
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         """Choose the rule for this step, and adapt the usual settings (lr, wd, rescale, clip) to it in place."""
@@ -62,7 +72,13 @@ class RuleOptimizer(Optimizer):
         rule, settings = self._begin_step((index,))
         states = arrays_in(state)
         graph = _single_update(rule, rules.layout_of(settings), len(states))
-        _run(self, graph, (Tensor(np.array(rules.pack(settings), np.float64)), weight, grad, *states), ())
+        numbers, operands = Tensor(np.array(rules.pack(settings), np.float64)), arrays_in((weight, grad, states))
+        if are_dense(operands):
+            _run(self, graph, (numbers, *operands), ())
+            return
+        rows = touched_rows(*operands) if self.lazy_update and grad.stype == "row_sparse" else None
+        with stand_ins(operands, rows) as dense:
+            _run(self, graph, (numbers, *dense), ())
 
 
 def follows_rule(optimizer: Optimizer) -> bool:

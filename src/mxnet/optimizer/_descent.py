@@ -32,7 +32,7 @@ class MomentumOptimizer(RuleOptimizer):
 class SGD(MomentumOptimizer):
     """Gradient descent with momentum. The learning rate scales what enters the velocity.
 
-    `lazy_update` concerns only row-sparse gradients.
+    With `lazy_update`, a row_sparse gradient steps only its own rows.
     """
 
     _master_comes_last = True

@@ -10,7 +10,7 @@ from mxnet.base import MXNetError
 from mxnet.lr_scheduler import LRScheduler
 from mxnet.ndarray import NDArray
 from mxnet.optimizer._base import Index, Optimizer, State
-from mxnet.optimizer._compiled import JointUpdate, follows_rule
+from mxnet.optimizer._compiled import JointUpdate, are_dense, follows_rule
 
 _JOINT_UPDATES = 8
 """How many sets of weights get a graph each. Sets that keep changing would not repay one, and go weight by weight."""
@@ -38,11 +38,26 @@ class Updater:
             states = [self.states[key] for key in indices]
         except KeyError:
             states = [self._state(key, array) for key, array in zip(indices, weights, strict=True)]
-        if together and follows_rule(optimizer) and (joint := self._joint(tuple(indices))):
-            joint(optimizer, weights, grads, states)
-            return
+        if together and follows_rule(optimizer):
+            if not are_dense((*weights, *grads)):
+                self._step_mixed(indices, grads, weights)
+                return
+            if joint := self._joint(tuple(indices)):
+                joint(optimizer, weights, grads, states)
+                return
         for arguments in _calls(optimizer, indices, weights, grads, states):
             optimizer.update_multi_precision(*arguments)
+
+    def _step_mixed(self, *columns: Sequence[Any]) -> None:
+        """Dense weights with dense gradients go together, and the others one by one."""
+        dense = []
+        for row in zip(*columns, strict=True):
+            if are_dense(row[1:]):
+                dense.append(row)
+            else:
+                self(*row)
+        if dense:
+            self(*zip(*dense))
 
     def _joint(self, indices: tuple[Index, ...]) -> JointUpdate | None:
         joint = self._joints.get(indices)

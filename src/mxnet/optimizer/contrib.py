@@ -17,6 +17,8 @@ __all__ = ["GroupAdaGrad"]
 class GroupAdaGrad(RuleOptimizer):
     """AdaGrad with one step size for each row of a matrix, which suits embeddings. It has no weight decay."""
 
+    lazy_update = True
+
     def __init__(self, eps: float = 1e-5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.float_stable_eps = eps

@@ -50,4 +50,4 @@ def _shapes(value: Any) -> str:
 
 
 def _count(parameters: list[Parameter]) -> int:
-    return sum(parameter.list_data()[0].size for parameter in parameters)
+    return sum(parameter._replicas()[0].size for parameter in parameters)

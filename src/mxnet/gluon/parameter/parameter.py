@@ -49,6 +49,14 @@ def same_device(first: Context, second: Context) -> bool:
     return first.device_id == second.device_id and (first.device_type == "gpu") == (second.device_type == "gpu")
 
 
+def _rows_of(array: NDArray, row_id: NDArray) -> NDArray:
+    """The result is the same variable, so it may be taken before recording starts."""
+    with autograd.pause():
+        rows = nd.sparse.retain(array, row_id)
+    rows._entry = array._entry
+    return rows
+
+
 def _require_choice(what: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise AssertionError(f"{what} must be one of {', '.join(choices)}; got {value!r}")
@@ -63,6 +71,7 @@ class Parameter:
 
     _is_named = False
     """Whether a ParameterDict made it, and so gave it a name of its own. MXNet 2.0's programs make theirs directly."""
+    _has_trainer = False
 
     def __init__(
         self,
@@ -192,8 +201,11 @@ class Parameter:
 
     def _init_impl(self, data: NDArray, ctx_list: Sequence[Context], adopt: bool = False) -> None:
         """Copy `data` to each context. With `adopt`, nobody else holds it, so the first context takes it as it is."""
-        if self._stype != "default":
-            raise MXNetError(f"parameter {self.name!r} has stype {self._stype!r}; sparse arrays are not supported")
+        if self._stype != "default" or not data._is_dense:
+            with autograd.pause():
+                value = data.tostype(self._stype).astype(self._dtype, copy=False)
+                self._hold([value.as_in_context(ctx_list[0]), *map(value.copyto, ctx_list[1:])], ctx_list)
+            return
         adopted = (
             [NDArray.wrap(data.array, ctx_list[0], data.storage)]
             if adopt and data.dtype == np.dtype(self._dtype)
@@ -218,9 +230,9 @@ class Parameter:
             for array in arrays:
                 array._entry = None
         else:
-            # NumPy's zeros take up no memory until they are written, which inference never does.
-            self._grad = [array.wrap(np.zeros(array.shape, array.dtype), array.context) for array in arrays]
-            autograd.mark_variables(arrays, self._grad, self._grad_req)
+            for array in arrays:  # A new gradient takes up no memory until it is written, which inference never does.
+                array.attach_grad(self._grad_req, self._grad_stype)
+            self._grad = [array._variable.grad for array in arrays]  # type: ignore[union-attr,misc]
 
     def _check_loadable(self, data: NDArray, ctx: Contexts, cast_dtype: bool, dtype_source: str) -> None:
         _require_choice("dtype_source", dtype_source, ("current", "saved"))
@@ -286,7 +298,7 @@ class Parameter:
 
     def _reduce(self) -> NDArray:
         """The value on `cpu()`: the mean of the copies, which can differ, as running statistics do."""
-        copies = self.list_data()
+        copies = self._replicas()
         values = [array.asnumpy() for array in copies]
         if all(np.array_equal(values[0], other) for other in values[1:]):
             return nd.array(values[0], ctx=cpu(), dtype=copies[0].dtype)
@@ -319,12 +331,17 @@ class Parameter:
 
     def _held(self, ctx: Context | None) -> NDArray:
         arrays = self._data
-        if arrays is not None and ctx is self._ctx_list[0]:
+        if arrays is not None and ctx is self._ctx_list[0] and self._stype == "default":
             return arrays[0]
         return self._on_context(self.list_data(), ctx)
 
     def list_data(self) -> list[NDArray]:
         """The value on each context."""
+        if self._stype != "default":
+            raise RuntimeError(f"parameter {self.name!r} is {self._stype}; ask for its rows with row_sparse_data()")
+        return self._replicas()
+
+    def _replicas(self) -> list[NDArray]:
         if self._data is None:
             raise self._not_ready()
         return self._data
@@ -345,16 +362,25 @@ class Parameter:
         """The contexts that hold the value, or will."""
         if self._deferred_init is not None:
             return self._deferred_init.contexts
-        self.list_data()
+        self._replicas()
         return self._ctx_list
 
     list_device = list_ctx
 
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
-        """Raises: only a row-sparse parameter has rows to pull, and sparse arrays are not supported."""
-        raise RuntimeError(f"parameter {self.name!r} is dense; use data()")
+        """A copy of some rows of a row_sparse parameter, on `row_id`'s context. Gradients flow back through it."""
+        return _rows_of(self._on_context(self._sparse_replicas(), row_id.context), row_id)
 
-    list_row_sparse_data = row_sparse_data
+    def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
+        """`row_sparse_data` on each context."""
+        return [_rows_of(array, row_id) for array in self._sparse_replicas()]
+
+    def _sparse_replicas(self) -> list[NDArray]:
+        if self._stype != "row_sparse":
+            raise RuntimeError(f"parameter {self.name!r} is not row_sparse; use data()")
+        if not self._has_trainer:
+            raise RuntimeError(f"the rows of parameter {self.name!r} can be read only once it has a Trainer")
+        return self._replicas()
 
     def zero_grad(self) -> None:
         """Clear the gradient, if there is one."""

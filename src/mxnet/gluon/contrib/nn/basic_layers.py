@@ -38,13 +38,27 @@ class Identity(nn.HybridBlock):
         return x
 
 
-class SparseEmbedding(nn.Embedding):
-    """An `Embedding` with `sparse_grad=True`. Its table is stored densely."""
+class SparseEmbedding(nn.Block):
+    """An embedding whose table and gradient are both row_sparse. It needs a Trainer, and cannot be hybridized.
+
+    `nn.Embedding(sparse_grad=True)` trains as fast, without those limits.
+    """
 
     def __init__(
         self, input_dim: int, output_dim: int, dtype: Any = "float32", weight_initializer: Any = None, **kwargs: Any
     ) -> None:
-        super().__init__(input_dim, output_dim, dtype, weight_initializer, sparse_grad=True, **kwargs)
+        super().__init__(**kwargs)
+        self._kwargs = {"input_dim": input_dim, "output_dim": output_dim, "dtype": dtype, "sparse_grad": True}
+        storage = {"stype": "row_sparse", "grad_stype": "row_sparse"}
+        self.weight = self.params.get(
+            "weight", shape=(input_dim, output_dim), init=weight_initializer, dtype=dtype, **storage
+        )
+
+    def forward(self, x: Any) -> Any:
+        rows = x.clip(0, self._kwargs["input_dim"] - 1)  # As the operator clips them.
+        return nd.Embedding(x, self.weight.row_sparse_data(rows), **self._kwargs)
+
+    __repr__ = nn.Embedding.__repr__
 
 
 class SyncBatchNorm(nn.BatchNorm):

@@ -1,0 +1,319 @@
+"""The sparse array classes."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from mxnet._formats import params
+from mxnet._ops import methods
+from mxnet._sparse import forms
+from mxnet._sparse.forms import Compressed, Content, Form, Rows
+from mxnet._tape.nodes import Array, in_place_error, modes, prepare_write
+from mxnet.base import MXNetError, NotSupportedForSparseNDArray, as_dtype, numeric_types
+from mxnet.context import Context, cpu, resolve
+from mxnet.ndarray.dispatch import as_scalar, functions
+from mxnet.ndarray.indexing import as_numpy
+from mxnet.ndarray.ndarray import NDArray
+from regluon.runtime import Storage
+
+_EVERYTHING = slice(None)
+_ARITHMETIC = (methods.ADD, methods.SUBTRACT, methods.MULTIPLY, methods.DIVIDE)
+
+
+class _Holder(Storage):
+    """Any write may change which values are stored, so arrays that share memory share this, not the form."""
+
+    form: Any
+    shown: Form
+    """What the array's parts are read from. It differs from `form` if it was given with its indices out of order."""
+    damage: str | None = None
+
+    def hold(self, form: Form) -> None:
+        self.form = self.shown = form
+        self.damage = None
+        self.touch()
+
+    def admit(self, given: Form) -> None:
+        """Hold a form from outside. A damaged one is kept for `check_format`, and nothing ever computes on it."""
+        self.hold(given)
+        self.damage = given.damage()
+        if not self.damage and not given.is_ordered():
+            self.form = forms.add_up([given])
+
+
+def _in_place(operation: methods.Binary) -> Callable[..., Any]:
+    def method(self: BaseSparseNDArray, other: Any) -> Any:
+        self[:] = self._combine(operation, other)
+        return self
+
+    return method
+
+
+def _refused(what: str) -> Callable[..., Any]:
+    def method(self: BaseSparseNDArray, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotSupportedForSparseNDArray(what)
+
+    return method
+
+
+class BaseSparseNDArray(NDArray):
+    """What csr and row_sparse arrays share. An operator that has no kernel for them works on a dense copy."""
+
+    __module__ = "mxnet.ndarray.sparse"
+    __slots__ = ()
+    _is_dense = False
+    _kind: ClassVar[type[Form]]
+    storage: _Holder
+
+    def __init__(self, handle: BaseSparseNDArray | None, writable: bool = True) -> None:
+        """Shares the memory of another array's handle. Unpickling passes None."""
+        if handle is not None and not (isinstance(handle, type(self)) and writable):
+            raise TypeError(f"make a {type(self).__name__} with csr_matrix, row_sparse_array or tostype")
+        self.storage = _Holder() if handle is None else handle.storage
+        self._ctx = resolve(cpu()) if handle is None else handle._ctx
+        self._entry = None
+
+    @property
+    def _form(self) -> Any:
+        if damage := self.storage.damage:
+            raise MXNetError(f"this {self.stype} array of shape {self.shape} is invalid: {damage}")
+        return self.storage.form
+
+    @property
+    def array(self) -> np.ndarray:  # type: ignore[override]
+        """All the values, for code that knows only dense arrays. They cannot be written."""
+        values = forms.dense(self._form).view()
+        values.flags.writeable = False
+        return values
+
+    @property
+    def stype(self) -> str:
+        return self._kind.stype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.storage.form.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements, stored or not."""
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> Any:
+        return self.storage.form.dtype.type
+
+    @property
+    def writable(self) -> bool:
+        return True
+
+    @property
+    def data(self) -> NDArray:
+        """A copy of the stored values."""
+        return NDArray.wrap(self.storage.shown.values.copy(), self._ctx)
+
+    @property
+    def indices(self) -> NDArray:
+        """A copy of the stored rows' numbers or, for csr, of the stored values' columns."""
+        return NDArray.wrap(self.storage.shown.index_arrays()[-1].copy(), self._ctx)
+
+    @property
+    def _num_aux(self) -> int:
+        return len(self.storage.shown.index_arrays())
+
+    def check_format(self, full_check: bool = True) -> None:
+        """Raise if the indices that this array was made from are invalid or, with `full_check`, out of order."""
+        if self._form is not self.storage.shown and full_check:
+            raise MXNetError(f"the indices of this {self.stype} array must be distinct and in ascending order")
+
+    def __repr__(self) -> str:
+        return f"\n<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self._ctx}>"
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def asnumpy(self) -> np.ndarray:
+        return self._form.dense()
+
+    reshape = _view = _refused("a view with another shape")
+    __dlpack__, as_np_ndarray = _refused("DLPack"), _refused("mx.np")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (None,), self.__getstate__()
+
+    def _record(self) -> params.Sparse:
+        form = self._form
+        return params.Sparse(form.stype, form.shape, form.values, form.index_arrays())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"handle": params.encode_record(self._record())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        record = params.decode_record(state["handle"])
+        if not isinstance(record, params.Sparse) or record.stype != self.stype:
+            raise MXNetError(f"the state of a {type(self).__name__} must be a {self.stype} array")
+        BaseSparseNDArray.__init__(self, from_record(record))
+
+    # Writing.
+
+    def __getitem__(self, key: Any) -> NDArray:
+        if not (isinstance(key, slice) and key == _EVERYTHING):
+            raise ValueError("a row_sparse array can only be indexed by [:]; retain() selects rows")
+        return self
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not (isinstance(key, slice) and key == _EVERYTHING):
+            raise ValueError(f"a {self.stype} array can only be assigned as a whole, with [:]")
+        if value is self:
+            return
+        if modes.recording:
+            prepare_write(self, None)
+        dtype = np.dtype(self.dtype)
+        if isinstance(value, numeric_types):
+            self._receive(np.broadcast_to(as_scalar(value, dtype), self.shape) if value else None)
+        elif not isinstance(value, Array):
+            self._receive(np.broadcast_to(as_numpy(value, dtype), self.shape))
+        else:
+            entry = value._entry if modes.recording else None
+            if entry and entry[0].differentiable and (value.shape, value.dtype) != (self.shape, self.dtype):
+                raise in_place_error("a value that needs a gradient must have the sparse array's shape and dtype")
+            content = content_of(value)
+            self._receive(content if content.shape == self.shape else np.broadcast_to(value.array, self.shape))
+            self._entry = self._entry or entry
+
+    def _receive(self, content: Content | None, add: bool = False) -> None:
+        """Hold a copy of some content, or add it to what is held. None is all zeros."""
+        if content is None:
+            form = self._kind.zeros(self.shape, self.dtype)
+        else:
+            form = forms.converted(content, self.stype, self.dtype)
+        self.storage.hold(forms.add_up([self._form, form]) if add else form)
+
+    # Arithmetic.
+
+    def _combine(self, operation: methods.Binary, other: Any, reflected: bool = False) -> Any:  # type: ignore[override]
+        if isinstance(other, numeric_types):
+            return functions[operation.reflected_scalar if reflected else operation.scalar](self, scalar=other)
+        if not isinstance(other, NDArray):
+            raise TypeError(f"NDArray cannot be combined with {type(other).__name__}; convert it with mx.nd.array")
+        name = operation.elementwise if operation in _ARITHMETIC and other.shape == self.shape else operation.broadcast
+        return functions[name](*((other, self) if reflected else (self, other)))
+
+    def _combine_into_dense(self, dense: NDArray, operation: methods.Binary, reflected: bool, out: Any) -> Any:
+        """`dense` combined with this array, which gives a dense result. `+=` and `-=` visit only what is stored."""
+        alike = (dense.shape, dense.dtype) == (self.shape, self.dtype)
+        if out is dense and alike and operation in (methods.ADD, methods.SUBTRACT) and not modes.recording:
+            form, cells = self._form, self._kind.cells(dense.array)
+            with np.errstate(all="ignore"):
+                cells[form.keys] += form.values if operation is methods.ADD else -form.values
+            dense.storage.touch()
+            return dense
+        return functions[operation.broadcast](*((self, dense) if reflected else (dense, self)), out=out)
+
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, _ARITHMETIC)
+    __imod__ = _in_place(methods.MODULO)
+
+    # Copies.
+
+    def copyto(self, other: NDArray | Context) -> NDArray:
+        if isinstance(other, Context):
+            return functions["cast_storage"](self, stype=self.stype, ctx=other)
+        return super().copyto(other)
+
+    def astype(self, dtype: Any, copy: bool = True) -> NDArray:
+        """Convert to a dtype, keeping the storage type."""
+        if modes.recording and self._entry and as_dtype(dtype) != self.dtype:
+            return super().astype(dtype).tostype(self.stype)
+        if as_dtype(dtype) == self.dtype:
+            return self.copy() if copy else self
+        return holding(self._form.with_values(NDArray(self._form.values).astype(dtype).array), self._ctx)
+
+    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
+        """By default the gradient has this array's storage type."""
+        super().attach_grad(grad_req, stype or self.stype)
+
+    def detach(self) -> NDArray:
+        return type(self)(self)
+
+
+class RowSparseNDArray(BaseSparseNDArray):
+    """An array of which only some rows are stored: row `indices[i]` is `data[i]`, and the others are zero."""
+
+    __module__ = "mxnet.ndarray.sparse"
+    __slots__ = ()
+    _kind = Rows
+
+    def retain(self, *args: Any, **kwargs: Any) -> NDArray:
+        """The operator `retain`, with this as its first input."""
+        return functions["_sparse_retain"](self, *args, **kwargs)
+
+
+class CSRNDArray(BaseSparseNDArray):
+    """A matrix in compressed sparse rows: row `i` owns `data` and `indices` from `indptr[i]` up to `indptr[i + 1]`."""
+
+    __module__ = "mxnet.ndarray.sparse"
+    __slots__ = ()
+    _kind = Compressed
+
+    @property
+    def indptr(self) -> NDArray:
+        """A copy of where each row starts, followed by where the last ends."""
+        return NDArray.wrap(self.storage.shown.index_arrays()[0].copy(), self._ctx)
+
+    def asscipy(self) -> Any:
+        """A copy as a `scipy.sparse.csr_matrix`."""
+        return self._form.scipy().copy()
+
+    def __getitem__(self, key: Any) -> NDArray:
+        """A copy of a range of rows, or of one row as a matrix."""
+        if isinstance(key, int | np.integer):
+            row = range(len(self))[operator.index(key)]
+            key = slice(row, row + 1)
+        if not isinstance(key, slice) or key.step not in (None, 1):
+            raise ValueError(f"a csr array is indexed by a row or a range of rows with no step, not by {key!r}")
+        if key == _EVERYTHING:
+            return self
+        start, stop, _ = key.indices(len(self))
+        if modes.recording and self._entry:
+            return functions["slice"](self, begin=(start,), end=(stop,))
+        return holding(self._form.take(np.arange(start, stop)), self._ctx)
+
+
+_CLASSES = {Rows: RowSparseNDArray, Compressed: CSRNDArray}
+
+
+def content_of(array: Array) -> Content:
+    return array._form if isinstance(array, BaseSparseNDArray) else array.array
+
+
+def holding(content: Content, ctx: Context, trusted: bool = True) -> Any:
+    """An array of the class that suits this content, on its very memory."""
+    if not isinstance(content, Form):
+        return NDArray.wrap(content, ctx)
+    array = _CLASSES[type(content)](None)  # type: ignore[index]
+    array._ctx = ctx
+    (array.storage.hold if trusted else array.storage.admit)(content)
+    return array
+
+
+def from_record(record: params.Sparse) -> Any:
+    """An array on the CPU from what a file held."""
+    indices = [part.astype(forms.INDEX, copy=False) for part in record.indices]
+    try:
+        kind: Any = forms.kind_for(record.stype, record.shape)
+        unfilled = not len(indices[0])
+        form = (
+            kind.zeros(record.shape, record.values.dtype) if unfilled else kind(record.shape, *indices, record.values)
+        )
+    except (ValueError, MemoryError) as error:
+        raise MXNetError(f"cannot load a {record.stype} array: {error}") from None
+    return holding(form, resolve(cpu()), trusted=False)
