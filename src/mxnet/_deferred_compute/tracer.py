@@ -13,12 +13,13 @@ import numpy as np
 
 import mxnet
 from mxnet._deferred_compute.arrays import Traced
-from mxnet._graph.node import Entry, Node, SourceGraph
+from mxnet._graph.node import Entry, Node, SourceGraph, next_serial
+from mxnet._graph.shapes import ShapeInference, is_open, is_whole
 from mxnet._graph.typing_rules import Type, output_types
 from mxnet._ops.methods import Binary
-from mxnet._ops.schema import Operator
+from mxnet._ops.schema import Operator, PartialShape, takes_scope
 from mxnet._tape.nodes import modes
-from mxnet.base import MXNetError, numeric_types
+from mxnet.base import MXNetError, as_dtype, numeric_types
 from mxnet.context import Context, current_context
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import indexing
@@ -64,7 +65,7 @@ class Tracer:
         self.captured: dict[int, tuple[Node, NDArray]] = {}
         """By identity, the arrays that the code used without being given them, each with its variable."""
         self.types: dict[Entry, Type] = {}
-        self.steps: dict[Entry, tuple[Entry, bool]] = {}
+        self.steps: dict[Node, tuple[Entry, bool]] = {}
         """For each placeholder of a loop, the entry that it is like, and whether it lacks that one's first axis."""
         self.reads_types = False
 
@@ -84,9 +85,9 @@ class Tracer:
         """Call a function of symbols with arrays, and return traced arrays."""
         args, kwargs = mapped(self.symbol_for, (args, kwargs))
         with self.installed():
-            result = function(*args, **kwargs)
+            start, result = next_serial(), function(*args, **kwargs)
             if modes.training != self.training:
-                raise MXNetError("a graph runs in one mode, so the traced code cannot switch training on or off")
+                mapped(lambda value: _require_one_mode(value, start), result)
             if self.recording and not modes.recording:  # The code is inside `autograd.pause()`.
                 result = mapped(_detached, result)
         return mapped(self.array_for, result)
@@ -161,51 +162,52 @@ class Tracer:
     def read_type(self, head: Entry) -> Type:
         """An entry's shape and dtype. From now on the graph holds only for the inputs' present ones."""
         self.reads_types |= head[0] not in self.parameters
-        pending = [head]
+        untyped, pending = set(), [head]
         while pending:
-            entry = pending[-1]
-            sources = (self.steps[entry][0],) if entry in self.steps else entry[0].inputs
-            if entry not in self.types:
-                if missing := [source for source in sources if source not in self.types and not self._waits(source)]:
-                    pending += missing
-                    continue
-                self._find_type(entry)
-            pending.pop()
+            entry = pending.pop()
+            if entry not in self.types and entry[0] not in untyped:
+                untyped.add(entry[0])
+                pending += entry[0].inputs
+        nodes = sorted(untyped, key=lambda node: node.serial)
+        for node in nodes:
+            if node.op and node.op.data_dependent:
+                raise UnknownType(f"{user_line()} reads a shape that depends on the values given to {node.op.name}")
+            if node.op is None:
+                self._note_variable(node)
+        if any(is_open(node) or (node.op is None and (node, 0) not in self.types) for node in nodes):
+            self._infer_sources(SourceGraph([head]))
+        for node in nodes:
+            if node.op and (node, 0) not in self.types:
+                given = [self.types[entry] for entry in node.inputs]
+                found = output_types(node.op, tuple(shape for shape, _ in given), tuple(dtype for _, dtype in given))
+                self.types.update(zip(node.outputs, found))
         return self.types[head]
 
-    def _waits(self, entry: Entry) -> bool:
-        """Whether this is a parameter that has yet to learn its shape."""
-        parameter = self.parameters.get(entry[0])
-        return parameter is not None and not parameter._has_whole_shape
+    def _note_variable(self, node: Node) -> None:
+        parameter = self.parameters.get(node)
+        if node in self.steps:
+            source, is_row = self.steps[node]
+            shape, dtype = self.read_type(source)
+            self.types[node, 0] = shape[is_row:], dtype
+        elif parameter is not None and parameter._has_whole_shape:
+            self.types[node, 0] = parameter.shape, np.dtype(parameter.dtype)
 
-    def _find_type(self, entry: Entry) -> None:
-        node, op = entry[0], entry[0].op
-        if entry in self.steps:
-            source, is_row = self.steps[entry]
-            shape, dtype = self._settled_type(source)
-            self.types[entry] = shape[is_row:], dtype
-        elif op is None:
-            self._settled_type(entry)
-        elif op.data_dependent:
-            raise UnknownType(f"{user_line()} reads a shape that depends on the values given to {op.name}")
-        else:
-            if any(map(self._waits, node.inputs[1:])):
-                implied = op.parameter_shapes(self._settled_type(node.inputs[0])[0])
-                for name, source in zip(op.input_names(), node.inputs):
-                    if name in implied and self._waits(source):
-                        self.parameters[source[0]].shape = implied[name]
-            types = [self._settled_type(source) for source in node.inputs]
-            found = output_types(op, tuple(shape for shape, _ in types), tuple(dtype for _, dtype in types))
-            self.types.update(zip(node.outputs, found))
+    def _partial_shape(self, variable: Node) -> PartialShape:
+        if (variable, 0) in self.types:
+            return self.types[variable, 0][0]
+        shape = self.parameters[variable].shape if variable in self.parameters else None
+        return None if shape is None else tuple(size if size > 0 else None for size in shape)
 
-    def _settled_type(self, entry: Entry) -> Type:
-        """The type of a variable, or of an entry whose type has been found."""
-        if entry not in self.types:
-            parameter = self.parameters.get(entry[0])
-            if parameter is None or self._waits(entry):
-                raise UnknownType(f"{user_line()} reads a shape that depends on that of {entry[0].name}, not known yet")
-            self.types[entry] = parameter.shape, np.dtype(parameter.dtype)
-        return self.types[entry]
+    def _infer_sources(self, graph: SourceGraph) -> None:
+        """Find the shapes that only their readers tell: those of deferred parameters, and of an RNN's first states."""
+        known = [self._partial_shape(node) for node in graph.variables]
+        shapes = ShapeInference(graph, known).shapes
+        for node in graph.nodes:
+            if (node, 0) not in self.types and (node.op is None or is_open(node)):
+                shape, holder = shapes[node, 0], self.parameters.get(node, node.op)
+                if holder is None or not is_whole(shape):
+                    raise UnknownType(f"{user_line()} reads a shape that depends on that of {node.name}, not known yet")
+                self.types[node, 0] = shape, as_dtype(holder.dtype)
 
 
 def mapped(convert: Callable[[Any], Any], value: Any) -> Any:
@@ -219,6 +221,13 @@ def mapped(convert: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, dict):
         return dict(zip(value, new))
     return type(value)(*new) if hasattr(value, "_fields") else new if isinstance(value, list) else tuple(new)
+
+
+def _require_one_mode(value: Any, start: int) -> None:
+    """A graph runs in one mode, so what is added to it in the other must be the same in both."""
+    for node in value._graph.nodes if isinstance(value, Symbol) else ():
+        if node.serial > start and node.op and takes_scope(type(node.op)):
+            raise MXNetError(f"{user_line()} applies {node.op.name} with training switched, which a graph cannot do")
 
 
 def _detached(value: Any) -> Any:

@@ -160,14 +160,14 @@ def _span(word: str) -> slice:
 
 
 @operator("_npx_constraint_check")
-class ConstraintCheck(Operator):
+class ConstraintCheck(ShapeConvention):
     """A scalar True if every element is true. Otherwise the call raises ValueError with the message `msg`."""
 
     inputs = ("x",)
     msg: str = "Constraint violated."
 
     def lower(self, x: Value) -> Value:
-        return P.check(P.full((), True, np.bool_), P.cast(x, np.bool_), self.msg, ValueError)
+        return self.boxed(P.check(P.full((), True, np.bool_), P.cast(x, np.bool_), self.msg, ValueError))
 
 
 @operator("masked_softmax", "_npx_masked_softmax")

@@ -112,7 +112,7 @@ class Operator:
         try:
             if len(inputs) != len(names):
                 raise GraphError(f"expected {len(names)} inputs ({', '.join(names)}), got {len(inputs)}")
-            result = self.lower(*inputs, scope=scope) if _takes_scope(type(self)) else self.lower(*inputs)
+            result = self.lower(*inputs, scope=scope) if takes_scope(type(self)) else self.lower(*inputs)
         except (GraphError, ValueError, IndexError, ZeroDivisionError, OverflowError) as error:
             given = ", ".join(f"{name}: {value.type}" for name, value in zip(names[:8], inputs))
             raise MXNetError(f"{self.name}({given}): {error}") from error
@@ -132,7 +132,7 @@ class Operator:
 
 
 @functools.cache
-def _takes_scope(kind: type[Operator]) -> bool:
+def takes_scope(kind: type[Operator]) -> bool:
     return "scope" in inspect.signature(kind.lower).parameters
 
 

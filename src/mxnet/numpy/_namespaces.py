@@ -20,6 +20,8 @@ def mirror(name: str, source: str) -> tuple[Callable[[str], Any], Callable[[], l
     def find(key: str) -> Any:
         if key.startswith("__") and key != "__all__":
             raise AttributeError(f"module {name!r} has no attribute {key!r}")
+        if key == "_internal":
+            return importlib.import_module(f"{name}._internal")
         found = getattr(original, key)
         if key in _SUBMODULES and inspect.ismodule(found):
             found = _submodule(f"{name}.{key}", found.__name__)

@@ -81,5 +81,5 @@ def _placeholders(inner: Nested, outer: Nested, are_rows: bool = False) -> Neste
     """Hand a body its placeholders, having told the trace where their shapes come from."""
     if current.tracer:
         for placeholder, source in zip(leaves(inner, Symbol, "a step"), leaves(outer, Symbol, "the arguments")):
-            current.tracer.steps[placeholder._graph.heads[0]] = source._graph.heads[0], are_rows
+            current.tracer.steps[placeholder._graph.heads[0][0]] = source._graph.heads[0], are_rows
     return _as_numpy(inner)

@@ -25,6 +25,9 @@ def set_default_context(ctx: Context) -> None:
     set_default(ctx)
 
 
+default_device, set_default_device = default_context, set_default_context  # MXNet 2.0's names.
+
+
 def default_dtype() -> type:
     """The dtype that tests use unless they say otherwise."""
     return np.float32

@@ -73,9 +73,8 @@ class Replay:
         self.arrays = tuple(trace.parameters[names[index]]._held(ctx) for index in parameters)
         numpy = trace.numpy_results or way.numpy[:1] * len(trace.output)
         # A cached graph's results are like its first input, which is not always what the code returned.
-        is_plain = (
-            bool(data) and len({*numpy, *way.numpy}) == 1 and all(node.op for node, _ in trace.output._graph.heads)
-        )
+        is_plain = bool(data) and len({*numpy, *way.numpy}) == 1
+        is_plain &= all(node.op for node, _ in trace.output._graph.heads)
         self.retyped = None if is_plain else numpy
         self.kind = mxnet.np.ndarray if any(way.numpy) else NDArray
         self.is_simple = way.call == positional(1) and self.positions == [0] and self.result == TENSOR and is_plain
@@ -118,12 +117,10 @@ class Graphs:
         if replay is None:
             with first_call_lock:
                 trace = self.trace(block, way, arrays)
+                if not isinstance(trace, Trace):
+                    return None
                 way = self._in_full(way, arrays)
-                replay = (
-                    (self.replays.get((way, ctx)) or self._replay(way, trace, ctx))
-                    if isinstance(trace, Trace)
-                    else None
-                )
+                replay = self.replays.get((way, ctx)) or self._replay(way, trace, ctx)
                 if replay is None:
                     return None
                 self.replays[way, ctx] = replay
@@ -194,10 +191,8 @@ class Graphs:
             except Exception as error:  # The user's code may fail on symbols in any way, and still work on arrays.
                 if isinstance(error, NeedsValues) and any(way.numpy):
                     raise  # With classic arrays it is a program for MXNet 1, which ran such code eagerly.
-                will_be_known = isinstance(error, UnknownType) and any(
-                    p._deferred_init for p in tracer.parameters.values()
-                )
-                return None if will_be_known else error
+                some_wait = any(parameter._deferred_init for parameter in tracer.parameters.values())
+                return None if some_wait and isinstance(error, UnknownType) else error
             finally:
                 self._reads_types |= tracer.reads_types
         waiting = [parameter for parameter in trace.parameters.values() if parameter._deferred_init]

@@ -110,7 +110,7 @@ class HybridBlock(Block):
 
     def _run_forward(self, *args: Any, **kwargs: Any) -> Any:
         """How a call reaches a `forward` that takes the place of this class's own."""
-        first = args[0] if args and isinstance(args[0], NDArray) else next(tensors_in((args, kwargs)), None)
+        first = _first_tensor(args, kwargs)
         if first is None:
             return self.forward(*args, **kwargs)
         if first._is_numpy:
@@ -125,7 +125,7 @@ class HybridBlock(Block):
             return self.forward(*args, **kwargs)
 
     def _forward_symbols(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        numpy = _takes_numpy(args, kwargs)
+        numpy = _first_tensor(args, kwargs)._is_numpy
         if self._forward_only:
             tracer = current.tracer or Tracer()
             if numpy:
@@ -147,7 +147,7 @@ class HybridBlock(Block):
         arrays = {}
         if self._reg_params:
             self._finish_deferred_init(args, kwargs)
-            numpy = _takes_numpy(args, kwargs)
+            numpy = _first_tensor(args, kwargs)._is_numpy
             arrays = {key: as_kind(parameter._held(ctx), numpy) for key, parameter in self._reg_params.items()}
         return require_one_kind(self.hybrid_forward(nd, *args, **kwargs, **arrays))
 
@@ -296,9 +296,8 @@ def _only_arrays(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     return bool(args) and not kwargs
 
 
-def _takes_numpy(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    first = args[0] if args and isinstance(args[0], NDArray) else next(tensors_in((args, kwargs)))
-    return first._is_numpy
+def _first_tensor(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return args[0] if args and isinstance(args[0], NDArray) else next(tensors_in((args, kwargs)), None)
 
 
 def _way_of_calling(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Way, Sequence[NDArray]]:

@@ -10,6 +10,7 @@ from mxnet._recurrent import sequences
 from mxnet._recurrent.equations import Activation, activate
 from mxnet._recurrent.sequences import States, Steps, Tensor
 from mxnet.gluon.block import Block, HybridBlock
+from mxnet.util import as_switched, is_np_shape
 
 StateInfo = list[dict[str, Any]]
 
@@ -40,7 +41,8 @@ class RecurrentCell(Block):
         states = []
         for info in self.state_info(batch_size):
             self._init_counter += 1
-            states.append(func(name=f"{self.prefix}begin_state_{self._init_counter}", **(info or {}) | kwargs))
+            state = func(name=f"{self.prefix}begin_state_{self._init_counter}", **(info or {}) | kwargs)
+            states.append(as_switched(state))
         return states
 
     def unroll(
@@ -82,7 +84,7 @@ class RecurrentCell(Block):
     def _first_states(self, inputs: Steps, layout: str) -> States:
         F, sample = sequences.namespace_of(inputs), sequences.sample_of(inputs)
         if F is not ndarray:
-            return self.begin_state(batch_size=0, func=F.zeros)
+            return self.begin_state(batch_size=-1 if is_np_shape() else 0, func=F.zeros)
         batch_size = sample.shape[layout.index("N") if sequences.is_merged(inputs) else 0]
         with sample.context:
             return self.begin_state(batch_size=batch_size, func=F.zeros, dtype=sample.dtype)

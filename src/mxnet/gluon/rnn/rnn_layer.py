@@ -11,6 +11,7 @@ from mxnet._recurrent.equations import BY_MODE
 from mxnet._recurrent.sequences import States, Tensor
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.rnn._base import StateInfo
+from mxnet.util import as_switched, is_np_shape
 
 __all__ = ["GRU", "LSTM", "RNN"]
 
@@ -90,7 +91,9 @@ class _RNNLayer(HybridBlock):
 
     def begin_state(self, batch_size: int = 0, func: Callable[..., Tensor] = ndarray.zeros, **kwargs: Any) -> States:
         """First states, each made by `func` from its name, its `state_info` and `kwargs`."""
-        return [func(name=f"h0_{i}", **info | kwargs) for i, info in enumerate(self.state_info(batch_size))]
+        return [
+            as_switched(func(name=f"h0_{i}", **info | kwargs)) for i, info in enumerate(self.state_info(batch_size))
+        ]
 
     def __call__(self, inputs: Tensor, states: Any = None, sequence_length: Tensor | None = None) -> Any:
         if self._use_sequence_length and sequence_length is None:
@@ -102,7 +105,7 @@ class _RNNLayer(HybridBlock):
         if F is ndarray:
             zeros = self.begin_state(inputs.shape[self._layout.index("N")], ctx=inputs.context, dtype=inputs.dtype)
         else:
-            zeros = self.begin_state(0, func=F.zeros)
+            zeros = self.begin_state(-1 if is_np_shape() else 0, func=F.zeros)
         return super().__call__(inputs, zeros, *lengths)[0]
 
     def hybrid_forward(
@@ -117,7 +120,9 @@ class _RNNLayer(HybridBlock):
             return F.swapaxes(x, dim1=0, dim2=1) if self._layout == "NTC" else x
 
         weights_first = sorted(self._reg_params, key=lambda name: name.endswith("bias"))
-        flat = F._internal._rnn_param_concat(*(parameters[name].reshape((-1,)) for name in weights_first), dim=0)
+        flat = F._internal._rnn_param_concat(
+            *(F.reshape(parameters[name], shape=(-1,)) for name in weights_first), dim=0
+        )
         low, high, clip_nan = self._state_clip
         outputs, *last = F.RNN(
             swapped(inputs),
