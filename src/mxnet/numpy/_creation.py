@@ -42,7 +42,7 @@ def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", ctx: Place = None, out: Any = None, *,
     device: Place = None,
 ) -> Any:  # fmt: skip
-    """An array filled with a number, or with an array that broadcasts to `shape`. Arrays and booleans keep their dtype."""
+    """A number, or an array that broadcasts, repeated to fill `shape`. Arrays and booleans keep their dtype."""
     require_c_order(order)
     if not isinstance(fill_value, numeric_types):
         fill = fill_value if isinstance(fill_value, TENSORS) else array(fill_value, dtype)

@@ -14,7 +14,8 @@ from mxnet.numpy._shapes import ravel
 from mxnet.numpy.multiarray import array
 
 __all__ = [
-    "argsort", "bincount", "diag_indices_from", "histogram", "nonzero", "sort", "take", "unique", "unravel_index",
+    "argsort", "bincount", "diag_indices_from", "flatnonzero", "histogram", "nonzero", "sort", "take", "unique",
+    "unravel_index",
 ]  # fmt: skip
 
 
@@ -52,6 +53,11 @@ def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise", out
 def nonzero(a: Any) -> Any:
     """For each axis, the int64 coordinates of the elements that are not zero."""
     return _by_axis(invoke("_npx_nonzero", a).T)
+
+
+def flatnonzero(a: Any) -> Any:
+    """The positions, in the flattened array, of the elements that are not zero."""
+    return invoke("_npx_nonzero", invoke("_np_reshape", a, newshape=-1))[:, 0]
 
 
 def unique(

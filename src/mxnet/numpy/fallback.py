@@ -29,7 +29,7 @@ def by_numpy(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
 
 _IN_EVERY_NUMPY = """
     allclose apply_along_axis apply_over_axes argpartition argwhere array_equal array_equiv choose compress corrcoef
-    correlate count_nonzero cov digitize divmod extract flatnonzero float_power frexp heaviside histogram2d
+    correlate count_nonzero cov digitize divmod extract float_power frexp heaviside histogram2d
     histogram_bin_edges histogramdd i0 interp intersect1d isclose isin ix_ lexsort min_scalar_type modf nanargmax
     nanargmin nancumprod nancumsum nanmax nanmedian nanmin nanpercentile nanprod nanquantile packbits partition
     piecewise poly polyadd polydiv polyfit polyint polymul polysub positive promote_types ptp real result_type rollaxis

@@ -146,7 +146,7 @@ class Bernoulli(Sampler):
 class ByNumpy(Random):
     """Base of operators whose int64 samples come from a NumPy generator that is seeded with the key."""
 
-    sample: Callable[..., Any]
+    sample: ClassVar[Callable[..., Any]]
 
     def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
         return [INT64]
@@ -163,7 +163,7 @@ class ByNumpy(Random):
 
 @operator("_npi_choice")
 class Choice(ByNumpy):
-    """Draws positions below `a`, or along the first input's first axis. If `weighted`, the last input has their odds."""
+    """Draws positions below `a`, or along the first input's first axis. If `weighted`, the last input has odds."""
 
     inputs = ("input1", "input2")
     a: int | None = attr(minimum=0)
