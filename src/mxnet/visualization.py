@@ -1,4 +1,4 @@
-"""Showing a symbol as a table or as a picture."""
+"""Showing a network as a table, a picture, or a page."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet.base import require
 from mxnet.symbol import Symbol
 
-__all__ = ["plot_network", "print_summary"]
+__all__ = ["explain", "plot_network", "print_summary"]
 
 _WEIGHT_ENDINGS = (
     "_weight", "_bias", "_gamma", "_beta", "_parameters", "_moving_mean", "_moving_var",
@@ -148,3 +148,14 @@ def plot_network(
                 # Edges point backwards so that the inputs are laid out at the bottom.
                 picture.edge(node.name, entry[0].name, label or None, dir="back", arrowtail="open")
     return picture
+
+
+def explain(block: Any, *inputs: Any, path: Any = "explain.html") -> Any:
+    """Write a page about a hybridized block's prediction from `inputs`, and return its path.
+
+    It shows the graph before and after fusion, the memory plan, and the time of each kernel.
+    """
+    from mxnet._explain.blocks import explain_block  # Showing a symbol should not load Gluon.
+
+    explain_block(block, inputs, path)
+    return path

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mxnet._graph.lowering import lower
 from mxnet._graph.node import Node, SourceGraph
 from regluon import primitives as P
-from regluon.ir import Scope, Value
+from regluon.ir import Scope, Shape, Value
 from regluon.ir.graph import postorder
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.host import CustomGradient, Host
@@ -33,6 +33,9 @@ class Layers:
         self._values = dict(zip(graph.internals, lower(SourceGraph(graph.internals), inputs, scope)))
         self.outputs = [self._values[head] for head in graph.heads]
         self.overwritten = [node for node, value in zip(graph.variables, inputs) if value in scope.updates]
+
+    def shape_of(self, variable: Node) -> Shape:
+        return self._values[variable, 0].shape
 
     def __iter__(self) -> Iterator[Layer]:
         """Each operator, after those that it reads."""
