@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mxnet._graph.lowering import lower
-from mxnet._graph.node import Node, SourceGraph
+from mxnet._graph.node import Entry, Node, SourceGraph
+from mxnet._graph.program import inline_subgraphs
+from mxnet._ops import lookup
 from regluon import primitives as P
 from regluon.ir import Scope, Shape, Value
 from regluon.ir.graph import postorder
@@ -48,15 +50,16 @@ class Layers:
                 yield Layer(node, outputs, primitives)
 
 
-def labels_of(graph: SourceGraph) -> frozenset[Node]:
-    """The variables that reach the outputs only as the label of a loss."""
-    carries_data = {node for node, _ in graph.heads}
-    for node in reversed(graph.nodes):
-        if node.op and node in carries_data:
-            carries_data.update(
-                source for name, (source, _) in zip(node.op.input_names(), node.inputs) if name != "label"
-            )
-    return frozenset(graph.variables) - carries_data
+def for_prediction(graph: SourceGraph) -> SourceGraph:
+    """The graph with its subgraphs inlined, and zeros for the labels of output layers, which only gradients read."""
+
+    def drop_label(node: Node, inputs: tuple[Entry, ...]) -> list[Entry] | None:
+        if node.op is None or not node.op.name.endswith("Output") or node.op.input_names() != ("data", "label"):
+            return None
+        zeros = Node(lookup("_zeros")(), f"{node.name}_label", {})  # Its shape is left to inference.
+        return Node(node.op, node.name, node.attrs, (inputs[0], (zeros, 0))).outputs
+
+    return inline_subgraphs(graph).rewrite(drop_label)
 
 
 def host_steps(outputs: Iterable[Value], known: Iterable[Value] = ()) -> Iterator[Host]:
