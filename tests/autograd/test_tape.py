@@ -32,7 +32,7 @@ def test_uses_sum_and_then_each_request_is_honoured(requests):
         y = once * 3 + shared + shared * 2 + shared[:] * often.reshape(-1)
     y.backward()
     for x, buffer, request, gradient in zip((once, often), buffers, requests, (3, 6 * POINT + 3 * POINT**2)):
-        assert x.grad is buffer and x._fresh_grad == (request != "null")
+        assert x.grad is (None if request == "null" else buffer) and x._fresh_grad == (request != "null")
         close(buffer, {"write": gradient, "add": gradient + 100, "null": 100}[request])
 
 

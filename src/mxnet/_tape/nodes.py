@@ -81,15 +81,14 @@ _clock = itertools.count()
 class Variable:
     """A leaf of the tape, with the buffer that receives its gradient."""
 
-    __slots__ = ("differentiable", "fresh", "grad", "request")
-    released = False
+    __slots__ = ("differentiable", "fresh", "grad", "released", "request")
 
     def __init__(self, grad: Array, request: str) -> None:
         if request not in ("write", "add", "null"):
             raise KeyError(f"grad_req must be 'write', 'add' or 'null', not {request!r}")
         self.grad, self.request = grad, request
         self.differentiable = request != "null"
-        self.fresh = False
+        self.fresh = self.released = False
 
 
 class Node:

@@ -21,7 +21,7 @@ _USED_UP = "an earlier backward pass has freed this graph; pass retain_graph=Tru
 
 def backward(heads: Sequence[Array], seeds: Sequence[Array | None], retain_graph: bool, training: bool) -> None:
     """Write or add each reached variable's gradient into its buffer, as it requested."""
-    nodes, variables = _reach(heads)
+    nodes, variables = _reach(heads, retain_graph)
     # A buffer that the pass still reads must not be written before its end.
     read = {array.storage for node in nodes for array in node.inputs}
     read.update(seed.storage for seed in seeds if seed is not None)
@@ -55,7 +55,7 @@ def gradients(
     training: bool,
 ) -> list[Any]:
     """The gradients of these variables, as new arrays."""
-    nodes, variables = _reach(heads)
+    nodes, variables = _reach(heads, retain_graph)
     entries = []
     for position, array in enumerate(arrays):
         entry = array._entry
@@ -92,8 +92,11 @@ def gradients(
     return results
 
 
-def _reach(heads: Sequence[Array]) -> tuple[list[Node], dict[Variable, None]]:
-    """The nodes behind the heads, latest first, and the variables behind them that want a gradient."""
+def _reach(heads: Sequence[Array], retain_graph: bool) -> tuple[list[Node], dict[Variable, None]]:
+    """The nodes behind the heads, latest first, and the variables behind them that want a gradient.
+
+    As in MXNet, a variable that wants none is freed along with the graph, and is a plain array from then on.
+    """
     pending: list[Node | Variable] = []
     for head in heads:
         if head._entry is None:
@@ -106,6 +109,8 @@ def _reach(heads: Sequence[Array]) -> tuple[list[Node], dict[Variable, None]]:
         if isinstance(node, Variable):
             if node.differentiable:
                 variables[node] = None
+            elif not retain_graph:
+                node.released = True
         elif node not in nodes:
             if node.released and node.differentiable:
                 raise MXNetError(_USED_UP)

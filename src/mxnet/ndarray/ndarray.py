@@ -327,7 +327,7 @@ class NDArray(Array, Operand):
     @property
     def _variable(self) -> Variable | None:
         origin = self._entry and self._entry[0]
-        return origin if isinstance(origin, Variable) else None
+        return origin if isinstance(origin, Variable) and not origin.released else None
 
     @property
     def grad(self) -> Any:

@@ -102,7 +102,10 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
     require_c_order(order)
     if isinstance(indices, numeric_types):
         return np.unravel_index(indices, shape)
-    return _by_axis(invoke("_unravel_index", _as_indices(indices).astype(np.int64), shape=shape))
+    positions = _as_indices(indices).astype(np.int64)
+    inside = (positions >= 0) * (positions < np.prod(shape))
+    passed = invoke("_npx_constraint_check", inside, msg=f"unravel_index: an index is out of range for shape {shape}")
+    return _by_axis(invoke("_unravel_index", positions * passed, shape=shape))
 
 
 def diag_indices_from(arr: Any) -> Any:

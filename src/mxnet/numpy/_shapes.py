@@ -149,10 +149,11 @@ def repeat(a: Any, repeats: int, axis: int | None = None) -> Any:
 
 def resize(a: Any, new_shape: Any) -> Any:
     """Fill a shape with the elements, starting again when they run out. An empty array gives zeros."""
-    elements = ravel(a)
+    elements = reshape(a, (1, -1))
     positions = arange(np.prod(new_shape), dtype=np.int64) % invoke("size_array", elements)
     # Modulo 0, every position is 0, where only the added zero is left.
-    return reshape(invoke("take", invoke("_npi_pad", elements, pad_width=((0, 1),)), positions), new_shape)
+    padded = invoke("_npi_pad", elements, pad_width=((0, 0), (0, 1)))
+    return reshape(invoke("take", padded, positions, axis=1), new_shape)
 
 
 def concatenate(seq: Iterable[Any], axis: int | None = 0, out: Any = None) -> Any:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from mxnet._ops.numpy import linalg as _operators
 from mxnet.base import numeric_types
+from mxnet.numpy._elementwise import absolute
 from mxnet.numpy._invoke import invoke
+from mxnet.numpy._reductions import max, min
 from mxnet.numpy.fallback import by_numpy
 
 __all__ = [
@@ -22,14 +25,16 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
     `ord` is a number, "inf" or "-inf", or for matrices "fro" or "nuc".
     """
-    if ord in (None, "fro", "f"):
-        order, flag = 2.0, _operators.WHOLE_ARRAY if axis is None else _operators.FROBENIUS
-    elif ord == "nuc":
-        order, flag = 2.0, _operators.NUCLEAR
+    of_vectors = axis is not None and np.size(axis) == 1
+    order = 2.0 if ord in (None, "fro", "nuc") else float(ord)
+    if of_vectors and math.isinf(order):  # MXNet's operator refuses these, and should be able to run our graphs.
+        return (max if order > 0 else min)(absolute(x), axis, keepdims)
+    if ord == "nuc":
+        flag = _operators.NUCLEAR
+    elif ord in (None, "fro") and not of_vectors:
+        flag = _operators.WHOLE_ARRAY if axis is None else _operators.FROBENIUS
     else:
-        order, flag = float(ord), _operators.SPECTRAL if np.size(axis) == 2 else _operators.OF_VECTORS
-    if flag == _operators.FROBENIUS and np.size(axis) == 1:
-        flag = _operators.OF_VECTORS
+        flag = _operators.OF_VECTORS if of_vectors or axis is None else _operators.SPECTRAL
     return invoke("_npi_norm", x, ord=order, axis=axis, keepdims=keepdims, flag=flag)
 
 

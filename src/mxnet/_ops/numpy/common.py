@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mxnet._ops.schema import Operator
-from mxnet.base import FLAG_OF_DTYPE, MXNetError
+from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import GraphError, Value
 from regluon.primitives.reduction import normalize_axes
@@ -24,8 +24,7 @@ class InvalidValue(MXNetError, ValueError):
 def common_dtype(dtypes: Sequence[np.dtype]) -> np.dtype:
     """The widest float among the dtypes, however wide the integers beside it; otherwise as in NumPy."""
     floats = [dtype for dtype in dtypes if dtype.kind == "f"]
-    found = functools.reduce(np.promote_types, floats or dtypes)
-    return found if found in FLAG_OF_DTYPE else np.dtype(np.int32)
+    return functools.reduce(np.promote_types, floats or dtypes)
 
 
 def promoted(*operands: Value) -> list[Value]:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from mxnet._ops.common import expect
 from mxnet._ops.diagonals import diagonal
 from mxnet._ops.numpy.common import promoted, to_end
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import Operator, PartialShape, attr, operator
+from mxnet._ops.shape_rules import merge
 from regluon import primitives as P
 from regluon.ir import Dim, Value
 
@@ -34,6 +35,14 @@ def _contract(a: Value, b: Value, a_axes: Sequence[int], b_axes: Sequence[int]) 
 @operator("_np_dot", "_npi_dot")
 class Dot(Product):
     """Sums over the last axis of a and the last but one of b, or its only one. A scalar just multiplies."""
+
+    def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
+        a, b = inputs
+        if a and b:
+            axis = max(len(b) - 2, 0)
+            summed = merge(a[-1:], b[axis : axis + 1]) or ()
+            inputs[:] = a[:-1] + summed, b[:axis] + summed + b[axis + 1 :]
+            outputs[0] = merge(outputs[0], a[:-1] + b[:axis] + b[axis + 1 :])
 
     def lower(self, a: Value, b: Value) -> Value:
         if a.ndim == 0 or b.ndim == 0:

@@ -205,5 +205,7 @@ class Multinomial(ByNumpy):
 
     def lower(self, a: Value | None = None, *, scope: Scope) -> Value:
         pvals = P.constant(self.pvals, np.float64) if a is None else P.cast(a, np.float64)
-        expect(pvals.ndim == 1 and pvals.size > 0, "the probabilities must be a vector that is not empty")
+        expect(pvals.ndim == 1, "the probabilities must be a vector")
+        if pvals.size == 0:
+            return P.full((*(self.size or ()), 0), 0, INT64)
         return self.drawn(scope, [pvals], pvals.shape)
