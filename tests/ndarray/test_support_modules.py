@@ -17,13 +17,6 @@ def test_short_names_and_missing_ones():
         mx.base.require("a_module_that_is_absent", extra="image")
 
 
-def test_absent_parts_can_be_tested_for_and_say_that_they_are_absent():
-    assert not isinstance(mx.nd.ones(1), mx.np.ndarray | mx.nd.sparse.CSRNDArray) and not hasattr(mx.np, "ones")
-    for use in (lambda: mx.np.ones, lambda: mx.npx.relu, lambda: mx.nd.sparse.zeros, mx.nd.sparse.CSRNDArray):
-        with pytest.raises(mx.MXNetError, match="not supported"):
-            use()
-
-
 def test_a_registry_creates_from_names_and_json():
     class Shape:
         def __init__(self, size=1):

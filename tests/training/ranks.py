@@ -38,6 +38,20 @@ def with_module(store):
     return np.concatenate([array.asnumpy().ravel() for array in module.get_params()[0].values()])
 
 
+def with_embedding(store):
+    """The ranks touch different rows, and one in common."""
+    share(store)
+    net = gluon.nn.Embedding(6, 2, sparse_grad=True)
+    net.initialize()
+    trainer = gluon.Trainer(net.collect_params(), "sgd", OPTIONS, kvstore=store)
+    for ids in [0, 1, 2, 2], [4, 3, 4, 0]:
+        with autograd.record():
+            loss = net(nd.array(ids[store.rank :: store.num_workers])) ** 2
+        loss.backward()
+        trainer.step(4)
+    return net.weight.data().asnumpy()
+
+
 def sums(store):
     """Arrays of several dtypes, on both sides of a bucket's size."""
     sizes = {"float32": (3, 1 << 19, 200_000, 200_000, 5), "float16": (4,), "int32": (2,)}
@@ -55,7 +69,7 @@ def main(task):
     store.init(0, nd.ones(2 + store.rank * (task == "differ")))
     horovod = mx.kv.create("horovod")
     results = {"trainer": with_trainer(store), "horovod": with_trainer(horovod), "module": with_module(store)}
-    np.savez(f"rank{store.rank}.npz", sums=sums(horovod), **results)
+    np.savez(f"rank{store.rank}.npz", sums=sums(horovod), embedding=with_embedding(store), **results)
 
 
 if __name__ == "__main__":

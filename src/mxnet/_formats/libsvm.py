@@ -14,7 +14,7 @@ from mxnet.base import MXNetError
 
 
 def read_examples(path: PathLike, width: int) -> tuple[np.ndarray, Sparse]:
-    """The labels, and a csr matrix of `width` columns, from a file or from a folder's files in the order of their names.
+    """The labels, and a csr matrix of `width` columns, from a file or a folder's files in order of name.
 
     Indices start at 0. Comments after `#` and query ids are skipped.
     """

@@ -39,7 +39,17 @@ def _log_gamma_of_positive(x: Value) -> Value:
 
 
 def log_gamma(x: Value) -> Value:
-    """log |gamma(x)|."""
+    """log |gamma(x)|. At a pole it is infinite, and so, as in MXNet, is its slope."""
+    pole = _is_pole(x)
+    spike = P.custom_vjp(P.full_like(x, math.inf), [x], lambda grad, out, x: [P.where(_is_pole(x), grad * out, 0)])
+    return P.where(pole, spike, _log_gamma_between_poles(P.where(pole, 1, x)))
+
+
+def _is_pole(x: Value) -> Value:
+    return (x <= 0) & P.equal(P.floor(x), x)
+
+
+def _log_gamma_between_poles(x: Value) -> Value:
     negative = x < 0
     direct = _log_gamma_of_positive(P.where(negative, 1 - x, x))
     # The reflection formula gets a harmless argument where it is not used, or its poles would reach the gradient.

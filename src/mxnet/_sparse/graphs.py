@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from mxnet._graph.node import Entry, Node, SourceGraph
-from mxnet._sparse.rules import DENSE, LAZY_UPDATES, ROWS, Kernel, kernel_for
+from mxnet._sparse.rules import DENSE, ROWS, Kernel, is_row_update, kernel_for
 from mxnet.base import STORAGE_TYPES, MXNetError
 
 
@@ -33,8 +33,7 @@ class StorageTypes:
             if node.op is None:
                 continue
             stypes = [self.of(entry) for entry in node.inputs]
-            is_lazy = node.op.name in LAZY_UPDATES and stypes[1] == ROWS
-            if kernel := Kernel(stypes[0], None) if is_lazy else kernel_for(node.op, stypes):
+            if kernel := Kernel(stypes[0], None) if is_row_update(node.op, stypes) else kernel_for(node.op, stypes):
                 self.kernels[node], self._stypes[node, 0] = kernel, kernel.stype
 
     def of(self, entry: Entry) -> str:

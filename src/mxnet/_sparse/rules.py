@@ -37,10 +37,13 @@ class Kernel(NamedTuple):
 Rule = Callable[..., Kernel | None]
 _RULES: dict[str, Rule] = {}
 
-LAZY_UPDATES = frozenset(
-    ["sgd_update", "sgd_mom_update", "adam_update", "ftrl_update", "_sparse_adagrad_update", "_contrib_group_adagrad_update"]
-)
-"""Given a row_sparse gradient, these leave all other rows of the weight and its states as they are."""
+_ROW_UPDATES = {
+    "sgd_update",
+    "sgd_mom_update",
+    "adam_update",
+    "_sparse_adagrad_update",
+    "_contrib_group_adagrad_update",
+}
 
 
 def _rule(names: str) -> Callable[[Rule], Rule]:
@@ -70,6 +73,13 @@ def makes_sparse(op: Any) -> bool:
         case "_CachedOp":
             return any(node.op and makes_sparse(node.op) for node in op.body.nodes)
     return False
+
+
+def is_row_update(op: Operator, stypes: Sequence[str]) -> bool:
+    """Whether this is an optimizer's step that can be confined to the rows of a row_sparse gradient."""
+    if op.name == "ftrl_update":
+        return tuple(stypes[:2]) == (ROWS, ROWS)
+    return op.name in _ROW_UPDATES and tuple(stypes[1:2]) == (ROWS,)
 
 
 def _no_gradient(*arguments: Any) -> None:

@@ -16,6 +16,7 @@ from mxnet.base import require
 from mxnet.kvstore.base import copy_to_each
 from mxnet.kvstore.kvstore import KVStore, _pair
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.sparse import RowSparseNDArray
 from mxnet.ndarray.sparse._dispatch import stand_ins
 from regluon import settings
 
@@ -59,7 +60,7 @@ class DistributedStore(KVStore):
         with stand_ins([array for array in arrays if array.stype != "row_sparse"]) as dense:
             self._job.exchange("sum", dense, self._job.add)
         for array in arrays:
-            if array.stype == "row_sparse":
+            if isinstance(array, RowSparseNDArray):
                 with stand_ins([array], self._rows_of_any_rank(array.indices.array)) as rows:
                     self._job.exchange("sum of rows", rows, self._job.add)
 

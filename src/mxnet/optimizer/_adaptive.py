@@ -20,7 +20,7 @@ class MomentOptimizer(RuleOptimizer):
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
 
     def create_state(self, index: Index, weight: NDArray) -> State:
-        return zeros_like(weight, 2)
+        return zeros_like(weight, 2, self.lazy_update)
 
     def _moment_settings(self) -> rules.Settings:
         return {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
@@ -113,14 +113,16 @@ class FTML(MomentOptimizer):
 class Ftrl(RuleOptimizer):
     """Follow the regularised leader (McMahan and others, 2013). The L1 penalty `lamda1` gives exact zeros."""
 
-    lazy_update = True
-
     def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)  # As in MXNet, a schedule keeps its own base rate.
         self.lr, self.lamda1, self.beta = learning_rate, lamda1, beta
 
     def create_state(self, index: Index, weight: NDArray) -> State:
-        return zeros_like(weight, 2)
+        return zeros_like(weight, 2, lazy=True)
+
+    def _is_lazy(self, weight: NDArray, grad: NDArray) -> bool:
+        """As in MXNet, a dense weight gets a dense step, which zeroes the rows that have never had a gradient."""
+        return weight.stype == grad.stype == "row_sparse"
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         settings.update(lamda1=self.lamda1, beta=self.beta)
@@ -138,7 +140,7 @@ class AdaGrad(RuleOptimizer):
         self.float_stable_eps = eps
 
     def create_state(self, index: Index, weight: NDArray) -> State:
-        return zeros_like(weight, 1)[0]
+        return zeros_like(weight, 1, lazy=True)[0]
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         settings["epsilon"] = self.float_stable_eps

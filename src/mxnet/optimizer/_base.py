@@ -123,9 +123,13 @@ class Optimizer:
             self.update(index, weight, grad, state)
         else:
             self.update(index, master, grad.astype(np.float32), state)
-            rows = grad._form.keys if getattr(self, "lazy_update", False) and grad.stype == "row_sparse" else None
+            rows = grad._form.keys if self._is_lazy(weight, grad) else None
             with stand_ins((master, weight), rows) as (source, target):
                 source.astype(weight.dtype).copyto(target)
+
+    def _is_lazy(self, weight: NDArray, grad: NDArray) -> bool:
+        """Whether this step changes only the rows that the gradient stores."""
+        return False
 
     def _split_master(self, weight: NDArray, state: State) -> tuple[NDArray | None, State]:
         if not (self.multi_precision and weight.dtype == np.float16):

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from mxnet._ops import update_rules as rules
+from mxnet._sparse.forms import INDEX, Rows
 from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray, zeros
+from mxnet.ndarray.sparse._arrays import holding
 from mxnet.ndarray.sparse._dispatch import stand_ins, touched_rows
 from mxnet.optimizer._base import Index, Optimizer, State
 from regluon import primitives as P
@@ -24,7 +26,14 @@ Structure = tuple[tuple[bool, int], ...]
 """For each weight: whether it has a master copy, and how many arrays of state."""
 
 
-def zeros_like(weight: NDArray, count: int) -> tuple[NDArray, ...]:
+def zeros_like(weight: NDArray, count: int, lazy: bool = False) -> tuple[NDArray, ...]:
+    """A lazy optimizer's states have a row_sparse weight's type. They store every row, so that none is ever inserted."""
+    if lazy and weight.stype == "row_sparse":
+        whole = (
+            Rows(weight.shape, np.arange(len(weight), dtype=INDEX), np.zeros(weight.shape, weight.dtype))
+            for _ in range(count)
+        )
+        return tuple(holding(rows, weight.context) for rows in whole)
     return tuple(zeros(weight.shape, weight.context, dtype=weight.dtype) for _ in range(count))
 
 
@@ -60,6 +69,9 @@ class RuleOptimizer(Optimizer):
         }
         return self._plan(indices, settings), settings
 
+    def _is_lazy(self, weight: NDArray, grad: NDArray) -> bool:
+        return self.lazy_update and grad.stype == "row_sparse"
+
     def _steps(self, indices: Sequence[Index]) -> list[int]:
         """How many updates each weight has had, this one included."""
         return [self._index_update_count[index] for index in indices]
@@ -76,7 +88,7 @@ class RuleOptimizer(Optimizer):
         if are_dense(operands):
             _run(self, graph, (numbers, *operands), ())
             return
-        rows = touched_rows(*operands) if self.lazy_update and grad.stype == "row_sparse" else None
+        rows = touched_rows(*operands) if self._is_lazy(weight, grad) else None
         with stand_ins(operands, rows) as dense:
             _run(self, graph, (numbers, *dense), ())
 

@@ -21,7 +21,7 @@ class MomentumOptimizer(RuleOptimizer):
         self.momentum = momentum
 
     def create_state(self, index: Index, weight: NDArray) -> State:
-        return zeros_like(weight, 1)[0] if self.momentum else None
+        return zeros_like(weight, 1, self.lazy_update)[0] if self.momentum else None
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         settings["momentum"] = self.momentum

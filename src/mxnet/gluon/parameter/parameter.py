@@ -300,9 +300,9 @@ class Parameter:
         """The value on `cpu()`: the mean of the copies, which can differ, as running statistics do."""
         copies = self._replicas()
         values = [array.asnumpy() for array in copies]
-        if all(np.array_equal(values[0], other) for other in values[1:]):
-            return nd.array(values[0], ctx=cpu(), dtype=copies[0].dtype)
-        return nd.array(np.mean(values, axis=0), ctx=cpu(), dtype=copies[0].dtype)
+        alike = all(np.array_equal(values[0], other) for other in values[1:])
+        mean = nd.array(values[0] if alike else np.mean(values, axis=0), ctx=cpu(), dtype=copies[0].dtype)
+        return mean if self._stype == "default" else mean.tostype(self._stype)
 
     def _not_ready(self) -> Exception:
         if self._deferred_init is not None or self._data is not None:  # The latter if another thread just finished.

@@ -180,7 +180,7 @@ class BaseSparseNDArray(NDArray):
         dtype = np.dtype(self.dtype)
         if isinstance(value, numeric_types):
             self._receive(np.broadcast_to(as_scalar(value, dtype), self.shape) if value else None)
-        elif not isinstance(value, Array):
+        elif not isinstance(value, NDArray):
             self._receive(np.broadcast_to(as_numpy(value, dtype), self.shape))
         else:
             entry = value._entry if modes.recording else None

@@ -13,7 +13,7 @@ from mxnet._graph.typing_rules import output_types
 from mxnet._ops.schema import Operator
 from mxnet._sparse import forms
 from mxnet._sparse.forms import Content, Form, Rows
-from mxnet._sparse.rules import LAZY_UPDATES, Kernel, kernel_for
+from mxnet._sparse.rules import Kernel, is_row_update, kernel_for
 from mxnet._tape.calls import observers
 from mxnet._tape.nodes import ModeScope, Node, deliver, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
@@ -67,7 +67,7 @@ def touched_rows(weight: Any, grad: Any, *states: Any) -> np.ndarray:
 def run(op: Operator, inputs: Sequence[Any], out: Sequence[Any] | None, ctx: Context | None) -> list[Any]:
     """The operator's results, in `out` if it is given."""
     stypes = [getattr(array, "stype", "default") for array in inputs]
-    if op.name in LAZY_UPDATES and stypes[1:2] == ["row_sparse"]:
+    if is_row_update(op, stypes):
         results = [_update(op, inputs, out, ctx)]
     elif kernel := kernel_for(op, stypes):
         results = [_run_kernel(op, kernel, inputs, ctx or inputs[0]._ctx)]
