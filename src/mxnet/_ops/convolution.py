@@ -98,6 +98,13 @@ class Convolving(Filtering):
         """The layer without its bias, in the engine's channels-last layout."""
         window = self.window()
         window.positions(data.shape[1:-1])
+        space, filters = data.shape[1:-1], weight.shape[-1]
+        is_fixed = all(isinstance(size, int) for size in space)  # Comparing a symbolic size would add a guard.
+        if is_fixed and space == self.kernel and math.prod(space) > 1 and self.num_group == 1 and not any(self.pad):
+            # One window covers it all. As a convolution, the data gradient would multiply little but padding.
+            features = math.prod(weight.shape[:-1])
+            product = P.matmul(P.reshape(data, (data.shape[0], features)), P.reshape(weight, (features, filters)))
+            return P.reshape(product, (data.shape[0], *(1,) * len(space), filters))
         return P.conv(data, weight, window.stride, window.pad, window.dilate, self.num_group)
 
 

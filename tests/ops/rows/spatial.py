@@ -141,6 +141,7 @@ ROWS = [
         num_group=3,
         no_bias=True,
     ),
+    Row("Convolution", [draw(2, 3, 2, 4), draw(5, 3, 2, 4), draw(5)], convolve, kernel=(2, 4), num_filter=5),
     Row("Convolution", [draw(1, 2, 3, 3, 3), draw(2, 2, 2, 1, 2), draw(2)], convolve, kernel=(2, 1, 2), num_filter=2),
     Row(
         "Convolution",
