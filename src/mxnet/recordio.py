@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import numbers
 import os
 import struct
@@ -14,23 +13,18 @@ from typing import Any
 import numpy as np
 
 from mxnet._formats import pictures
-from mxnet._formats.files import PathLike, atomic_write, path_name
-from mxnet._formats.recordio import RecordFile, frame
+from mxnet._formats.files import PathLike, path_name
+from mxnet._formats.recordio import RecordFile, RecordSink, frame
 from mxnet.base import MXNetError
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
-
-
-def _publish(files: contextlib.ExitStack, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child must leave its parent's unfinished files alone.
-        files.close()
 
 
 class MXRecordIO:
     """Reads (`flag="r"`) or writes ("w") records in order.
 
     A written file appears, whole, when the writer is closed or collected. If a write fails, or an exception leaves
-    the writer's `with` block, any earlier file of that name stays as it was.
+    the writer's `with` block or ends the program, any earlier file of that name stays as it was.
     """
 
     def __init__(self, uri: PathLike, flag: str) -> None:
@@ -45,10 +39,9 @@ class MXRecordIO:
         self.close()
         self._position, self.pid = 0, os.getpid()
         if self.writable:
-            with contextlib.ExitStack() as files:
-                self._create(files)
-                self._files = files.pop_all()
-            self._finish: Callable = weakref.finalize(self, _publish, self._files, self.pid)
+            self._sink = RecordSink(self._written_files())
+            self._finish: Callable = self._sink.close
+            weakref.finalize(self, self._sink.abandon)
         else:
             self._source = RecordFile(self.uri)
             self._finish = self._source.close
@@ -76,19 +69,18 @@ class MXRecordIO:
         record, self._position = self._source.read(self._position)
         return record
 
-    def _create(self, files: contextlib.ExitStack) -> None:
-        self._sinks = [files.enter_context(atomic_write(self.uri))]
+    def _written_files(self) -> list[str]:
+        return [self.uri]
 
     def _append(self, *contents: bytes) -> None:
         """Write to the record file and, if there is more content, to its index."""
         self._check_mode(writing=True)
         try:
-            for sink, content in zip(self._sinks, contents):
-                sink.write(content)
-                sink.flush()  # Nothing stays buffered for a forked child to write again.
+            self._sink.write(contents)
         except BaseException:
-            with self:  # Leaving the block with an error discards the unfinished files.
-                raise
+            self._sink.discard()
+            self.close()
+            raise
         self._position += len(contents[0])
 
     def _check_mode(self, writing: bool) -> None:
@@ -101,12 +93,10 @@ class MXRecordIO:
     def __enter__(self) -> MXRecordIO:
         return self
 
-    def __exit__(self, *error: Any) -> None:
-        try:
-            if self.writable and self.is_open:
-                self._files.__exit__(*error)
-        finally:
-            self.close()
+    def __exit__(self, error_type: type | None, *error: Any) -> None:
+        if self.writable and error_type:
+            self._sink.discard()
+        self.close()
 
     def __getstate__(self) -> dict[str, Any]:
         if self.writable:
@@ -154,10 +144,8 @@ class MXIndexedRecordIO(MXRecordIO):
         self.idx[key] = offset
         self.keys.append(key)
 
-    def _create(self, files: contextlib.ExitStack) -> None:
-        index = files.enter_context(atomic_write(self.idx_path))  # Entered first, so it is published last.
-        super()._create(files)
-        self._sinks.append(index)
+    def _written_files(self) -> list[str]:
+        return [self.uri, self.idx_path]
 
 
 IRHeader = namedtuple("IRHeader", ["flag", "label", "id", "id2"])

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import glob
 import os
-import stat
+import warnings
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import BinaryIO
 
+from mxnet._formats.drafts import EARLIER, Draft, publish
 from mxnet.base import MXNetError
 
 PathLike = str | bytes | os.PathLike
 
+_PENDING: ContextVar[list[Draft] | None] = ContextVar("pending", default=None)
 _SNIFFED_BYTES = 1024
 _BYTE_ORDER_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -44,7 +48,9 @@ def path_name(path: PathLike) -> str:
 
 
 def _file_error(action: str, name: str, cause: OSError) -> FileError:
-    error = FileError(f"cannot {action} {name}: {cause.strerror or cause}")
+    interrupted = isinstance(cause, FileNotFoundError) and os.path.exists(os.path.realpath(name) + EARLIER)
+    advice = f". A save was cut short: to go back, rename every file that ends in {EARLIER}" if interrupted else ""
+    error = FileError(f"cannot {action} {name}: {cause.strerror or cause}{advice}")
     error.errno = cause.errno
     return error
 
@@ -121,32 +127,51 @@ def _failed_download(text: str) -> str | None:
 
 
 @contextlib.contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a file that replaces `path` only once the block has ended well and its bytes are on the disk."""
-    name = path_name(path)
+def writing(name: str) -> Iterator[None]:
+    """Report an OSError in the block as a failure to write `name`."""
     try:
-        mode = os.stat(name).st_mode if os.path.exists(name) else None
-        if mode is not None and not stat.S_ISREG(mode):  # A pipe or device must be written to, not replaced.
-            with open(name, "wb") as file:
-                yield file
-            return
-        target = os.path.realpath(name)
-        temporary = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.partial")
-        try:
-            with open(temporary, "xb") as file:
-                if mode is not None:
-                    os.chmod(temporary, stat.S_IMODE(mode))
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(temporary, target)
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(temporary)
+        yield
     except FileError:
         raise
     except OSError as error:
         raise _file_error("write", name, error) from error
+
+
+@contextlib.contextmanager
+def together(name: PathLike) -> Iterator[list[Draft]]:
+    """Make one save, called `name` in errors, of the block's atomic writes: all files are replaced, or none."""
+    if (outer := _PENDING.get()) is not None:
+        yield outer
+        return
+    drafts: list[Draft] = []
+    token = _PENDING.set(drafts)
+    try:
+        yield drafts
+        with writing(path_name(name)):
+            publish(drafts)
+    finally:
+        _PENDING.reset(token)
+        for draft in drafts:
+            draft.discard()
+
+
+@contextlib.contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file that replaces `path` only once the block has ended well and its bytes are on the disk."""
+    name = path_name(path)
+    with together(name) as drafts, writing(name):
+        drafts.append(draft := Draft(name))
+        yield draft.file
+        draft.finish()
+
+
+def warn_of_orphans(prefix: str, graph: str, weights_file: str) -> None:
+    """Warn if `graph` is to replace another in `prefix-symbol.json`, which the weights of other epochs came with."""
+    graph_file = f"{prefix}-symbol.json"
+    if os.path.isfile(graph_file) and read_bytes(graph_file) != graph.encode():
+        others = sorted(set(glob.glob(f"{glob.escape(prefix)}-{'[0-9]' * 4}.params")) - {weights_file})
+        if others:
+            warnings.warn(f"{graph_file} now holds another graph than {', '.join(others)} came with", stacklevel=4)
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import os
 import struct
+import sys
+import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from mxnet._formats.files import PathLike, diagnose, open_binary, path_name
+from mxnet._formats.drafts import EARLIER, Draft, publish
+from mxnet._formats.files import PathLike, diagnose, open_binary, path_name, writing
 from mxnet._formats.tables import read_index
 from mxnet.base import MXNetError
 
@@ -40,6 +43,61 @@ def frame(record: bytes) -> bytes:
     flags = [_WHOLE] if len(parts) == 1 else [_FIRST, *[_MIDDLE] * (len(parts) - 2), _LAST]
     frames = (_HEADER.pack(_MAGIC, flag << _LENGTH_BITS | len(part)) + part for flag, part in zip(flags, parts))
     return b"".join(frames) + bytes(-len(record) % 4)
+
+
+def _fatal_error() -> BaseException | None:
+    """The uncaught exception that the program is ending with. At a prompt, none ends it."""
+    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+
+
+class RecordSink:
+    """A record file, and perhaps its index, while they are being written."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.name, self._owner, self._earlier_error = names[0], os.getpid(), _fatal_error()
+        self._drafts: list[Draft] = []
+        try:
+            for name in names:
+                with writing(name):
+                    self._drafts.append(Draft(name))
+        except BaseException:
+            self.discard()
+            raise
+
+    def write(self, contents: Sequence[bytes]) -> None:
+        with writing(self.name):
+            for draft, content in zip(self._drafts, contents):
+                draft.file.write(content)
+                draft.file.flush()  # Nothing stays buffered for a forked child to write again.
+
+    def close(self, keep_earlier: bool = False) -> None:
+        with writing(self.name):
+            publish(self._take(), keep_earlier)
+
+    def discard(self) -> None:
+        for draft in self._take():
+            draft.discard()
+
+    def abandon(self) -> None:
+        """End without having been closed. Many scripts do so when all is written, but so does one that failed."""
+        if not self._drafts or os.getpid() != self._owner:
+            return
+        records = self._drafts[0]
+        if _fatal_error() is not self._earlier_error:
+            self.discard()
+            warnings.warn(f"{self.name} was not written, since the program failed before closing it", stacklevel=1)
+        elif os.path.isfile(records.target) and os.path.getsize(records.target) > records.file.tell():
+            self.close(keep_earlier=True)
+            warnings.warn(
+                f"{self.name} was never closed and has shrunk, so its earlier content is kept in {self.name}{EARLIER}",
+                stacklevel=1,
+            )
+        else:
+            self.close()
+
+    def _take(self) -> list[Draft]:
+        drafts, self._drafts = self._drafts, []
+        return drafts if os.getpid() == self._owner else []  # A forked child leaves its parent's files alone.
 
 
 class RecordFile:

@@ -79,11 +79,28 @@ def read_rows(path: PathLike) -> Iterator[Row]:
     return itertools.dropwhile(_is_heading, _split_lines(path_name(path), read_text(path)))
 
 
+def _refuse_column_numbers(rows: Iterator[Row]) -> Iterator[Row]:
+    """The same rows, unless the first looks like the heading 0,1,2 that pandas writes above decimals."""
+    first = next(rows, None)
+    if first is None:
+        return
+    yield first
+    suspect = first.fields == [str(column) for column in range(len(first.fields))]
+    shown = False
+    for row in rows:
+        yield row
+        suspect = suspect and any("." in field for field in row.fields)
+        # A short row may count up by chance, but not in a file whose whole numbers are otherwise written as 3.0.
+        shown = suspect and (shown or len(row.fields) > 2 or any(field.endswith(".0") for field in row.fields))
+    if shown:
+        raise first.error("this looks like a heading of column numbers; delete it or, if it is data, write 0 as 0.0")
+
+
 def read_csv(path: PathLike, width: int, dtype: np.dtype) -> np.ndarray:
     """A matrix with `width` numbers in each row."""
     limits = np.iinfo(dtype) if dtype.kind in "iu" else None
     matrix = []
-    for row in read_rows(path):
+    for row in _refuse_column_numbers(read_rows(path)):
         values = row.parse(row.fields, _integer if limits else float)
         if len(values) != width:
             raise row.error(f"found {len(values)} values, but the given shape needs {width}")

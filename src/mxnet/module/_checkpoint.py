@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
-from mxnet._formats.files import PathLike, path_name
+from mxnet._formats.files import PathLike, path_name, together, warn_of_orphans, write_text
 from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
@@ -49,11 +49,14 @@ def save_checkpoint(
     remove_amp_cast: bool = True,
 ) -> None:
     """Write the weights and, unless it is None, the symbol."""
-    # The weights go first: if they do not fit on the disk, the old symbol stays with the old weights.
-    write_params(epoch_path(prefix, epoch, "params"), arg_params, aux_params)
-    if symbol is not None:
-        symbol.save(f"{path_name(prefix)}-symbol.json", remove_amp_cast=remove_amp_cast)
-    logging.info('Saved checkpoint to "%s"', epoch_path(prefix, epoch, "params"))
+    name, weights_file = path_name(prefix), epoch_path(prefix, epoch, "params")
+    with together(name):
+        write_params(weights_file, arg_params, aux_params)
+        if symbol is not None:
+            graph = symbol.tojson(remove_amp_cast)
+            write_text(f"{name}-symbol.json", graph)
+            warn_of_orphans(name, graph, weights_file)
+    logging.info('Saved checkpoint to "%s"', weights_file)
 
 
 def load_params(prefix: PathLike, epoch: int) -> tuple[Params, Params]:

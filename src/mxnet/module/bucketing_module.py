@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._formats.files import PathLike, path_name
+from mxnet._formats.files import PathLike, path_name, together
 from mxnet.context import cpu
 from mxnet.module._checkpoint import Params, load_params, save_checkpoint
 from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
@@ -149,12 +149,13 @@ class BucketingModule(BaseModule):
 
     def save_checkpoint(self, prefix: PathLike, epoch: int, remove_amp_cast: bool = False) -> None:
         """Write the weights, the symbol of every bucket so far, and `prefix.buckets` with their integer keys."""
-        save_checkpoint(prefix, epoch, None, *self.get_params())
-        for key, module in self._buckets.items():
-            module.symbol.save(f"{path_name(prefix)}-{key}-symbol.json", remove_amp_cast=remove_amp_cast)
-        keys = [key for key in self._buckets if isinstance(key, int | np.integer)]
-        if keys:
-            nd.save(f"{path_name(prefix)}.buckets", nd.array(keys, dtype=np.int32))
+        with together(prefix):
+            save_checkpoint(prefix, epoch, None, *self.get_params())
+            for key, module in self._buckets.items():
+                module.symbol.save(f"{path_name(prefix)}-{key}-symbol.json", remove_amp_cast=remove_amp_cast)
+            keys = [key for key in self._buckets if isinstance(key, int | np.integer)]
+            if keys:
+                nd.save(f"{path_name(prefix)}.buckets", nd.array(keys, dtype=np.int32))
 
     @staticmethod
     def load(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mxnet import optimizer as optimizers
-from mxnet._formats.files import PathLike
+from mxnet._formats.files import PathLike, together
 from mxnet.context import cpu
 from mxnet.initializer import InitDesc
 from mxnet.io import DataDesc
@@ -83,9 +83,10 @@ class Module(BaseModule):
     def save_checkpoint(
         self, prefix: PathLike, epoch: int, save_optimizer_states: bool = False, remove_amp_cast: bool = True
     ) -> None:
-        save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast=remove_amp_cast)
-        if save_optimizer_states:
-            self.save_optimizer_states(epoch_path(prefix, epoch, "states"))
+        with together(prefix):
+            save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast=remove_amp_cast)
+            if save_optimizer_states:
+                self.save_optimizer_states(epoch_path(prefix, epoch, "states"))
 
     data_names = property(lambda self: self._data_names)
     label_names = property(lambda self: self._label_names)

@@ -250,7 +250,7 @@ class Block:
 
         With `cast_dtype`, dtypes may differ, and `dtype_source` says which wins: "current" or "saved".
         """
-        saved = {re.sub("^(arg|aux):", "", key): array for key, array in read_named_arrays(filename).items()}
+        saved = self._in_own_layout(read_named_arrays(filename))
         parameters = self._collect_params_with_prefix()
         if not any("." in key for key in saved) or not any(key in parameters for key in saved):
             named = dict(self.collect_params().items())
@@ -269,8 +269,17 @@ class Block:
         dtype_source: str = "current",
     ) -> None:
         """As `load_parameters`, from arrays keyed by attribute path."""
-        saved = {re.sub("^(arg|aux):", "", key): array for key, array in param_dict.items()}
+        saved = self._in_own_layout(param_dict)
         assign(self._all_paths(), saved, None, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+
+    def _in_own_layout(self, arrays: Mapping[str, nd.NDArray]) -> dict[str, nd.NDArray]:
+        saved = {re.sub("^(arg|aux):", "", key): array for key, array in arrays.items()}
+        for path, part in self._walk():
+            part._rearrange_saved(path, saved)
+        return saved
+
+    def _rearrange_saved(self, path: str, saved: dict[str, nd.NDArray]) -> None:
+        """A layer whose parameters MXNet 2.0 saved in another form converts them here, in place."""
 
     def save_params(self, filename: Any) -> None:
         """The older way to save: keyed by name, so only a network whose parts have the same names can load it."""
@@ -286,10 +295,11 @@ class Block:
 
     def save(self, prefix: str) -> None:
         """Write the weights to `prefix-model.params`, and which blocks are hybridized to `prefix-model.json`."""
-        self.save_parameters(f"{prefix}-model.params")
-        files.write_text(
-            f"{prefix}-model.json", json.dumps({"hybridized": [block._active for _, block in self._walk()]})
-        )
+        with files.together(prefix):
+            self.save_parameters(f"{prefix}-model.params")
+            files.write_text(
+                f"{prefix}-model.json", json.dumps({"hybridized": [block._active for _, block in self._walk()]})
+            )
 
     def load(self, prefix: str) -> None:
         """Restore what `save` wrote, into a network built by the same code. Its parts' names may differ."""

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import glob
-import os
-import warnings
 from typing import Any
 
 from mxnet import ndarray as nd
@@ -16,21 +13,17 @@ def export(trace: Trace, path: Any, epoch: int, remove_amp_cast: bool, as_npz: b
     """Replace both files, or, if either cannot be written, neither. Returns their names."""
     prefix = files.path_name(path)
     graph_file, weights_file = f"{prefix}-symbol.json", f"{prefix}-{epoch:04d}.params"
-    graph = trace.output.tojson(remove_amp_cast=remove_amp_cast).encode()
+    graph = trace.output.tojson(remove_amp_cast=remove_amp_cast)
     auxiliary = set(trace.output.list_auxiliary_states())
     weights = {
         f"{'aux' if name in auxiliary else 'arg'}:{name}": parameter._reduce()
         for name, parameter in trace.parameters.items()
     }
-    others = sorted(set(glob.glob(glob.escape(prefix) + "-" + "[0-9]" * 4 + ".params")) - {weights_file})
-    orphans = others if others and os.path.isfile(graph_file) and files.read_bytes(graph_file) != graph else []
-    with files.atomic_write(graph_file) as file:
-        file.write(graph)
-        file.flush()
+    with files.together(prefix):
+        files.write_text(graph_file, graph)
         if as_npz:
             npz.save(weights_file, {key: array.asnumpy() for key, array in weights.items()})
         else:
             nd.save(weights_file, weights)
-    if orphans:
-        warnings.warn(f"{graph_file} now holds another graph than {', '.join(orphans)} came with", stacklevel=3)
+        files.warn_of_orphans(prefix, graph, weights_file)
     return graph_file, weights_file

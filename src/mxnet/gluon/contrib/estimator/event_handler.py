@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mxnet import metric
+from mxnet._formats.files import together
 
 
 def all_of(kind: type, given: Any) -> list[Any]:
@@ -296,7 +297,8 @@ class CheckpointHandler(_Periodic):
             graph[1].save(self._path("symbol.json"))
 
     def _save(self, estimator: Any, label: str) -> None:
-        estimator.net.save_parameters(self._path(label) + ".params")
-        estimator.trainer.save_states(self._path(label) + ".states")
+        with together(self._path(label)):
+            estimator.net.save_parameters(self._path(label) + ".params")
+            estimator.trainer.save_states(self._path(label) + ".states")
         if self.verbose:
             estimator.logger.info(f"Saved {self._path(label)}")
