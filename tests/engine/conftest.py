@@ -1,6 +1,14 @@
+import os
+
 import pytest
 
+from engine.guards import guard_everything
 
-@pytest.fixture(params=["host", "avx2"])
-def instruction_set(request, monkeypatch):
-    monkeypatch.setenv("REGLUON_ISA", request.param)
+
+@pytest.fixture(params=["host-end", "host-start", "avx2-end"])
+def guarded_kernels(request, monkeypatch):
+    """Runs a test on the host's best vectors and on AVX2, with guard pages after or before every array."""
+    instruction_set, side = request.param.split("-")
+    monkeypatch.setenv("REGLUON_ISA", instruction_set)
+    if os.name == "posix":
+        guard_everything(monkeypatch, side == "end")

@@ -1,4 +1,4 @@
-"""Each kind of kernel at awkward sizes, against the evaluator, on the host's best vectors and on AVX2."""
+"""Each kind of kernel at awkward sizes, against the evaluator, between guard pages."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from regluon import primitives as P
 from regluon.primitives import elementwise
 from regluon.runtime import Tensor
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = pytest.mark.usefixtures("guarded_kernels")
 
 POINTWISE = [op for op in vars(elementwise).values() if isinstance(op, elementwise.Pointwise)]
 BINARY = {"add", "subtract", "multiply", "divide", "mod", "power", "maximum", "minimum", "arctan2", "copysign"}
@@ -84,6 +84,7 @@ CONVOLUTIONS = [  # data, kernel, filters, strides, padding, dilation, groups
     ((2, 9, 9, 19), (3, 3), 19, (2, 2), (1, 1), (), 19),
     ((1, 12, 12, 32), (3, 3), 32, (), (1, 1), (), 32),
     ((2, 7, 7, 4), (3, 3), 8, (), (1, 1), (), 4),
+    ((3, 22, 19, 3), (19, 20), 5, (2, 1), (0, 1), (), 1),
     ((3, 23, 5), (4,), 6, (3,), ((2, 1),), (2,), 1),
     ((1, 5, 6, 4, 3), (2, 3, 2), 5, (1, 2, 1), (1, 0, 1), (), 1),
     ((4, 27, 30, 72), (3, 3), 83, (), (1, 1), (), 1),

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from engine.differential import cached, check, draw
+from engine.guards import guard_everything
 from regluon import primitives as P
 
 CHANNELS = 6
@@ -69,7 +70,10 @@ def grow(rng, pool):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("REGLUON_RANDOM_GRAPHS", 30))))
-def test_compiled_matches_evaluated(seed):
+def test_compiled_matches_evaluated(seed, monkeypatch):
+    if seed % 3 and os.name == "posix":
+        guard_everything(monkeypatch, at_end=seed % 3 == 1)
+
     def function(*inputs):
         rng, pool = random.Random(seed), list(inputs)
         for _ in range(rng.randint(3, 14)):

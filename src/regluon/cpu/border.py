@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from dataclasses import dataclass
 
 from regluon.cpu.builder import BYTE, Builder, Type
@@ -38,7 +40,7 @@ class BorderFill:
         for indices, first, last in runs(b, lengths, b.task * chunk, (b.task * chunk + chunk).min(math.prod(lengths))):
             with b.loop(first, last) as index:
                 inside = [(at >= start) & (at < stop) for at, start, stop in zip([*indices, index], starts, stops)]
-                for start, stop in (0, left), (math.prod(inside).select(right, left), width):
+                for start, stop in (0, left), (functools.reduce(operator.and_, inside).select(right, left), width):
                     for position, mask in vectors(b, start, stop, lanes, ragged=True):
                         line.get().offset(position, self.element).store(fill, mask)
                 line.set(line.get().offset(width, self.element))

@@ -58,8 +58,8 @@ class Driver:
         with b.when((flags & RESUME).equals(0)):
             for at, value in (ZERO, 0), (POSITION, 2), (ARENA, start + table.load()):
                 registers.offset(at, I64).store(value)
-            with b.loop(0, count) as at:
-                registers.offset(at + FIRST_ARRAY, I64).store(address(at))
+            with b.loop(0, count) as index:
+                registers.offset(index + FIRST_ARRAY, I64).store(address(index))
 
         position, spent = b.variable(registers.offset(POSITION, I64).load()), b.variable(0)
 

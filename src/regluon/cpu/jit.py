@@ -16,13 +16,16 @@ from regluon.cpu.target import Target
 
 MOST_LOADED = 2048
 
-_lock = threading.RLock()
+lock = threading.RLock()
+"""Held while building or compiling. A fork waits for it, since the child would have no thread to finish the work."""
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 class Spec(Protocol):
     """A hashable description of a function. It holds numbers and our own names, never text from a model."""
+
+    def __hash__(self) -> int: ...
 
     def emit(self, target: Target) -> Builder: ...
 
@@ -34,6 +37,12 @@ class Kernel:
         self._engine = engine
         self.address: int = engine.get_function_address("kernel")
 
+    def __del__(self, held: Any = lock, is_finalizing: Any = sys.is_finalizing) -> None:
+        """Unloading takes llvmlite's lock, which a fork must not leave held. At exit, other threads may be running it."""
+        if not is_finalizing():
+            with held:
+                self._engine.close()
+
 
 @functools.lru_cache(MOST_LOADED)
 def load(spec: Spec, target: Target) -> Kernel:
@@ -43,7 +52,7 @@ def load(spec: Spec, target: Target) -> Kernel:
     if settings.debugging("llvm"):
         print(f"; {spec}\n{text}\n", file=sys.stderr)
     key = hashlib.sha256(f"{binding.llvm_version_info}{target}{text}".encode()).hexdigest()
-    with _lock:
+    with lock:
         code = disk_cache.read(key)
         if code is None:
             disk_cache.write(key, code := _compile(text, target))

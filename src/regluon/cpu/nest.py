@@ -25,6 +25,7 @@ from regluon.plan.regions import Axis, merged
 from regluon.primitives import elementwise
 from regluon.primitives.reduction import identity
 
+SMALL_WORK = 2048
 MOST_UNROLLED = 25
 """Windows of up to this many taps are written out."""
 
@@ -141,11 +142,19 @@ def launch_nest(
     vector_axis, vector_loop = (reduced if across else outer)[-1], len(outer) + len(reduced) * across - 1
     results, length = (math.prod(axis.length for axis in loops) for loops in (outer, reduced))
 
-    scatters = any(store.index is not None for store in draft.stores)
-    is_window = not across and not parts and all(isinstance(x.length, int) for x in reduced) and length <= MOST_UNROLLED
+    scatters = any(store.place is not None for store in draft.stores)
+    # Small work is not worth a kernel of its own, so it takes the form that suits the most sizes.
+    is_small = hint(results) * hint(length) < SMALL_WORK
+    is_window = (
+        not is_small
+        and not across
+        and not parts
+        and all(isinstance(x.length, int) for x in reduced)
+        and length <= MOST_UNROLLED
+    )
     if scatters and _may_collide(draft, outer):
         lanes = 1
-    elif reduced and not is_window and all(same(x, 0) or same(x, 1) for x in vector_axis.strides):
+    elif reduced and not is_window and not is_small and all(same(x, 0) or same(x, 1) for x in vector_axis.strides):
         lanes *= _widening(vector_axis.length, lanes, draft)
 
     arguments = Arguments()
@@ -159,7 +168,7 @@ def launch_nest(
         tuple(axis.length if is_window else arguments.add(axis.length) for axis in reduced),
         lanes,
         across,
-        not same(vector_axis.length % lanes, 0),
+        is_small or not same(vector_axis.length % lanes, 0),
         arguments.add(chunk),
         arguments.add_all([tasks, part_size, part_distance] if parts else []),
     )
@@ -185,4 +194,4 @@ def _may_collide(draft: Draft, loops: Sequence[Axis]) -> bool:
     """Whether two lanes of a scatter could add to one element."""
     moves = [[0 if same(stride, 0) else 1 for stride in column] for column in zip(*[loop.strides for loop in loops])]
     varies, last = dependencies(draft.instructions, moves, set()), len(loops) - 1
-    return any(x.index is not None and (last in varies[x.index] or not moves[x.operand][last]) for x in draft.stores)
+    return any(x.place is not None and (last in varies[x.place] or not moves[x.operand][last]) for x in draft.stores)

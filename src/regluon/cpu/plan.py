@@ -30,7 +30,7 @@ class CompiledStep:
     def __init__(self, launch: Launch, target: Target) -> None:
         self.launch = launch
         self.kernels = [jit.load(launch.spec, target)]
-        self.words = [RUN, 0, self.kernels[0].address, launch.tasks, *launch.arguments.items]
+        self.words: list[Any] = [RUN, 0, self.kernels[0].address, launch.tasks, *launch.arguments.items]
         self.symbolic: list[tuple[int, Expr]] = []
         self.regions: list[tuple[int, Region]] = []
         for at, item in enumerate(self.words):

@@ -191,7 +191,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     result = epilogue.stores[0].operand
     rows_first = not by_columns and all(hint(x.strides[result]) < hint(rows[0].strides[result]) for x in batch)
     block_rows, block_panels = _blocks(
-        *map(hint, (batch_count, row_count, op.columns, depth)), tile_rows, width, by_columns, rows_first
+        hint(batch_count), hint(row_count), hint(op.columns), hint(depth), tile_rows, width, by_columns, rows_first
     )
     block_depth = ceil_div(hint(depth), ceil_div(hint(depth), MOST_BLOCK_DEPTH))
     row_blocks, column_blocks = ceil_div(row_count, block_rows), ceil_div(op.columns, block_panels * width)

@@ -34,7 +34,7 @@ class Instruction(NamedTuple):
 class Store(NamedTuple):
     source: int
     operand: int
-    index: int | None = None
+    place: int | None = None
     """For a store that adds at a place given by data, the instruction that gives the place."""
 
 
@@ -237,9 +237,9 @@ class Place:
 
     def store(self, store: Store) -> None:
         value = self.values[store.source]
-        if store.index is not None:
-            value = pointwise("add", self._load(store.operand, store.index), value)
-        origin, stride = self._locate(store.operand, store.index)
+        if store.place is not None:
+            value = pointwise("add", self._load(store.operand, store.place), value)
+        origin, stride = self._locate(store.operand, store.place)
         value = cast(value, BYTE) if value.type.kind == "b" else value
         if isinstance(stride, int):
             origin.store(*((value, self.mask) if stride else (value.lane(0),)))

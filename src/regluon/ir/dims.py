@@ -91,7 +91,7 @@ def _is_dim(other: Any) -> bool:
     return hasattr(other, "__index__") and getattr(other, "ndim", 0) == 0
 
 
-def _comparison(test: Callable[[int, int], bool]) -> Callable[[Expr, Any], bool]:
+def _comparison(test: Callable[[Any, Any], bool]) -> Callable[[Expr, Any], bool]:
     def compare(self: Expr, other: Any) -> bool:
         if not _is_dim(other):
             return test(int(self), other) if isinstance(other, float) else NotImplemented

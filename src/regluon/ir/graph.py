@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -182,18 +181,33 @@ def postorder(
     return list(order)
 
 
+Result = TypeVar("Result")
+
+
+class _Lazy(Generic[Result]):
+    """A cached property. Before Python 3.12, the standard one takes a lock that a fork can leave held for ever."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type) -> Result:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+
+
 class Graph:
     """A function from inputs to outputs. What the outputs do not depend on is not part of it."""
 
     def __init__(self, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
         self.inputs, self.outputs = tuple(inputs), tuple(outputs)
 
-    @cached_property
+    @_Lazy
     def nodes(self) -> list[Value]:
         """Every value but the inputs, each after its operands."""
         return postorder(self.outputs, set(self.inputs))
 
-    @cached_property
+    @_Lazy
     def thrifty_order(self) -> list[Value]:
         """The nodes in an order that keeps few values alive: shallow outputs first, and side inputs just in time."""
         depth = dict.fromkeys(self.inputs, 0)
@@ -201,7 +215,7 @@ class Graph:
             depth[node] = 1 + max([depth[operand] for operand in node.inputs], default=0)
         return postorder(sorted(self.outputs, key=depth.__getitem__), set(self.inputs), depth.__getitem__)
 
-    @cached_property
+    @_Lazy
     def users(self) -> dict[Value, list[Value]]:
         users: dict[Value, list[Value]] = {value: [] for value in (*self.inputs, *self.nodes)}
         for node in self.nodes:
@@ -209,6 +223,6 @@ class Graph:
                 users[operand].append(node)
         return users
 
-    @cached_property
+    @_Lazy
     def pure(self) -> bool:
         return all(node.op.pure for node in self.nodes)

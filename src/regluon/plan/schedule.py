@@ -148,13 +148,14 @@ class _Scheduler:
                 last_read[result.buffer] = len(plan.steps)
                 results[at] = self._copy(result)
         for at, result in enumerate(results):
-            time = first_write.pop(result.buffer, None) if result.is_whole else None
-            if time is not None and at in plan.overwrites:
-                old, step = plan.inputs[plan.overwrites[at]], plan.steps[time]
-                whole_at_once = any(write.buffer is result.buffer and write.is_whole for write in step.writes)
-                if last_read.get(old, -1) > time or not (whole_at_once and step.may_overwrite(old, result)):
-                    time = None
-            plan.outputs.append((self._copy(result) if time is None else result).buffer)
+            is_own = result.is_whole and result.buffer in first_write
+            if is_own and at in plan.overwrites:
+                old, time = plan.inputs[plan.overwrites[at]], first_write[result.buffer]
+                step = plan.steps[time]
+                at_once = any(write.buffer is result.buffer and write.is_whole for write in step.writes)
+                is_own = at_once and last_read.get(old, -1) <= time and step.may_overwrite(old, result)
+            plan.outputs.append((result if is_own else self._copy(result)).buffer)
+            first_write.pop(plan.outputs[-1], None)
 
 
 def _rebased(layout: Region) -> Region:

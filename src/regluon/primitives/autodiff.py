@@ -10,13 +10,15 @@ from typing import Any
 
 from regluon.ir import Graph, GraphError, Output, Value, inline, unpack
 from regluon.ir.graph import Pullback
+from regluon.primitives.assembly import Assembly
 from regluon.primitives.host import CustomGradient
+from regluon.primitives.views import View
 
 Gradients = list[Value | None]
 
 
 def active_values(graph: Graph, wanted: Sequence[bool]) -> set[Value]:
-    """The values that vary with a wanted input. Booleans carry no gradient, nor do integers made from floats."""
+    """The values that vary with a wanted input. Comparisons carry no gradient, nor do integers made from floats."""
     active = {value for value, want in zip(graph.inputs, wanted, strict=True) if want}
     for node in graph.nodes:
         sources = [operand for operand in node.inputs if operand in active]
@@ -27,7 +29,7 @@ def active_values(graph: Graph, wanted: Sequence[bool]) -> set[Value]:
 
 def _follows(integer: Value, sources: list[Value]) -> bool:
     if integer.dtype.kind == "b":
-        return False
+        return isinstance(integer.op, View | Assembly)
     if isinstance(integer.op, CustomGradient):
         return True
     origins = sources[0].inputs if sources[0].is_tuple else sources

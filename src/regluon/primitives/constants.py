@@ -70,7 +70,7 @@ class Iota(Primitive):
         return checked_type((self.length,), INDEX)
 
     def evaluate(self) -> np.ndarray:
-        return np.arange(self.start, self.start + self.length, dtype=INDEX)
+        return np.arange(int(self.start), int(self.start + self.length), dtype=INDEX)
 
 
 def convert(array: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -5,13 +5,14 @@ Data is [batch, *space, channel], and filters are [*kernel, channels of a group,
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from regluon.ir import GraphError, Primitive, Shape, TensorType, Value
+from regluon.ir import GraphError, Primitive, Shape, TensorType, Value, hint
 from regluon.primitives.constants import as_shape, checked_type
 from regluon.primitives.elementwise import cast
 from regluon.primitives.lowered import Copy
@@ -75,9 +76,24 @@ class ConvData(Primitive):
 
     def expand(self, grad: Value, w: Value) -> Value:
         kernel, rank = w.shape[:-2], w.ndim - 2
+        taps_met = hint(math.prod(kernel)) // math.prod(self.conv.geometry.strides)
+        if self.conv.groups == 1 and taps_met > 16 * hint(math.prod(grad.shape[1:-1])):
+            return self._expand_commuted(grad, w)
         swapped = transpose(_split_channels(w, self.conv.groups), (*range(rank), -1, -2, -3))
         shape = self.infer(grad.type, w.type).shape
         return self.conv.geometry.spread([grad], kernel, shape, lambda taps, near: _apply_filters(near, swapped[taps]))
+
+    def _expand_commuted(self, grad: Value, w: Value) -> Value:
+        """Convolution commutes. Sliding the gradient over a much larger filter avoids multiplying mostly padding."""
+        geometry = self.conv.geometry
+        axes = zip(self.space, grad.shape[1:], w.shape, geometry.strides, geometry.dilation, geometry.padding)
+        padding = tuple(
+            (low, int((n - 1) * step + (taps - 1) * gap + 1 - low - size))
+            for size, n, taps, step, gap, (low, _) in axes
+        )
+        commuted = ConvData(Conv(Geometry(geometry.dilation, padding, geometry.strides), 1), self.space)
+        result = commuted.expand(moveaxis(w, -2, 0), moveaxis(grad, 0, -2))
+        return transpose(result, (-1, *range(1, result.ndim - 1), 0))
 
 
 @dataclass(frozen=True)

@@ -188,8 +188,8 @@ arcsinh: Pointwise = Pointwise("arcsinh", np.arcsinh, FLOATS, lambda g, out, x: 
 arccosh: Pointwise = Pointwise("arccosh", np.arccosh, FLOATS, lambda g, out, x: (g / sqrt(x * x - 1),))
 arctanh: Pointwise = Pointwise("arctanh", np.arctanh, FLOATS, lambda g, out, x: (g / (1 - x * x),))
 
-sign = Pointwise("sign", np.sign, NUMBERS)
-floor = Pointwise("floor", np.floor, FLOATS)
+sign: Pointwise = Pointwise("sign", np.sign, NUMBERS)
+floor: Pointwise = Pointwise("floor", np.floor, FLOATS)
 ceil = Pointwise("ceil", np.ceil, FLOATS)
 trunc = Pointwise("trunc", np.trunc, FLOATS)
 rint = Pointwise("rint", np.rint, FLOATS)

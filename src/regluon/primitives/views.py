@@ -228,7 +228,8 @@ def index(x: Value, key: Any) -> Value:
         raise GraphError(f"too many indices for shape {x.shape}")
     gap = next((place for place, part in enumerate(parts) if part is ...), len(parts))
     parts[gap : gap + 1] = [slice(None)] * missing
-    bounds, shape, sizes = [], [], iter(x.shape)
+    shape: list[Dim] = []
+    bounds, sizes = [], iter(x.shape)
     for part in parts:
         if part is None:
             shape.append(1)

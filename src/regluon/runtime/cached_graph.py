@@ -104,7 +104,8 @@ def _forward(
     if out is not None and [(x.array.shape, x.array.dtype) for x in out] != call.output_types:
         given = ", ".join(f"{x.array.dtype}{list(x.array.shape)}" for x in out)
         raise GraphError(f"the outputs are {call.output_types}, but the arrays given for them are [{given}]")
-    targets: list[Any] = [*(out or [None] * call.output_count), *[tensors[at] for at in call.updates]]
+    targets: list[Any] = [None] * call.output_count if out is None else list(out)
+    targets += [tensors[at] for at in call.updates]
     arrays = [None if target is None else target.array for target in targets]
     if not all(array is None or array.flags.writeable for array in arrays):
         raise GraphError("an array that the call writes to is read-only")

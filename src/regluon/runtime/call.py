@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from regluon.ir import Sizes, TensorType, resolve
 from regluon.runtime.bounded import BoundedCache
+from regluon.runtime.building import building
 from regluon.runtime.program import BACKWARD_VARIANTS, Program, Runnable
 
 
@@ -30,4 +31,8 @@ class Call:
 
     def backward(self, has_head: tuple[bool, ...], add: tuple[bool, ...]) -> tuple[Runnable, list[int]]:
         key = has_head, add
-        return self._backward.get(key) or self._backward.put(key, self.program.backward_at(has_head, add, self.sizes))
+        found = self._backward.get(key)
+        if found is None:
+            with building():
+                found = self._backward.put(key, self.program.backward_at(has_head, add, self.sizes))
+        return found

@@ -28,5 +28,11 @@ class KeyStream:
 
 UNSEEDED = KeyStream()
 
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(after_in_child=_renew_lock)

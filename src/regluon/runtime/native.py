@@ -108,7 +108,9 @@ class Native:
             duration, flags = time.perf_counter_ns() - start, driver.ONE_STEP | driver.RESUME
             if status not in (driver.FINISHED, driver.NEEDS_THREADS):
                 spans.append((self.table.steps.get(_register(arrays, driver.POSITION)), start, duration))
-        tracing.report([tracing.Event(describe(step), *times, *self._work(step)) for step, *times in spans if step])
+        tracing.report(
+            [tracing.Event(describe(step), start, length, *self._work(step)) for step, start, length in spans if step]
+        )
 
     def _work(self, step: Step) -> tuple[int, int]:
         """Floating-point operations, and bytes touched."""

@@ -6,17 +6,14 @@ is built once more, for all sizes. After that a new size costs only its offsets 
 
 from __future__ import annotations
 
-import contextlib
-import gc
-import os
-import threading
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from regluon.ir import Expr, Sizes, Symbols, TensorType, hint
 from regluon.runtime.bounded import BoundedCache
+from regluon.runtime.building import building
 from regluon.runtime.call import Call
 from regluon.runtime.interpreted import SMALL_WORK, work
 from regluon.runtime.program import Build, Derivations, Mode, Program, Source
@@ -25,32 +22,6 @@ MOST_CALLS = 64
 MOST_PROGRAMS = 16
 TUNING_RANGE = 8
 """Kernels are chosen for the sizes at which a program is built. It serves sizes up to this many times larger or smaller."""
-
-
-class _BuildLock:
-    """Threads that miss together build once. Building holds the interpreter lock anyway, so one lock serves all."""
-
-    lock = threading.RLock()
-
-    @classmethod
-    def reset(cls) -> None:
-        cls.lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_BuildLock.reset)
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Building makes many objects and no garbage cycles, so collections would only make it slower than linear."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @dataclass(eq=False)
@@ -84,7 +55,7 @@ class PlanCache:
         """`key` is the fields of a Mode, and then the shape and dtype of each input."""
         call = self._calls.get(key)
         if call is None:
-            with _BuildLock.lock, _collector_paused():
+            with building():
                 mode, types = Mode(*key[:3]), [TensorType(*entry) for entry in key[3:]]
                 call = self._calls.get(key) or self._calls.put(key, Call(*self._program(mode, types), types))
         return call
@@ -124,7 +95,9 @@ def _number(dim: Any) -> int | None:
 
 def _generalize(dims: list[int], earlier: list[list[Any]]) -> tuple[list[Any], Symbols]:
     """A symbol for each dimension that has changed, shared by those that have always been equal. 0 and 1 stay."""
-    histories = [(dim, *[(hint(past[at]), _number(past[at])) for past in earlier]) for at, dim in enumerate(dims)]
+    histories: list[tuple[Any, ...]] = [
+        (dim, *[(hint(past[at]), _number(past[at])) for past in earlier]) for at, dim in enumerate(dims)
+    ]
     changed = [x for x in histories if x[0] > 1 and any(past != (x[0], None) for past in x[1:])]
     numbers = {history: at for at, history in enumerate(dict.fromkeys(changed))}
     symbols = Symbols(history[0] for history in numbers)

@@ -1,0 +1,162 @@
+"""The kernel cache, threads, forks, signals and exits. Each case runs in a process of its own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from regluon.cpu import disk_cache
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import numpy as np
+from regluon import primitives as P
+from regluon.runtime import CachedGraph, Tensor
+
+graph = CachedGraph(lambda xs, scope: [P.relu(P.matmul(xs[0], xs[1]) - 1)])
+
+def compute(size=200):
+    (result,) = graph.run([Tensor(np.ones((size, 200), "f4")), Tensor(np.ones((200, 200), "f4"))])
+    assert result.shape == (size, 200) and (result == 199).all()
+"""
+
+
+def start(code, **environment):
+    command = [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(code)]
+    return subprocess.Popen(command, env={**os.environ, "OMP_NUM_THREADS": "3", **environment}, stderr=subprocess.PIPE)
+
+
+def succeed(process):
+    try:
+        errors = process.communicate(timeout=240)[1].decode()
+    finally:
+        process.kill()
+    assert process.returncode == 0, errors
+
+
+def test_a_cache_filled_at_once_and_then_corrupted_still_gives_right_answers(tmp_path):
+    for process in [start("compute()", REGLUON_CACHE=str(tmp_path)) for _ in range(3)]:
+        succeed(process)
+    entries = {path: path.read_bytes() for path in (tmp_path / "kernels").iterdir()}
+    assert len(entries) >= 3 and not any(path.stat().st_mode & 0o077 for path in (tmp_path / "kernels", *entries))
+    others = list(entries.values())
+    for at, (path, content) in enumerate(entries.items()):
+        path.write_bytes([content[:100], content[:-9] + b"x" + content[-8:], others[at - 1]][at % 3])
+    succeed(start("compute()", REGLUON_CACHE=str(tmp_path)))
+    assert {path: path.read_bytes() for path in entries} == entries
+
+
+def test_a_home_that_cannot_be_written_is_no_obstacle(tmp_path):
+    (tmp_path / "file").touch()
+    succeed(start("os.environ.pop('REGLUON_CACHE', 0); compute()", HOME=str(tmp_path / "file"), XDG_CACHE_HOME=""))
+
+
+def test_a_cache_that_others_could_write_is_not_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGLUON_CACHE", str(tmp_path))
+    disk_cache.write("key", b"code")
+    assert disk_cache.read("key") == b"code"
+    (tmp_path / "kernels").chmod(0o777)
+    assert disk_cache.read("key") is None
+
+
+def test_the_cache_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGLUON_CACHE", str(tmp_path))
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", 10_000)
+    for key in range(50):
+        disk_cache.write(str(key), bytes(1000))
+    assert 0 < sum(path.stat().st_size for path in (tmp_path / "kernels").iterdir()) <= 10_000
+
+
+def test_kernels_can_be_unloaded_while_plans_keep_theirs():
+    succeed(
+        start("""
+        import gc
+        from regluon.cpu import jit
+        compute()
+        CachedGraph(lambda xs, scope: [P.exp(xs[0])]).run([Tensor(np.ones(5))])
+        jit.load.cache_clear()
+        gc.collect()
+        compute()
+    """)
+    )
+
+
+def test_forks_while_another_thread_builds_and_computes_and_exit_with_it_alive():
+    succeed(
+        start("""
+        def churn():
+            for size in range(1, 10**6):
+                compute(size % 400 + 1)
+                CachedGraph(lambda xs, scope: [xs[0] * size]).run([Tensor(np.ones(3))])
+        threading.Thread(target=churn, daemon=True).start()
+        for size in range(12):
+            time.sleep(0.02)
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                compute(500 + size)
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+    """)
+    )
+
+
+def test_threads_share_the_pool_and_a_graph():
+    succeed(
+        start("""
+        from concurrent.futures import ThreadPoolExecutor
+        list(ThreadPoolExecutor(8).map(compute, [size % 97 + 1 for size in range(1500)]))
+    """)
+    )
+
+
+def test_an_interrupt_stops_an_endless_loop_and_the_next_call_works():
+    succeed(
+        start("""
+        from regluon.ir import Graph, placeholder
+        from regluon.primitives.control import Scan
+        state = placeholder((4,), "f4")
+        endless = CachedGraph(lambda xs, scope: Scan(Graph([state], [P.sin(state)]), xs[1].shape[0] * 10**15, 1, 0)(xs[0]))
+        endless.run([Tensor(np.ones(4, "f4")), Tensor(np.ones(0))])
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 1)
+        try:
+            endless.run([Tensor(np.ones(4, "f4")), Tensor(np.ones(1))])
+            sys.exit("the loop ended")
+        except KeyboardInterrupt:
+            compute()
+    """)
+    )
+
+
+@pytest.mark.parametrize("exponent", [50, 70])
+def test_running_out_of_memory_raises_and_the_next_call_works(exponent):
+    succeed(
+        start(f"""
+        try:
+            CachedGraph(lambda xs, scope: [P.broadcast_to(xs[0], (2**{exponent},)) + 1]).run([Tensor(np.ones(1))])
+            sys.exit("it was allocated")
+        except MemoryError:
+            compute()
+    """)
+    )
+
+
+@pytest.mark.skipif(not os.environ.get("REGLUON_LARGE_TESTS"), reason="needs 9 GB; set REGLUON_LARGE_TESTS=1")
+def test_more_than_two_to_the_31_elements():
+    succeed(
+        start("""
+        def function(xs, scope):
+            x, wide = xs[0], P.cast(xs[0], "i8")
+            picked = P.take(P.reshape(x, (-1,)), P.constant([2**31 + 2**20 - 1]))
+            return [x + 1, P.transpose(x), P.reduce_sum(wide), P.argmax(P.reshape(x, (-1,)), 0), picked]
+        x = np.ones((2**11 + 1, 2**20), "i1")
+        x[-1, -1] = 9
+        more, turned, total, place, picked = CachedGraph(function).run([Tensor(x)])
+        assert (more[-1, -2:].tolist(), turned[-1, -2:].tolist()) == ([2, 10], [1, 9])
+        assert (total, place, picked[0]) == (x.size + 8, x.size - 1, 9)
+    """)
+    )
