@@ -174,6 +174,13 @@ def test_state_that_is_kept_between_calls_makes_a_block_run_eagerly():
         assert [block(np.ones(1)).item() for _ in range(3)] == [1, 2, 3]
 
 
+def test_an_array_that_outlives_its_trace_says_so():
+    kept = []
+    Traced(lambda x: kept.append(x * 2) or x + 1)(np.ones(1))
+    with pytest.raises(mx.MXNetError, match="kept while it was traced"):
+        kept[0].asnumpy()
+
+
 class Doubling(autograd.Function):
     def forward(self, x):
         return x.copy()

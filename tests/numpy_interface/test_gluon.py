@@ -66,6 +66,16 @@ def test_cells_unroll(kind, switched_on):
     assert outputs.shape == (4, 3, 2) and {type(x) for x in (outputs, *states, *cell.begin_state(4))} == {np.ndarray}
 
 
+def test_an_rnn_loads_the_flat_vector_of_mxnet_two():
+    flat, x, state = mx.nd.arange(90) / 90, mx.nd.ones((2, 1, 3)), mx.nd.ones((2, 1, 2))
+    layer = rnn.GRU(2, bidirectional=True)
+    with pytest.raises(AssertionError, match="do not fit"):
+        layer.load_dict({"rnn_param": flat})
+    layer.load_dict({"rnn_param": flat[:84]})
+    wanted = mx.nd.RNN(x, flat[:84], state, state_size=2, num_layers=1, bidirectional=True, mode="gru")
+    assert_allclose(layer(x, state)[0].asnumpy(), wanted.asnumpy(), rtol=1e-6)
+
+
 def test_one_hybridized_block_serves_both_kinds():
     block = nn.HybridLambda(lambda F, x: x > 0)
     block.hybridize()

@@ -37,7 +37,7 @@ class Traced:
     _entry = None
 
     @staticmethod
-    def create(kind: type[NDArray], tracer: Tracer, head: Entry) -> Any:
+    def create(kind: Any, tracer: Tracer, head: Entry) -> Any:
         traced: Any = object.__new__(_traced_class(kind))
         traced._tracer, traced._head, traced._ctx = tracer, head, tracer.ctx
         return traced
@@ -84,6 +84,10 @@ class Traced:
 
     def __format__(self, spec: str) -> str:
         return format(self.array, spec) if spec else repr(self)
+
+    def __deepcopy__(self, memo: Any) -> Traced:
+        """It never changes, and a block that kept one must stay copyable."""
+        return self
 
     def __getitem__(self, key: Any) -> Any:
         return self._tracer.index(self, key)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import mxnet
+import regluon
 from mxnet._deferred_compute.arrays import Traced
 from mxnet._graph.node import Entry, Node, SourceGraph, next_serial
 from mxnet._graph.shapes import ShapeInference, is_open, is_whole
@@ -25,7 +26,7 @@ from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import indexing
 from mxnet.symbol.symbol import Symbol, create, functions
 
-_LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (mxnet, np))
+_LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (mxnet, regluon, np))
 
 
 class NeedsValues(MXNetError):
@@ -152,6 +153,11 @@ class Tracer:
         )
 
     def value_of(self, head: Entry) -> NDArray:
+        if self not in (current.tracer, modes.tracer):
+            raise MXNetError(
+                f"{user_line()} uses an array that a hybridized forward kept while it was traced, and which has no "
+                "values; return it from forward instead, or call hybridize(False)"
+            )
         raise NeedsValues(
             f"{user_line()} needs the values of a traced array, and a graph would not see them change; use "
             "mx.npx.cond, mx.npx.while_loop or mx.np.where, or leave this block unhybridized"
@@ -226,7 +232,7 @@ def mapped(convert: Callable[[Any], Any], value: Any) -> Any:
 def _require_one_mode(value: Any, start: int) -> None:
     """A graph runs in one mode, so what is added to it in the other must be the same in both."""
     for node in value._graph.nodes if isinstance(value, Symbol) else ():
-        if node.serial > start and node.op and takes_scope(type(node.op)):
+        if node.serial > start and node.op and takes_scope(type(node.op)):  # type: ignore[arg-type]
             raise MXNetError(f"{user_line()} applies {node.op.name} with training switched, which a graph cannot do")
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from mxnet._ops.common import MixedTypes, ShapeConvention, expect
+from mxnet._ops.common import MixedTypes, ShapeConvention, derive, expect
 from mxnet._ops.indexing import flat_positions, overwrite
 from mxnet._ops.schema import OPERATORS, Operator, attr, operator
 from regluon import primitives as P
@@ -18,7 +19,7 @@ ARRAY_INDEX = "*"
 """In the key of `_npx_index`, the place of an index array."""
 
 _SAME_NAMES = """batch_dot broadcast_greater broadcast_like cast erf erfinv gamma gammaln gather_nd log_softmax norm
-    one_hot pad pick relu reshape_like shape_array sigmoid slice slice_like smooth_l1 softmax softsign stop_gradient
+    one_hot pad pick reshape_like shape_array slice slice_like smooth_l1 softmax softsign stop_gradient
     topk add_n ctc_loss"""
 _CONTRIB_NAMES = """arange_like bipartite_matching box_decode box_encode box_iou box_nms interleaved_matmul_encdec_qk
     interleaved_matmul_encdec_valatt interleaved_matmul_selfatt_qk interleaved_matmul_selfatt_valatt requantize
@@ -50,6 +51,8 @@ def add_aliases() -> None:
     aliases = {f"_npx_{_in_lower_case(name.removeprefix('_contrib_'))}": name for name in names}
     for alias, name in (aliases | _OTHER_NAMES).items():
         OPERATORS.setdefault(alias, OPERATORS[name])
+    for name in ("relu", "sigmoid"):  # Files keep these two under their own names.
+        derive(OPERATORS[name], [f"_npx_{name}"], OPERATORS[name].__doc__ or "")
 
 
 def _in_lower_case(name: str) -> str:
@@ -116,7 +119,10 @@ class Index(ShapeConvention):
     num_args: int = attr(minimum=1)
     key: tuple[str, ...] = attr(parser=_parse_key)
 
-    def output_dtypes(self, inputs: Any) -> Any:
+    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+        return known
+
+    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
         return inputs[:1]
 
     def lower(self, data: Value, *arrays: Value) -> Value:

@@ -17,7 +17,6 @@ from mxnet.base import numeric_types
 from mxnet.context import Context
 from mxnet.ndarray import dispatch
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.numpy._symbol import _Symbol
 from mxnet.numpy.multiarray import array, ndarray
 from mxnet.symbol.symbol import Symbol, create
 from mxnet.util import is_np_shape, np_shape
@@ -124,6 +123,3 @@ def binary(
 def _may_vary(operator: str, number: Any, on_left: bool) -> bool:
     is_cheap_power = operator == "_npi_power" and not on_left and number in dispatch.FIXED_EXPONENTS
     return not (is_cheap_power or modes.tracer or observers)
-
-
-__all__ = ["TENSORS", "_Symbol", "binary", "functions", "invoke", "is_symbolic", "ndarray", "on_symbols"]

@@ -18,8 +18,9 @@ _MODULES = {"numpy": "mxnet.numpy", "numpy.linalg": "mxnet.numpy.linalg"}
 def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     outs = kwargs.pop("out", ())
     if len(outs) == 1 and isinstance(outs[0], Array) and method == "__call__":
-        outs[0][...] = array_ufunc(self, ufunc, method, *inputs, **kwargs)
-        return outs[0]
+        target: Any = outs[0]
+        target[...] = array_ufunc(self, ufunc, method, *inputs, **kwargs)
+        return target
     own = None if outs or kwargs or method != "__call__" else _counterpart("numpy", ufunc.__name__)
     if own:
         return own(*_from_numpy(inputs, self))

@@ -153,11 +153,11 @@ def check_gluon_hybridize_consistency(
 
     If `numpy_func` is given, the output must match it too.
     """
+    net = net_builder()
+    net.initialize()
 
     def run(hybridize: bool) -> list[np.ndarray]:
-        net = net_builder()
-        if hybridize:
-            net.hybridize()
+        net.hybridize(hybridize)
         inputs = [value.copy() for value in data_l]
         if not test_grad:
             return [net(*inputs).asnumpy()]

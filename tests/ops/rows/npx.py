@@ -32,6 +32,8 @@ def log_masked(x, chosen):
 
 
 ROWS = [
+    Row("_npx_relu", [draw(4)], lambda x: np.maximum(x, 0)),
+    Row("_npx_sigmoid", [draw(4)], lambda x: 1 / (1 + np.exp(-x))),
     Row("_npx_reshape", [draw(2, 1, 6, 2)], lambda x: x.reshape(2, 3, 2, 2), newshape=(-2, -3, -6, -1, 2, -4)),
     Row("_npx_reshape", [draw(2, 3, 4)], lambda x: x.reshape(2, 12), newshape=(-1, -5), reverse=True),
     Bad("_npx_reshape", [draw(2, 3)], "size 1", newshape=(-3, -2)),

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from mxnet import ndarray
 from mxnet._recurrent import sequences
@@ -79,6 +83,26 @@ class _RNNLayer(HybridBlock):
             found[".".join(filter(None, (prefix, "_unfused", place[1:], cell, role)))] = parameter
         return found
 
+    def _weights_first(self) -> list[str]:
+        """The parameters' attribute names, in their order within the RNN operator's flat vector."""
+        return sorted(self._reg_params, key=lambda name: name.endswith("bias"))
+
+    def _rearrange_saved(self, path: str, saved: dict[str, Any]) -> None:
+        """MXNet 2.0 saved the flat vector. Its length tells the size of the input, if that is not known yet."""
+        if f"{path}rnn_param" not in saved:
+            return
+        flat = saved.pop(f"{path}rnn_param").asnumpy().ravel()
+        keys = {parameter: key for key, parameter in self._collect_params_with_prefix(path.rstrip(".")).items()}
+        parameters = [self._reg_params[name] for name in self._weights_first()]
+        spare = flat.size - sum(math.prod(each.shape) for each in parameters if each._has_whole_shape)
+        columns = spare // (self._dir * self.l0_i2h_weight.shape[0])
+        shapes = [each.shape if each._has_whole_shape else (each.shape[0], columns) for each in parameters]
+        ends = list(itertools.accumulate(map(math.prod, shapes)))
+        if ends[-1] != flat.size or min(map(min, shapes)) < 1:
+            raise AssertionError(f"the {flat.size} saved values of {path}rnn_param do not fit {self!r}")
+        for parameter, shape, values in zip(parameters, shapes, np.split(flat, ends)):
+            saved[keys[parameter]] = ndarray.array(values.reshape(shape), dtype=flat.dtype)
+
     def cast(self, dtype: Any) -> None:
         super().cast(dtype)
         self._dtype = dtype
@@ -119,7 +143,7 @@ class _RNNLayer(HybridBlock):
         def swapped(x: Tensor) -> Tensor:
             return F.swapaxes(x, dim1=0, dim2=1) if self._layout == "NTC" else x
 
-        weights_first = sorted(self._reg_params, key=lambda name: name.endswith("bias"))
+        weights_first = self._weights_first()
         flat = F._internal._rnn_param_concat(
             *(F.reshape(parameters[name], shape=(-1,)) for name in weights_first), dim=0
         )
