@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from mxnet.base import MXNetError
 
@@ -19,10 +19,3 @@ def refuse_names(module: str, reason: str) -> Callable[[str], NoReturn]:
         raise AbsentError(f"{module}.{name} is not available: {reason}")
 
     return refuse
-
-
-class AbsentType:
-    """A class that `isinstance` can be asked about, but that has no instances."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise MXNetError(f"{type(self).__module__}.{type(self).__name__} is not supported; use mx.nd.NDArray")

@@ -22,7 +22,7 @@ _NUMBERED_INPUT = ("Activation", "SoftmaxActivation")
 
 
 class Stage(NamedTuple):
-    """Part of a graph: a dense program of static shapes, or one node that is sparse or has data-dependent shapes."""
+    """Part of a graph: a dense program of static shapes, or one node, which may be sparse or data-dependent."""
 
     step: Program | Node
     inputs: Sequence[Entry]
@@ -104,7 +104,7 @@ class Program:
         stages, heads = [], set(graph.heads)
         parameters = {(variable, 0) for variable in self.parameters}
         for (_, runs_apart), nodes in sorted(groups.items()):
-            if runs_apart:
+            if runs_apart or (len(nodes) == 1 and nodes[0].inputs):  # A lone operator has its eager graph already.
                 stages += [Stage(node, node.inputs, node.outputs) for node in nodes]
                 continue
             members = set(nodes)

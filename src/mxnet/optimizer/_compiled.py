@@ -27,7 +27,7 @@ Structure = tuple[tuple[bool, int], ...]
 
 
 def zeros_like(weight: NDArray, count: int, lazy: bool = False) -> tuple[NDArray, ...]:
-    """A lazy optimizer's states have a row_sparse weight's type. They store every row, so that none is ever inserted."""
+    """A lazy optimizer's states have a row_sparse weight's type. They store every row, so none is ever inserted."""
     if lazy and weight.stype == "row_sparse":
         whole = (
             Rows(weight.shape, np.arange(len(weight), dtype=INDEX), np.zeros(weight.shape, weight.dtype))
