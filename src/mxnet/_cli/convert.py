@@ -68,8 +68,10 @@ def _to_onnx(model: Model, options: argparse.Namespace) -> Report:
     if importlib.util.find_spec("onnxruntime") is None:
         verdict += ", since onnxruntime is not installed"
     elif not options.no_check:
+        trials = [shapes, _other_sizes(shapes, axes)] if axes else [shapes]
+        sorts = any(node.op_type == "TopK" for node in exported.graph.node)
         with progress("checking in ONNX Runtime"):
-            error = _largest_error(model, content, [shapes, _other_sizes(shapes, axes)] if axes else [shapes])
+            error = _largest_error(model, content, trials, sorts)
         verdict = f"agrees in ONNX Runtime{' at two sizes' * bool(axes)}, to a relative error of {error:.1e}"
     with atomic_write(options.output) as file:
         file.write(content)
@@ -110,7 +112,9 @@ def _export(model: Model, shapes: Shapes, freedoms: Sequence[Axes]) -> tuple[Any
 
     def export(axes: Axes) -> tuple[Any, Axes]:
         inputs = {name: InputSpec(x, np.dtype(model.dtypes[name]), axes.get(name, {})) for name, x in shapes.items()}
-        return convert(model.graph, weights, inputs), axes
+        others = _other_sizes(shapes, axes)
+        sizes = {name: others[key][axis] for key, named in axes.items() for axis, name in named.items()}
+        return convert(model.graph, weights, inputs, sizes), axes
 
     for axes in freedoms:
         if model.fits(_other_sizes(shapes, axes)):
@@ -119,7 +123,8 @@ def _export(model: Model, shapes: Shapes, freedoms: Sequence[Axes]) -> tuple[Any
     return export({})
 
 
-def _largest_error(model: Model, content: bytes, trials: Sequence[Shapes]) -> float:
+def _largest_error(model: Model, content: bytes, trials: Sequence[Shapes], sorts: bool) -> float:
+    """If the model `sorts`, rounding may swap detections that all but tie, so a sample's rows may be in any order."""
     runtime, largest = require("onnxruntime", extra="onnx"), 0.0
     settings = runtime.SessionOptions()
     settings.log_severity_level = 4  # Its errors are raised too.
@@ -132,7 +137,8 @@ def _largest_error(model: Model, content: bytes, trials: Sequence[Shapes]) -> fl
     tolerance = _HALF_TOLERANCE if np.float16 in model.dtypes.values() else _TOLERANCE
     for inputs, results in zip(samples, answers):
         for name, ours, theirs in zip(model.outputs, model.network(inputs)(), results):
-            difference = _relative_error(ours.asnumpy().astype(float), theirs.astype(float))
+            pair = [ours.asnumpy().astype(float), theirs.astype(float)]
+            difference = _relative_error(*[np.sort(x, 1) if sorts and x.ndim == 3 else x for x in pair])
             if not difference <= tolerance:
                 sizes = ", ".join(shape_text(array.shape) for array in inputs.values())
                 raise MXNetError(

@@ -15,8 +15,8 @@ from mxnet import ndarray as nd
 from mxnet import symbol
 from mxnet._explain import Network
 from mxnet._graph.dtypes import infer_dtypes
-from mxnet._graph.layers import labels_of
-from mxnet._graph.program import inline_subgraphs, weights_of
+from mxnet._graph.layers import for_prediction
+from mxnet._graph.program import weights_of
 from mxnet._graph.shapes import ShapeInference, declared_shape, is_whole
 from mxnet._graph.typing_rules import declared_dtype
 from mxnet.base import MXNetError
@@ -89,20 +89,21 @@ class Model:
 
     def __init__(self, files: Files) -> None:
         self.files = files
-        self.graph = graph = inline_subgraphs(symbol.load(files.graph).handle)
+        whole = symbol.load(files.graph)
+        self.graph = graph = for_prediction(whole.handle)
         saved = load_weights(files.weights) if files.weights else {}
         names = dict.fromkeys(node.name for node in graph.variables)
-        self.labels = [node.name for node in labels_of(graph)]
+        self.labels = [name for name in whole.list_inputs() if name not in names]
         # Some checkpoints hold their last batch too.
-        self.weights = {name: saved[name] for name in names if name in saved and name not in ("data", *self.labels)}
+        self.weights = {name: saved[name] for name in names if name in saved and name != "data"}
         learned = {node.name for node in weights_of(graph)}
         if not files.weights:
             learned |= {node.name for node in graph.variables if node.attrs.keys() & {"__init__", "__lr_mult__"}}
         elif missing := [name for name in names if name in learned and name not in saved]:
             raise MXNetError(f"{files.weights} lacks {listed(missing)}, so it does not belong to {files.graph}")
-        self.weight_names = self.weights.keys() | learned - {"data", *self.labels}
-        self.inputs = [name for name in names if name not in self.weight_names and name not in self.labels]
-        self.outputs = [node.output_name(index) for node, index in graph.heads]
+        self.weight_names = self.weights.keys() | learned - {"data"}
+        self.inputs = [name for name in names if name not in self.weight_names]
+        self.outputs = whole.list_outputs()
         known = [
             np.dtype(saved[x.name].dtype) if x.name in self.weights else declared_dtype(x) for x in graph.variables
         ]
@@ -121,6 +122,7 @@ class Model:
         free = [name for name in self.inputs if name not in named]
         if len(entries) > len(named) + len(free):
             raise MXNetError(f"{len(entries)} inputs were given, but the model takes: {listed(self.inputs)}")
+        named = {name: entry for name, entry in named.items() if name in self.inputs}
         return named | dict(zip(free, (entry for name, entry in entries if not name)))
 
     def all_shapes(self, inputs: Shapes) -> Shapes:
@@ -141,13 +143,12 @@ class Model:
         return True
 
     def network(self, inputs: Mapping[str, np.ndarray]) -> Network:
-        """Ready to call. Labels are zeros, and weights that no file gave are random."""
+        """Ready to call. Weights that no file gave are random."""
         shapes = self.all_shapes({name: array.shape for name, array in inputs.items()})
         random, others = np.random.default_rng(0), dict(self.weights)
         for name, shape in shapes.items():
             if name not in others and name not in inputs:
-                values = np.zeros(shape) if name in self.labels else _random_weight(random, shape)
-                others[name] = nd.array(values, dtype=self.dtypes[name])
+                others[name] = nd.array(_random_weight(random, shape), dtype=self.dtypes[name])
         return Network(self.graph, {name: nd.array(x, dtype=self.dtypes[name]) for name, x in inputs.items()}, others)
 
     def samples(self, shapes: Shapes) -> dict[str, np.ndarray]:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from mxnet._graph.lowering import lower
 from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet._graph.program import inline_subgraphs
-from mxnet._ops import lookup
+from mxnet._ops.creation import Zeros
+from mxnet._ops.loss_layers import LabelledOutput
 from regluon import primitives as P
 from regluon.ir import Scope, Shape, Value
 from regluon.ir.graph import postorder
@@ -54,9 +55,9 @@ def for_prediction(graph: SourceGraph) -> SourceGraph:
     """The graph with its subgraphs inlined, and zeros for the labels of output layers, which only gradients read."""
 
     def drop_label(node: Node, inputs: tuple[Entry, ...]) -> list[Entry] | None:
-        if node.op is None or not node.op.name.endswith("Output") or node.op.input_names() != ("data", "label"):
+        if not isinstance(node.op, LabelledOutput):
             return None
-        zeros = Node(lookup("_zeros")(), f"{node.name}_label", {})  # Its shape is left to inference.
+        zeros = Node(Zeros(), f"{node.name}_label", {})  # Its shape is left to inference.
         return Node(node.op, node.name, node.attrs, (inputs[0], (zeros, 0))).outputs
 
     return inline_subgraphs(graph).rewrite(drop_label)

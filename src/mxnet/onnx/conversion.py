@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mxnet._graph.dtypes import infer_dtypes
-from mxnet._graph.layers import RANDOM_KEY, Layers, host_steps
+from mxnet._graph.layers import RANDOM_KEY, Layers, for_prediction, host_steps
 from mxnet._graph.node import SourceGraph
-from mxnet._graph.program import inline_subgraphs
-from mxnet._graph.shapes import ShapeInference, is_whole
 from mxnet.base import MXNetError, require
 from mxnet.onnx.detection import without_searches
-from regluon import primitives as P
 from regluon.ir import Graph, GraphError, Symbols, Value, placeholder
 from regluon.ir.graph import postorder
 
@@ -33,20 +29,30 @@ class FixedSizeError(MXNetError):
     """The model does not let an axis be dynamic."""
 
 
-def convert(graph: SourceGraph, weights: Mapping[str, np.ndarray], inputs: Mapping[str, InputSpec]) -> onnx.ModelProto:
-    """The model for prediction. Variables that are neither weights nor inputs must be labels that it does not read."""
+def convert(
+    graph: SourceGraph,
+    weights: Mapping[str, np.ndarray],
+    inputs: Mapping[str, InputSpec],
+    other_sizes: Mapping[str, int] | None = None,
+) -> onnx.ModelProto:
+    """The model for prediction. Every variable but an output layer's label is among the weights or the inputs.
+
+    Raises FixedSizeError if a dynamic axis can have only one size, or if the axes cannot have their `other_sizes`.
+    """
     require("onnx", extra="onnx")
     from regluon.onnx import export
 
-    graph = inline_subgraphs(graph)
+    graph = for_prediction(graph)
     _refuse(obstacles(graph, None))
     symbols, names, values = _placeholders(inputs)
     constants = {name: (placeholder(x.shape, x.dtype), x) for name, x in weights.items() if name not in inputs}
     given = values | {name: value for name, (value, _) in constants.items()}
+    if names:  # A fault at the sizes given is the model's own, so let that one be reported.
+        _lowered(graph, given | {name: placeholder(spec.shape, spec.dtype) for name, spec in inputs.items()})
     try:
-        layers = Layers(graph, _with_labels(graph, given))
+        layers = _lowered(graph, given)
     except MXNetError as error:
-        if names and _lowers(graph, given, inputs):
+        if names:
             raise FixedSizeError(f"the model does not let {', '.join(names)} vary: {error}") from error
         raise
     _refuse(obstacles(graph, layers))
@@ -60,6 +66,8 @@ def convert(graph: SourceGraph, weights: Mapping[str, np.ndarray], inputs: Mappi
         raise MXNetError(f"cannot export to ONNX: {error}") from error
     if pinned := [f"{names[at]} at {symbols.hints[at]}" for at in sorted(symbols.pinned())]:
         raise FixedSizeError(f"the model fixes {', '.join(pinned)}, so that cannot be dynamic")
+    if other_sizes and symbols.bind(other_sizes[name] for name in names) is None:
+        raise FixedSizeError(f"the model computes differently at sizes {other_sizes}")
     return model
 
 
@@ -77,9 +85,7 @@ def obstacles(graph: SourceGraph, layers: Layers | None) -> list[str]:
         if steps and node.op:
             why = "it draws random numbers" if any(x.label == RANDOM_KEY for x in steps) else "it runs in Python"
             found.append(f"{node.name} ({node.op.name}): {why}")
-            needed -= set(map(id, steps))
-    missing = (step.label for step in host_steps(layers.outputs) if id(step) in needed)
-    return found + [f"{name}: the model reads it, but it is neither an input nor a parameter" for name in missing]
+    return found
 
 
 def _refuse(found: Sequence[str]) -> None:
@@ -104,26 +110,5 @@ def _placeholders(inputs: Mapping[str, InputSpec]) -> tuple[Symbols, list[str], 
     return symbols, names, values
 
 
-def _with_labels(graph: SourceGraph, given: Mapping[str, Value]) -> list[Value]:
-    """A value for each variable. A host step stands for a missing one, and so is noticed if the outputs need it."""
-    known: list[Any] = [given.get(variable.name) for variable in graph.variables]
-    if all(known):
-        return known
-    dtypes = infer_dtypes(graph, [value and value.dtype for value in known], complete=True)[0]
-    shapes = ShapeInference(graph, [value and value.shape for value in known], (), dtypes).shapes
-    for at, variable in enumerate(graph.variables):
-        if known[at] is None:
-            if not is_whole(shapes[variable, 0]):
-                raise MXNetError(f"{variable.name!r} is neither an input nor a parameter, and its shape is unknown")
-            known[at] = P.host(variable.name, NotImplementedError, [], (shapes[variable, 0], dtypes[at]), stateful=True)
-    return known
-
-
-def _lowers(graph: SourceGraph, given: Mapping[str, Value], inputs: Mapping[str, InputSpec]) -> bool:
-    """Whether the graph takes the inputs at exactly the sizes given."""
-    fixed = {name: placeholder(spec.shape, spec.dtype) for name, spec in inputs.items()}
-    try:
-        Layers(graph, _with_labels(graph, {**given, **fixed}))
-    except MXNetError:
-        return False
-    return True
+def _lowered(graph: SourceGraph, values: Mapping[str, Value]) -> Layers:
+    return Layers(graph, [values[variable.name] for variable in graph.variables])

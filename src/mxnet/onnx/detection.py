@@ -22,7 +22,7 @@ def _first(flags: Value) -> Value:
 
 
 def _ranked(scores: Value, valid: Value, most: int) -> Value:
-    """Positions along axis 1: the valid ones from the best down, then others, and at most `most` if that is positive."""
+    """Positions along axis 1: the valid ones from the best down, then others. A positive `most` limits them."""
     order = P.argsort(P.where(valid, P.maximum(scores, float(np.finfo(scores.dtype).min)), -np.inf), 1, descending=True)
     return order[:, :most] if most > 0 else order
 
@@ -91,7 +91,7 @@ _STAND_INS: dict[type, Callable[[Any, Value], Value]] = {BoxSuppression: _chosen
 
 @nested
 def without_searches(graph: Graph) -> Graph:
-    """The graph with loops in place of its suppression steps, which are known by the operator that they are methods of."""
+    """The graph with loops for its suppression steps, which are known by the operator that they are methods of."""
 
     def visit(node: Value, operands: tuple[Value, ...]) -> list[Value] | None:
         owner = getattr(node.op.function, "__self__", None) if isinstance(node.op, Host) else None

@@ -12,9 +12,8 @@ import numpy as np
 from mxnet import ndarray as nd
 from mxnet import symbol
 from mxnet._formats.files import PathLike, atomic_write, path_name, read_bytes
-from mxnet._graph.layers import labels_of
+from mxnet._graph.layers import for_prediction
 from mxnet._graph.node import SourceGraph
-from mxnet._graph.program import inline_subgraphs
 from mxnet.base import MXNetError, require
 from mxnet.onnx.conversion import InputSpec, convert
 
@@ -92,8 +91,8 @@ def _inputs(
         raise MXNetError(f"in_shapes should be a list with a shape for each input, not {shapes}")
     names = list(dict.fromkeys(node.name for node in graph.variables if node.name not in weights))
     if len(names) != len(shapes):
-        labels = {node.name for node in labels_of(inline_subgraphs(graph))}
-        names = [name for name in names if name not in labels]
+        needed = {node.name for node in for_prediction(graph).variables}
+        names = [name for name in names if name in needed]
     types = types if isinstance(types, list | tuple) else [types] * len(shapes)
     patterns = patterns or shapes
     for what, entries in ("in_shapes", shapes), ("in_types", types), ("dynamic_input_shapes", patterns):

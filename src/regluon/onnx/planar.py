@@ -12,6 +12,7 @@ from regluon import primitives as P
 from regluon.ir import Graph, Primitive, TensorType, Value, same, transform
 from regluon.primitives.constants import Full
 from regluon.primitives.convolution import Conv, ConvData
+from regluon.primitives.elementwise import Pointwise
 from regluon.primitives.pooling import Pool
 from regluon.primitives.reduction import identity
 from regluon.primitives.sliding import Geometry
@@ -80,6 +81,15 @@ def as_planar(op: Primitive, operands: Sequence[Value]) -> Value | None:
             geometry, widths = _divide_padding(geometry, kernel)
             pooled = _planar(Pool(combine, geometry, kernel), P.pad(x, widths, identity(combine, x.dtype)))
             return pooled * math.prod(kernel) if combine is P.add else pooled
+    return None
+
+
+def merge_pool_scales(value: Value) -> Value | None:
+    """A front end's mean divides the sum that `as_planar` made from a mean. Changes rounding."""
+    match value:
+        case Value(Pointwise("multiply"), (Value(Pointwise("multiply"), (Value(Planar(Pool())) as x, size)), scale)):
+            if isinstance(size.op, Full) and isinstance(scale.op, Full):
+                return x * (size * scale)
     return None
 
 

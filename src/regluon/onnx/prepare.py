@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from regluon import primitives as P
-from regluon.ir import Graph, Value, transform
-from regluon.onnx.planar import absorb_channel_arithmetic, as_planar
+from regluon.ir import Graph, Value, rewrite, transform
+from regluon.onnx.planar import absorb_channel_arithmetic, as_planar, merge_pool_scales
 from regluon.primitives.elementwise import Pointwise, Where
 from regluon.primitives.host import CustomGradient
 from regluon.primitives.indexing import ArgSort, CumSum, Gather, ScatterAdd
@@ -17,7 +17,7 @@ from regluon.primitives.normalization import Normalize
 from regluon.primitives.reduction import Reduce
 from regluon.transforms.layout import sink_transposes
 from regluon.transforms.pipeline import nested, run_passes
-from regluon.transforms.simplify import simplify
+from regluon.transforms.simplify import RULES, simplify
 
 _LOGICAL = (P.invert, P.bitwise_and, P.bitwise_or, P.bitwise_xor)
 
@@ -110,7 +110,11 @@ def substitute(graph: Graph) -> Graph:
     return transform(graph, visit)
 
 
+def simplify_planar(graph: Graph) -> Graph:
+    return rewrite(graph, RULES | {Pointwise: (*RULES[Pointwise], merge_pool_scales)})
+
+
 def prepare(graph: Graph, weights: Collection[Value]) -> Graph:
     """`weights` are the inputs whose values are known at export."""
-    graph = run_passes(graph, *map(nested, (widen_integers, substitute, simplify, sink_transposes, simplify)))
+    graph = run_passes(graph, *map(nested, (widen_integers, substitute, simplify, sink_transposes, simplify_planar)))
     return absorb_channel_arithmetic(graph, weights)
