@@ -78,6 +78,13 @@ def test_mirroring_keeps_the_gradient(monkeypatch):
     close(executor.grad_dict["x"], [np.cos(1)])
 
 
+def test_an_integer_argument_gets_its_gradient():
+    executor = sym.cast(x, dtype="float32").simple_bind(mx.cpu(), type_dict={"x": "int32"}, x=(1,))
+    executor.forward(is_train=True)
+    executor.backward(nd.array([3]))
+    close(executor.grad_dict["x"], [3])
+
+
 def test_simple_bind_infers_dtypes():
     executor = dense.simple_bind(mx.cpu(), type_dict={"x": "float64"}, x=(1, 3))
     assert {array.dtype for array in executor.arg_arrays + executor.grad_arrays + executor.outputs} == {np.float64}

@@ -92,7 +92,7 @@ class Executor:
         self._cleared = [targets[variable] for variable in shared - added]
         self._into = [targets.get(variable) for variable in self._program.inputs]
         self._add = [variable in added or variable in shared for variable in self._program.inputs]
-        self._wanted = tuple(grad is not None and np.dtype(grad.dtype).kind == "f" for grad in self._into)
+        self._wanted = tuple(grad is not None and np.dtype(grad.dtype).kind != "b" for grad in self._into)
 
     @cached_property
     def arg_dict(self) -> dict[str, NDArray]:
