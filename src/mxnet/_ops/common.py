@@ -70,3 +70,12 @@ class MixedTypes(Operator):
     def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
         linked = (dtype for name, dtype in zip(self.input_names(), inputs) if name not in self.independent)
         return [next(linked)] * len(self.output_names())
+
+
+def last_derivative(name: str, gradient: Value, sources: Sequence[Value]) -> Value:
+    """A gradient that a host step computed from `sources`. Differentiating it raises, where it would give zero."""
+
+    def refuse(*_: object) -> Sequence[Value]:
+        raise GraphError(f"{name} has no second derivative, since its gradient is computed in Python")
+
+    return P.custom_vjp(gradient, sources, refuse)

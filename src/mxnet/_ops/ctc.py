@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from mxnet._ops.common import numbered
+from mxnet._ops.common import last_derivative, numbered
 from mxnet._ops.layer import expect_floats, expect_shape, widen
 from mxnet._ops.schema import Operator, operator
 from mxnet.base import MXNetError
@@ -69,7 +69,8 @@ class CTCLoss(Operator):
 
 
 def _gradient(grads: Sequence[Value], outs: Sequence[Value], *operands: Value) -> list[Value | None]:
-    return [-grads[0][:, None] * outs[1], *[None] * (len(operands) - 1)]
+    occupancy = last_derivative("CTCLoss", outs[1], operands[:1])
+    return [-grads[0][:, None] * occupancy, *[None] * (len(operands) - 1)]
 
 
 def _sum_over_paths(

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mxnet._ops.attributes import spell
+from mxnet._ops.common import last_derivative
 from mxnet._ops.schema import Operator, PartialShape, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
@@ -39,14 +40,11 @@ def python_step(
     def run_backward(ticket: np.ndarray, *heads: np.ndarray) -> list[np.ndarray]:
         return list(call_state()[int(ticket)](heads))
 
-    def refuse(*_: Any) -> Any:
-        raise GraphError(f"{name} has no second derivative, since its gradient is computed in Python")
-
     def gradient(grads: Sequence[Value], results: Sequence[Value], *operands: Value) -> list[Value | None]:
         wanted = [operand.type for operand in operands[:arguments]]
         found = P.host(f"{name}_backward", run_backward, [results[-1], *grads[:outputs]], wanted, stateful=True)
         # The results vary with the operands, though they reach the backward step only through the ticket.
-        guarded = [P.custom_vjp(x, [*operands, *grads], refuse) for x in found]
+        guarded = [last_derivative(name, x, [*operands, *grads]) for x in found]
         return [*guarded, *[None] * (len(operands) - arguments)]
 
     return list(P.host(name, run_forward, inputs, [*types, _TICKET], gradient, stateful=True)[:-1])

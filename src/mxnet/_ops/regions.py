@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from mxnet._ops.common import last_derivative
 from mxnet._ops.layer import along, expect_floats, expect_image, expect_shape, widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.windows import per_axis
@@ -74,7 +75,8 @@ class RegionPooling(Operator):
         pixels = self.pixels(widen(data))
 
         def gradient(grad: Value, out: Value, pixels: Value, rois: Value) -> tuple[Value, None]:
-            return P.host(f"{self.name} gradient", self.spread, [grad, pixels, rois], pixels.type), None
+            spread = P.host(f"{self.name} gradient", self.spread, [grad, pixels, rois], pixels.type)
+            return last_derivative(self.name, spread, [grad, pixels]), None
 
         shape = (rois.shape[0], *self.cells(), pixels.shape[-1])
         pooled = P.host(self.name, self.pool, [pixels, P.cast(rois, pixels.dtype)], (shape, pixels.dtype), gradient)
