@@ -18,6 +18,7 @@ lint: .venv/has-dev
 
 bench: .venv/has-dev
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/resources.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
