@@ -119,7 +119,8 @@ def test_an_interrupt_stops_an_endless_loop_and_the_next_call_works():
         from regluon.ir import Graph, placeholder
         from regluon.primitives.control import Scan
         state = placeholder((4,), "f4")
-        endless = CachedGraph(lambda xs, scope: Scan(Graph([state], [P.sin(state)]), xs[1].shape[0] * 10**15, 1, 0)(xs[0]))
+        body = Graph([state], [P.sin(state)])
+        endless = CachedGraph(lambda xs, scope: Scan(body, xs[1].shape[0] * 10**15, 1, 0)(xs[0]))
         endless.run([Tensor(np.ones(4, "f4")), Tensor(np.ones(0))])
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 1)

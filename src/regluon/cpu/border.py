@@ -18,7 +18,7 @@ from regluon.primitives.views import Slice
 
 @dataclass(frozen=True)
 class BorderFill:
-    """The array is taken as contiguous lines. The last entry of each tuple is about a line, and the others count lines."""
+    """The array is taken as lines. The last entry of each tuple is about a line, and the others count lines."""
 
     element: Type
     array: Argument

@@ -1,8 +1,8 @@
 """The native driver, which walks a plan's table with the interpreter lock released.
 
-A table is a list of int64 instructions, after a header of two words. Registers hold the call's base
-pointers and loop counters. They lie at the start of the call's arena, so that a table belongs to no call, and the driver
-can return to Python, for a host step or a signal, and be called again to go on.
+A table is a list of int64 instructions, after a header of two words. Registers hold the call's base pointers and loop
+counters. They lie at the start of the call's arena, so that a table belongs to no call, and the driver can return to
+Python, for a host step or a signal, and be called again to go on.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from regluon.cpu.threads import POOL, THREADS, run_tasks
 RUN, COMPUTE, JUMP_IF_EQUAL, JUMP_UNLESS, RETURN = range(5)
 """Each opcode is followed by the position of the next instruction, and then by its operands:
 
-RUN            kernel, tasks, arguments...
+RUN            kernel, tasks, arguments...    a negative count of tasks runs them backward
 COMPUTE        a, b, number, c, factor        registers[a] = registers[b] + number + registers[c] * factor
 JUMP_IF_EQUAL  target, a, number, cost        jumps if registers[a] is number
 JUMP_UNLESS    target, a, offset              jumps if the byte at registers[a] + offset is 0
@@ -77,7 +77,10 @@ class Driver:
                 return registers.offset(word(at), I64)
 
             opcode = word(0)
-            with b.when(opcode.equals(RUN)), b.when((word(3) > 1) & pool.offset(THREADS, I64).load().equals(0)):
+            with (
+                b.when(opcode.equals(RUN)),
+                b.when((word(3).max(-word(3)) > 1) & pool.offset(THREADS, I64).load().equals(0)),
+            ):
                 leave(NEEDS_THREADS)
             position.set(word(1))
             with b.when(opcode.equals(RUN)):

@@ -38,7 +38,7 @@ class Kernel:
         self.address: int = engine.get_function_address("kernel")
 
     def __del__(self, held: Any = lock, is_finalizing: Any = sys.is_finalizing) -> None:
-        """Unloading takes llvmlite's lock, which a fork must not leave held. At exit, other threads may be running it."""
+        """Unloading takes llvmlite's lock, which a fork must not leave held. At exit, a thread may be running it."""
         if not is_finalizing():
             with held:
                 self._engine.close()

@@ -52,6 +52,8 @@ class Launch(NamedTuple):
     arguments: Arguments
     tasks: Dim
     flops: Dim = 0
+    has_direction: bool = False
+    """Whether its tasks do best in rising order, because each prefetches for the next."""
 
 
 class KernelBuilder(Builder):

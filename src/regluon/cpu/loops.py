@@ -83,7 +83,7 @@ def lane_mask(b: Builder, count: Register, lanes: int) -> Register:
 
 
 def vectors(b: Builder, start: Any, stop: Any, lanes: int, ragged: bool) -> Iterator[tuple[Register, Register | None]]:
-    """Whole vectors from `start`, and then, if `ragged`, what is left under a mask. Yields the position and the mask."""
+    """Whole vectors from `start`, and then, if `ragged`, the rest under a mask. Yields the position and the mask."""
     whole = stop - ((b.index(stop) - start) & (lanes - 1)) if ragged else stop
     with b.loop(start, whole, lanes) as position:
         yield position, None

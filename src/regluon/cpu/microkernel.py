@@ -26,8 +26,8 @@ def tallest_tile(target: Target, vectors: int) -> int:
 class Microkernel:
     """tile[row, column] (+)= the sum over runs, and steps within each, of left[row][...] * right[...][column].
 
-    `rows` points to each row's address. `runs` points to (left offset, right offset, steps) for each run, in bytes. Each
-    step also prefetches from `ahead`, which moves on by `ahead_step`. Rows of `tile` are `pitch` vectors apart.
+    `rows` points to each row's address. `runs` points to (left offset, right offset, steps) for each run, in bytes.
+    Each step also prefetches from `ahead`, which moves on by `ahead_step`. Rows of `tile` are `pitch` vectors apart.
     """
 
     element: Type

@@ -89,7 +89,11 @@ class Nest:
             totals = {at: b.variable(self._identity(b, fold)) for at, fold in folds.items()}
             for inner in self._sweep(place, len(self.outer), reduced, *span):
                 for at, fold in folds.items():
-                    total = pointwise(fold.combine, totals[at].get(), inner.values[fold.sources[0]])
+                    term = instructions[fold.sources[0]]
+                    if (fold.combine, term.name, fold.type.kind) == ("add", "multiply", "f"):
+                        total = pointwise("multiply_add", *[inner.values[x] for x in term.sources], totals[at].get())
+                    else:
+                        total = pointwise(fold.combine, totals[at].get(), inner.values[fold.sources[0]])
                     if self.across and inner.mask is not None:
                         total = inner.mask.select(total, totals[at].get())
                     totals[at].set(total)

@@ -19,7 +19,7 @@ from regluon.ir import Expr, Sizes, evaluate
 from regluon.plan.checker import check_plan
 from regluon.plan.memory import Lifetimes, aligned
 from regluon.plan.regions import Buffer, Region
-from regluon.plan.steps import Schedule, Step
+from regluon.plan.steps import Border, Schedule, Step
 from regluon.primitives.control import Cond, Scan, While
 
 Address = tuple[int, int]
@@ -97,6 +97,7 @@ class _Assembler:
         self.host_steps: list[tuple[Step, Mapping[Buffer, Address]]] = []
         self.known: dict[Any, int] = {}
         self.cost = self.arena_size = 0
+        self.runs_backward = False
         schedule = plan.schedule
         self.constants = driver.FIRST_ARRAY + len(schedule.inputs) + len(schedule.outputs)
         self.register_count = self.constants + 2
@@ -169,9 +170,13 @@ class _Assembler:
         for at, region in compiled.regions:
             words[at : at + 2] = locate(region)
         words[1] = len(self.words) + len(words)
+        self.cost += self._value(compiled.launch.flops) + 10_000 * words[3]
+        if words[3] > 1 and not isinstance(step.op, Border):
+            # Start where the step before ended, with what is still in the cache.
+            self.runs_backward = not (self.runs_backward or compiled.launch.has_direction)
+            words[3] *= -1 if self.runs_backward else 1
         self.words += words
         self.steps[len(self.words)] = step
-        self.cost += self._value(compiled.launch.flops) + 10_000 * words[3]
 
     def _loop(self, op: Scan, step: Step, locate: Callable[[Region], Address], floor: int) -> None:
         length, (body, settle) = self._value(op.length), step.inner

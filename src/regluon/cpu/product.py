@@ -17,12 +17,13 @@ from regluon.cpu.microkernel import Microkernel, tallest_tile
 from regluon.cpu.packing import tile_vectors
 from regluon.cpu.recipe import Draft, Place, Recipe
 from regluon.cpu.target import Target
-from regluon.ir import ceil_div, hint, same
+from regluon.ir import Dim, ceil_div, hint, same
 from regluon.plan.regions import Axis, Region, merged
 from regluon.primitives.lowered import PanelProduct
 from regluon.settings import thread_count
 
 MOST_BLOCK_ROWS = 192
+FEWEST_BLOCK_TILES = 6
 MOST_BLOCK_DEPTH = 512
 """A block of the right operand this deep stays in the second-level cache, beside the next one."""
 SHARING = 1.5
@@ -48,7 +49,7 @@ class Product:
     columns: Sizes
     """How many there are, how many in a panel, and the bytes from one panel to the next."""
     blocks: Sizes
-    """Rows in a tile; and rows, columns and summed elements in a block."""
+    """Rows in a tile, tiles in all the rows, and columns and summed elements in a block."""
     order: Sizes
     """For blocks of rows, blocks of columns and the batch: how many there are, and how many tasks apart."""
     prefetch: Argument
@@ -66,17 +67,18 @@ class _Emitter:
         b = self.b = KernelBuilder()
         batch_count = len(product.batch[0])
         self.row_loops = range(batch_count, batch_count + len(product.rows[0]))
-        self.tile_rows, block_rows, block_columns, self.block_depth = b.sizes(product.blocks)
+        self.tile_rows, tiles, block_columns, self.block_depth = b.sizes(product.blocks)
         columns, self.width, panel_stride = b.sizes(product.columns)
 
         row_blocks, row_period, column_blocks, column_period, batches, batch_period = b.sizes(product.order)
-        first_row = b.task / row_period % row_blocks * block_rows
+        row_block = b.task / row_period % row_blocks
+        first_row, last_row = ((row_block + k) * tiles / row_blocks * self.tile_rows for k in (0, 1))
         first_column = b.task / column_period % column_blocks * block_columns
         lengths, left_strides, right_strides = map(b.sizes, product.batch)
         batch = unravel(b.task / batch_period % batches, lengths)
         self.place = Place.start(b, product.epilogue, self.lanes, self.row_loops.stop).enter(dict(enumerate(batch)))
         self.row_count = self._tabulate_rows(
-            b.address(product.left).offset(dot(batch, left_strides)), first_row, block_rows
+            b.address(product.left).offset(dot(batch, left_strides)), first_row, last_row
         )
 
         self.sums = b.stack(product.element, MOST_BLOCK_ROWS * 4 * self.lanes)
@@ -88,7 +90,7 @@ class _Emitter:
             with b.loop(0, self.depth, self.block_depth) as start:
                 self._multiply_block(panel, column, (columns - column).min(self.width), start)
 
-    def _tabulate_rows(self, left: Register, first: Register, most: Register) -> Register:
+    def _tabulate_rows(self, left: Register, first: Register, stop_row: Register) -> Register:
         """Note where each row of the block is, in the left operand and in each operand of the epilogue."""
         b = self.b
         lengths, left_strides = map(b.sizes, self.product.rows)
@@ -98,7 +100,7 @@ class _Emitter:
             b.stack(I64, MOST_BLOCK_ROWS) if any(isinstance(x, Register) for x in row) else None for row in strides
         ]
         count = b.variable(0)
-        for indices, start, stop in runs(b, lengths, first, (first + most).min(math.prod(lengths))):
+        for indices, start, stop in runs(b, lengths, first, stop_row.min(math.prod(lengths))):
             with b.loop(start, stop) as last:
                 self.lefts.offset(count.get(), I64).store(left.offset(dot([*indices, last], left_strides)))
                 for table, row_strides in zip(self.offsets, strides):
@@ -190,14 +192,14 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     by_columns = hint(batch_count * depth * op.columns) > SHARING * (left_size + hint(math.prod(shape)))
     result = epilogue.stores[0].operand
     rows_first = not by_columns and all(hint(x.strides[result]) < hint(rows[0].strides[result]) for x in batch)
-    block_rows, block_panels = _blocks(
-        hint(batch_count), hint(row_count), hint(op.columns), hint(depth), tile_rows, width, by_columns, rows_first
+    nesting = "bcr" if by_columns else "rbc" if rows_first else "brc"
+    row_blocks, block_panels = _blocks(
+        hint(batch_count), row_count, hint(op.columns), hint(depth), tile_rows, width, nesting
     )
     block_depth = ceil_div(hint(depth), ceil_div(hint(depth), MOST_BLOCK_DEPTH))
-    row_blocks, column_blocks = ceil_div(row_count, block_rows), ceil_div(op.columns, block_panels * width)
+    column_blocks = ceil_div(op.columns, block_panels * width)
 
     counts = {"r": row_blocks, "c": column_blocks, "b": batch_count}
-    nesting = "bcr" if by_columns else "rbc" if rows_first else "brc"
     arguments = Arguments()
 
     def period(kind: str) -> Any:
@@ -223,27 +225,29 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
         sizes(rows, -2),
         sizes(summed, 0, 1),
         arguments.add_all([op.columns, width, (right.strides[last] if is_cut else width) * element.size]),
-        arguments.add_all([tile_rows, block_rows, block_panels * width, block_depth]),
+        arguments.add_all([tile_rows, ceil_div(row_count, tile_rows), block_panels * width, block_depth]),
         arguments.add_all([number for kind in "rcb" for number in (counts[kind], period(kind))]),
         arguments.add(right.shape[-1] * element.size if is_dense else 0),
         tuple(arguments.add(Microkernel(element, count, *form)) for form in shapes for count in (tile_rows, last_rows)),
     )
-    return Launch(product, arguments, batch_count * row_blocks * column_blocks, 2 * math.prod(shape) * depth)
+    return Launch(product, arguments, batch_count * row_blocks * column_blocks, 2 * math.prod(shape) * depth, True)
 
 
 def _blocks(
-    batch: int, rows: int, columns: int, depth: int, tile_rows: int, width: int, by_columns: bool, rows_first: bool
-) -> tuple[int, int]:
-    """Rows and panels in a task. Threads split the larger operand, and share the other."""
-    tiles, panels = ceil_div(rows, tile_rows), ceil_div(columns, width)
-    work = batch * max(rows, 8) * panels * width * (depth + 8) / PRODUCTS_PER_ELEMENT
-    wanted, fewest = ceil_div(task_count(work), batch), ceil_div(tiles, MOST_BLOCK_ROWS // tile_rows)
-    if by_columns:
-        column_blocks = min(panels, ceil_div(wanted, fewest))
-        row_blocks = max(fewest, min(tiles // 4, wanted // column_blocks))
-    else:
-        row_blocks = max(fewest, min(ceil_div(tiles, 2), wanted))
-        if rows_first and task_count(work) > 1:
-            row_blocks = min(tiles, ceil_div(row_blocks, thread_count()) * thread_count())
-        column_blocks = min(panels, ceil_div(wanted, row_blocks))
-    return ceil_div(tiles, row_blocks) * tile_rows, ceil_div(panels, column_blocks)
+    batch: int, rows: Dim, columns: int, depth: int, tile_rows: int, width: int, nesting: str
+) -> tuple[Dim, int]:
+    """How many blocks of rows there are, and how many panels in a block of columns.
+
+    Threads split the outermost of the three. Blocks of rows are kept tall, since each reads the right operand anew.
+    """
+    tiles, panels, most_tiles = ceil_div(rows, tile_rows), ceil_div(columns, width), MOST_BLOCK_ROWS // tile_rows
+    tasks = task_count(batch * max(hint(rows), 8) * panels * width * (depth + 8) / PRODUCTS_PER_ELEMENT)
+    wanted = ceil_div(tasks, batch)
+    shares = (
+        min(thread_count(), hint(tiles))
+        if tasks > 1 and (nesting == "rbc" or (nesting == "brc" and batch % thread_count()))
+        else 1
+    )
+    height = min(most_tiles, max(FEWEST_BLOCK_TILES, ceil_div(hint(tiles) * panels, wanted)))
+    row_blocks = ceil_div(tiles, height * shares) * shares
+    return row_blocks, ceil_div(panels, min(panels, ceil_div(wanted, hint(row_blocks))))

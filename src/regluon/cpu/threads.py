@@ -1,7 +1,7 @@
 """The thread pool. Workers are Python threads that never leave a native loop: they spin briefly, and then sleep.
 
-Each thread is dealt a range of a step's tasks, so that it meets the same data from step to step. It claims them from the
-front, and then helps others from the back. The caller therefore never waits for a worker that has claimed nothing.
+Each thread is dealt a range of a step's tasks, so that it meets the same data from step to step. It claims them from
+the front, and then helps others from the back. So the caller never waits for a worker that has claimed nothing.
 """
 
 from __future__ import annotations
@@ -31,8 +31,9 @@ DEALT = LINE + 1
 DONE = 2 * LINE
 """Tasks dealt and tasks done, since the pool began."""
 FIRST_SEAT = 3
-RANGE, ASLEEP, ALARM, FUNCTION, ARGUMENTS, BASES = range(6)
-"""A seat's line: its next task, in the low half, and its end; whether it sleeps; the lock that wakes it; the step."""
+RANGE, ASLEEP, ALARM, FUNCTION, ARGUMENTS, BASES, MIRROR = range(7)
+"""A seat's line: its next task, in the low half, and its end; whether it sleeps; the lock that wakes it; the step;
+and, if its tasks are to run from the last, the sum of the first and the last."""
 
 
 def _seat(state: Register, thread: Any, field: int) -> Register:
@@ -68,7 +69,8 @@ def _work(state: Register, thread: Any) -> None:
             with b.when(_swap_if(word, span, is_own.select(span + 1, span - (1 << 32)))):
                 # The step cannot end, or be replaced by the next, while this claim is unfinished.
                 function, *given = (_seat(state, seat, at).load(POINTER) for at in (FUNCTION, ARGUMENTS, BASES))
-                b.call(function, None, *given, is_own.select(span & 0xFFFFFFFF, (span >> 32) - 1))
+                task, mirror = is_own.select(span & 0xFFFFFFFF, (span >> 32) - 1), _seat(state, seat, MIRROR).load()
+                b.call(function, None, *given, (mirror > 0).select(mirror - task, task))
                 finished.set(finished.get() + 1)
         with b.when(finished.get() > 0):
             _update("add", state.offset(DONE, I64), finished.get())
@@ -85,7 +87,11 @@ def _pause(state: Register, polls: Register, target: Target) -> None:
 def run_tasks(
     state: Register, function: Register, arguments: Register, bases: Register, tasks: Register, target: Target
 ) -> None:
-    """Emit code that runs a kernel's tasks: on the pool if it is free, and otherwise on the calling thread."""
+    """Emit code that runs a kernel's tasks: on the pool if it is free, and otherwise on the calling thread.
+
+    A negative count has each thread go through its tasks backward.
+    """
+    backward, tasks = tasks < 0, tasks.max(-tasks)
     b, count, end = state.builder, state.offset(THREADS, I64).load(), state.builder.fresh("ran")
     with b.when((tasks > 1) & (count > 1) & (tasks < 1 << 31)), b.when(_swap_if(state.offset(IN_USE, I64), 0, 1)):
         count = state.offset(THREADS, I64).load()
@@ -95,6 +101,7 @@ def run_tasks(
             first, last = (((thread + k) * tasks + count - 1) / count for k in (0, 1))
             for at, value in (FUNCTION, function), (ARGUMENTS, arguments), (BASES, bases):
                 _seat(state, thread, at).store(value)
+            _seat(state, thread, MIRROR).store(backward.select(first + last - 1, 0))
             _update("xchg", _seat(state, thread, RANGE), first + (last << 32))
             asleep = _seat(state, thread, ASLEEP)
             with b.when((first < last) & _read(asleep).equals(1)), b.when(_update("xchg", asleep, 0).equals(1)):

@@ -174,7 +174,8 @@ def postorder(
         if node not in order and node not in known:
             pending = [operand for operand in node.inputs if operand not in order and operand not in known]
             if pending:
-                stack.extend(sorted(pending[::-1], key=rank) if rank else pending[::-1])
+                pending.reverse()
+                stack.extend(sorted(pending, key=rank) if rank else pending)
                 continue
             order[node] = None
         stack.pop()

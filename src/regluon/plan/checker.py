@@ -38,7 +38,7 @@ class _Replay:
         return evaluate(buffer.length, self.sizes) * buffer.dtype.itemsize
 
     def _walk(self, region: Region) -> tuple[int, list[tuple[int, int]]]:
-        """The first element's index, and the (count, stride) of each loop, with loops that continue one another joined."""
+        """The first element's index, and each loop's (count, stride), with loops that continue others joined."""
         loops: list[tuple[int, int]] = []
         for dim, step in zip(region.shape, region.strides):
             count, stride = evaluate(dim, self.sizes), evaluate(step, self.sizes)

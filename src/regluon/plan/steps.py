@@ -43,7 +43,7 @@ class Step:
 
 @dataclass(eq=False)
 class Schedule:
-    """Steps in running order. The caller supplies the inputs and outputs; all other buffers are temporary or constant."""
+    """Steps in running order. The caller supplies the inputs and outputs; other buffers are temporary or constant."""
 
     inputs: list[Buffer]
     overwrites: dict[int, int]

@@ -21,7 +21,7 @@ from regluon.runtime.program import Build, Derivations, Mode, Program, Source
 MOST_CALLS = 64
 MOST_PROGRAMS = 16
 TUNING_RANGE = 8
-"""Kernels are chosen for the sizes at which a program is built. It serves sizes up to this many times larger or smaller."""
+"""A program is tuned for the sizes at which it is built, and serves those up to this many times larger or smaller."""
 
 
 @dataclass(eq=False)

@@ -87,7 +87,7 @@ def differentiate(
 
 
 def _pieces_within(saved: Collection[Value]) -> dict[Value, tuple[Value, Primitive]]:
-    """Saved values that are also part of a saved assembly, such as a padded array, with the slice that gets them back."""
+    """Saved values that are also part of a saved assembly, such as a padded array, with their slice of it."""
     within: dict[Value, tuple[Value, Primitive]] = {}
     for whole in reversed(list(saved)):
         if isinstance(whole.op, Assembly) and whole not in within:

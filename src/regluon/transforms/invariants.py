@@ -30,7 +30,7 @@ def invariant_values(graph: Graph, inputs: Iterable[Value], across_sizes: bool) 
 def split_invariant(graph: Graph, inputs: Iterable[Value], across_sizes: bool) -> tuple[list[Value], Graph]:
     """The invariant values worth computing ahead, and a graph that takes them after the inputs of this one."""
     invariant = invariant_values(graph, inputs, across_sizes)
-    read = (viewed(x) for node in graph.nodes if node not in invariant for x in node.inputs)
+    read = (viewed(x) for node in graph.thrifty_order if node not in invariant for x in node.inputs)
     ahead = list(dict.fromkeys(value for value in read if value.inputs and value in invariant))
     if not ahead:
         return [], graph
