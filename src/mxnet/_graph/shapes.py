@@ -72,7 +72,7 @@ def _stated_shape(op: Operator) -> PartialShape:
     state = vars(op)
     if state.get("infer_range") and state["stop"] is None:
         return (None,)
-    if "shape" not in state:
+    if "shape" not in state or isinstance(state["shape"], float):  # The gamma distribution has a parameter so named.
         return ()  # Other attributes settle it.
     return _with_unknowns(state["shape"], state.get("np_shape", False))
 

@@ -73,5 +73,5 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     """The differences of the flattened array, with numbers or arrays joined to the ends of the result."""
     (first, head), (last, tail) = _number_or_array(to_begin), _number_or_array(to_end)
-    given = {"to_begin_arr_given": head is not None, "to_end_arr_given": tail is not None}
+    given: dict[str, Any] = {"to_begin_arr_given": head is not None, "to_end_arr_given": tail is not None}
     return invoke("_npi_ediff1d", *_given(ary, head, tail), to_begin_scalar=first, to_end_scalar=last, **given)

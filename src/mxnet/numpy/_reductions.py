@@ -105,7 +105,7 @@ def quantile(
     keepdims: bool = False,
 ) -> Any:  # fmt: skip
     """As `percentile`, with `q` between 0 and 1."""
-    fraction = q if isinstance(q, (*numeric_types, *TENSORS)) else array(q, "float64")
+    fraction: Any = q if isinstance(q, (*numeric_types, *TENSORS)) else array(q, "float64")
     return percentile(a, fraction * 100, axis, out, overwrite_input, interpolation, keepdims)
 
 

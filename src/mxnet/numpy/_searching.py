@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mxnet.base import numeric_types
 from mxnet.numpy._invoke import TENSORS, invoke, is_symbolic
 from mxnet.numpy._methods import require_c_order
 from mxnet.numpy._shapes import ravel
@@ -68,8 +67,14 @@ def unique(
 
     On request there follow where each first occurs, which of them each element is, and how often each occurs.
     """
-    wanted = {"return_index": return_index, "return_inverse": return_inverse, "return_counts": return_counts}
-    result = invoke("_npi_unique", ar, axis=axis, **wanted)
+    result = invoke(
+        "_npi_unique",
+        ar,
+        return_index=return_index,
+        return_inverse=return_inverse,
+        return_counts=return_counts,
+        axis=axis,
+    )
     return tuple(result) if isinstance(result, list) else result
 
 
@@ -100,8 +105,8 @@ def histogram(
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
     """For each axis of `shape`, the int64 coordinates of positions in its flattened form."""
     require_c_order(order)
-    if isinstance(indices, numeric_types):
-        return np.unravel_index(indices, shape)
+    if isinstance(indices, numbers.Integral):
+        return np.unravel_index(int(indices), shape)
     positions = _as_indices(indices).astype(np.int64)
     inside = (positions >= 0) * (positions < np.prod(shape))
     passed = invoke("_npx_constraint_check", inside, msg=f"unravel_index: an index is out of range for shape {shape}")
