@@ -97,7 +97,9 @@ def checkShapes(a: Any, b: Any) -> None:
 
 def _close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> np.ndarray:
     rtol, atol = get_tols(a, b, rtol, atol)
-    return np.isclose(_host(a), _host(b), rtol=rtol, atol=atol, equal_nan=equal_nan)
+    left, right = _host(a), _host(b)
+    equal = np.asarray(np.equal(left, right))  # Often true throughout, and far cheaper to find for large arrays.
+    return equal if equal.all() else np.isclose(left, right, rtol=rtol, atol=atol, equal_nan=equal_nan)
 
 
 def _report(a: Any, b: Any, close: np.ndarray, tolerances: tuple[float, float], names: Sequence[str], most: int) -> str:
