@@ -36,7 +36,7 @@ def main():
         ours = best(result(start(sys.executable, name)) for _ in range(2))
         line = f"{name:28}{ours['ms']:10.4g} ms   first call {ours['first_ms']:5.0f} ms {ours['mib']:6.0f} MiB"
         if arguments.mxnet:
-            back_ends = [[]] if "train" in name or "eager" in name else [[], ["--mkldnn"]]
+            back_ends = [[]] if any(word in name for word in ("train", "fit", "eager")) else [[], ["--mkldnn"]]
             settings = [(flags, threads) for flags in back_ends for threads in {"1", str(os.cpu_count())}]
             theirs = best(result(start(arguments.mxnet, name, *flags, OMP_NUM_THREADS=n)) for flags, n in settings)
             line += f"   MXNet {theirs['ms']:8.4g} ms {theirs['mib']:5.0f} MiB   {theirs['ms'] / ours['ms']:.2f}x"

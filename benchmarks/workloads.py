@@ -6,6 +6,7 @@ Every step gets another input array, and waits for its result.
 
 import itertools
 import json
+import logging
 import resource
 import statistics
 import sys
@@ -113,6 +114,25 @@ def train(net, shape, batch_axis=0, hybrid=True, **flags):
     return step
 
 
+def module_fit():
+    """An epoch of 20 batches of the network of `mlp_train`."""
+    net = mx.sym.SoftmaxOutput(mlp(256, 256, 10)(mx.sym.var("data")), name="softmax")
+    batches, module = (
+        mx.io.NDArrayIter(np.random.randn(1280, 784), np.random.randint(0, 10, 1280), 64),
+        mx.mod.Module(net),
+    )
+    module.bind(batches.provide_data, batches.provide_label)
+    module.init_params(mx.init.Xavier())
+    module.init_optimizer(optimizer_params={"learning_rate": 1e-4, "momentum": 0.9})
+    logging.disable(logging.WARNING)
+    return lambda: module.fit(batches, num_epoch=1)
+
+
+def recurrent(width, layers):
+    last = nn.HybridLambda(lambda F, x: F.SequenceLast(x))
+    return stack(gluon.rnn.LSTM(width, layers, input_size=width), last, nn.Dense(10))
+
+
 def eager_op():
     xs = inputs(16, 16)
     return lambda: (next(xs) + next(xs)).wait_to_read()
@@ -133,6 +153,9 @@ WORKLOADS = {
         transformer(nn.HybridLambda(lambda F, x: F.mean(x, axis=1)), nn.Dense(10)), (8, 128, 256)
     ),
     "resnet18_train": lambda: train(vision.resnet18_v1(classes=10), (16, 3, 112, 112)),
+    "module_fit": module_fit,
+    "rnn_train": lambda: train(recurrent(64, 1), (50, 16, 64), batch_axis=1),
+    "rnn_train_wide": lambda: train(recurrent(512, 2), (35, 32, 512), batch_axis=1),
     "eager_op": eager_op,
     "eager_mlp_train": lambda: train(mlp(256, 256, 10), (64, 784), hybrid=False),
     "eager_resnet18": lambda: infer(vision.resnet18_v1(), IMAGE, hybrid=False),
