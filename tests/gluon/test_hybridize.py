@@ -121,6 +121,14 @@ def test_branches_of_different_shapes_run_eagerly():
         assert [net(nd.array([sign])).shape for sign in (1, -1)] == [(2,), (1,)]
 
 
+@pytest.mark.parametrize("shape", [(3,), (3, 2)])
+@pytest.mark.parametrize("index", [0, -1, 1, slice(2), slice(None, None, -1)], ids=str)
+def test_indexing_picks_rows_as_it_does_eagerly(index, shape):
+    values = np.arange(np.prod(shape)).reshape(shape)
+    result = Traced(lambda F, x: x[index] * 2)(nd.array(values))
+    assert result.asnumpy().tolist() == np.atleast_1d(values[index] * 2).tolist()
+
+
 def test_a_fault_in_the_users_code_is_raised_as_it_is():
     with pytest.raises(ZeroDivisionError):
         Traced(lambda F, x: x * (1 / 0))(one())

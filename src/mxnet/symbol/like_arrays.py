@@ -12,6 +12,17 @@ import numpy as np
 from mxnet._ops.methods import Binary, Operand
 
 _broadcasts = ContextVar("broadcasts", default=False)
+indexes_rows = ContextVar("indexes_rows", default=False)
+
+
+@contextlib.contextmanager
+def indexing_rows() -> Iterator[None]:
+    """Within it, `x[0]` and `x[:2]` on a symbol with one output pick rows, as on arrays, rather than that output."""
+    token = indexes_rows.set(True)
+    try:
+        yield
+    finally:
+        indexes_rows.reset(token)
 
 
 @contextlib.contextmanager

@@ -14,13 +14,14 @@ from mxnet._formats import files, symbol_json
 from mxnet._graph.node import HINTS, Entry, Node, SourceGraph, is_annotation, stored_key
 from mxnet._graph.printing import describe
 from mxnet._graph.shapes import is_whole, show_shape
+from mxnet._old_paths import names_of_package
 from mxnet._ops.attributes import spell
 from mxnet._ops.functions import Functions
 from mxnet._ops.schema import Operator
 from mxnet.base import FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError, NotImplementedForSymbol, as_dtype
 from mxnet.symbol.arguments import Inferred, by_role, dtypes_given, match, shapes_given
 from mxnet.symbol.compose import annotations_for, apply_operator, only_entry
-from mxnet.symbol.like_arrays import LikeArrays
+from mxnet.symbol.like_arrays import LikeArrays, indexes_rows
 
 if TYPE_CHECKING:
     from mxnet.context import Context
@@ -132,6 +133,8 @@ class Symbol(LikeArrays):
         heads = self._graph.heads
         if isinstance(index, tuple):
             return self._index_axes(index)
+        if len(heads) == 1 and isinstance(index, int | np.integer | slice) and indexes_rows.get():
+            return self._index_axes((index,))
         if isinstance(index, slice):
             if not heads[index]:
                 raise IndexError(f"{index} selects none of the symbol's {len(heads)} outputs; slice_axis slices arrays")
@@ -440,3 +443,6 @@ def load_json(json_str: str | bytes) -> Symbol:
 
 
 fromjson = load_json
+
+
+__getattr__ = names_of_package(__name__)

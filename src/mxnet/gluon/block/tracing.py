@@ -17,6 +17,7 @@ from mxnet.gluon.parameter import Parameter
 from mxnet.gluon.parameter.captured import Captured
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
+from mxnet.symbol.like_arrays import indexing_rows
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def trace(block: Any, call: Layout, numpy: Sequence[bool], types: Sequence[Type]
     tracer.types.update(zip((variable._graph.heads[0] for variable in inputs), types or ()))
     args, kwargs = assemble(call, map(as_kind, inputs, numpy))
     outputs: list[Any] = []
-    with tracer.installed():
+    with tracer.installed(), indexing_rows():
         result = take_apart(require_one_kind(block._forward_symbols(args, kwargs)), outputs)
     if not outputs or not all(isinstance(output, Symbol) for output in outputs):
         raise Untraceable("its result is not made of symbols")
