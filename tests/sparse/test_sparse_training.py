@@ -165,6 +165,13 @@ def test_a_forward_only_block_on_numpy_arrays_gets_a_sparse_gradient():
         gluon.Trainer(net.collect_params(), "adam").step(1)
 
 
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_csr_batch_is_split_into_csr_parts(axis):
+    parts = gluon.utils.split_data(nd.array(WEIGHT).tostype("csr"), 3, batch_axis=axis)
+    assert {part.stype for part in parts} == {"csr"}
+    assert_array_equal(np.concatenate([part.asnumpy() for part in parts], axis), WEIGHT)
+
+
 def test_the_store_adds_updates_and_serves_rows():
     store = mx.kv.create("local")
     store.init("w", nd.array(WEIGHT).tostype("row_sparse"))

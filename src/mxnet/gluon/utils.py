@@ -28,6 +28,9 @@ def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: b
         hint = "; even_split=False allows unequal parts" if each else ""
         raise ValueError(f"axis {batch_axis} of shape {data.shape} cannot be cut into {num_slice} parts{hint}")
     edges = [part * each + min(part, spare) for part in range(num_slice + 1)]
+    if data.stype == "csr":  # Only `slice` keeps it sparse.
+        whole = (None,) * (batch_axis % 2)
+        return [data.slice((*whole, begin), (*whole, end)) for begin, end in itertools.pairwise(edges)]
     return [data.slice_axis(axis=batch_axis, begin=begin, end=end) for begin, end in itertools.pairwise(edges)]
 
 
