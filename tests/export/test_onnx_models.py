@@ -117,6 +117,8 @@ def test_a_size_that_the_graph_was_not_built_for_is_refused_when_it_runs(tmp_pat
 def test_an_axis_that_the_weights_fix_cannot_be_dynamic(tmp_path):
     with pytest.raises(mx.MXNetError, match="fixes data_1 at 6"):
         Exported(tmp_path, S.FullyConnected(DATA, num_hidden=2), (2, 6), (None, None))
+    with pytest.raises(mx.MXNetError, match="built differently"):
+        Exported(tmp_path, S.squeeze(DATA), (1, 6), (None, 6))
 
 
 @pytest.mark.parametrize("mode", ["lstm", "gru"])

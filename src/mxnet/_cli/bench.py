@@ -47,7 +47,8 @@ def execute(options: argparse.Namespace) -> Report:
     with progress("compiling"):
         first, *_ = [_timed(network) for _ in range(1 + _WARM_UP)]
     with progress("timing"):
-        times, deadline = [], time.perf_counter() + (0 if options.runs else _SECONDS)
+        times: list[float] = []
+        deadline = time.perf_counter() + (0 if options.runs else _SECONDS)
         while len(times) < (options.runs or _LEAST_RUNS) or time.perf_counter() < deadline:
             times.append(_timed(network))
     least, median, slow = np.percentile(times, [0, 50, 90]).tolist()

@@ -43,7 +43,7 @@ def table(rows: Sequence[Sequence[str]], texts: int) -> list[str]:
     """Aligned lines. The first `texts` columns hold text, and the others figures."""
     widths = [max(map(len, column)) for column in zip(*rows)]
     aligners = [str.ljust] * texts + [str.rjust] * (len(widths) - texts)
-    return ["  ".join(align(*cell) for align, *cell in zip(aligners, row, widths)).rstrip() for row in rows]
+    return ["  ".join(align(cell, width) for align, cell, width in zip(aligners, row, widths)).rstrip() for row in rows]
 
 
 def sizes(text: str) -> tuple[int, ...]:

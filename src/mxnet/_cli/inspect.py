@@ -87,7 +87,7 @@ def _tensor(name: str, shape: tuple[int, ...] | None, dtype: np.dtype | None) ->
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:
-    rows = [("layer", "operator", "output", "parameters", "FLOPs")]
+    rows: list[tuple[str, ...]] = [("layer", "operator", "output", "parameters", "FLOPs")]
     for layer in facts["layers"]:
         counts = (f"{layer[key]:,}" if layer.get(key) else "" for key in ("parameters", "flops"))
         rows.append((layer["name"], layer["operator"], ", ".join(map(shape_text, layer.get("shapes", ()))), *counts))

@@ -103,6 +103,8 @@ class Model:
             raise MXNetError(f"{files.weights} lacks {listed(missing)}, so it does not belong to {files.graph}")
         self.weight_names = self.weights.keys() | learned - {"data"}
         self.inputs = [name for name in names if name not in self.weight_names]
+        if all(re.fullmatch(r"data\d{1,9}", name) for name in self.inputs):  # Gluon numbers a block's arguments.
+            self.inputs.sort(key=lambda name: int(name.removeprefix("data")))
         self.outputs = whole.list_outputs()
         known = [
             np.dtype(saved[x.name].dtype) if x.name in self.weights else declared_dtype(x) for x in graph.variables

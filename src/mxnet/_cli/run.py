@@ -78,12 +78,11 @@ def _summary(name: str, output: np.ndarray, labels: list[str] | None, top: int) 
         summary["values"] = _plain(output)
     if count := _classes(output):
         named = labels if labels and len(labels) == count else [None] * count
+        scores = output.reshape(-1, count).astype(float)
+        best = np.asarray(np.argsort(-scores, axis=1, kind="stable"))[:, :top]
         summary["top"] = [
-            [
-                {"index": i, "label": named[i], "score": _plain(row[i])}
-                for i in np.argsort(-row, kind="stable")[:top].tolist()
-            ]
-            for row in output.reshape(-1, count).astype(float)
+            [{"index": i, "label": named[i], "score": _plain(row[i])} for i in indices]
+            for row, indices in zip(scores, best.tolist())
         ]
     return summary
 

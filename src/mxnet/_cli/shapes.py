@@ -17,7 +17,7 @@ _SIDES = tuple(
     dict.fromkeys((224, 299, 227, 112, 128, 96, 100, 256, 300, 32, 28, 64, *range(48, 641, 16), *range(1, 64)))
 )
 """Of square images, the usual ones first."""
-_TOKENS = 128
+_SEQUENCE_LENGTHS = (128, 384, 512, 64, 32)
 _MOST_TRIALS = 300
 _FIRST_LAYERS = ("Convolution", "Convolution_v1", "Deconvolution", "FullyConnected", "dot", "Embedding")
 
@@ -63,7 +63,7 @@ def _taken_by(layer: Node, model: Model) -> list[tuple[int, ...]]:
     op: Any = layer.op
     weight = model.weights.get(layer.inputs[1][0].name)
     if op.name == "Embedding":
-        return [(_TOKENS,)]
+        return [(length,) for length in _SEQUENCE_LENGTHS]
     if op.name in ("FullyConnected", "dot"):
         return [] if weight is None else [(weight.shape[1 if op.name != "dot" else -op.transpose_b],)]
     if weight is None:

@@ -19,6 +19,6 @@ def explain_block(block: HybridBlock, inputs: tuple[NDArray, ...], path: PathLik
         raise TypeError("explain takes the block, then its input arrays, and then path=")
     with autograd.pause():
         trace = block._traced(Way.now(positional(len(inputs)), inputs), inputs)
-    data = {variable.name: array for variable, array in zip(trace.inputs, inputs)}
+    data = {str(variable.name): array for variable, array in zip(trace.inputs, inputs)}
     weights = {name: parameter.data(inputs[0].context) for name, parameter in trace.parameters.items()}
     write_page(Network(trace.output.handle, data, weights), type(block).__name__, path)

@@ -63,7 +63,7 @@ def memory(plan: PlanView) -> str:
         y = floor - up * top * quarter / 4
         parts.append(f'<path class="grid" d="M{_LEFT} {y:.1f}H{_WIDTH}"/>')
         parts.append(f'<text x="{_LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">{scaled(top * quarter / 4, "B")}</text>')
-    for step in range(0, len(plan.steps), max(1, len(plan.steps) // 10)):
+    for step in range(0, len(plan.steps), len(plan.steps) // 10 + 1):
         x = _LEFT + (step + 0.5) * across
         parts.append(f'<text x="{x:.1f}" y="{_HEIGHT - 4}" text-anchor="middle">step {step}</text>')
     for number, (offset, size, first, last) in enumerate(plan.temporaries):

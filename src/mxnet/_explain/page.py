@@ -17,6 +17,7 @@ from regluon.runtime import Profile, profile
 from regluon.runtime.inspection import PlanView, view_plan
 from regluon.settings import thread_count
 
+_NOISE = 1.2
 _MOVING_STEPS = ("copy", "border")
 _MOVING_OPERATORS = {"concat", "crop", "expand_dims", "flatten", "pad", "reshape", "slice", "slice_axis", "transpose"}
 _LEGEND = (
@@ -137,5 +138,7 @@ def _profile(timing: Profile) -> str:
     note = (
         f"This machine's measured peaks are {peaks.gflops:.0f} GFLOP/s, and {peaks.gbytes:.0f} GB/s from main memory."
     )
+    if any(row.gflops > _NOISE * peaks.gflops for row in timing.rows):
+        note += " Some kernels beat that, so the machine was busy: treat these times as rough."
     table = f'<div class="table"><table><thead><tr><th>{head}<tbody>{"".join(lines)}</table></div>'
     return _section("Kernel profile", note, table)

@@ -66,8 +66,10 @@ def convert(
         raise MXNetError(f"cannot export to ONNX: {error}") from error
     if pinned := [f"{names[at]} at {symbols.hints[at]}" for at in sorted(symbols.pinned())]:
         raise FixedSizeError(f"the model fixes {', '.join(pinned)}, so that cannot be dynamic")
-    if other_sizes and symbols.bind(other_sizes[name] for name in names) is None:
-        raise FixedSizeError(f"the model computes differently at sizes {other_sizes}")
+    own_sizes = {name: spec.shape[axis] for spec in inputs.values() for axis, name in spec.axis_names.items()}
+    for sizes in filter(None, (own_sizes, other_sizes)):
+        if symbols.bind(sizes[name] for name in names) is None:
+            raise FixedSizeError(f"the model is built differently at sizes {sizes} than at others")
     return model
 
 
