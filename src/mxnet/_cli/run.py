@@ -67,7 +67,7 @@ def _classes(output: np.ndarray) -> int:
 def _plain(values: Any) -> Any:
     """As JSON has numbers: null for one that is not finite."""
     values = np.asarray(values)
-    return np.where(np.isfinite(values), values.astype(object), None).tolist()
+    return np.where(np.isfinite(values), values.astype(object), np.array(None)).tolist()
 
 
 def _summary(name: str, output: np.ndarray, labels: list[str] | None, top: int) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def _summary(name: str, output: np.ndarray, labels: list[str] | None, top: int) 
     if count := _classes(output):
         named = labels if labels and len(labels) == count else [None] * count
         scores = output.reshape(-1, count).astype(float)
-        best = np.asarray(np.argsort(-scores, axis=1, kind="stable"))[:, :top]
+        best = np.argsort(-scores, axis=1, kind="stable")[:, :top]
         summary["top"] = [
             [{"index": i, "label": named[i], "score": _plain(row[i])} for i in indices]
             for row, indices in zip(scores, best.tolist())
