@@ -55,6 +55,11 @@ def test_the_oldest_dialect_is_upgraded():
     assert net.infer_shape(x=(2, 3))[1] == [(1,)]
 
 
+def test_a_flattening_concat_from_mxnet_2_loads():
+    net = sym.load_json(document(node("Concat", "joined", 0, 0, attrs={"dim": "None", "num_args": "2"})))
+    assert net.eval(x=nd.array([[1], [2]]))[0].asnumpy().tolist() == [1, 2, 1, 2]
+
+
 def test_unknown_dimensions_survive_a_change_of_convention():
     text = sym.var("x", shape=(0, 2)).tojson()
     with mx.util.np_shape():

@@ -166,6 +166,8 @@ class _Reader:
         kind = schema.OPERATORS[record["op"]]
         if self.version < 905 and kind.name in ("argmax", "argmin") and attrs.get("axis") == "-1":
             del attrs["axis"]
+        if kind.name == "Concat" and attrs.get("dim") == "None":  # How 2.0 writes np.concatenate(axis=None).
+            kind, attrs["axis"] = schema.OPERATORS["_npi_concatenate"], attrs.pop("dim")
         if kind.variadic in kind.schema():
             attrs.setdefault(kind.variadic, str(len(inputs)))
         for key in ("num_args", "num_outputs", "num_weights", "num_arrays", "sections", kind.variadic):
