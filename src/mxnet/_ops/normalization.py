@@ -231,8 +231,9 @@ class LocalResponseNorm(SameShape):
         if self.nsize % 2 == 0:
             raise GraphError(f"nsize should be odd, not {self.nsize}")
         x, channels = widen(P.moveaxis(data, 1, -1)), data.shape[1]
-        padded = P.pad(x, [(0, 0)] * (x.ndim - 1) + [(self.nsize // 2,) * 2])
-        near = [padded[..., start : start + channels] for start in range(self.nsize)]
+        reach = int(min(self.nsize // 2, channels))  # Further away there is only padding.
+        padded = P.pad(x, [(0, 0)] * (x.ndim - 1) + [(reach, reach)])
+        near = [padded[..., start : start + channels] for start in range(2 * reach + 1)]
         base = self.knorm + self.alpha / self.nsize * sum((part * part for part in near[1:]), near[0] * near[0])
         # Nearly every model keeps the default power, for which two roots are much cheaper than exp and log.
         factor = P.rsqrt(base * P.sqrt(base)) if math.isclose(self.beta, 0.75) else base**-self.beta

@@ -9,7 +9,7 @@ import numpy as np
 from mxnet._ops.convolution import Filtering
 from mxnet._ops.layer import along, expect_floats, expect_image, expect_shape, round_half_away, widen
 from mxnet._ops.schema import Operator, attr, operator
-from mxnet._ops.windows import per_axis
+from mxnet._ops.windows import MAX_STRIDE, per_axis
 from regluon import primitives as P
 from regluon.ir import GraphError, Shape, Value
 
@@ -132,7 +132,7 @@ class Correlation(Operator):
     hidden_outputs = 2
     kernel_size: int = attr(1, minimum=1)
     max_displacement: int = attr(1, minimum=0)
-    stride1: int = attr(1, minimum=1)
+    stride1: int = attr(1, minimum=1, maximum=MAX_STRIDE)
     stride2: int = attr(1, minimum=1)
     pad_size: int = attr(0, minimum=0)
     is_multiply: bool = True

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from regluon.ir import GraphError, Shape
 
+MAX_STRIDE = 1 << 16
+"""Building a gradient takes time in proportion to the stride, however small the input is."""
+
 
 def per_axis(name: str, given: Sequence[int], rank: int, default: int) -> tuple[int, ...]:
     if given and len(given) != rank:
@@ -32,8 +35,8 @@ class Window(NamedTuple):
         if not 1 <= rank <= 3 or min(kernel) < 1:
             raise GraphError(f"kernel should hold 1 to 3 positive sizes, not {tuple(kernel)}")
         steps, gaps = per_axis("stride", stride, rank, 1), per_axis("dilate", dilate, rank, 1)
-        if min(steps) < 1:
-            raise GraphError(f"stride should be positive, not {steps}")
+        if min(steps) < 1 or max(steps) > MAX_STRIDE:
+            raise GraphError(f"stride should be positive and at most {MAX_STRIDE}, not {steps}")
         return Window(tuple(kernel), steps, per_axis("pad", pad, rank, 0), gaps)
 
     @property

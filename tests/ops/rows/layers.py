@@ -207,6 +207,7 @@ ROWS = [
     ),
     Row("LRN", [images], lambda x: local_response(x, 0.75), nsize=3, alpha=0.5),
     Row("LRN", [images], lambda x: local_response(x, 0.4), nsize=3, alpha=0.5, beta=0.4),
+    Row("LRN", [images], lambda x: x / (2 + (x * x).sum(1, keepdims=True)) ** 0.75, nsize=10**9 + 1, alpha=10**9 + 1),
     Bad("LRN", [images], "odd", nsize=2),
     loss_row(
         "SoftmaxOutput",

@@ -161,6 +161,7 @@ ROWS = [
         num_filter=3,
     ),
     Bad("Convolution", [images, draw(3, 2, 1, 1), draw(3)], "num_group=2", kernel=(1, 1), num_filter=3, num_group=2),
+    Bad("Convolution", [images, draw(3, 4, 1, 1), draw(3)], "stride", kernel=(1, 1), stride=(1, 2**40), num_filter=3),
     Bad("Convolution", [images, draw(3, 4, 1), draw(3)], "3 dimensions", kernel=(1,), num_filter=3),
     Row(
         "Deconvolution",
