@@ -1,12 +1,15 @@
 """The fuzzing target that runs graphs: every row of the operator table, and networks with control flow."""
 
+import contextlib
 import json
 import typing
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pytest
 
 import mxnet as mx
+from engine.guards import guard_everything
 from mxnet._ops import OPERATORS
 from mxnet._ops.attributes import spell
 from ops import table
@@ -22,6 +25,13 @@ class Case(NamedTuple):
     graph: dict
     inputs: dict
     """NumPy arrays by name."""
+
+
+class Trial(NamedTuple):
+    case: Case
+    resized: dict
+    training: bool
+    guard_at_end: bool
 
 
 def row_case(row):
@@ -59,6 +69,25 @@ def any_node(graph, rng):
     return any_node(rng.choice(node["subgraphs"]), rng) if "subgraphs" in node and rng.random() < 0.5 else (graph, node)
 
 
+def run_bound(symbol, inputs, training):
+    arrays = {name: mx.nd.array(x, dtype=x.dtype) for name, x in inputs.items()}
+    states = {name: arrays.pop(name) for name in symbol.list_auxiliary_states()}
+    executor = symbol.bind(mx.cpu(), arrays, {name: x.copy() for name, x in arrays.items()}, aux_states=states)
+    executor.forward(is_train=training)
+    if training:
+        executor.backward()
+
+
+def run_cached(call, inputs, training):
+    arrays = [mx.nd.array(x, dtype=x.dtype) for x in inputs]
+    for array in arrays:
+        array.attach_grad()
+    with mx.autograd.record() if training else mx.autograd.pause():
+        outputs = call(*arrays)
+    if training:
+        mx.autograd.backward(outputs)
+
+
 class Graphs:
     refusals = (mx.MXNetError, MemoryError)
 
@@ -74,22 +103,23 @@ class Graphs:
             changes += [self.shape, self.size, self.size, self.dtype, self.values]
         for change in rng.choices(changes, k=rng.choice([1, 1, 2, 3])):
             change(case, rng)
-        return case, rng.random() < 0.8
+        resized = Case(case.graph, dict(case.inputs))
+        self.size(resized, rng)
+        return Trial(case, resized.inputs, training=rng.random() < 0.8, guard_at_end=rng.random() < 0.7)
 
-    def use(self, mutant):
-        (graph, inputs), training = mutant
-        with mx.np_shape(any(0 in x.shape or not x.shape for x in inputs.values())):
+    def use(self, trial):
+        """Bind the graph. If that works, call it at two sizes between guard pages, where a stray access crashes."""
+        graph, inputs = trial.case
+        with mx.np_shape(any(0 in x.shape or not x.shape for x in [*inputs.values(), *trial.resized.values()])):
             symbol = mx.sym.load_json(json.dumps(graph))
-            if unbound := set(symbol.list_inputs()) - set(inputs):
-                raise mx.MXNetError(f"nothing to bind to {unbound}")
-            arrays = {name: mx.nd.array(x, dtype=x.dtype) for name, x in inputs.items()}
-            args = {name: arrays[name] for name in symbol.list_arguments()}
-            states = {name: arrays[name] for name in symbol.list_auxiliary_states()}
-            grads = {name: x.copy() for name, x in args.items()}
-            executor = symbol.bind(mx.cpu(), args, grads, aux_states=states)
-            executor.forward(is_train=training)
-            if training:
-                executor.backward()
+            implied = dict.fromkeys(symbol.list_inputs(), np.ones(1, np.float32))  # A mutation may add variables.
+            run_bound(symbol, implied | inputs, trial.training)
+            with pytest.MonkeyPatch.context() as patch:
+                guard_everything(patch, trial.guard_at_end)
+                call = mx.nd.CachedOp(symbol)
+                run_cached(call, [inputs.get(name, x) for name, x in implied.items()], trial.training)
+                with contextlib.suppress(*self.refusals):
+                    run_cached(call, [trial.resized.get(name, x) for name, x in implied.items()], trial.training)
 
     def attribute(self, case, rng):
         _, node = any_node(case.graph, rng)
