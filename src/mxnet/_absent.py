@@ -19,3 +19,31 @@ def refuse_names(module: str, reason: str) -> Callable[[str], NoReturn]:
         raise AbsentError(f"{module}.{name} is not available: {reason}")
 
     return refuse
+
+
+def refuse_calls(module: str, names: str, reason: str) -> dict[str, Callable[..., NoReturn]]:
+    """Functions with these space-separated names, which can be imported, and say why they cannot be called."""
+
+    def refusal(name: str) -> Callable[..., NoReturn]:
+        def refuse(*args: object, **kwargs: object) -> NoReturn:
+            raise MXNetError(f"{module}.{name} is not available: {reason}")
+
+        refuse.__name__, refuse.__doc__ = name, f"Raise an error: {reason}."
+        return refuse
+
+    return {name: refusal(name) for name in names.split()}
+
+
+NO_GPU = "regluon has no GPU back end"
+NO_INT8 = "regluon has no int8 kernels, so use the float32 model"
+_OPERATOR_FAMILIES = {
+    NO_INT8: ("_contrib_quantized_", "_contrib_quantize_asym", "_contrib_calibrate_entropy", "_contrib_intgemm_"),
+    "regluon lacks the graph sampling operators of DGL": ("_contrib_dgl_", "_contrib_edge_id"),
+    "it comes from oneDNN's fusion pass, so export the model without that": ("_sg_mkldnn_", "_sg_onednn_"),
+    NO_GPU: ("_TensorRT",),
+}
+
+
+def why_absent(operator: str) -> str | None:
+    """The reason, if this is one of MXNet's operators that are left out on purpose."""
+    return next((reason for reason, prefixes in _OPERATOR_FAMILIES.items() if operator.startswith(prefixes)), None)

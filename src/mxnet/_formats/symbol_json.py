@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from mxnet._absent import why_absent
 from mxnet._graph.construct import make_node, parse_operator
 from mxnet._graph.node import HINTS, Entry, Node, SourceGraph, stored_key
 from mxnet._graph.shapes import declared_shape
@@ -127,6 +128,8 @@ def _refuse_unknown_operators(document: Any) -> None:
 
 
 def _with_suggestions(name: str) -> str:
+    if reason := why_absent(name):
+        return f"{name} ({reason})"
     known = {key.lower(): key for key in schema.OPERATORS}
     nearest = [known[key] for key in difflib.get_close_matches(name.lower(), known, n=2)]
     return f"{name} (nearest: {', '.join(nearest)})" if nearest else name

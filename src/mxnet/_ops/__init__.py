@@ -3,6 +3,8 @@
 import importlib
 import pkgutil
 
+# Apache MXNet, installed over regluon, replaces mxnet/__init__.py and then fails on its way through here.
+from mxnet import _installation  # noqa: F401
 from mxnet._ops.npx import add_aliases
 from mxnet._ops.schema import OPERATORS, Operator, lookup
 

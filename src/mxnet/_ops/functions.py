@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mxnet._absent import AbsentError, why_absent
 from mxnet._ops.attributes import REQUIRED, Attribute
 from mxnet._ops.schema import OPERATORS, Operator, lookup
 
@@ -66,6 +67,8 @@ class Functions(dict[str, Function]):
                 found: Any = self[dropped + name]
             elif "__path__" in vars(module) and importlib.util.find_spec(submodule):
                 found = importlib.import_module(submodule)
+            elif reason := why_absent(dropped + name):
+                raise AbsentError(f"{module_name}.{name} is not available: {reason}")
             else:
                 raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
             setattr(module, name, found)

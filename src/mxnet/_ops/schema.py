@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from mxnet._absent import why_absent
 from mxnet._ops.attributes import REQUIRED, Attribute, attr
 from mxnet.base import MXNetError
 from regluon.ir import GraphError, Scope, Shape, Value
@@ -154,5 +155,6 @@ def operator(name: str, *aliases: str) -> Callable[[OperatorClass], OperatorClas
 
 def lookup(name: str) -> type[Operator]:
     if name not in OPERATORS:
-        raise MXNetError(f"operator {name!r} is not supported")
+        reason = why_absent(name)
+        raise MXNetError(f"operator {name!r} is not supported" + (f": {reason}" if reason else ""))
     return OPERATORS[name]

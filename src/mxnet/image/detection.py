@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from mxnet import _pixels
+from mxnet._old_paths import names_of_package
 from mxnet._pixels import Size
 from mxnet.image.augmenters import Augmenter, Described, ForceResizeAug, ResizeAug, colour_augmenters
 from mxnet.image.image import as_image, fixed_crop, pixels_of
@@ -213,3 +214,6 @@ def CreateDetAugmenter(
         steps.append(DetRandomSelectAug([padding], 1 - rand_pad))
     colours = colour_augmenters((brightness, contrast, saturation), hue, pca_noise, rand_gray, mean, std)
     return steps + [DetBorrowAug(each) for each in (ForceResizeAug(data_shape[:0:-1], inter_method), *colours)]
+
+
+__getattr__ = names_of_package(__name__)

@@ -15,6 +15,7 @@ import numpy as np
 from mxnet import _pixels
 from mxnet import ndarray as nd
 from mxnet._formats import files, pictures
+from mxnet._old_paths import names_of_package
 from mxnet._pixels import Box, Size
 from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray
@@ -186,3 +187,6 @@ def random_rotate(
     """`imrotate` each image by its own angle, drawn between the two limits."""
     low, high = angle_limits
     return imrotate(src, np.random.uniform(low, high, len(src) if src.ndim == 4 else None), zoom_in, zoom_out)
+
+
+__getattr__ = names_of_package(__name__)

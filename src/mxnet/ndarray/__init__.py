@@ -1,6 +1,7 @@
 """Arrays, and every operator as a function that runs at once."""
 
 # ruff: noqa: F401
+from mxnet.ndarray._pictures import imdecode
 from mxnet.ndarray.cached_op import CachedOp
 from mxnet.ndarray.creation import (
     arange,

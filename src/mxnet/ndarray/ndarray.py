@@ -11,6 +11,7 @@ import numpy as np
 
 import mxnet
 from mxnet._formats import params
+from mxnet._old_paths import names_of_package
 from mxnet._ops.functions import Function
 from mxnet._ops.methods import ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT, Binary, Operand
 from mxnet._tape import sweep
@@ -356,3 +357,6 @@ class NDArray(Array, Operand):
 
 
 Array._result_type = NDArray
+
+
+__getattr__ = names_of_package(__name__)

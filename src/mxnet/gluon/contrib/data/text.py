@@ -9,32 +9,13 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet._formats.files import read_text
+from mxnet.contrib.text.vocab import Vocabulary
 from mxnet.gluon.data._downloaded import DownloadedDataset
 
 __all__ = ["WikiText2", "WikiText103"]
 
 _FILES = {"train": "wiki.train.tokens", "validation": "wiki.valid.tokens", "test": "wiki.test.tokens"}
-_UNKNOWN, _END_OF_LINE = "<unk>", "<eos>"
-
-
-class _Vocabulary:
-    """Numbers for words: the unknown word, the end of a line, then the rest by falling frequency."""
-
-    unknown_token, reserved_tokens = _UNKNOWN, [_END_OF_LINE]
-
-    def __init__(self, counts: Counter[str]) -> None:
-        words = sorted(counts.keys() - {_UNKNOWN, _END_OF_LINE}, key=lambda word: (-counts[word], word))
-        self.idx_to_token = [_UNKNOWN, _END_OF_LINE, *words]
-        self.token_to_idx = {word: number for number, word in enumerate(self.idx_to_token)}
-
-    def __len__(self) -> int:
-        return len(self.idx_to_token)
-
-    def to_indices(self, tokens: Any) -> Any:
-        return list(map(self.to_indices, tokens)) if isinstance(tokens, list) else self.token_to_idx.get(tokens, 0)
-
-    def to_tokens(self, indices: Any) -> Any:
-        return list(map(self.to_tokens, indices)) if isinstance(indices, list) else self.idx_to_token[indices]
+_END_OF_LINE = "<eos>"
 
 
 class WikiText2(DownloadedDataset):
@@ -57,7 +38,7 @@ class WikiText2(DownloadedDataset):
         lines = [line for line in read_text(path).split("\n") if line.strip()]
         self.frequencies = Counter(word for line in lines for word in line.split())
         if self.vocabulary is None:
-            self.vocabulary = _Vocabulary(self.frequencies)
+            self.vocabulary = Vocabulary(self.frequencies, reserved_tokens=[_END_OF_LINE])
         numbered = (number for line in lines for number in self.vocabulary.to_indices([*line.split(), _END_OF_LINE]))
         words = np.fromiter(numbered, np.int32)
         usable = (len(words) - 1) // self._seq_len * self._seq_len
