@@ -9,6 +9,8 @@ import pytest
 from engine.differential import assert_close, cached, check, draw
 from regluon import primitives as P
 from regluon.cpu import jit
+from regluon.ir import Graph, placeholder
+from regluon.primitives.control import While
 from regluon.runtime import CachedGraph, KeyStream, Tensor, allocate, profile
 
 
@@ -28,6 +30,29 @@ def test_after_the_second_size_new_ones_build_and_compile_nothing():
         check(small_network, draw(batch, height, width, 8), w, graph=graph, parameters=1, gradients=False)
         assert at < 2 or jit.load.cache_info().misses == loaded
     assert len(builds) == 2
+
+
+def test_training_at_odd_and_even_sizes_builds_twice():
+    (graph, builds), w = counting(small_network), draw(3, 3, 8, 20)
+    for height, width in [(20, 24), (31, 27), (18, 41), (33, 22), (25, 25)]:
+        _, frame = graph.record([Tensor(draw(2, height, width, 8))], (Tensor(w),), True, (True, True))
+        frame.backward([draw(2, 20)], [None, None], [False, False])
+    assert len(builds) == 2
+    check(small_network, draw(2, 23, 30, 8), w, graph=graph, parameters=1)
+
+
+def test_a_loop_that_never_runs_raises_nothing_from_its_body():
+    def function(x):
+        goes_on, state, captured = placeholder((), bool), placeholder(*x.type), placeholder(*x.type)
+        body = Graph([goes_on, state, captured], [goes_on, state + P.check(captured, captured > 0, "negative")])
+        return While(body, 3, 2, 0)(P.reduce_min(x) > 0, x, x)[1]
+
+    assert cached(function).run([Tensor(-np.ones(2))])[0].tolist() == [-1, -1]
+
+
+def test_long_sums_keep_their_digits():
+    (mean,) = cached(lambda x: P.reduce_mean(x, 1)).run([Tensor(np.full((2, 1 << 19, 8), 0.1, np.float32))])
+    np.testing.assert_allclose(mean, 0.1, rtol=2e-4)
 
 
 def test_code_that_branches_on_a_size_is_built_again_on_the_other_side():
@@ -87,10 +112,10 @@ def test_updates_see_the_old_values_even_when_arrays_repeat(eager):
 def test_an_output_without_a_head_adds_nothing_even_if_its_slope_is_infinite(eager):
     def function(inputs, scope):
         x, y = inputs
-        return [x * 3, P.sqrt(x) + y, P.custom_vjp(x, [x], lambda grad, out, x: [P.full_like(x, 7)])]
+        return [x * 3, P.sqrt(x) + y, P.custom_vjp(x, [x], lambda grad, out, x: [P.full_like(x, 7)]), P.exp(x + 999)]
 
     _, frame = CachedGraph(function, eager).record([Tensor(np.zeros(2)), Tensor(np.ones(2))], (), True, (True, True))
-    of_x, of_y = frame.backward([np.ones(2), None, None], [None, None], [False, False])
+    of_x, of_y = frame.backward([np.ones(2), None, None, None], [None, None], [False, False])
     assert of_x.tolist() == [3, 3] and of_y is None
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from regluon.cpu.builder import BYTE, Builder, Type
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
-from regluon.cpu.loops import runs, share_out, vectors
+from regluon.cpu.loops import runs, share, share_out, vectors
 from regluon.cpu.target import Target
 from regluon.ir import hint, same
 from regluon.plan.regions import Region
@@ -26,18 +26,19 @@ class BorderFill:
     lengths: tuple[Argument, ...]
     starts: tuple[Argument, ...]
     stops: tuple[Argument, ...]
-    chunk: Argument
+    tasks: Argument
 
     def emit(self, target: Target) -> Builder:
         b, lanes = KernelBuilder(), target.lanes(self.element.size)
-        array, fill, chunk = (
+        array, fill, tasks = (
             b.address(self.array),
             b.address(self.number).load(self.element).splat(lanes),
-            b.size(self.chunk),
+            b.size(self.tasks),
         )
         (*lengths, width), (*starts, left), (*stops, right) = map(b.sizes, (self.lengths, self.starts, self.stops))
-        line = b.variable(array.offset(b.task * chunk * width, self.element))
-        for indices, first, last in runs(b, lengths, b.task * chunk, (b.task * chunk + chunk).min(math.prod(lengths))):
+        span = share(b.task, tasks, math.prod(lengths))
+        line = b.variable(array.offset(span[0] * width, self.element))
+        for indices, first, last in runs(b, lengths, *span):
             with b.loop(first, last) as index:
                 inside = [(at >= start) & (at < stop) for at, start, stop in zip([*indices, index], starts, stops)]
                 for start, stop in (0, left), (functools.reduce(operator.and_, inside).select(right, left), width):
@@ -54,7 +55,7 @@ def launch_border(inside: Slice, number: Region, whole: Region) -> Launch:
     lengths, starts, stops = (
         [outer, *x[:axis], x[axis] * unit] for outer, x in ((1, whole.shape), (0, inside.starts), (1, stops))
     )
-    tasks, chunk = share_out(math.prod(lengths[:-1]), hint(lengths[-1]))
+    tasks = share_out(math.prod(lengths[:-1]), hint(lengths[-1]))
     arguments = Arguments()
     spec = BorderFill(
         BYTE if dtype.kind == "b" else Type.of(dtype),
@@ -63,6 +64,6 @@ def launch_border(inside: Slice, number: Region, whole: Region) -> Launch:
         arguments.add_all(lengths),
         arguments.add_all(starts),
         arguments.add_all(stops),
-        arguments.add(chunk),
+        arguments.add(tasks),
     )
     return Launch(spec, arguments, tasks)

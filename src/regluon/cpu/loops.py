@@ -13,7 +13,7 @@ TASK_SIZE = 1 << 14
 """In elements of simple work."""
 FEWEST_TASKS = 4
 """Less work than this is done before another core could fetch its share."""
-TASKS_PER_THREAD = 8
+TASKS_PER_THREAD = 4
 
 
 def task_count(work: float) -> int:
@@ -23,10 +23,16 @@ def task_count(work: float) -> int:
     )
 
 
-def share_out(total: Dim, work_each: float, granule: int = 1) -> tuple[Dim, Dim]:
-    """The number of tasks for `total` items, and how many items each takes."""
-    each = ceil_div(total, task_count(hint(total) * work_each) * granule) * granule
-    return (ceil_div(total, each) if isinstance(each, int) and each else task_count(hint(total) * work_each)), each
+def share_out(total: Dim, work_each: float, granule: int = 1) -> int:
+    """The number of tasks for `total` items, which are dealt in multiples of `granule`."""
+    return max(1, min(task_count(hint(total) * work_each), ceil_div(hint(total), granule)))
+
+
+def share(task: Register, tasks: Register, total: Any, granule: int = 1) -> tuple[Register, Register]:
+    """Where a task's items start and stop. Shares are even, so that the steps of a plan split at the same places."""
+    granules = (task.builder.index(total) + (granule - 1)) / granule
+    start, stop = (((task + k) * granules / tasks * granule).min(total) for k in (0, 1))
+    return start, stop
 
 
 def dot(indices: Sequence[Any], strides: Sequence[Any]) -> Any:

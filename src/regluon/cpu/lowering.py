@@ -17,7 +17,7 @@ from regluon.primitives.indexing import ScatterAdd
 from regluon.primitives.matmul import Contract
 from regluon.primitives.reduction import Reduce, identity
 from regluon.transforms.fusion import fuse, split_reductions
-from regluon.transforms.invariants import hoist_invariants, invariant_values
+from regluon.transforms.invariants import cannot_raise, hoist_invariants, invariant_values
 from regluon.transforms.pipeline import nested, run_passes
 
 
@@ -46,7 +46,7 @@ def pack(graph: Graph, invariant_inputs: Sequence[Value], target: Target) -> Gra
 
     def pack_products(whole: Graph) -> Graph:
         whole = transform(whole, visit)
-        return pack_operands(whole, invariant_values(whole, invariant_inputs, across_sizes=False), target)
+        return pack_operands(whole, invariant_values(whole, invariant_inputs, cannot_raise), target)
 
     return run_passes(graph, pack_products)
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from regluon.cpu.builder import Builder, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Size
-from regluon.cpu.loops import runs, share_out, vectors
+from regluon.cpu.loops import runs, share, share_out, vectors
 from regluon.cpu.recipe import Draft, Instruction, Place, Recipe, Store, dependencies
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import pointwise
@@ -39,25 +39,27 @@ class Nest:
     across: bool
     """Whether vectors run along the reduction, and not along the results."""
     ragged: bool
-    chunk: Argument
-    """How many results one task takes."""
+    tasks: Argument
+    """How many tasks share the results."""
     parts: tuple[Argument, ...]
-    """For a partial reduction: tasks in a part, elements in a part, and the distance between parts of each result."""
+    """For a partial reduction: how many parts there are, and the distance between the parts of a result."""
 
     def emit(self, target: Target) -> Builder:
         b = KernelBuilder()
         count = len(self.outer)
         reducing = range(count, count + len(self.reduced))
         place = Place.start(b, self.recipe, self.lanes, reducing[-1] if self.across else count - 1, reducing)
-        outer, reduced, chunk = b.sizes(self.outer), b.sizes(self.reduced), b.size(self.chunk)
+        outer, reduced, tasks = b.sizes(self.outer), b.sizes(self.reduced), b.size(self.tasks)
         task, span = b.task, (0, math.prod(reduced))
         if self.parts:
-            tasks, size, distance = b.sizes(self.parts)
+            parts, distance = b.sizes(self.parts)
             part, task = task / tasks, task % tasks
-            span = part * size, (part * size + size).min(span[1])
+            span = share(part, parts, span[1], self.lanes if self.across else 1)
             sums = {store.operand for store in self.recipe.stores if not self._is_inner(store)}
             place = place.shift([part * distance if at in sums else 0 for at in range(len(place.origins))], ())
-        for result in self._sweep(place, 0, outer, task * chunk, (task * chunk + chunk).min(math.prod(outer))):
+        for result in self._sweep(
+            place, 0, outer, *share(task, tasks, math.prod(outer), 1 if self.across else self.lanes)
+        ):
             self._compute(result, reduced, span)
         return b
 
@@ -143,6 +145,8 @@ def launch_nest(
         loops.append(loops.pop(at))
         across = loops is reduced
     outer = outer or [Axis(1, (0 if across else 1,) * len(strides))]
+    if len(outer) > 2 and hint(outer[0].length) % 2 and hint(outer[0].length) < 8 <= hint(outer[1].length):
+        outer[:2] = outer[1::-1]  # Threads split an image by its rows, as later steps do, and not by its few planes.
     vector_axis, vector_loop = (reduced if across else outer)[-1], len(outer) + len(reduced) * across - 1
     results, length = (math.prod(axis.length for axis in loops) for loops in (outer, reduced))
 
@@ -164,8 +168,7 @@ def launch_nest(
     arguments = Arguments()
     recipe = draft.finish(arguments, outer + reduced, vector_loop)
     work = hint(length) * max(1, len(draft.instructions) / 6) / max(parts, 1)
-    tasks, chunk = (1, results) if scatters else share_out(results, work if parts < 8 else 0, 1 if across else lanes)
-    part_size = ceil_div(length, max(parts, 1) * (lanes if across else 1)) * (lanes if across else 1)
+    tasks = 1 if scatters else share_out(results, work if parts < 8 else 0, 1 if across else lanes)
     nest = Nest(
         recipe,
         arguments.add_all([axis.length for axis in outer]),
@@ -173,8 +176,8 @@ def launch_nest(
         lanes,
         across,
         is_small or not same(vector_axis.length % lanes, 0),
-        arguments.add(chunk),
-        arguments.add_all([tasks, part_size, part_distance] if parts else []),
+        arguments.add(tasks),
+        arguments.add_all([parts, part_distance] if parts else []),
     )
     varies = dependencies(
         recipe.instructions, [x.strides for x in recipe.operands], set(range(len(outer), len(outer + reduced)))

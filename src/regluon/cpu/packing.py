@@ -15,7 +15,9 @@ from regluon.primitives.matmul import Contract
 from regluon.primitives.views import View
 
 ROWS_WORTH_PACKING = 192
-"""From this many rows on, copying the right operand costs less than reading it with gaps."""
+"""From this many rows on, copying the right operand costs less than reading it with gaps..."""
+CACHED_BYTES = 1 << 18
+"""...unless it is this small."""
 
 
 def tile_vectors(columns: Dim, item_size: int, target: Target) -> int:
@@ -37,7 +39,8 @@ def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> 
         width = tile_vectors(columns, node.dtype.itemsize, target) * target.lanes(node.dtype.itemsize)
         matrix = P.moveaxis(rhs, node.ndim - 1, -1)
         rows = math.prod(hint(size) for size, other in zip(node.shape[:-1], rhs.shape) if same(other, 1))
-        is_read_in_order = _has_unit_stride(matrix) and (hint(columns) <= 2 * width or rows < ROWS_WORTH_PACKING)
+        stays_cached = hint(columns) <= 2 * width or hint(rhs.size) * node.dtype.itemsize <= CACHED_BYTES
+        is_read_in_order = _has_unit_stride(matrix) and (stays_cached or rows < ROWS_WORTH_PACKING)
         if is_read_in_order and (node.inputs[1] not in invariant or hint(columns) <= width):
             panels = P.expand_dims(matrix, node.ndim - 1)
         else:

@@ -12,7 +12,7 @@ from typing import Any
 
 from regluon.cpu.builder import I64, POINTER, Builder, Register, Type
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
-from regluon.cpu.loops import dot, runs, task_count, unravel, vectors
+from regluon.cpu.loops import dot, runs, share, task_count, unravel, vectors
 from regluon.cpu.microkernel import Microkernel, tallest_tile
 from regluon.cpu.packing import tile_vectors
 from regluon.cpu.recipe import Draft, Place, Recipe
@@ -26,7 +26,7 @@ MOST_BLOCK_ROWS = 192
 FEWEST_BLOCK_TILES = 6
 MOST_BLOCK_DEPTH = 512
 """A block of the right operand this deep stays in the second-level cache, beside the next one."""
-SHARING = 1.5
+SHARING = 3.5
 """Threads split the rows and each read all of the right operand, unless it is this many times larger than the rest."""
 PRODUCTS_PER_ELEMENT = 10
 """About how many multiply-adds take as long as one element of a loop nest."""
@@ -72,7 +72,7 @@ class _Emitter:
 
         row_blocks, row_period, column_blocks, column_period, batches, batch_period = b.sizes(product.order)
         row_block = b.task / row_period % row_blocks
-        first_row, last_row = ((row_block + k) * tiles / row_blocks * self.tile_rows for k in (0, 1))
+        first_row, last_row = (tile * self.tile_rows for tile in share(row_block, row_blocks, tiles))
         first_column = b.task / column_period % column_blocks * block_columns
         lengths, left_strides, right_strides = map(b.sizes, product.batch)
         batch = unravel(b.task / batch_period % batches, lengths)

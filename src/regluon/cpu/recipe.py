@@ -113,6 +113,10 @@ class Draft:
     def store(self, source: int, region: Region, axis: int | None = None, index: int | None = None) -> None:
         self.stores.append(Store(source, self._operand(region, axis), index))
 
+    def axes(self) -> list[Axis]:
+        """A loop for each axis, with none merged."""
+        return [Axis(*axis) for axis in zip(self.shape, zip(*[region.strides for region in self.regions]))]
+
     def finish(self, arguments: Arguments, loops: Sequence[Axis], vector_loop: int) -> Recipe:
         """The first strides of each loop are those of `regions`."""
         operands = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from regluon.cpu.border import launch_border
+from regluon.cpu.depthwise import launch_depthwise
 from regluon.cpu.launch import Launch
 from regluon.cpu.nest import launch_nest
 from regluon.cpu.product import launch_product
@@ -16,7 +17,7 @@ from regluon.ir import Shape, same
 from regluon.plan.regions import Region
 from regluon.plan.steps import Border, Step
 from regluon.primitives.indexing import ScatterAdd
-from regluon.primitives.lowered import Copy, Fused, PanelProduct, PartialReduce, TileMerge, TileTransform
+from regluon.primitives.lowered import Copy, Depthwise, Fused, PanelProduct, PartialReduce, TileMerge, TileTransform
 
 
 def select_kernel(step: Step, target: Target) -> Launch | None:
@@ -56,6 +57,8 @@ def _fused(op: Fused, step: Step, target: Target) -> Launch:
     for node in op.body.nodes:
         if isinstance(node.op, PanelProduct):
             return launch_product(node.op, reads[node.inputs[0]], reads[node.inputs[1]], draft, target)
+        if isinstance(node.op, Depthwise):
+            return launch_depthwise(node.op, reads[node.inputs[0]], reads[node.inputs[1]], draft, target)
         if isinstance(node.op, TileMerge):
             return launch_merge(node.op, reads[node.inputs[0]], draft, target)
     return launch_nest(draft, target, op.axes, op.parts, part_size)

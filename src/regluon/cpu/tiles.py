@@ -9,11 +9,11 @@ from typing import Any
 
 from regluon.cpu.builder import F32, Builder, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
-from regluon.cpu.loops import dot, runs, share_out, vectors
+from regluon.cpu.loops import dot, runs, share, share_out, vectors
 from regluon.cpu.recipe import Draft, Place, Recipe
 from regluon.cpu.target import Target
 from regluon.ir import hint, same
-from regluon.plan.regions import Axis, Region
+from regluon.plan.regions import Region
 from regluon.primitives.lowered import Matrix, TileMerge, TileTransform
 
 Sizes = tuple[Argument, ...]
@@ -41,15 +41,15 @@ class _Tiles:
     strides: Sizes
     """Of the axes that count tiles, and of the two within a tile."""
     ragged: bool
-    chunk: Argument
+    tasks: Argument
 
     def sweep(
         self, b: KernelBuilder, lanes: int
     ) -> Iterator[tuple[list[Any], Register, Register | None, list[list[Register]]]]:
         """Yields each tile's indices, a channel, its mask, and the transformed tile."""
-        source, chunk, side = b.address(self.address), b.size(self.chunk), range(len(self.matrix[0]))
+        source, tasks, side = b.address(self.address), b.size(self.tasks), range(len(self.matrix[0]))
         (*lengths, channels), (*strides, down, across) = b.sizes(self.lengths), b.sizes(self.strides)
-        for indices, first, last in runs(b, lengths, b.task * chunk, (b.task * chunk + chunk).min(math.prod(lengths))):
+        for indices, first, last in runs(b, lengths, *share(b.task, tasks, math.prod(lengths))):
             with b.loop(first, last) as index:
                 tile = source.offset(dot([*indices, index], strides), F32)
                 for channel, mask in vectors(b, 0, channels, lanes, self.ragged):
@@ -107,10 +107,10 @@ class Merge:
 
 def _tiles(op: TileTransform, source: Region, arguments: Arguments, target: Target) -> tuple[_Tiles, Any]:
     counts, channels = source.shape[:-3], source.shape[-1]
-    tasks, chunk = share_out(math.prod(counts), hint(channels) * 2 * len(op.matrix) * len(op.matrix[0]))
+    tasks = share_out(math.prod(counts), hint(channels) * 2 * len(op.matrix) * len(op.matrix[0]))
     lengths, strides = arguments.add_all([*counts, channels]), arguments.add_all(source.strides[:-1])
     ragged = not same(channels % target.lanes(), 0)
-    return _Tiles(op.matrix, arguments.address(source), lengths, strides, ragged, arguments.add(chunk)), tasks
+    return _Tiles(op.matrix, arguments.address(source), lengths, strides, ragged, arguments.add(tasks)), tasks
 
 
 def launch_transform(op: TileTransform, source: Region, result: Region, target: Target) -> Launch:
@@ -122,5 +122,6 @@ def launch_transform(op: TileTransform, source: Region, result: Region, target: 
 def launch_merge(op: TileMerge, source: Region, epilogue: Draft, target: Target) -> Launch:
     arguments = Arguments()
     tiles, tasks = _tiles(op.transform, source, arguments, target)
-    loops = [Axis(*axis) for axis in zip(epilogue.shape, zip(*[region.strides for region in epilogue.regions]))]
-    return Launch(Merge(tiles, epilogue.finish(arguments, loops, 3), arguments.add_all(op.space)), arguments, tasks)
+    return Launch(
+        Merge(tiles, epilogue.finish(arguments, epilogue.axes(), 3), arguments.add_all(op.space)), arguments, tasks
+    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from regluon.cpu.builder import F32, Builder, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
-from regluon.cpu.loops import dot, lane_mask, runs, share_out
+from regluon.cpu.loops import dot, lane_mask, runs, share, share_out
 from regluon.cpu.target import Target
 from regluon.ir import ceil_div, hint, same
 from regluon.plan.regions import Axis, Region, merged
@@ -29,15 +29,15 @@ class Transposition:
     strides: tuple[tuple[Argument, ...], ...]
     sides: tuple[Argument, ...]
     """The lengths of the two contiguous axes, and the stride of each in the other array."""
-    chunk: Argument
+    tasks: Argument
 
     def emit(self, target: Target) -> Builder:
         b, lanes = KernelBuilder(), target.lanes()
         vector = F32._replace(lanes=lanes)
-        source, result, chunk = b.address(self.source), b.address(self.target), b.size(self.chunk)
+        source, result, tasks = b.address(self.source), b.address(self.target), b.size(self.tasks)
         lengths, (source_strides, target_strides) = b.sizes(self.lengths), map(b.sizes, self.strides)
         along_source, along_target, target_pitch, source_pitch = b.sizes(self.sides)
-        for indices, first, last in runs(b, lengths, b.task * chunk, (b.task * chunk + chunk).min(math.prod(lengths))):
+        for indices, first, last in runs(b, lengths, *share(b.task, tasks, math.prod(lengths))):
             width = (along_source - indices[-1] * lanes).min(lanes)
             with b.loop(first, last) as square:
                 height = (along_target - square * lanes).min(lanes)
@@ -88,7 +88,7 @@ def launch_transposition(source: Region, result: Region, target: Target) -> Laun
     others = [axis for at, axis in enumerate(axes) if at not in contiguous]
     loops = [Axis(1, (0, 0))] * (OTHER_AXES - len(others)) + others
     loops += [Axis(ceil_div(axis.length, lanes), tuple(stride * lanes for stride in axis.strides)) for axis in (a, c)]
-    tasks, chunk = share_out(math.prod(loop.length for loop in loops), lanes * lanes)
+    tasks = share_out(math.prod(loop.length for loop in loops), lanes * lanes)
     arguments = Arguments()
     spec = Transposition(
         arguments.address(source),
@@ -96,6 +96,6 @@ def launch_transposition(source: Region, result: Region, target: Target) -> Laun
         arguments.add_all([loop.length for loop in loops]),
         tuple(arguments.add_all([loop.strides[side] for loop in loops]) for side in (0, 1)),
         arguments.add_all([a.length, c.length, a.strides[1], c.strides[0]]),
-        arguments.add(chunk),
+        arguments.add(tasks),
     )
     return Launch(spec, arguments, tasks)

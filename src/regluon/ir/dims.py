@@ -194,7 +194,7 @@ class Expr:
 
     def __index__(self) -> int:
         """Pins the expression to its hint."""
-        assert self == self.hint
+        self.__eq__(self.hint)
         return self.hint
 
     def __hash__(self) -> int:
@@ -230,11 +230,13 @@ def hint(dim: Dim) -> int:
 
 def same(a: Dim | Shape, b: Dim | Shape) -> bool:
     """Whether two dimensions, or two shapes, are known to be equal at every size. Records no guard."""
-    if isinstance(a, tuple) and isinstance(b, tuple):
-        return a is b or (len(a) == len(b) and all(map(same, a, b)))
-    if isinstance(a, Expr):
-        return isinstance(b, Expr) and a.terms == b.terms
-    return not isinstance(b, Expr) and a == b
+    if a is b:
+        return True
+    if type(a) is Expr or type(b) is Expr:
+        return type(a) is Expr and type(b) is Expr and a.terms == b.terms
+    if type(a) is not int and isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(same, a, b))
+    return a == b
 
 
 def evaluate(dim: Dim, sizes: Sizes) -> int:

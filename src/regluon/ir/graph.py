@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -167,19 +167,19 @@ def postorder(
 
     Operands are visited from the first, or from that of highest `rank`.
     """
-    order: dict[Value, None] = {}
-    stack = list(roots)[::-1]
+    order: list[Value] = []
+    seen: set[Value] = set()
+    stack: list[tuple[Any, Iterator[Value]]] = [(None, iter(roots))]
     while stack:
-        node = stack[-1]
-        if node not in order and node not in known:
-            pending = [operand for operand in node.inputs if operand not in order and operand not in known]
-            if pending:
-                pending.reverse()
-                stack.extend(sorted(pending, key=rank) if rank else pending)
-                continue
-            order[node] = None
-        stack.pop()
-    return list(order)
+        for node in stack[-1][1]:
+            if node not in seen and node not in known:
+                seen.add(node)
+                operands = sorted(node.inputs, key=rank, reverse=True) if rank and len(node.inputs) > 1 else node.inputs
+                stack.append((node, iter(operands)))
+                break
+        else:
+            order.append(stack.pop()[0])
+    return order[:-1]
 
 
 Result = TypeVar("Result")

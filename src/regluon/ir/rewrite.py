@@ -13,7 +13,8 @@ Rule = Callable[[Value], "Value | None"]
 
 def transform(graph: Graph, visit: Callable[[Value, tuple[Value, ...]], Any]) -> Graph:
     """Rebuild a graph node by node. `visit(node, new_operands)` gives the node's replacement, or None to keep it."""
-    return Graph(graph.inputs, inline(graph, graph.inputs, visit))
+    outputs = tuple(inline(graph, graph.inputs, visit))
+    return graph if outputs == graph.outputs else Graph(graph.inputs, outputs)
 
 
 def inline(

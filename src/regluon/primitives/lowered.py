@@ -9,6 +9,7 @@ import numpy as np
 from regluon.ir import Dim, Graph, GraphError, Primitive, Shape, TensorType, ceil_div, interpret
 from regluon.primitives.matmul import Contract
 from regluon.primitives.reduction import Reduce, identity
+from regluon.primitives.views import Windows
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -66,6 +67,22 @@ class PanelProduct(Producer):
         cut = np.moveaxis(panels, -1, axis + 1)
         rhs = cut.reshape(*cut.shape[:axis], cut.shape[axis] * cut.shape[axis + 1], *cut.shape[axis + 2 :])
         return Contract(self.depth).evaluate(lhs, rhs[(*[slice(None)] * axis, slice(self.columns))])
+
+
+@dataclass(frozen=True)
+class Depthwise(Producer):
+    """The `windows` of a float32 image, whose taps are in adjacent rows, times filters [down, across, channel]."""
+
+    windows: Windows
+
+    def infer(self, image: TensorType, filters: TensorType) -> TensorType:
+        batch, height, width, *taps = self.windows.infer(image).shape
+        if filters != TensorType(tuple(taps), image.dtype):
+            raise GraphError(f"filters {filters} do not suit the windows of {image}")
+        return TensorType((batch, height, width, taps[-1]), image.dtype)
+
+    def evaluate(self, image: np.ndarray, filters: np.ndarray) -> np.ndarray:
+        return (self.windows.evaluate(image) * filters).sum((3, 4))
 
 
 @dataclass(frozen=True)

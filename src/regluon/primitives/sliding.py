@@ -95,7 +95,7 @@ class Geometry:
         """
         result = Interleave((1, *self.strides, 1), shape)
         axes = [_phases(*axis) for axis in zip(kernel, self.strides, self.padding, self.dilation)]
-        widths = [_reach(*axis) for axis in zip(axes, shape[1:], sources[0].shape[1:], self.strides, self.padding)]
+        widths = [self._reach(axis, phases, kernel, shape) for axis, phases in enumerate(axes)]
         padded = [pad(source, [(0, 0), *widths, (0, 0)]) for source in sources]
         pieces = []
         for region in result.phases():
@@ -108,6 +108,14 @@ class Geometry:
             origin = (slice(None), *(slice(phase.first + low, None) for phase, (low, _) in zip(phases, widths)))
             pieces.append(combine(tuple(phase.taps for phase in phases), *[view(x[origin]) for x in padded]))
         return result(*pieces) if len(pieces) > 1 else pieces[0]
+
+    def _reach(self, axis: int, phases: list[_Phase], kernel: Shape, shape: Shape) -> tuple[int, int]:
+        """How far before the first window and after the last the phases look."""
+        stride, (low, high) = self.strides[axis], self.padding[axis]
+        after = ceil_div(shape[axis + 1] + low, stride) - self.positions(shape, kernel)[axis]
+        if not isinstance(after, int):  # A bound that holds at every size needs no guard.
+            after = ceil_div((kernel[axis] - 1) * self.dilation[axis] - high, stride)
+        return max([0, *(-phase.first for phase in phases if phase.count)]), max(0, after)
 
 
 @dataclass(frozen=True)
@@ -122,17 +130,14 @@ class _Phase:
 
 def _phases(taps: int, stride: int, padding: tuple[int, int], dilation: int) -> list[_Phase]:
     common = math.gcd(stride, dilation)
+    by_start: dict[int, list[int]] = {}
+    for tap in range(taps):
+        by_start.setdefault((tap * dilation - padding[0]) % stride, []).append(tap)
     phases = []
     for start in range(stride):
-        met = [tap for tap in range(taps) if (start + padding[0] - tap * dilation) % stride == 0] or [-1]
+        met = by_start.get(start, [-1])
         first = (start + padding[0] - met[-1] * dilation) // stride
         phases.append(
             _Phase(slice(met[-1], None, -(stride // common)), len(met) * (met[0] >= 0), first, dilation // common)
         )
     return phases
-
-
-def _reach(phases: list[_Phase], size: Any, windows: Any, stride: int, padding: tuple[int, int]) -> tuple[int, Any]:
-    """How far before the first window and after the last the phases look."""
-    before = max([0, *(-phase.first for phase in phases if phase.count)])
-    return before, max(0, ceil_div(size + padding[0], stride) - windows)

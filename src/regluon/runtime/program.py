@@ -22,7 +22,7 @@ from regluon.runtime.interpreted import SMALL_WORK, Interpreted, InterpretedRout
 from regluon.runtime.native import Native, NativeRoutine
 from regluon.transforms.checkpoints import save_checkpoints
 from regluon.transforms.gradients import Backward, differentiate
-from regluon.transforms.invariants import split_invariant
+from regluon.transforms.invariants import has_fixed_size, split_invariant
 from regluon.transforms.pipeline import optimize
 from regluon.transforms.saving import save_all_but_views, save_sparingly
 
@@ -99,7 +99,7 @@ class Program:
         # A graph that changes its parameters and gives nothing back is an optimizer: nothing in it is steady.
         if not steady or not source.output_count:
             return graph
-        ahead, rest = split_invariant(graph, steady, across_sizes=True)
+        ahead, rest = split_invariant(graph, steady, has_fixed_size)
         if ahead:
             recipe = Graph(graph.inputs[first:last], ahead)
             self.derivation = derivations.get(key := structure(recipe))

@@ -28,6 +28,8 @@ MOST_REPEATED_NODES = 6
 PART_SIZE = 1 << 14
 """About how many elements one part of a long reduction takes."""
 MOST_PARTS = 64
+LONGEST_TOTAL = 1 << 13
+"""A running float32 total of more terms than this loses digits."""
 CHEAP = {
     "add",
     "subtract",
@@ -54,9 +56,11 @@ def split_reductions(graph: Graph) -> Graph:
             return None
         results, total = hint(node.size), hint(operands[0].size)
         length = total // max(results, 1)
-        spread_out = 0 in node.op.axes and operands[0].ndim - 1 not in node.op.axes
-        parts = min(total // PART_SIZE, length // 32, MOST_PARTS)
-        if parts < 2 or not (spread_out or results < 8):
+        is_by_column = operands[0].ndim - 1 not in node.op.axes
+        is_hard_to_share = results < 8 or (is_by_column and 0 in node.op.axes)
+        would_drift = length > LONGEST_TOTAL * (1 if is_by_column else 16)
+        parts = min(total // PART_SIZE, length // 32, max(MOST_PARTS, length // LONGEST_TOTAL))
+        if parts < 2 or not (is_hard_to_share or would_drift):
             return None
         return P.reshape(Reduce(node.op.combine, (0,))(PartialReduce(node.op, parts)(*operands)), node.shape)
 

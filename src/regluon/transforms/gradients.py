@@ -10,6 +10,7 @@ from regluon.ir.graph import postorder
 from regluon.primitives import zeros_like
 from regluon.primitives.assembly import Assembly
 from regluon.primitives.autodiff import linearize
+from regluon.primitives.elementwise import multiply_add
 
 Chooser = Callable[[Graph, list[Value]], list[Value]]
 """(forward graph, its values that the backward graph reads) -> the values to save. The rest are computed again."""
@@ -34,6 +35,10 @@ class Backward:
         live, dead = set(present), set(heads) - set(present)
         new: dict[Value, Value] = {}
         for node in self.graph.nodes if dead else ():
+            if node.op is multiply_add and node.inputs[2] in live and not dead.isdisjoint(node.inputs):
+                live.add(node)
+                new[node] = new.get(node.inputs[2], node.inputs[2])
+                continue
             if not live.isdisjoint(node.inputs):
                 live.add(node)
             elif not dead.isdisjoint(node.inputs):

@@ -16,11 +16,11 @@ from regluon.ir import Graph, Input, Value, hint, transform
 from regluon.ir.graph import postorder
 from regluon.ir.rewrite import map_subgraphs, subgraphs
 from regluon.primitives.control import Loop, Scan, While
-from regluon.primitives.host import Check, Host
 from regluon.primitives.indexing import Gather
 from regluon.primitives.reduction import Reduce
 from regluon.primitives.views import Broadcast, Reshape, Transpose, View
 from regluon.transforms import batching
+from regluon.transforms.invariants import cannot_raise
 from regluon.transforms.pruning import prune
 from regluon.transforms.totals import Total
 
@@ -57,8 +57,7 @@ def _invariants(body: Graph, inputs: dict[Value, Value], may_not_run: bool = Fal
     """The outer value of each value that follows from these inputs alone, which are the same at every step."""
     fixed = dict(inputs)
     for node in body.nodes:
-        may_raise = isinstance(node.op, Check | Host) or bool(subgraphs(node.op))
-        if node.op.pure and all(x in fixed for x in node.inputs) and not (may_not_run and may_raise):
+        if node.op.pure and all(x in fixed for x in node.inputs) and (cannot_raise(node) or not may_not_run):
             fixed[node] = node.with_inputs(tuple(fixed[x] for x in node.inputs))
     return fixed
 
