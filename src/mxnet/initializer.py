@@ -13,6 +13,7 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import registry
+from mxnet._coerce import as_numpy
 from mxnet.ndarray import NDArray
 
 _RULE_OF_SUFFIX = {
@@ -163,17 +164,13 @@ class Constant(Initializer):
         arr[:] = self.value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Constant) and np.array_equal(_as_numpy(self.value), _as_numpy(other.value))
+        return isinstance(other, Constant) and np.array_equal(as_numpy(self.value), as_numpy(other.value))
 
     __hash__ = Initializer.__hash__
 
     def dumps(self) -> str:
-        self._kwargs["value"] = _as_numpy(self.value).tolist()
+        self._kwargs["value"] = as_numpy(self.value).tolist()
         return super().dumps()
-
-
-def _as_numpy(value: Any) -> np.ndarray:
-    return value.asnumpy() if isinstance(value, NDArray) else np.asarray(value)
 
 
 @register

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._coerce import as_list
 from mxnet._formats.files import PathLike
 from mxnet.context import cpu
 from mxnet.io import DataIter, NDArrayIter, ResizeIter
-from mxnet.kvstore.base import as_list
 from mxnet.module import Module
 from mxnet.module._checkpoint import Params, load_checkpoint, load_params, save_checkpoint
 from mxnet.module.base_module import DEFAULT_INITIALIZER, BatchEndParam

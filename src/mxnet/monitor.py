@@ -9,8 +9,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from mxnet._coerce import as_list
 from mxnet.base import py_str
-from mxnet.kvstore.base import as_list
 from mxnet.ndarray import NDArray
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from mxnet._ops import special
 from mxnet._ops.common import derive, in_floats
+from mxnet._ops.layer import round_half_away
 from mxnet._ops.schema import operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
@@ -24,11 +25,6 @@ def _rounding(rule: Formula) -> Formula:
 def _round_ties_down(x: Value) -> Value:
     below = P.floor(x)
     return P.where(x - below > 0.5, below + 1, below)
-
-
-def _round_ties_away(x: Value) -> Value:
-    whole = P.trunc(x)
-    return P.where(P.absolute(x - whole) >= 0.5, whole + P.sign(x), whole)
 
 
 _SAME_AS_PRIMITIVE = (
@@ -59,7 +55,7 @@ FORMULAS: dict[str, tuple[str, Formula]] = {
     "trunc": ("x rounded toward zero", _rounding(P.trunc)),
     "fix": ("x rounded toward zero", _rounding(P.trunc)),
     "rint": ("The nearest integer, with ties going down", _rounding(_round_ties_down)),
-    "round": ("The nearest integer, with ties going away from zero", _rounding(_round_ties_away)),
+    "round": ("The nearest integer, with ties going away from zero", _rounding(round_half_away)),
     "logical_not": ("1 where x is zero, and otherwise 0", lambda x: P.cast(P.equal(x, 0), x.dtype)),
     "zeros_like": ("0", P.zeros_like),
     "ones_like": ("1", lambda x: P.full_like(x, 1)),

@@ -6,17 +6,13 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
 
+from mxnet._coerce import as_list
 from mxnet.ndarray import NDArray
 
 Key = int | str
 Replicas = Sequence[Sequence[NDArray]]
 """For each key, its array on each context."""
 StoreClass = TypeVar("StoreClass", bound=type)
-
-
-def as_list(given: Any) -> list[Any]:
-    """Accept nothing, one item, or several."""
-    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
 def add_up(arrays: Sequence[NDArray]) -> NDArray:

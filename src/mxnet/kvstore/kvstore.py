@@ -6,10 +6,11 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from mxnet._coerce import as_list
 from mxnet._formats.files import PathLike
 from mxnet._sparse import kernels
 from mxnet.base import MXNetError
-from mxnet.kvstore.base import Key, KVStoreBase, Replicas, add_up, as_list, copy_to_each
+from mxnet.kvstore.base import Key, KVStoreBase, Replicas, add_up, copy_to_each
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.sparse._arrays import content_of, holding
 from mxnet.optimizer import Optimizer, Updater

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mxnet import registry
+from mxnet._coerce import as_numpy
 from mxnet.ndarray import NDArray
 
 Names = Sequence[str] | None
@@ -20,7 +21,7 @@ def _listed(arrays: Any) -> Any:
 
 def host_arrays(arrays: Any) -> Iterator[np.ndarray]:
     """An array, or each of a list of them, as NumPy arrays."""
-    return (array.asnumpy() if isinstance(array, NDArray) else np.asarray(array) for array in _listed(arrays))
+    return map(as_numpy, _listed(arrays))
 
 
 def host_pairs(labels: Any, preds: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -12,10 +12,10 @@ import numpy as np
 
 from mxnet import metric
 from mxnet import ndarray as nd
+from mxnet._coerce import as_list
 from mxnet._formats.files import PathLike
 from mxnet.initializer import Uniform
 from mxnet.io import DataBatch
-from mxnet.kvstore.base import as_list
 from mxnet.module._checkpoint import Params, read_params, write_params
 from mxnet.ndarray import NDArray
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._coerce import as_list
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.executor.arrays import storage_types
 from mxnet.io import DataDesc
-from mxnet.kvstore.base import add_up, as_list, copy_to_each
+from mxnet.kvstore.base import add_up, copy_to_each
 from mxnet.module._checkpoint import Params
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from mxnet import optimizer as optimizers
+from mxnet._coerce import as_list
 from mxnet._formats.files import PathLike, together
 from mxnet.context import cpu
 from mxnet.initializer import InitDesc
 from mxnet.io import DataDesc
 from mxnet.kvstore._replicas import ReplicaUpdater, resolve_store
-from mxnet.kvstore.base import as_list, copy_to_each
+from mxnet.kvstore.base import copy_to_each
 from mxnet.module._checkpoint import Params, epoch_path, load_checkpoint, save_checkpoint
 from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
 from mxnet.module.executor_group import DataParallelExecutorGroup, describe

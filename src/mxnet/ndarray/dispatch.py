@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._graph.node import is_annotation
 from mxnet._ops.functions import Functions
 from mxnet._ops.methods import POWER, Binary
 from mxnet._ops.schema import Operator, lookup
@@ -70,11 +71,7 @@ _eager = functools.lru_cache(_CACHED_OPERATORS)(_Eager)
 @functools.lru_cache(_CACHED_OPERATORS, typed=True)
 def _parsed(kind: type[Operator], np_shape: bool, /, **attributes: Any) -> _Eager:
     """`np_shape` is part of the key because some operators read that switch as they are made."""
-    return _eager(kind(**{key: value for key, value in attributes.items() if not _is_annotation(key)}))
-
-
-def _is_annotation(key: str) -> bool:
-    return key.startswith("__") and key.endswith("__")
+    return _eager(kind(**{key: value for key, value in attributes.items() if not is_annotation(key)}))
 
 
 def invoke(

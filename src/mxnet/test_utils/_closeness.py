@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._coerce import as_numpy
 from mxnet.ndarray import NDArray
 
 _EXACT_TYPES = ("bool", "int8", "uint8", "int32", "uint32", "int64", "uint64")
@@ -15,10 +16,6 @@ _EXACT_TYPES = ("bool", "int8", "uint8", "int32", "uint32", "int64", "uint64")
 def _by_dtype(half: float, single: float, double: float, exact: Sequence[str] = _EXACT_TYPES) -> dict[np.dtype, float]:
     table = {"float16": half, "float32": single, "float64": double, **dict.fromkeys(exact, 0)}
     return {np.dtype(name): value for name, value in table.items()}
-
-
-def _host(value: Any) -> np.ndarray:
-    return value.asnumpy() if isinstance(value, NDArray) else np.asarray(value)
 
 
 def default_rtols() -> dict[np.dtype, float]:
@@ -75,7 +72,7 @@ def get_etol(etol: float | None = None) -> float:
 
 def same(a: Any, b: Any) -> bool:
     """Whether shapes and elements are equal."""
-    return np.array_equal(_host(a), _host(b))
+    return np.array_equal(as_numpy(a), as_numpy(b))
 
 
 def same_array(array1: NDArray, array2: NDArray) -> bool:
@@ -97,13 +94,13 @@ def checkShapes(a: Any, b: Any) -> None:
 
 def _close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> np.ndarray:
     rtol, atol = get_tols(a, b, rtol, atol)
-    left, right = _host(a), _host(b)
+    left, right = as_numpy(a), as_numpy(b)
     equal = np.asarray(np.equal(left, right))  # Often true throughout, and far cheaper to find for large arrays.
     return equal if equal.all() else np.isclose(left, right, rtol=rtol, atol=atol, equal_nan=equal_nan)
 
 
 def _report(a: Any, b: Any, close: np.ndarray, tolerances: tuple[float, float], names: Sequence[str], most: int) -> str:
-    left, right = np.broadcast_arrays(_host(a), _host(b))
+    left, right = np.broadcast_arrays(as_numpy(a), as_numpy(b))
     wrong = np.argwhere(~close)
     lines = [
         f"{names[0]} and {names[1]} differ in {len(wrong)} of {close.size} elements "
@@ -166,7 +163,7 @@ def assert_almost_equal_ignore_nan(
     a: Any, b: Any, rtol: Any = None, atol: Any = None, names: Sequence[str] = ("a", "b")
 ) -> None:
     """As `assert_almost_equal`, skipping the positions where either array is NaN."""
-    a, b = _host(a), _host(b)
+    a, b = as_numpy(a), as_numpy(b)
     known = ~(np.isnan(a) | np.isnan(b))
     assert_almost_equal(np.where(known, a, 0), np.where(known, b, 0), rtol, atol, names)
 

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._coerce import as_numpy
 from mxnet.context import Context, current_context
 
-from ._closeness import _host, assert_almost_equal, default_numeric_eps
+from ._closeness import assert_almost_equal, default_numeric_eps
 
 if TYPE_CHECKING:
     from mxnet.executor import Executor
@@ -63,12 +64,12 @@ def _gradient_buffer(start: np.ndarray, like: nd.NDArray, stype: str | None) -> 
 
 def _check_gradient(name: str, request: str, before: np.ndarray, after: Any, expected: Any, **closeness: Any) -> None:
     if request == "null":
-        expected, found = before, _host(after)
+        expected, found = before, as_numpy(after)
     elif request in ("write", "add"):
-        found = _host(after) - before if request == "add" else _host(after)
+        found = as_numpy(after) - before if request == "add" else as_numpy(after)
     else:
         raise ValueError(f"grad_req for {name} must be write, add or null, not {request!r}")
-    assert_almost_equal(_host(expected), found, names=(f"expected gradient of {name}", "backward's"), **closeness)
+    assert_almost_equal(as_numpy(expected), found, names=(f"expected gradient of {name}", "backward's"), **closeness)
 
 
 def simple_forward(sym: Symbol, ctx: Context | None = None, is_train: bool = False, **inputs: Any) -> Any:

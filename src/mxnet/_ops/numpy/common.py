@@ -37,11 +37,6 @@ def floating(x: Value) -> Value:
     return x if x.dtype.kind == "f" else P.cast(x, FLOAT32)
 
 
-def widened(x: Value) -> Value:
-    """Everything but float64 as float32."""
-    return x if x.dtype == np.float64 else P.cast(x, FLOAT32)
-
-
 def counted(x: Value) -> Value:
     """Booleans as int64."""
     return P.cast(x, INT64) if x.dtype == bool else x

@@ -12,7 +12,8 @@ import numpy as np
 from mxnet._ops import factorizations
 from mxnet._ops.common import expect, numbered
 from mxnet._ops.diagonals import diagonal_matrix, expect_square
-from mxnet._ops.numpy.common import floating, promoted, to_end, widened
+from mxnet._ops.layer import widen
+from mxnet._ops.numpy.common import floating, promoted, to_end
 from mxnet._ops.products import transposed
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
@@ -45,7 +46,7 @@ def _svd(a: Value) -> Sequence[Value]:
     *batch, rows, columns = a.shape
     rank = min(rows, columns)
     shapes = [(*batch, rows, rank), (*batch, rank), (*batch, rank, columns)]
-    return factorizations.lapack("gesvd", _thin_svd, [widened(a)], shapes, _svd_gradient)
+    return factorizations.lapack("gesvd", _thin_svd, [widen(a)], shapes, _svd_gradient)
 
 
 def _solve_gradient(grad: Value, x: Value, a: Value, b: Value) -> tuple[Value, Value]:
@@ -57,7 +58,7 @@ def _solve(a: Value, b: Value) -> Value:
     expect_square(a)
     expect(b.ndim >= 2 and a.shape[-1] == b.shape[-2], f"B must have {a.shape[-1]} rows")
     batch = P.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    a, b = (P.broadcast_to(widened(x), batch + x.shape[-2:]) for x in promoted(a, b))
+    a, b = (P.broadcast_to(widen(x), batch + x.shape[-2:]) for x in promoted(a, b))
     return factorizations.lapack("gesv", np.linalg.solve, [a, b], [b.shape], _solve_gradient)
 
 
@@ -84,7 +85,7 @@ class Cholesky(OfMatrix):
     """The lower triangular L for which L @ L.T = A."""
 
     def lower(self, a: Value) -> Value:
-        return factorizations.cholesky(widened(a))
+        return factorizations.cholesky(widen(a))
 
 
 @operator("_npi_solve")
@@ -130,7 +131,7 @@ class TensorInverse(Operator):
 
     def lower(self, a: Value) -> Value:
         rows, columns = a.shape[: self.ind], a.shape[self.ind :]
-        matrix = P.reshape(widened(a), (math.prod(rows), math.prod(columns)))
+        matrix = P.reshape(widen(a), (math.prod(rows), math.prod(columns)))
         return P.reshape(factorizations.inverse(matrix), columns + rows)
 
 
@@ -165,7 +166,7 @@ class Eigen(OfMatrix):
 
     def lower(self, a: Value) -> Sequence[Value]:
         expect_square(a)
-        return factorizations.lapack("geev", _real_eigen, [widened(a)], [a.shape[:-1], a.shape], None)[: self.results]
+        return factorizations.lapack("geev", _real_eigen, [widen(a)], [a.shape[:-1], a.shape], None)[: self.results]
 
 
 @operator("_npi_eigvals")
@@ -184,7 +185,7 @@ class SymmetricEigen(OfMatrix):
 
     def lower(self, a: Value) -> Sequence[Value]:
         expect_square(a)
-        a = transposed(widened(a), self.UPLO == "U")
+        a = transposed(widen(a), self.UPLO == "U")
         rows, values = factorizations.symmetric_eigen(a) if a.size > 0 else (a, P.reduce_sum(a, -1))
         return [values, transposed(rows)][: self.results]
 
@@ -213,7 +214,7 @@ class Norm(Operator):
     flag: int = attr(OF_VECTORS, minimum=WHOLE_ARRAY, maximum=NUCLEAR)
 
     def lower(self, data: Value) -> Value:
-        axes, x = normalize_axes(self.axis, data.ndim), widened(data)
+        axes, x = normalize_axes(self.axis, data.ndim), widen(data)
         if self.flag in (WHOLE_ARRAY, FROBENIUS):
             result = P.sqrt(P.reduce_sum(x * x, axes))
         elif len(axes) == 1 and self.flag != NUCLEAR:

@@ -10,7 +10,8 @@ import numpy as np
 
 from mxnet._ops.casts import Cast
 from mxnet._ops.common import derive, expect, numbered
-from mxnet._ops.numpy.common import INT64, InvalidValue, counted, flat, floating, promoted, to_end, widened
+from mxnet._ops.layer import widen
+from mxnet._ops.numpy.common import INT64, InvalidValue, counted, flat, floating, promoted, to_end
 from mxnet._ops.numpy.elementwise import truth
 from mxnet._ops.reductions import Fold
 from mxnet._ops.schema import Operator, operator
@@ -41,7 +42,7 @@ class Accumulation(Reduction):
     def accumulator(a: Value, dtype: np.dtype) -> Value:
         if a.dtype.kind != "f":
             return P.cast(a, np.float64 if dtype.kind == "f" else INT64)
-        return P.cast(a, np.float64) if dtype == np.float64 else widened(a)
+        return P.cast(a, np.float64) if dtype == np.float64 else widen(a)
 
 
 class Total(Accumulation):
@@ -187,7 +188,7 @@ class Percentile(Reduction):
     def lower(self, a: Value, q: Value | None = None) -> Value:
         axes, count = normalize_axes(self.axis, a.ndim), self.count(a)
         expect(count > 0, "an empty axis has no percentile")
-        moved = to_end(widened(a), axes)
+        moved = to_end(widen(a), axes)
         lines = P.moveaxis(P.reshape(moved, (*moved.shape[: a.ndim - len(axes)], count)), -1, 0)
         ordered = P.gather(lines, P.argsort(lines, 0), 0)
         q = P.full((), self.q_scalar, np.float64) if q is None else P.cast(q, np.float64)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mxnet._ops.common import MixedTypes, expect, numbered
-from mxnet._ops.numpy.common import INT64, Measured, along, widened
+from mxnet._ops.layer import widen
+from mxnet._ops.numpy.common import INT64, Measured, along
 from mxnet._ops.schema import attr, operator
 from regluon import primitives as P
 from regluon.ir import Value
@@ -89,5 +90,5 @@ class BinCount(Measured, MixedTypes):
     def lower(self, data: Value, weights: Value | None = None) -> Value:
         weights = P.full(data.shape, 1, np.int32) if weights is None else weights
         expect(data.ndim == 1 and weights.shape == data.shape, "data must be a vector, with a weight for each entry")
-        terms = widened(weights) if weights.dtype.kind == "f" else weights
+        terms = widen(weights) if weights.dtype.kind == "f" else weights
         return P.cast(P.scatter_add(terms, data, 0, self.measured()), weights.dtype)

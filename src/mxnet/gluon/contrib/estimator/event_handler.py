@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from mxnet import metric
+from mxnet._coerce import as_list
 from mxnet._formats.files import together
 
 
 def all_of(kind: type, given: Any) -> list[Any]:
     """None, one object or several, as a list of instances of `kind`."""
-    items = [] if given is None else list(given) if isinstance(given, (list, tuple)) else [given]
+    items = as_list(given)
     for item in items:
         if not isinstance(item, kind):
             raise ValueError(f"expected a {kind.__name__}, got {type(item).__name__}")
