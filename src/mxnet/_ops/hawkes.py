@@ -46,10 +46,12 @@ class HawkesLogLikelihood(Operator):
         expect_floats(lda)
         batch, kinds = lda.shape
         expect_shape("lags", lags, batch, "time")
-        shapes = (kinds,), (kinds,), lda.shape, lags.shape, (batch,), (batch,)
-        given = dict(alpha=alpha, beta=beta, state=state, marks=marks, valid_length=valid_length, max_time=max_time)
-        for (name, value), shape in zip(given.items(), shapes):
-            expect_shape(name, value, *shape)
+        expect_shape("alpha", alpha, kinds)
+        expect_shape("beta", beta, kinds)
+        expect_shape("state", state, batch, kinds)
+        expect_shape("marks", marks, *lags.shape)
+        expect_shape("valid_length", valid_length, batch)
+        expect_shape("max_time", max_time, batch)
 
         # Padding becomes an event of no mark, with no time before it.
         counted = P.iota(lags.shape[1]) < P.cast(valid_length, np.int64)[:, None]

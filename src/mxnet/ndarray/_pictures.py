@@ -36,7 +36,7 @@ def imdecode(
     channels: int = 3,
     mean: NDArray | None = None,
 ) -> NDArray:
-    """Decode to float32 (channels, height, width), less `mean`. With `out`, a batch, fill `out[index]` and return it all.
+    """Decode to float32 (channels, height, width), less `mean`. Given a batch `out`, fill `out[index]`.
 
     `clip_rect` is the (left, top, right, bottom) to keep, or zeros for the whole image.
     """

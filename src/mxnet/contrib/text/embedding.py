@@ -124,7 +124,7 @@ def _read_vectors(path: Path, delimiter: str, encoding: str) -> dict[str, np.nda
 
 
 class _Published(CustomEmbedding):
-    """Vectors from a file in `embedding_root`/<class name in lower case>. The root defaults to MXNET_HOME/embeddings."""
+    """Vectors from a file in the class's folder of `embedding_root`, which defaults to MXNET_HOME/embeddings."""
 
     _default_file: str
 
