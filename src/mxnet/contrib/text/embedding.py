@@ -86,7 +86,7 @@ class CustomEmbedding(_TokenEmbedding):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        vectors = _read_vectors(Path(pretrained_file_path).expanduser(), elem_delim, encoding)
+        vectors = _read_vectors(Path(files.path_name(pretrained_file_path)).expanduser(), elem_delim, encoding)
         length = len(next(iter(vectors.values())))
         self._number(list(dict.fromkeys([*self.idx_to_token, *vectors])))
         unknown = vectors.get(self.idx_to_token[UNKNOWN_IDX])
@@ -143,7 +143,8 @@ class _Published(CustomEmbedding):
 
 
 def _folder(name: str, root: files.PathLike | None = None) -> Path:
-    return Path(root or Path(data_dir(), "embeddings"), name.lower()).expanduser()
+    parent = Path(files.path_name(root)) if root else Path(data_dir(), "embeddings")
+    return parent.expanduser() / name.lower()
 
 
 @register
