@@ -10,7 +10,7 @@ from engine.differential import assert_close, cached, check, draw
 from regluon import primitives as P
 from regluon.cpu import jit
 from regluon.ir import Graph, placeholder
-from regluon.primitives.control import While
+from regluon.primitives.control import Scan, While
 from regluon.runtime import CachedGraph, KeyStream, Tensor, allocate, profile
 
 
@@ -117,6 +117,18 @@ def test_an_output_without_a_head_adds_nothing_even_if_its_slope_is_infinite(eag
     _, frame = CachedGraph(function, eager).record([Tensor(np.zeros(2)), Tensor(np.ones(2))], (), True, (True, True))
     of_x, of_y = frame.backward([np.ones(2), None, None, None], [None, None], [False, False])
     assert of_x.tolist() == [3, 3] and of_y is None
+
+
+@pytest.mark.parametrize("eager", [False, True])
+def test_an_output_of_a_loop_without_a_head_adds_nothing(eager):
+    def function(inputs, scope):
+        state, row = placeholder((), float), placeholder((), float)
+        loss = P.custom_vjp(row, [row], lambda grad, out, x: [P.full_like(x, 7)])
+        return Scan(Graph([state, row], [state + 2 * row, P.sqrt(row * state), loss]), 3, 1, 1)(*inputs)
+
+    _, frame = CachedGraph(function, eager).record([Tensor(np.zeros(())), Tensor(np.zeros(3))], (), True, (True, True))
+    of_state, of_rows = frame.backward([np.ones(()), None, None], [None, None], [False, False])
+    assert (of_state.tolist(), of_rows.tolist()) == (1, [2, 2, 2])
 
 
 def test_a_gradient_may_be_added_into_its_own_head():

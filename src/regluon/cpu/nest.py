@@ -50,7 +50,8 @@ class Nest:
         reducing = range(count, count + len(self.reduced))
         place = Place.start(b, self.recipe, self.lanes, reducing[-1] if self.across else count - 1, reducing)
         outer, reduced, tasks = b.sizes(self.outer), b.sizes(self.reduced), b.size(self.tasks)
-        task, span = b.task, (0, math.prod(reduced))
+        task = b.task
+        span: tuple[Any, Any] = 0, math.prod(reduced)
         if self.parts:
             parts, distance = b.sizes(self.parts)
             part, task = task / tasks, task % tasks

@@ -161,15 +161,14 @@ class Pool:
         words = _immortal(np.zeros((FIRST_SEAT + MOST_THREADS + 1) * LINE, np.int64))
         self._state = words[-words.ctypes.data % (8 * LINE) // 8 :]
         self.address: int = self._state.ctypes.data
-        self._lock = threading.Lock()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_threads)
 
     def _forget_threads(self) -> None:
-        self._state[:], self._lock = 0, threading.Lock()
+        self._state[:] = 0
 
     def start(self, target: Target) -> None:
-        with self._lock:
+        with jit.lock:
             if self._state[THREADS]:
                 return
             # CPython's own locks are portable, and need no interpreter lock.

@@ -17,7 +17,7 @@ from regluon.primitives.pooling import Pool
 from regluon.primitives.reduction import identity
 from regluon.primitives.sliding import Geometry
 from regluon.primitives.views import Broadcast, inverse, permute, replaced
-from regluon.transforms.invariants import invariant_values
+from regluon.transforms.invariants import has_fixed_size, invariant_values
 
 Widths = list[tuple[int, int]]
 
@@ -95,7 +95,7 @@ def merge_pool_scales(value: Value) -> Value | None:
 
 def absorb_channel_arithmetic(graph: Graph, weights: Collection[Value]) -> Graph:
     """Move the bias and normalisation that follow a convolution into its weights. Changes rounding."""
-    fixed = invariant_values(graph, weights, across_sizes=True)
+    fixed = invariant_values(graph, weights, has_fixed_size)
 
     def per_channel(term: Value, new: Value) -> Value | None:
         """The rebuilt `term` as a vector, if it is known at export and varies by channel alone."""

@@ -15,7 +15,7 @@ from regluon.primitives.constants import INDEX, Full
 from regluon.primitives.control import PREDICATE, Cond, Scan, While
 from regluon.primitives.elementwise import Elementwise
 from regluon.primitives.views import Broadcast, Slice, Transpose
-from regluon.transforms.invariants import invariant_values
+from regluon.transforms.invariants import has_fixed_size, invariant_values
 
 MOST_GROWTH = 1 << 16
 """A result is computed at export unless it has more elements than this, and more than its operands together."""
@@ -48,7 +48,7 @@ class Translation:
         self._known = {value: held for value, held in given if isinstance(held, Known)}
         self._names: dict[Value, Any] = {value: held for value, held in given if isinstance(held, str)}
         self._compact: dict[Value, tuple[str, Shape]] = {}
-        fixed = invariant_values(graph, self._known, across_sizes=True)
+        fixed = invariant_values(graph, self._known, has_fixed_size)
         for node in graph.nodes:
             if node in fixed and self._is_worth_folding(node):
                 self._fold(node)

@@ -9,7 +9,7 @@ import numpy as np
 
 from regluon.ir import GraphError, using_state
 from regluon.runtime.call import Call
-from regluon.runtime.frame import Frame, aliased
+from regluon.runtime.frame import Frame, aliased, require_writable
 from regluon.runtime.keys import UNSEEDED, KeyStream
 from regluon.runtime.plan_cache import PlanCache
 from regluon.runtime.program import Build
@@ -107,8 +107,7 @@ def _forward(
     targets: list[Any] = [None] * call.output_count if out is None else list(out)
     targets += [tensors[at] for at in call.updates]
     arrays = [None if target is None else target.array for target in targets]
-    if not all(array is None or array.flags.writeable for array in arrays):
-        raise GraphError("an array that the call writes to is read-only")
+    require_writable(arrays)
     is_direct = not aliased(arrays, [inputs[at] for at in call.read_only])
     if not is_direct:  # The plan takes its arrays to be distinct, so let it write to copies.
         for at in call.read_only if recorded else ():

@@ -56,6 +56,7 @@ class Frame:
             if target is not None and (target.array.shape, target.array.dtype) != call.input_types[at]:
                 raise GraphError(f"the gradient of {call.input_types[at]} cannot go into {_type_of(target.array)}")
         arrays = [None if target is None else target.array for target in targets]
+        require_writable(arrays)
         if aliased(arrays, inputs):
             return self._backward_through_copies(heads, into, adds)
         inputs += [array for at, array in zip(reached, arrays) if adds[at] and array is not None]
@@ -113,6 +114,12 @@ def _checked(head: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.nd
     if head.shape != shape or head.dtype != dtype:
         raise GraphError(f"an output of {dtype}{list(shape)} was given a head gradient of {_type_of(head)}")
     return np.asarray(head, order="C")
+
+
+def require_writable(targets: Sequence[np.ndarray | None]) -> None:
+    for target in targets:
+        if target is not None and not target.flags.writeable:
+            raise GraphError("an array that the call writes to is read-only")
 
 
 def aliased(targets: Sequence[np.ndarray | None], inputs: Sequence[np.ndarray]) -> bool:

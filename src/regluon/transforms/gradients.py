@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 from regluon.ir import Graph, Output, Primitive, Value, inline, placeholder
 from regluon.ir.graph import postorder
-from regluon.primitives import zeros_like
 from regluon.primitives.assembly import Assembly
 from regluon.primitives.autodiff import linearize
-from regluon.primitives.elementwise import multiply_add
+from regluon.transforms.absent import without_absent
 
 Chooser = Callable[[Graph, list[Value]], list[Value]]
 """(forward graph, its values that the backward graph reads) -> the values to save. The rest are computed again."""
@@ -27,25 +26,13 @@ class Backward:
     def select(self, has_head: Sequence[bool], add: Sequence[bool]) -> tuple[Graph, list[int]]:
         """The graph for some of the heads, and the inputs that those reach.
 
-        It takes the saved values, the heads, and the old gradient of each reached input that is added to. What only
-        absent heads feed is dropped rather than fed zeros, which would turn an infinity there into NaN.
+        It takes the saved values, the heads, and the old gradient of each reached input that is added to.
         """
         saved, heads = self.graph.inputs[: len(self.saved)], self.graph.inputs[len(self.saved) :]
         present = [head for head, given in zip(heads, has_head, strict=True) if given]
-        live, dead = set(present), set(heads) - set(present)
-        new: dict[Value, Value] = {}
-        for node in self.graph.nodes if dead else ():
-            if node.op is multiply_add and node.inputs[2] in live and not dead.isdisjoint(node.inputs):
-                live.add(node)
-                new[node] = new.get(node.inputs[2], node.inputs[2])
-                continue
-            if not live.isdisjoint(node.inputs):
-                live.add(node)
-            elif not dead.isdisjoint(node.inputs):
-                dead.add(node)
-                continue
-            new[node] = node.with_inputs(tuple(zeros_like(x) if x in dead else new.get(x, x) for x in node.inputs))
-        gradients = {at: new.get(x, x) for at, x in zip(self.reached, self.graph.outputs) if x not in dead}
+        absent = set(heads) - set(present)
+        kept = without_absent(self.graph, present, absent) if absent else self.graph.outputs
+        gradients = {at: gradient for at, gradient in zip(self.reached, kept) if gradient}
         old = {at: placeholder(*gradient.type) for at, gradient in gradients.items() if add[at]}
         outputs = [old[at] + gradient if at in old else gradient for at, gradient in gradients.items()]
         return Graph([*saved, *present, *old.values()], outputs), list(gradients)

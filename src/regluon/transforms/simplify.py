@@ -131,7 +131,7 @@ def split_product_batch(value: Value) -> Value | None:
         merged = operand.inputs[0] if isinstance(operand.op, Transpose) and operand.op.axes[0] == 0 else operand
         match merged:
             case Value(Reshape(shape), (Value(Transpose(axes)) as source,)) if len(axes) == 4:
-                if same(shape[1:], source.shape[2:]):
+                if same(shape, (source.shape[0] * source.shape[1], *source.shape[2:])):
                     return P.reshape(value.op(*[_split_batch(x, source.shape[:2]) for x in value.inputs]), value.shape)
     return None
 
