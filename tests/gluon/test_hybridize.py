@@ -260,3 +260,23 @@ def test_optimize_for_prepares_a_graph_without_running_it(tmp_path):
         warnings.simplefilter("error")
         net.export(tmp_path / "m")
     assert (net(one()).asscalar(), net._traces, net._eager_calls) == (2, 1, 0)
+
+
+def test_autograd_scopes_inside_a_block_mean_what_they_do_eagerly():
+    def paused(F, x):
+        with autograd.pause():
+            first, second = F.split(x * x, 2, axis=0)
+        return x * F.broadcast_like(first + second, x)
+
+    def predicting(F, x):
+        with autograd.predict_mode():
+            return F.Dropout(x, p=0.9)
+
+    x, net = nd.array([1, 2]), Traced(paused)
+    x.attach_grad()
+    with autograd.record():
+        y = net(x)
+    y.backward()
+    assert x.grad.asnumpy().tolist() == [5, 5] and net._eager_calls == 0
+    with autograd.record(), pytest.warns(UserWarning, match="training switched"):
+        assert Traced(predicting)(x).asnumpy().tolist() == [1, 2]

@@ -14,7 +14,7 @@ import numpy as np
 import mxnet
 import regluon
 from mxnet._deferred_compute.arrays import Traced
-from mxnet._graph.node import Entry, Node, SourceGraph, next_serial
+from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet._graph.shapes import ShapeInference, is_open, is_whole
 from mxnet._graph.typing_rules import Type, output_types
 from mxnet._ops.methods import Binary
@@ -24,6 +24,7 @@ from mxnet.base import MXNetError, as_dtype, numeric_types
 from mxnet.context import Context, current_context
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import indexing
+from mxnet.symbol.like_arrays import amends_results
 from mxnet.symbol.symbol import Symbol, create, functions
 
 _LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (mxnet, regluon, np))
@@ -74,11 +75,29 @@ class Tracer:
     def installed(self) -> Iterator[None]:
         """Make this the trace under way. It starts out on symbols."""
         previous, current.tracer = current.tracer, self
+        token = amends_results.set(self.in_current_scope)
         try:
             with intercepting(None):
                 yield
         finally:
             current.tracer = previous
+            amends_results.reset(token)
+
+    def in_current_scope(self, result: Symbol, added: Sequence[Node]) -> Symbol:
+        """The result of some new nodes, as it would be on arrays inside `autograd.pause()` and the like."""
+        for node in added if modes.training != self.training else ():
+            if node.op and node.inputs and takes_scope(type(node.op)):
+                raise MXNetError(
+                    f"{user_line()} applies {node.op.name} with training switched, which a graph cannot do"
+                )
+        if (
+            self.recording
+            and not modes.recording
+            and not all(node.op and node.op.name == "BlockGrad" for node in added)
+        ):
+            outputs = (Symbol(SourceGraph([head])).detach() for head in result._graph.heads)
+            return type(result)(SourceGraph([output._graph.heads[0] for output in outputs]))
+        return result
 
     # Crossing between arrays and symbols.
 
@@ -86,11 +105,7 @@ class Tracer:
         """Call a function of symbols with arrays, and return traced arrays."""
         args, kwargs = mapped(self.symbol_for, (args, kwargs))
         with self.installed():
-            start, result = next_serial(), function(*args, **kwargs)
-            if modes.training != self.training:
-                mapped(lambda value: _require_one_mode(value, start), result)
-            if self.recording and not modes.recording:  # The code is inside `autograd.pause()`.
-                result = mapped(_detached, result)
+            result = function(*args, **kwargs)
         return mapped(self.array_for, result)
 
     def on_arrays(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -227,19 +242,6 @@ def mapped(convert: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, dict):
         return dict(zip(value, new))
     return type(value)(*new) if hasattr(value, "_fields") else new if isinstance(value, list) else tuple(new)
-
-
-def _require_one_mode(value: Any, start: int) -> None:
-    """A graph runs in one mode, so what is added to it in the other must be the same in both."""
-    for node in value._graph.nodes if isinstance(value, Symbol) else ():
-        if node.serial > start and node.op and takes_scope(type(node.op)):  # type: ignore[arg-type]
-            raise MXNetError(f"{user_line()} applies {node.op.name} with training switched, which a graph cannot do")
-
-
-def _detached(value: Any) -> Any:
-    if not isinstance(value, Symbol):
-        return value
-    return value.detach() if len(value) == 1 else [output.detach() for output in value]
 
 
 def user_line() -> str:

@@ -133,7 +133,7 @@ class Operator:
 
 
 @functools.cache
-def takes_scope(kind: type[Operator]) -> bool:
+def takes_scope(kind: Any) -> bool:
     return "scope" in inspect.signature(kind.lower).parameters
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,6 +13,8 @@ from mxnet._ops.methods import Binary, Operand
 
 _broadcasts = ContextVar("broadcasts", default=False)
 indexes_rows = ContextVar("indexes_rows", default=False)
+amends_results: ContextVar[Callable[..., Any] | None] = ContextVar("amends_results", default=None)
+"""While a block is traced, each operator's result passes through this, which applies the autograd scope it is in."""
 
 
 @contextlib.contextmanager

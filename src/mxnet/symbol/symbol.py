@@ -21,7 +21,7 @@ from mxnet._ops.schema import Operator
 from mxnet.base import FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError, NotImplementedForSymbol, as_dtype
 from mxnet.symbol.arguments import Inferred, by_role, dtypes_given, match, shapes_given
 from mxnet.symbol.compose import annotations_for, apply_operator, only_entry
-from mxnet.symbol.like_arrays import LikeArrays, indexes_rows
+from mxnet.symbol.like_arrays import LikeArrays, amends_results, indexes_rows
 
 if TYPE_CHECKING:
     from mxnet.context import Context
@@ -48,7 +48,8 @@ def create(
     graphs = [None if symbol is None else symbol._graph for symbol in inputs]
     node = apply_operator(kind, graphs, named, others, name, hint or kind.name.lower(), attr)
     first = next((value for value in (*inputs, *attributes.values()) if isinstance(value, Symbol)), None)
-    return (Symbol if first is None else type(first))(SourceGraph(node.outputs))
+    result, amend = (Symbol if first is None else type(first))(SourceGraph(node.outputs)), amends_results.get()
+    return amend(result, [node]) if amend else result
 
 
 def _call(called: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Symbol:

@@ -113,11 +113,13 @@ class SymbolBlock(HybridBlock):
         given = [output for symbol in args for output in symbol]
         self._check_count(len(given))
         replacements = {variable.name: symbol for variable, symbol in zip(self._inputs, given)}
+        result = self._graph(replacements)
         if tracer := current.tracer:
+            result = tracer.in_current_scope(result, self._output._graph.nodes)
             tracer.parameters |= {
                 node: self.params[node.name] for node in self._output._graph.variables if node.name in self.params
             }
-        return assemble(_as_layout(self._out_format), iter(as_kind(self._graph(replacements), given[0]._is_numpy)))
+        return assemble(_as_layout(self._out_format), iter(as_kind(result, given[0]._is_numpy)))
 
     def _forward_eagerly(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """There is no Python code to run, so use the graph here too."""
