@@ -23,6 +23,7 @@ class Argument(NamedTuple):
 
 
 Size = int | Argument
+Numbers = tuple[Argument, ...]
 
 
 @dataclass

@@ -21,11 +21,11 @@ from regluon.cpu.recipe import Draft, Instruction, Place, Recipe, Store, depende
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import pointwise
 from regluon.ir import Dim, ceil_div, hint, same
-from regluon.plan.regions import Axis, merged
+from regluon.plan.regions import Axis, loops_over
 from regluon.primitives import elementwise
 from regluon.primitives.reduction import identity
 
-SMALL_WORK = 2048
+TINY_WORK = 2048
 MOST_UNROLLED = 25
 """Windows of up to this many taps are written out."""
 
@@ -131,12 +131,8 @@ def launch_nest(
     draft: Draft, target: Target, axes: Sequence[int] = (), parts: int = 0, part_distance: Dim = 0
 ) -> Launch:
     strides, lanes = [region.strides for region in draft.regions], target.lanes()
-
-    def loops_over(chosen: Sequence[int]) -> list[Axis]:
-        return merged([draft.shape[k] for k in chosen], [[row[k] for k in chosen] for row in strides])
-
-    outer = loops_over([k for k in range(len(draft.shape)) if k not in axes])
-    reduced = loops_over(axes) or [Axis(1, (0,) * len(strides))] * bool(axes)
+    outer = loops_over([k for k in range(len(draft.shape)) if k not in axes], draft.shape, strides)
+    reduced = loops_over(axes, draft.shape, strides) or [Axis(1, (0,) * len(strides))] * bool(axes)
     options = [
         (loops, at) for loops in (outer, reduced) for at in reversed(range(len(loops))) if not same(loops[at].length, 1)
     ]
@@ -153,7 +149,7 @@ def launch_nest(
 
     scatters = any(store.place is not None for store in draft.stores)
     # Small work is not worth a kernel of its own, so it takes the form that suits the most sizes.
-    is_small = hint(results) * hint(length) < SMALL_WORK
+    is_small = hint(results) * hint(length) < TINY_WORK
     is_window = (
         not is_small
         and not across

@@ -99,9 +99,9 @@ class _Assembler:
         self.cost = self.arena_size = 0
         self.runs_backward = False
         schedule = plan.schedule
-        self.constants = driver.FIRST_ARRAY + len(schedule.inputs) + len(schedule.outputs)
-        self.register_count = self.constants + 2
-        self._schedule(schedule, [(register, 0) for register in range(driver.FIRST_ARRAY, self.constants)], 0)
+        self.constants_register = driver.FIRST_ARRAY + len(schedule.inputs) + len(schedule.outputs)
+        self.register_count = self.constants_register + 2
+        self._schedule(schedule, [(register, 0) for register in range(driver.FIRST_ARRAY, self.constants_register)], 0)
         self._emit(RETURN, driver.FINISHED)
 
     def finish(self) -> Table:
@@ -138,7 +138,7 @@ class _Assembler:
         layout = self.plan.lifetimes[schedule].layout(self.sizes)
         if self.checks:
             check_plan(schedule, layout.offsets, layout.size, self.sizes)
-        homes = {buffer: (self.constants, offset) for buffer, offset in self.plan.constant_offsets.items()}
+        homes = {buffer: (self.constants_register, offset) for buffer, offset in self.plan.constant_offsets.items()}
         homes.update({buffer: (ARENA, floor + offset) for buffer, offset in layout.offsets.items()})
         homes.update(zip((*schedule.inputs, *schedule.outputs), external, strict=True))
         floor += layout.size

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from regluon.cpu.builder import I64, POINTER, Builder, Register, Type
-from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
+from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
 from regluon.cpu.loops import dot, runs, share, task_count, unravel, vectors
 from regluon.cpu.microkernel import Microkernel, tallest_tile
 from regluon.cpu.packing import tile_vectors
 from regluon.cpu.recipe import Draft, Place, Recipe
 from regluon.cpu.target import Target
 from regluon.ir import Dim, ceil_div, hint, same
-from regluon.plan.regions import Axis, Region, merged
+from regluon.plan.regions import Axis, Region, loops_over, merged
 from regluon.primitives.lowered import PanelProduct
 from regluon.settings import thread_count
 
@@ -31,8 +31,6 @@ SHARING = 3.5
 PRODUCTS_PER_ELEMENT = 10
 """About how many multiply-adds take as long as one element of a loop nest."""
 
-Sizes = tuple[Argument, ...]
-
 
 @dataclass(frozen=True)
 class Product:
@@ -42,19 +40,19 @@ class Product:
     ragged: bool
     left: Argument
     right: Argument
-    batch: tuple[Sizes, Sizes, Sizes]
+    batch: tuple[Numbers, Numbers, Numbers]
     """Lengths, then the strides of the left and right operands, in bytes."""
-    rows: tuple[Sizes, Sizes]
-    summed: tuple[Sizes, Sizes, Sizes]
-    columns: Sizes
+    rows: tuple[Numbers, Numbers]
+    summed: tuple[Numbers, Numbers, Numbers]
+    columns: Numbers
     """How many there are, how many in a panel, and the bytes from one panel to the next."""
-    blocks: Sizes
+    blocks: Numbers
     """Rows in a tile, tiles in all the rows, and columns and summed elements in a block."""
-    order: Sizes
+    order: Numbers
     """For blocks of rows, blocks of columns and the batch: how many there are, and how many tasks apart."""
     prefetch: Argument
     """Bytes of the right operand to prefetch for each summed element: a panel's row, or none if it has gaps."""
-    microkernels: Sizes
+    microkernels: Numbers
     """For a whole tile, the last rows, the last columns, and both."""
 
     def emit(self, target: Target) -> Builder:
@@ -169,12 +167,10 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
         x._replace(shape=x.shape[:last], strides=x.strides[:last]).broadcast(shape[:last]) for x in (left, right)
     ]
     strides = [region.strides for region in (*epilogue.regions, *operands)]
-
-    def loops_over(chosen: list[int]) -> list[Axis]:
-        return merged([shape[k] for k in chosen], [[row[k] for k in chosen] for row in strides])
-
-    batch = loops_over([k for k in range(last) if not same(strides[-1][k], 0)])
-    rows = loops_over([k for k in range(last) if same(strides[-1][k], 0)]) or [Axis(1, (0,) * len(strides))]
+    batch = loops_over([k for k in range(last) if not same(strides[-1][k], 0)], shape, strides)
+    rows = loops_over([k for k in range(last) if same(strides[-1][k], 0)], shape, strides) or [
+        Axis(1, (0,) * len(strides))
+    ]
     summed = merged(left.shape[last + 1 :], [left.strides[last + 1 :], right.strides[last + 1 : -1]]) or [
         Axis(1, (0, 0))
     ]

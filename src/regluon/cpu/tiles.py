@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from regluon.cpu.builder import F32, Builder, Register
-from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
+from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
 from regluon.cpu.loops import dot, runs, share, share_out, vectors
 from regluon.cpu.recipe import Draft, Place, Recipe
 from regluon.cpu.target import Target
 from regluon.ir import hint, same
 from regluon.plan.regions import Region
 from regluon.primitives.lowered import Matrix, TileMerge, TileTransform
-
-Sizes = tuple[Argument, ...]
 
 
 def _times(matrix: Matrix, values: Sequence[Register]) -> list[Register]:
@@ -36,9 +34,9 @@ class _Tiles:
 
     matrix: Matrix
     address: Argument
-    lengths: Sizes
+    lengths: Numbers
     """Of the axes that count tiles, and of the channels."""
-    strides: Sizes
+    strides: Numbers
     """Of the axes that count tiles, and of the two within a tile."""
     ragged: bool
     tasks: Argument
@@ -66,7 +64,7 @@ class _Tiles:
 class Transform:
     tiles: _Tiles
     address: Argument
-    strides: Sizes
+    strides: Numbers
     """Of the result, like those of the source."""
 
     def emit(self, target: Target) -> Builder:
@@ -86,7 +84,7 @@ class Merge:
     tiles: _Tiles
     epilogue: Recipe
     """Its loops are the batch, the height, the width and the channels."""
-    space: Sizes
+    space: Numbers
 
     def emit(self, target: Target) -> Builder:
         b, lanes, side = KernelBuilder(), target.lanes(), len(self.tiles.matrix)

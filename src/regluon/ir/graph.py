@@ -79,7 +79,10 @@ class Value:
     __match_args__ = ("op", "inputs")
     __array_ufunc__ = None
     operators: ClassVar[dict[str, Callable[..., Value]]] = {}
-    """What Python's operators build. The primitives package fills this in."""
+    """What Python's operators build, and the few builders that gradients need from modules that import theirs.
+
+    The primitives package fills this in.
+    """
 
     def __init__(self, op: Primitive, inputs: tuple[Value, ...], result_type: Any) -> None:
         self.op, self.inputs, self.type = op, inputs, result_type

@@ -124,6 +124,11 @@ def row_major(shape: Shape, stride: Any = 1) -> Shape:
     return tuple(strides[::-1])
 
 
+def loops_over(axes: Sequence[int], shape: Shape, strides: Sequence[Shape]) -> list[Axis]:
+    """The fewest loops over some of the axes."""
+    return merged(permute(shape, axes), [permute(row, axes) for row in strides])
+
+
 def merged(shape: Sequence[Any], strides: Sequence[Sequence[Any]]) -> list[Axis]:
     """The fewest loops that visit regions of one shape in row-major order."""
     axes: list[Axis] = []

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from regluon.ir import GraphError, using_state
+from regluon.ir import GraphError
 from regluon.runtime.call import Call
-from regluon.runtime.frame import Frame, aliased, require_writable
+from regluon.runtime.frame import Frame, aliased, require_writable, run_into
 from regluon.runtime.keys import UNSEEDED, KeyStream
 from regluon.runtime.plan_cache import PlanCache
 from regluon.runtime.program import Build
@@ -118,17 +118,9 @@ def _forward(
     if call.draws:
         inputs.append((keys or UNSEEDED).reserve(call.draws))
     state: list[Any] | None = [] if call.stateful else None
-    try:
-        if state is None:
-            results = call.forward.run(inputs + derived, arrays)
-        else:
-            with using_state(state):
-                results = call.forward.run(inputs + derived, arrays)
-        for at in () if is_direct else reversed(range(len(targets))):
-            if targets[at] is not None:
-                targets[at].array[...], results[at] = results[at], targets[at].array
-    finally:
-        for target in targets:
-            if target is not None:
-                target.storage.touch()
+    results = run_into(call.forward, inputs + derived, targets, arrays, state)
+    for at in () if is_direct else reversed(range(len(targets))):
+        if targets[at] is not None:
+            targets[at].array[...], results[at] = results[at], targets[at].array
+            targets[at].storage.touch()
     return results, state

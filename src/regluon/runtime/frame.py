@@ -12,6 +12,7 @@ from regluon.ir import Graph, GraphError, Scope, TensorType, Value, resolve, usi
 from regluon.primitives import constant, zeros_like
 from regluon.primitives.autodiff import linearize
 from regluon.runtime.call import Call
+from regluon.runtime.program import Runnable
 from regluon.runtime.storage import Tensor
 
 
@@ -60,16 +61,7 @@ class Frame:
         if aliased(arrays, inputs):
             return self._backward_through_copies(heads, into, adds)
         inputs += [array for at, array in zip(reached, arrays) if adds[at] and array is not None]
-        try:
-            if self._state is None:
-                results = routine.run(inputs, arrays)
-            else:
-                with using_state(self._state):
-                    results = routine.run(inputs, arrays)
-        finally:
-            for target in targets:
-                if target is not None:
-                    target.storage.touch()
+        results = run_into(routine, inputs, targets, arrays, self._state)
         gradients: list[np.ndarray | None] = [None] * len(into)
         for at, result in zip(reached, results):
             gradients[at] = result
@@ -114,6 +106,25 @@ def _checked(head: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.nd
     if head.shape != shape or head.dtype != dtype:
         raise GraphError(f"an output of {dtype}{list(shape)} was given a head gradient of {_type_of(head)}")
     return np.asarray(head, order="C")
+
+
+def run_into(
+    routine: Runnable,
+    inputs: list[np.ndarray],
+    targets: Sequence[Tensor | None],
+    arrays: Sequence[np.ndarray | None],
+    state: list[Any] | None,
+) -> list[np.ndarray]:
+    """Run with a call's state, writing to `arrays`. The `targets` count as written even if the call fails."""
+    try:
+        if state is None:
+            return routine.run(inputs, arrays)
+        with using_state(state):
+            return routine.run(inputs, arrays)
+    finally:
+        for target in targets:
+            if target is not None:
+                target.storage.touch()
 
 
 def require_writable(targets: Sequence[np.ndarray | None]) -> None:

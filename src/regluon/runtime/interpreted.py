@@ -51,8 +51,6 @@ class Interpreted:
     """A graph with fixed sizes, as a list of NumPy calls."""
 
     def __init__(self, graph: Graph) -> None:
-        self.output_types = [output.type for output in graph.outputs]
-        self.constants: tuple[np.ndarray, ...] = ()
         self._name = "numpy " + "+".join(
             dict.fromkeys(n.op.name for n in graph.nodes if not isinstance(n.op, View | Full))
         )

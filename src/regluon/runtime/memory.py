@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-ALIGNMENT = 64
+from regluon.plan.memory import ALIGNMENT
+
 SMALLEST_POOLED = 1 << 15
 MOST_IDLE = 1 << 30
 HEADROOM = 1.25

@@ -44,7 +44,7 @@ class Native:
     """A plan at one set of sizes. Any number of threads may call it at once."""
 
     def __init__(self, table: Table, output_types: list[TensorType], sizes: Sizes) -> None:
-        self.table, self.output_types, self.sizes = table, output_types, sizes
+        self.table, self.sizes = table, sizes
         self._address, self._constants = table.words.ctypes.data, table.plan.constants
         self._driver = driver.load_driver(table.plan.target)
         *self._outputs, self._arena = [

@@ -151,8 +151,8 @@ class _Motion:
         totals = [total for total in found if total and self._fits(total.factors)]
         # A plain sum, as of a bias's gradient, gains only if a product has its operand stacked anyway.
         products = [term for total in totals for term in total.terms if not isinstance(term.op, Reduce)]
-        stacked = {*self.loop.sequences, *(_viewed(x) for product in products for x in product.inputs)}
-        return {total.carry: total for total in totals if stacked.issuperset(map(_viewed, total.factors))}
+        stacked = {*self.loop.sequences, *(_rearranged(x) for product in products for x in product.inputs)}
+        return {total.carry: total for total in totals if stacked.issuperset(map(_rearranged, total.factors))}
 
     def _find_late(self, following: list[Value], wanted: list[Value]) -> list[Value]:
         """The values, in order, that no step depends on and that are better computed from stacks after the loop."""
@@ -169,7 +169,7 @@ class _Motion:
         return late
 
 
-def _viewed(value: Value) -> Value:
+def _rearranged(value: Value) -> Value:
     while isinstance(value.op, Reshape | Transpose):
         (value,) = value.inputs
     return value

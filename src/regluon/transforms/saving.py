@@ -46,13 +46,8 @@ def _sources(value: Value, stored: set[Value], saved: dict[Value, None]) -> list
         node = stack.pop()
         if isinstance(node.op, Full | Constant | Iota):
             continue
-        if (
-            node in stored
-            or node in saved
-            or not node.inputs
-            or 8 * _size(node) <= _size(value)
-            and not isinstance(node.op, View)
-        ):
+        is_minor = 8 * _size(node) <= _size(value) and not isinstance(node.op, View)
+        if node in stored or node in saved or not node.inputs or is_minor:
             sources.append(node)
         elif isinstance(node.op, Elementwise | View) and len(seen) < MOST_RECOMPUTED_NODES:
             fresh = [operand for operand in node.inputs if operand not in seen]
