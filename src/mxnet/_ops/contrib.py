@@ -98,6 +98,8 @@ def _spectrum(signal: Value) -> Value:
     def transform(x: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(np.fft.fft(x), np.complex128).view(np.float64)
 
+    if signal.shape[-1] < 1:
+        raise GraphError("the last axis is empty")
     shape = (*signal.shape[:-1], 2 * signal.shape[-1])
     return P.host("fft", transform, [signal], (shape, signal.dtype), lambda grad, out, x: [_signal(grad)])
 
@@ -108,6 +110,8 @@ def _signal(spectrum: Value) -> Value:
     def transform(x: np.ndarray) -> np.ndarray:
         return np.fft.ifft(x[..., ::2] + 1j * x[..., 1::2], norm="forward").real
 
+    if spectrum.shape[-1] < 2:
+        raise GraphError("the last axis holds no complex number")
     shape = (*spectrum.shape[:-1], spectrum.shape[-1] // 2)
     return P.host("ifft", transform, [spectrum], (shape, spectrum.dtype), lambda grad, out, x: [_spectrum(grad)])
 

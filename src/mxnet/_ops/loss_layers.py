@@ -171,7 +171,7 @@ class SVMOutput(LabelledOutput):
     use_linear: bool = False
 
     def gradient(self, head: Value, out: Value, label: Value) -> Value:
-        scores = P.reshape(out, (label.size, out.size // label.size))
+        scores = P.reshape(out, (label.size, out.size // max(label.size, 1)))
         side = P.where(_is_class(P.reshape(label, (label.size, 1)), scores.shape[1], 1), 1, P.full_like(scores, -1))
         shortfall = P.relu(self.margin - side * scores)
         slope = P.sign(shortfall) if self.use_linear else 2 * shortfall

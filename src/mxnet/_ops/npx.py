@@ -12,6 +12,7 @@ import numpy as np
 from mxnet._ops.common import MixedTypes, ShapeConvention, derive, expect
 from mxnet._ops.indexing import flat_positions, overwrite
 from mxnet._ops.schema import OPERATORS, Operator, attr, operator
+from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Dim, Shape, Value
 
@@ -165,6 +166,10 @@ def _span(word: str) -> slice:
     return slice(None) if word in ("None", ARRAY_INDEX) else slice(int(word), int(word) + 1 or None)
 
 
+class ConstraintError(MXNetError, ValueError):
+    """A checked condition does not hold."""
+
+
 @operator("_npx_constraint_check")
 class ConstraintCheck(ShapeConvention):
     """A scalar True if every element is true. Otherwise the call raises ValueError with the message `msg`."""
@@ -173,7 +178,7 @@ class ConstraintCheck(ShapeConvention):
     msg: str = "Constraint violated."
 
     def lower(self, x: Value) -> Value:
-        return self.boxed(P.check(P.full((), True, np.bool_), P.cast(x, np.bool_), self.msg, ValueError))
+        return self.boxed(P.check(P.full((), True, np.bool_), P.cast(x, np.bool_), self.msg, ConstraintError))
 
 
 @operator("masked_softmax", "_npx_masked_softmax")

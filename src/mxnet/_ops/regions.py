@@ -37,7 +37,7 @@ def _interpolation(places: np.ndarray, shares: np.ndarray, size: int) -> np.ndar
     A place within one pixel of the map reads its edge, and one further out reads 0.
     """
     shares = np.where((places >= -1) & (places <= size), shares, 0)
-    places = places.clip(0, size - 1)
+    places = np.nan_to_num(places).clip(0, size - 1)
     below, count = places.astype(np.intp), int(np.prod(places.shape[:-1]))
     slots = (below + (size + 1) * np.arange(count).reshape(*places.shape[:-1], 1)).ravel()
     above = shares * (places - below)
@@ -72,6 +72,8 @@ class RegionPooling(Operator):
         expect_image(data)
         expect_shape("rois", rois, "regions", self.fields)
         expect_floats(data)
+        if data.shape[2] < 1 or data.shape[3] < 1:
+            raise GraphError("the images have no pixels")
         pixels = self.pixels(widen(data))
 
         def gradient(grad: Value, out: Value, pixels: Value, rois: Value) -> tuple[Value, None]:
@@ -163,6 +165,8 @@ class ROIAlign(SeparablePooling):
     def weights(self, rois: np.ndarray, axis: int, size: int) -> np.ndarray:
         start, end = (rois[:, field - axis] * self.spatial_scale - 0.5 * self.aligned for field in (2, 4))
         length, cells = np.maximum(end - start, 0 if self.aligned else 1), self.cells()[axis]
+        if not np.isfinite(length).all():
+            raise MXNetError(f"{self.name}: rois should be finite once scaled by spatial_scale")
         edges, cell = _cell_edges(start, length, cells)[:, :-1, None], (length / cells)[:, None, None]
         if self.sample_ratio > 0:
             counts, steps = np.full_like(cell, self.sample_ratio), np.arange(self.sample_ratio, dtype=cell.dtype)
