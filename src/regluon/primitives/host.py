@@ -36,7 +36,12 @@ class Host(Primitive):
         return list(self.types)
 
     def evaluate(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        results = self.function(*arrays)
+        try:
+            results = self.function(*arrays)
+        except (ValueError, IndexError, ArithmeticError) as error:
+            if self.stateful:  # Such a step runs the user's code, whose errors are its own.
+                raise
+            raise GraphError(f"{self.label}: {error}") from error
         listed = results if isinstance(results, tuple | list) else [results]
         if [np.shape(result) for result in listed] != [expected.shape for expected in self.types]:
             raise GraphError(f"{self.label} should give {list(self.types)}, not shapes {list(map(np.shape, listed))}")
