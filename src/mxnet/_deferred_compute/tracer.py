@@ -86,7 +86,7 @@ class Tracer:
     def in_current_scope(self, result: Symbol, added: Sequence[Node]) -> Symbol:
         """The result of some new nodes, as it would be on arrays inside `autograd.pause()` and the like."""
         for node in added if modes.training != self.training else ():
-            if node.op and node.inputs and takes_scope(type(node.op)):
+            if node.op and node.inputs and takes_scope(type(node.op)):  # type: ignore[arg-type]
                 raise MXNetError(
                     f"{user_line()} applies {node.op.name} with training switched, which a graph cannot do"
                 )
