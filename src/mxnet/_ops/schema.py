@@ -109,11 +109,12 @@ class Operator:
 
     def apply(self, inputs: Sequence[Value], scope: Scope) -> tuple[Value, ...]:
         """Lower the operator, with errors that name it and what it was given."""
+        kind: Any = type(self)
         names = self.input_names()
         try:
             if len(inputs) != len(names):
                 raise GraphError(f"expected {len(names)} inputs ({', '.join(names)}), got {len(inputs)}")
-            result = self.lower(*inputs, scope=scope) if takes_scope(type(self)) else self.lower(*inputs)
+            result = self.lower(*inputs, scope=scope) if takes_scope(kind) else self.lower(*inputs)
         except (GraphError, ValueError, IndexError, ZeroDivisionError, OverflowError) as error:
             given = ", ".join(f"{name}: {value.type}" for name, value in zip(names[:8], inputs))
             raise MXNetError(f"{self.name}({given}): {error}") from error
@@ -133,7 +134,7 @@ class Operator:
 
 
 @functools.cache
-def takes_scope(kind: Any) -> bool:
+def takes_scope(kind: type[Operator]) -> bool:
     return "scope" in inspect.signature(kind.lower).parameters
 
 
