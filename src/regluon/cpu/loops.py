@@ -11,7 +11,7 @@ from regluon.settings import thread_count
 
 TASK_SIZE = 1 << 14
 """In elements of simple work."""
-FEWEST_TASKS = 4
+FEWEST_TASKS = 3
 """Less work than this is done before another core could fetch its share."""
 TASKS_PER_THREAD = 4
 

@@ -13,7 +13,7 @@ from typing import Any
 from regluon.cpu.builder import I64, POINTER, Builder, Register, Type
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
 from regluon.cpu.loops import dot, runs, share, task_count, unravel, vectors
-from regluon.cpu.microkernel import Microkernel, tallest_tile
+from regluon.cpu.microkernel import Microkernel, tallest_tile, widest_tile
 from regluon.cpu.packing import tile_vectors
 from regluon.cpu.recipe import Draft, Place, Recipe
 from regluon.cpu.target import Target
@@ -37,6 +37,8 @@ class Product:
     epilogue: Recipe
     """Its loops are the batch axes, the row axes, and the columns."""
     element: Type
+    lanes: int
+    """Of the epilogue. Several registers side by side hide the latency of a long one."""
     ragged: bool
     left: Argument
     right: Argument
@@ -61,7 +63,7 @@ class Product:
 
 class _Emitter:
     def __init__(self, product: Product, target: Target) -> None:
-        self.product, self.lanes = product, target.lanes(product.element.size)
+        self.product, self.lanes = product, product.lanes
         b = self.b = KernelBuilder()
         batch_count = len(product.batch[0])
         self.row_loops = range(batch_count, batch_count + len(product.rows[0]))
@@ -79,7 +81,7 @@ class _Emitter:
             b.address(product.left).offset(dot(batch, left_strides)), first_row, last_row
         )
 
-        self.sums = b.stack(product.element, MOST_BLOCK_ROWS * 4 * self.lanes)
+        self.sums = b.stack(product.element, MOST_BLOCK_ROWS * widest_tile(target) * target.lanes(product.element.size))
         self.runs = b.stack(I64, 3 * MOST_BLOCK_DEPTH)
         self.depth = b.index(math.prod(b.sizes(product.summed[0])))
         right = b.address(product.right).offset(dot(batch, right_strides))
@@ -214,6 +216,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     product = Product(
         epilogue.finish(arguments, [*batch, *rows, columns], len(batch) + len(rows)),
         element,
+        lanes * _epilogue_registers(epilogue, pitch, last_columns, lanes),
         ragged,
         arguments.address(left),
         arguments.address(right),
@@ -227,6 +230,12 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
         tuple(arguments.add(Microkernel(element, count, *form)) for form in shapes for count in (tile_rows, last_rows)),
     )
     return Launch(product, arguments, batch_count * row_blocks * column_blocks, 2 * math.prod(shape) * depth, True)
+
+
+def _epilogue_registers(epilogue: Draft, pitch: int, last_columns: int, lanes: int) -> int:
+    is_contiguous = all(same(x.strides[-1], 0) or same(x.strides[-1], 1) for x in epilogue.regions)
+    fitting = (k for k in (4, 2) if is_contiguous and pitch % k == 0 and last_columns % (k * lanes) == 0)
+    return next(fitting, 1)
 
 
 def _blocks(
