@@ -136,22 +136,10 @@ class _Emitter:
             tile, rows = self.sums.offset(row * pitch, product.element), (self.row_count - row).min(self.tile_rows)
             function = (rows < self.tile_rows).select(short, whole)
             pointers = self.lefts.offset(row, I64), panel, tile, self.runs, entry.get(), ahead.get()
-            with b.when(stop.equals(self.depth)):
-                self._prefetch_tile(row, rows, column, columns)
             b.call(function, None, *pointers, ahead_step, left_strides[-1], right_strides[-1], columns, start)
             ahead.set(ahead.get().offset(ahead_step * (stop - start)))
             with b.when(stop.equals(self.depth)):
                 self._finish_tile(tile, row, rows, column, columns)
-
-    def _prefetch_tile(self, row: Register, rows: Register, column: Register, columns: Register) -> None:
-        """Have what the epilogue will read and write arrive while the microkernel runs."""
-        b, place, recipe = self.b, self.place, self.product.epilogue
-        written = {store.operand for store in recipe.stores}
-        with b.loop(0, rows) as i, b.loop(0, columns, 64 // self.product.element.size) as j:
-            for at, (operand, table) in enumerate(zip(recipe.operands, self.offsets)):
-                if table is not None and operand.strides[-1] == 1 and not operand.counts:
-                    offset = table.offset(row + i, I64).load() + column + j
-                    place.origins[at].offset(offset, operand.type).prefetch(for_writing=at in written)
 
     def _finish_tile(self, tile: Register, row: Register, rows: Register, column: Register, columns: Register) -> None:
         b, vector = self.b, self.product.element._replace(lanes=self.lanes)

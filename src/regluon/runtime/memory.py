@@ -7,44 +7,53 @@ import os
 import threading
 import weakref
 from collections import deque
-from typing import Any
 
 import numpy as np
 
 from regluon.plan.memory import ALIGNMENT
 
 SMALLEST_POOLED = 1 << 15
+PROMPTLY_SHELVED = 1 << 22
+"""A smaller block is taken back at the next allocation, which is cheaper."""
 MOST_IDLE = 1 << 30
 HEADROOM = 1.25
 """The pool holds, busy and idle together, at most this much of the most that was ever busy at once."""
+_BYTE = np.dtype(np.uint8)
+
+
+class _Lease(weakref.ref):  # type: ignore[type-arg]
+    __slots__ = ("block",)
+    __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment]
+    block: memoryview
 
 
 class _Pool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._leases: dict[int, tuple[Any, memoryview]] = {}
-        self._returned: deque[memoryview] = deque()
+        self._leases: set[_Lease] = set()
+        self._ended: deque[_Lease] = deque()
         self._idle: dict[int, list[memoryview]] = {}
         """Blocks by size. The size that was used longest ago comes first."""
         self._idle_bytes = self._busy_bytes = self._most_busy = 0
 
     def lease(self, size: int) -> np.ndarray:
         """Bytes that go back to the pool when they, and every view of them, are gone."""
-        step = 1 << max(size.bit_length() - 4, 0)
+        step = 1 << (size.bit_length() - 4)
         size = -(-size // step) * step
         with self._lock:
-            self._shelve()
+            if self._ended:
+                self._shelve()
             block = self._take(size) if size in self._idle else self._create(size)
             self._busy_bytes += size
-            self._most_busy = max(self._most_busy, self._busy_bytes)
         # Its base is no array, so NumPy makes this array, not the block, the base of its views.
-        leased = np.frombuffer(block, np.uint8)
-        reference = weakref.ref(leased, self._release)
-        self._leases[id(reference)] = reference, block
+        leased = np.frombuffer(block, _BYTE)
+        lease = _Lease(leased, self._ended.append if size < PROMPTLY_SHELVED else self._end)
+        lease.block = block
+        self._leases.add(lease)
         return leased
 
-    def _release(self, reference: Any) -> None:
-        self._returned.append(self._leases.pop(id(reference))[1])
+    def _end(self, lease: _Lease) -> None:
+        self._ended.append(lease)
         # The garbage collector can call this while the same thread holds the lock.
         if self._lock.acquire(blocking=False):
             try:
@@ -53,13 +62,17 @@ class _Pool:
                 self._lock.release()
 
     def _shelve(self) -> None:
-        while self._returned:
-            block = self._returned.popleft()
-            self._idle[len(block)] = blocks = self._idle.pop(len(block), [])
-            blocks.append(block)
-            self._idle_bytes += len(block)
-            self._busy_bytes -= len(block)
-        self._trim(MOST_IDLE)
+        if self._busy_bytes > self._most_busy:
+            self._most_busy = self._busy_bytes
+        while self._ended:
+            self._leases.remove(lease := self._ended.popleft())
+            size = len(lease.block)
+            self._idle[size] = blocks = self._idle.pop(size, [])
+            blocks.append(lease.block)
+            self._idle_bytes += size
+            self._busy_bytes -= size
+        if self._idle_bytes > MOST_IDLE:
+            self._trim(MOST_IDLE)
 
     def _take(self, size: int) -> memoryview:
         block = self._idle[size].pop()
