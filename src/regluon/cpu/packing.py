@@ -1,4 +1,4 @@
-"""Choosing how the right operand of each contraction is stored, so that the microkernel reads it in order."""
+"""Choosing how the operands of each contraction are stored, so that the microkernel reads them in order."""
 
 from __future__ import annotations
 
@@ -18,6 +18,10 @@ ROWS_WORTH_PACKING = 192
 """From this many rows on, copying the right operand costs less than reading it with gaps..."""
 CACHED_BYTES = 1 << 18
 """...unless it is this small."""
+PANELS_WORTH_TURNING = 8
+"""A left operand that is stored transposed is copied in order if this many panels read it..."""
+FAR_BYTES = 1024
+"""...and its summed elements lie this far apart, where they crowd into a few of the cache's sets."""
 
 
 def tile_vectors(columns: Dim, item_size: int, target: Target) -> int:
@@ -40,17 +44,27 @@ def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> 
         matrix = P.moveaxis(rhs, node.ndim - 1, -1)
         rows = math.prod(hint(size) for size, other in zip(node.shape[:-1], rhs.shape) if same(other, 1))
         stays_cached = hint(columns) <= 2 * width or hint(rhs.size) * node.dtype.itemsize <= CACHED_BYTES
-        is_read_in_order = _has_unit_stride(matrix) and (stays_cached or rows < ROWS_WORTH_PACKING)
+        is_read_in_order = _region(matrix).has_unit_stride and (stays_cached or rows < ROWS_WORTH_PACKING)
         if is_read_in_order and (node.inputs[1] not in invariant or hint(columns) <= width):
             panels = P.expand_dims(matrix, node.ndim - 1)
         else:
             panels = packed[rhs] if rhs in packed else packed.setdefault(rhs, _panels(matrix, node.ndim - 1, width))
+        if hint(columns) >= PANELS_WORTH_TURNING * width and _strides_far(lhs):
+            lhs = Copy()(lhs)
         return PanelProduct(depth, columns)(lhs, panels)
 
     return transform(graph, visit)
 
 
-def _has_unit_stride(value: Value) -> bool:
+def _strides_far(lhs: Value) -> bool:
+    """Overlapping windows do not count, since a copy of them is larger than their source."""
+    region = _region(lhs)
+    is_far = hint(region.strides[-1]) * lhs.dtype.itemsize >= FAR_BYTES
+    return is_far and hint(lhs.size) <= hint(region.buffer.length)
+
+
+def _region(value: Value) -> Region:
+    """How a value would lie in memory, if what it is a view of were dense."""
     views = []
     while isinstance(value.op, View):
         views.append(value.op)
@@ -58,7 +72,7 @@ def _has_unit_stride(value: Value) -> bool:
     region = Region.whole(value.type)
     for view in reversed(views):
         region = region.view(view) or Region.whole(view.infer(region.type))
-    return region.has_unit_stride
+    return region
 
 
 def _panels(matrix: Value, axis: int, width: int) -> Value:

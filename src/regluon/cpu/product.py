@@ -26,6 +26,8 @@ MOST_BLOCK_ROWS = 192
 FEWEST_BLOCK_TILES = 6
 MOST_BLOCK_DEPTH = 512
 """A block of the right operand this deep stays in the second-level cache, beside the next one."""
+SPAN_BYTES = 256
+"""Narrow panels are taken several abreast, so that rows of the result are written in stretches of up to this."""
 SHARING = 3.5
 """Threads split the rows and each read all of the right operand, unless it is this many times larger than the rest."""
 PRODUCTS_PER_ELEMENT = 10
@@ -40,6 +42,8 @@ class Product:
     lanes: int
     """Of the epilogue. Several registers side by side hide the latency of a long one."""
     ragged: bool
+    abreast: int
+    """How many panels make a span, which a row of tiles covers before the next row starts."""
     left: Argument
     right: Argument
     batch: tuple[Numbers, Numbers, Numbers]
@@ -68,7 +72,8 @@ class _Emitter:
         batch_count = len(product.batch[0])
         self.row_loops = range(batch_count, batch_count + len(product.rows[0]))
         self.tile_rows, tiles, block_columns, self.block_depth = b.sizes(product.blocks)
-        columns, self.width, panel_stride = b.sizes(product.columns)
+        columns, self.width, self.panel_stride = b.sizes(product.columns)
+        self.span = self.width * product.abreast
 
         row_blocks, row_period, column_blocks, column_period, batches, batch_period = b.sizes(product.order)
         row_block = b.task / row_period % row_blocks
@@ -81,14 +86,15 @@ class _Emitter:
             b.address(product.left).offset(dot(batch, left_strides)), first_row, last_row
         )
 
-        self.sums = b.stack(product.element, MOST_BLOCK_ROWS * widest_tile(target) * target.lanes(product.element.size))
+        self.sums = b.stack(product.element, MOST_BLOCK_ROWS * SPAN_BYTES // product.element.size)
         self.runs = b.stack(I64, 3 * MOST_BLOCK_DEPTH)
         self.depth = b.index(math.prod(b.sizes(product.summed[0])))
         right = b.address(product.right).offset(dot(batch, right_strides))
-        with b.loop(first_column, (first_column + block_columns).min(columns), self.width) as column:
-            panel = right.offset(column / self.width * panel_stride)
+        stop_column = (first_column + block_columns).min(columns)
+        with b.loop(first_column, stop_column, self.span) as column:
+            panel = right.offset(column / self.width * self.panel_stride)
             with b.loop(0, self.depth, self.block_depth) as start:
-                self._multiply_block(panel, column, (columns - column).min(self.width), start)
+                self._multiply_block(panel, column, (stop_column - column).min(self.span), start)
 
     def _tabulate_rows(self, left: Register, first: Register, stop_row: Register) -> Register:
         """Note where each row of the block is, in the left operand and in each operand of the epilogue."""
@@ -124,20 +130,24 @@ class _Emitter:
                 entry.get().offset(k, I64).store(number)
             entry.set(entry.get().offset(3, I64))
 
-        # Between them, the tiles prefetch the block that follows this one in memory.
+        # Between them, the tiles prefetch each panel's next block: a deeper one, or the top of one in the next span.
         row_bytes = b.size(product.prefetch)
         ahead_step = (row_bytes * self.tile_rows / self.row_count + 1).min(row_bytes).min(64)
-        ahead = b.variable(panel.offset(stop * row_bytes))
+        skipped = stop.equals(self.depth).select(self.panel_stride * (product.abreast - 1), 0)
+        ahead = b.variable(stop * row_bytes + skipped)
         whole, short, narrow, corner = map(b.function, product.microkernels)
-        is_narrow = columns < self.width
-        whole, short = is_narrow.select(narrow, whole), is_narrow.select(corner, short)
-        pitch = (self.depth > self.block_depth).select(self.width, 0)  # Sums that need not wait reuse one tile.
+        pitch = (self.depth > self.block_depth).select(self.span, 0)  # Sums that need not wait reuse one tile.
         with b.loop(0, self.row_count, self.tile_rows) as row:
             tile, rows = self.sums.offset(row * pitch, product.element), (self.row_count - row).min(self.tile_rows)
-            function = (rows < self.tile_rows).select(short, whole)
-            pointers = self.lefts.offset(row, I64), panel, tile, self.runs, entry.get(), ahead.get()
-            b.call(function, None, *pointers, ahead_step, left_strides[-1], right_strides[-1], columns, start)
-            ahead.set(ahead.get().offset(ahead_step * (stop - start)))
+            is_short, right = rows < self.tile_rows, b.variable(panel)
+            with b.loop(0, columns, self.width) as at:
+                is_narrow = columns - at < self.width
+                function = is_narrow.select(is_short.select(corner, narrow), is_short.select(short, whole))
+                operands = self.lefts.offset(row, I64), right.get(), tile.offset(at, product.element)
+                steps = right.get().offset(ahead.get()), ahead_step, left_strides[-1], right_strides[-1]
+                b.call(function, None, *operands, self.runs, entry.get(), *steps, columns - at, start)
+                right.set(right.get().offset(self.panel_stride))
+            ahead.set(ahead.get() + ahead_step * (stop - start))
             with b.when(stop.equals(self.depth)):
                 self._finish_tile(tile, row, rows, column, columns)
 
@@ -147,7 +157,7 @@ class _Emitter:
             strip = self.place.enter({self.row_loops.stop: column + position}, mask)
             with b.loop(0, rows) as i:
                 offsets = [0 if table is None else table.offset(row + i, I64).load() for table in self.offsets]
-                strip.shift(offsets, self.row_loops).finish(tile.offset(i * self.width + position, vector).load(vector))
+                strip.shift(offsets, self.row_loops).finish(tile.offset(i * self.span + position, vector).load(vector))
 
 
 def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draft, target: Target) -> Launch:
@@ -172,6 +182,8 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     pitch = tile_vectors(op.columns, element.size, target)
     width, tile_rows = pitch * lanes, tallest_tile(target, pitch)
     tile_rows = min(tile_rows, row_count) if isinstance(row_count, int) else tile_rows
+    abreast = min(SPAN_BYTES // (widest_tile(target) * target.vector_bytes), max(1, ceil_div(hint(op.columns), width)))
+    span = abreast * width
     is_cut = not same(right.shape[last], 1)
     is_dense = len(summed) == 1 and same(summed[0].strides[1], right.shape[-1]) and hint(right.shape[-1]) <= width
     left_size = min(hint(batch_count * row_count * depth), max(hint(left.buffer.length), 0) or math.inf)
@@ -179,11 +191,11 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     result = epilogue.stores[0].operand
     rows_first = not by_columns and all(hint(x.strides[result]) < hint(rows[0].strides[result]) for x in batch)
     nesting = "bcr" if by_columns else "rbc" if rows_first else "brc"
-    row_blocks, block_panels = _blocks(
-        hint(batch_count), row_count, hint(op.columns), hint(depth), tile_rows, width, nesting
+    row_blocks, block_spans = _blocks(
+        hint(batch_count), row_count, hint(op.columns), hint(depth), tile_rows, span, nesting
     )
     block_depth = ceil_div(hint(depth), ceil_div(hint(depth), MOST_BLOCK_DEPTH))
-    column_blocks = ceil_div(op.columns, block_panels * width)
+    column_blocks = ceil_div(op.columns, block_spans * span)
 
     counts = {"r": row_blocks, "c": column_blocks, "b": batch_count}
     arguments = Arguments()
@@ -199,20 +211,21 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     last_columns = op.columns % width or width if isinstance(op.columns, int) else width - 1
     ragged = last_columns % lanes != 0
     has_whole = not isinstance(op.columns, int) or op.columns >= width
-    narrow = ceil_div(last_columns, lanes), pitch, ragged and not is_cut
-    shapes = [(pitch, pitch, False) if has_whole else narrow, narrow]
+    narrow = ceil_div(last_columns, lanes), pitch * abreast, ragged and not is_cut
+    shapes = [(pitch, pitch * abreast, False) if has_whole else narrow, narrow]
     product = Product(
         epilogue.finish(arguments, [*batch, *rows, columns], len(batch) + len(rows)),
         element,
-        lanes * _epilogue_registers(epilogue, pitch, last_columns, lanes),
+        lanes * _epilogue_registers(epilogue, span, op.columns, lanes),
         ragged,
+        abreast,
         arguments.address(left),
         arguments.address(right),
         sizes(batch, -2, -1),
         sizes(rows, -2),
         sizes(summed, 0, 1),
         arguments.add_all([op.columns, width, (right.strides[last] if is_cut else width) * element.size]),
-        arguments.add_all([tile_rows, ceil_div(row_count, tile_rows), block_panels * width, block_depth]),
+        arguments.add_all([tile_rows, ceil_div(row_count, tile_rows), block_spans * span, block_depth]),
         arguments.add_all([number for kind in "rcb" for number in (counts[kind], period(kind))]),
         arguments.add(right.shape[-1] * element.size if is_dense else 0),
         tuple(arguments.add(Microkernel(element, count, *form)) for form in shapes for count in (tile_rows, last_rows)),
@@ -220,27 +233,29 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     return Launch(product, arguments, batch_count * row_blocks * column_blocks, 2 * math.prod(shape) * depth, True)
 
 
-def _epilogue_registers(epilogue: Draft, pitch: int, last_columns: int, lanes: int) -> int:
-    is_contiguous = all(same(x.strides[-1], 0) or same(x.strides[-1], 1) for x in epilogue.regions)
-    fitting = (k for k in (4, 2) if is_contiguous and pitch % k == 0 and last_columns % (k * lanes) == 0)
-    return next(fitting, 1)
+def _epilogue_registers(epilogue: Draft, span: int, columns: Dim, lanes: int) -> int:
+    if not isinstance(columns, int) or not all(
+        same(x.strides[-1], 0) or same(x.strides[-1], 1) for x in epilogue.regions
+    ):
+        return 1
+    return next((k for k in (4, 2) if math.gcd(span, columns) % (k * lanes) == 0), 1)
 
 
 def _blocks(
-    batch: int, rows: Dim, columns: int, depth: int, tile_rows: int, width: int, nesting: str
+    batch: int, rows: Dim, columns: int, depth: int, tile_rows: int, span: int, nesting: str
 ) -> tuple[Dim, int]:
-    """How many blocks of rows there are, and how many panels in a block of columns.
+    """How many blocks of rows there are, and how many spans in a block of columns.
 
     Threads split the outermost of the three. Blocks of rows are kept tall, since each reads the right operand anew.
     """
-    tiles, panels, most_tiles = ceil_div(rows, tile_rows), ceil_div(columns, width), MOST_BLOCK_ROWS // tile_rows
-    tasks = task_count(batch * max(hint(rows), 8) * panels * width * (depth + 8) / PRODUCTS_PER_ELEMENT)
+    tiles, spans, most_tiles = ceil_div(rows, tile_rows), ceil_div(columns, span), MOST_BLOCK_ROWS // tile_rows
+    tasks = task_count(batch * max(hint(rows), 8) * spans * span * (depth + 8) / PRODUCTS_PER_ELEMENT)
     wanted = ceil_div(tasks, batch)
     shares = (
         min(thread_count(), hint(tiles))
         if tasks > 1 and (nesting == "rbc" or (nesting == "brc" and batch % thread_count()))
         else 1
     )
-    height = min(most_tiles, max(FEWEST_BLOCK_TILES, ceil_div(hint(tiles) * panels, wanted)))
+    height = min(most_tiles, max(FEWEST_BLOCK_TILES, ceil_div(hint(tiles) * spans, wanted)))
     row_blocks = ceil_div(tiles, height * shares) * shares
-    return row_blocks, ceil_div(panels, min(panels, ceil_div(wanted, hint(row_blocks))))
+    return row_blocks, ceil_div(spans, min(spans, ceil_div(wanted, hint(row_blocks))))

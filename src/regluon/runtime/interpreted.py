@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextvars
 import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from operator import itemgetter
+from operator import is_, itemgetter
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,21 @@ def _node_work(node: Value) -> float:
     return size * _SLOWER.get(op.name, 1)
 
 
+class _Errstate:
+    """Runs a function in the caller's context, with NumPy's floating-point warnings off."""
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*arguments)
+
+
+_quiet: Callable[[], Any] = _Errstate
+if not np.__version__.startswith("1."):  # NumPy 2 keeps the setting in a context, which is far cheaper to enter.
+    _context = contextvars.Context()
+    _context.run(np.seterr, all="ignore")
+    _quiet = _context.copy
+
+
 class Interpreted:
     """A graph with fixed sizes, as a list of NumPy calls."""
 
@@ -71,6 +87,9 @@ class Interpreted:
         self._first_result = len(graph.inputs)
         uses = Counter(graph.outputs)
         self._results = [(place[x], isinstance(x.op, Elementwise | MatMul) and uses[x] == 1) for x in graph.outputs]
+        needs_context = any(isinstance(x.op, Host) or subgraphs(x.op) for x in calls)
+        self._quiet = _Errstate if needs_context else _quiet
+        self._ufunc = _lone_ufunc(graph, *calls[graph.outputs[0]]) if len(calls) == len(graph.outputs) == 1 else None
 
     def _literal(self, scalar: np.ndarray) -> int:
         self._literals.append(scalar)
@@ -78,12 +97,11 @@ class Interpreted:
 
     def run(self, inputs: list[np.ndarray], outputs: Sequence[np.ndarray | None] | None) -> list[np.ndarray]:
         """Results go into `outputs` where one is given, and into new arrays elsewhere."""
+        if self._ufunc and not outputs and not tracing.listeners:
+            return [_quiet().run(self._ufunc, *inputs)]
         start = time.perf_counter_ns() if tracing.listeners else 0
-        values, at, results = inputs + self._padding, self._first_result, []
-        with np.errstate(all="ignore"):
-            for function, pick in self._steps:
-                values[at] = function(*pick(values))
-                at += 1
+        values, results = inputs + self._padding, []
+        self._quiet().run(self._compute, values)
         for at, is_fresh in self._results:
             results.append(np.asarray(values[at], order="C") if is_fresh else np.array(values[at], order="C"))
         for at, target in enumerate(outputs or ()):
@@ -92,6 +110,10 @@ class Interpreted:
         if start:
             tracing.report([tracing.Event(self._name, start, time.perf_counter_ns() - start)])
         return results
+
+    def _compute(self, values: list[Any]) -> None:
+        for at, (function, pick) in enumerate(self._steps, self._first_result):
+            values[at] = function(*pick(values))
 
 
 class InterpretedRoutine:
@@ -102,6 +124,12 @@ class InterpretedRoutine:
 
     def at(self, sizes: Sizes) -> Interpreted:
         return Interpreted(resolve(self.graph, sizes) if sizes else self.graph)
+
+
+def _lone_ufunc(graph: Graph, function: Callable[..., Any], operands: list[Any]) -> np.ufunc | None:
+    """The function of a graph's only step, if it is a ufunc that takes the inputs as they come."""
+    takes_inputs = len(operands) == len(graph.inputs) and all(map(is_, operands, graph.inputs))
+    return function if isinstance(function, np.ufunc) and takes_inputs else None
 
 
 def _picker(places: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
