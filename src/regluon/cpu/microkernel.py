@@ -13,8 +13,8 @@ MOST_ROWS = 8
 
 
 def widest_tile(target: Target) -> int:
-    """In vectors."""
-    return 4 if target.registers >= 32 else 2
+    """In vectors. Of the tiles that fill the registers, this one loads the least."""
+    return 4 if target.registers >= 32 else 3
 
 
 def tallest_tile(target: Target, vectors: int) -> int:

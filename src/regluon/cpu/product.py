@@ -26,7 +26,7 @@ MOST_BLOCK_ROWS = 192
 FEWEST_BLOCK_TILES = 6
 MOST_BLOCK_DEPTH = 512
 """A block of the right operand this deep stays in the second-level cache, beside the next one."""
-SPAN_BYTES = 256
+SPAN_BYTES = 384
 """Narrow panels are taken several abreast, so that rows of the result are written in stretches of up to this."""
 SHARING = 3.5
 """Threads split the rows and each read all of the right operand, unless it is this many times larger than the rest."""

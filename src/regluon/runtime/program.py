@@ -131,7 +131,11 @@ class Program:
 
 
 def _optimize(graph: Graph, training: bool, target: Target | None) -> Graph:
-    return optimize(graph, training, widest_tile(target) * target.lanes()) if target else graph
+    if not target:
+        return graph
+    # Panels that do not divide the filters take one more copy, which training would pay for at every step.
+    vectors = widest_tile(target) // 2 * 2 if training else widest_tile(target)
+    return optimize(graph, training, vectors * target.lanes())
 
 
 def _target_for(graph: Graph) -> Target | None:
