@@ -52,11 +52,11 @@ def guard_everything(monkeypatch, at_end):
         registers, places = int(table.words[0]), holes[table.plan.lifetimes[table.plan.schedule]]
         self._outputs = [(guarded, *output) for output in output_types]
 
-        def arena(shape, dtype):
-            memory = _protected(_pages(registers) + _pages(shape[0]), [_pages(registers) + hole for hole in places])
+        def arena(size, dtype):
+            memory = _protected(_pages(registers) + _pages(size), [_pages(registers) + hole for hole in places])
             return memory[_pages(registers) - registers :]
 
-        self._arena = arena, *self._arena[1:]
+        self._make_arena = arena
 
     monkeypatch.setattr(Lifetimes, "layout", layout)
     monkeypatch.setattr(Native, "__init__", init)

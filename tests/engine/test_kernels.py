@@ -71,6 +71,20 @@ def test_dense_layers(m, k, n, parameters):
     )
 
 
+@pytest.mark.parametrize(("m", "k", "n"), [(257, 9, 530), (300, 520, 513)])
+def test_a_wide_product_of_a_transposed_operand(m, k, n):
+    check(lambda a, b: P.matmul(P.transpose(a), b) * 0.05, draw(k, m), draw(k, n))
+
+
+@pytest.mark.parametrize("shape", [(0, 2, 3, 4), (2, 0, 3, 4), (2, 3, 0, 4), (2, 3, 2, 0)])
+def test_attention_over_empty_heads(shape):
+    def scores(x):
+        heads = P.reshape(P.transpose(x, (0, 2, 1, 3)), (shape[0] * shape[2], shape[1], shape[3]))
+        return P.matmul(heads, P.transpose(heads, (0, 2, 1)))
+
+    check(scores, draw(*shape))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int32])
 def test_batched_products(dtype):
     a, b = draw(2, 3, 13, 9, dtype=dtype), draw(3, 9, 37, dtype=dtype)

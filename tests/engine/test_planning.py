@@ -13,7 +13,7 @@ from regluon.ir import Graph, placeholder
 from regluon.plan.checker import PlanError, check_plan
 from regluon.plan.memory import Lifetimes
 from regluon.plan.schedule import schedule
-from regluon.runtime import Tensor, tracing
+from regluon.runtime import Tensor, memory, tracing
 from regluon.transforms.pipeline import optimize
 
 
@@ -105,3 +105,12 @@ def test_the_checker_objects_to_unsafe_accumulation_and_stray_regions():
     stray = replace(step, writes=(step.writes[0]._replace(offset=1),))
     with pytest.raises(PlanError, match="outside a buffer"):
         check_plan(replace(plan, steps=[stray]), {}, 0, [])
+
+
+def test_a_large_arena_borrows_an_idle_block_that_is_larger(monkeypatch):
+    monkeypatch.setattr(memory, "_pool", memory._Pool())
+    byte = np.dtype(np.uint8)
+    address = memory.allocate_arena(16 << 20, byte).ctypes.data
+    borrowed = memory.allocate_arena(8 << 20, byte)
+    assert borrowed.ctypes.data == address
+    assert not np.shares_memory(memory.allocate_arena(8 << 20, byte), borrowed)

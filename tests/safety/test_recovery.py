@@ -156,3 +156,34 @@ def test_a_missing_second_derivative_raises_instead_of_being_zero(layer):
     x.attach_grad()
     with pytest.raises(mx.MXNetError, match="no second derivative"), autograd.record():
         autograd.grad(layer(x) ** 2, [x], create_graph=True)[0].backward()
+
+
+@every_door
+def test_a_size_beyond_64_bits_is_refused(door):
+    with pytest.raises(mx.MXNetError, match="_arange.*cannot allocate"):
+        door(lambda F, x: F.broadcast_add(x, F.arange(0, 3, 1e-30).sum()))(nd.ones(2))
+
+
+def test_an_output_that_its_storage_type_cannot_hold_is_refused():
+    with pytest.raises(mx.MXNetError, match=r"csr array cannot have the shape \(3, 5, 4\)"):
+        sym.dot(*map(sym.var, "ab"), forward_stype="csr").bind(mx.cpu(), [nd.ones((3, 5, 2)), nd.ones((2, 4))])
+
+
+@pytest.mark.parametrize("decompose", ["svd", "pinv"])
+def test_singular_values_of_infinity_are_refused(decompose):
+    def scenario(_):
+        with pytest.raises(mx.MXNetError, match="infinity"):
+            getattr(mx.np.linalg, decompose)(mx.np.array([[float("inf"), 1, 2], [1, 1, 3], [2, 5, 1]]))
+
+    with Capped(scenario) as run:
+        run(None)
+
+
+@pytest.mark.parametrize("ignored", [float("inf"), float("nan"), 1e30])
+def test_an_ignored_label_that_no_integer_equals_ignores_nothing(ignored):
+    x = nd.zeros((2, 2))
+    x.attach_grad()
+    with autograd.record():
+        out = nd.SoftmaxOutput(x, nd.array([0, 1]), use_ignore=True, ignore_label=ignored)
+    out.backward()
+    assert x.grad.asnumpy().tolist() == [[-0.5, 0.5], [0.5, -0.5]]

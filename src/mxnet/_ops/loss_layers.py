@@ -117,7 +117,7 @@ class SoftmaxOutput(LabelledOutput):
         target = P.cast(chosen, out.dtype)
         if self.smooth_alpha:
             target = P.where(chosen, 1 - self.smooth_alpha, self.smooth_alpha / P.size_value(classes - 1, out.dtype))
-        counted = P.not_equal(labels, int(self.ignore_label))
+        counted = P.not_equal(P.cast(labels, np.float32), float(np.trunc(self.ignore_label)))
         error = P.where(counted, rows - target, 0) if self.use_ignore else rows - target
         if self.normalization == "valid":
             divisor = P.cast(_count(counted), out.dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
@@ -12,12 +13,15 @@ import numpy as np
 from mxnet._absent import why_absent
 from mxnet._ops.attributes import REQUIRED, Attribute, attr
 from mxnet.base import MXNetError
-from regluon.ir import GraphError, Scope, Shape, Value
+from regluon.ir import GraphError, Scope, Shape, Value, hint
 
 __all__ = ["OPERATORS", "Operator", "PartialShape", "attr", "lookup", "operator"]
 
 PartialShape = tuple[int | None, ...] | None
 """None stands for an unknown dimension, or an unknown rank."""
+
+MOST_ELEMENTS = 1 << 59
+"""The bytes of a larger array could not be counted in 64 bits."""
 
 OPERATORS: dict[str, type[Operator]] = {}
 """Every operator, under its name and each of its aliases."""
@@ -115,10 +119,14 @@ class Operator:
             if len(inputs) != len(names):
                 raise GraphError(f"expected {len(names)} inputs ({', '.join(names)}), got {len(inputs)}")
             result = self.lower(*inputs, scope=scope) if takes_scope(kind) else self.lower(*inputs)
+            results = (result,) if isinstance(result, Value) else tuple(result)
+            for value in results:
+                if math.prod(hint(dim) or 1 for dim in value.shape) > MOST_ELEMENTS:
+                    raise GraphError(f"cannot allocate a result of {value.type}")
         except (GraphError, ValueError, IndexError, ZeroDivisionError, OverflowError) as error:
             given = ", ".join(f"{name}: {value.type}" for name, value in zip(names[:8], inputs))
             raise MXNetError(f"{self.name}({given}): {error}") from error
-        return (result,) if isinstance(result, Value) else tuple(result)
+        return results
 
     def __setattr__(self, key: str, value: Any) -> None:
         raise AttributeError(f"{self.name} is immutable")

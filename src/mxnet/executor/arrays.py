@@ -37,9 +37,9 @@ def storage_types(graph: SourceGraph, given: Mapping[str, str]) -> tuple[dict[No
 
 
 def zeros(shape: tuple[int, ...], dtype: np.dtype, ctx: Context, stype: str = "default") -> NDArray:
-    if stype != "default":
-        return sparse.zeros(stype, shape, ctx, dtype)
     try:
+        if stype != "default":
+            return sparse.zeros(stype, shape, ctx, dtype)
         array = allocate(shape, dtype)
     except (MemoryError, ValueError) as error:
         raise MXNetError(f"cannot allocate an array of shape {shape}: {error}") from None

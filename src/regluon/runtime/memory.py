@@ -36,14 +36,21 @@ class _Pool:
         """Blocks by size. The size that was used longest ago comes first."""
         self._idle_bytes = self._busy_bytes = self._most_busy = 0
 
-    def lease(self, size: int) -> np.ndarray:
-        """Bytes that go back to the pool when they, and every view of them, are gone."""
+    def lease(self, size: int, is_brief: bool = False) -> np.ndarray:
+        """At least `size` bytes, which go back to the pool when they, and every view of them, are gone.
+
+        A large lease that `is_brief` takes any idle block that fits, or else replaces idle ones, so that
+        the passes of a training step share one arena.
+        """
         step = 1 << (size.bit_length() - 4)
         size = -(-size // step) * step
         with self._lock:
             if self._ended:
                 self._shelve()
-            block = self._take(size) if size in self._idle else self._create(size)
+            headroom = HEADROOM
+            if is_brief and size >= PROMPTLY_SHELVED:
+                size, headroom = min((idle for idle in self._idle if idle >= size), default=size), 1
+            block = self._take(size) if size in self._idle else self._create(size, headroom)
             self._busy_bytes += size
         # Its base is no array, so NumPy makes this array, not the block, the base of its views.
         leased = np.frombuffer(block, _BYTE)
@@ -85,9 +92,9 @@ class _Pool:
         while self._idle_bytes > idle_bytes:
             self._take(next(iter(self._idle)))
 
-    def _create(self, size: int) -> memoryview:
+    def _create(self, size: int, headroom: float) -> memoryview:
         busy = self._busy_bytes + size
-        self._trim(max(self._most_busy, busy) * HEADROOM - busy)
+        self._trim(max(self._most_busy, busy) * headroom - busy)
         raw = np.empty(size + ALIGNMENT, np.uint8)
         start = -raw.ctypes.data % ALIGNMENT
         return raw[start : start + size].data
@@ -109,3 +116,8 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An uninitialised array. Large ones start on a cache line."""
     size = math.prod(shape) * dtype.itemsize
     return np.ndarray(shape, dtype, _pool.lease(size)) if is_pooled(size) else np.empty(shape, dtype)
+
+
+def allocate_arena(length: int, dtype: np.dtype) -> np.ndarray:
+    """Bytes for `length` elements or more, to be dropped when the call ends."""
+    return _pool.lease(length * dtype.itemsize, is_brief=True)

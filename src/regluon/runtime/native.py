@@ -6,7 +6,7 @@ import ctypes
 import math
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,12 +17,12 @@ from regluon.cpu.plan import Address, Plan, Table
 from regluon.cpu.selection import describe
 from regluon.cpu.target import Target
 from regluon.cpu.threads import POOL
-from regluon.ir import Graph, Sizes, TensorType, evaluate, resolve
+from regluon.ir import Graph, Shape, Sizes, TensorType, evaluate, resolve
 from regluon.plan.regions import Buffer, Region
 from regluon.plan.schedule import schedule
 from regluon.plan.steps import Step
 from regluon.runtime import tracing
-from regluon.runtime.memory import allocate, is_pooled
+from regluon.runtime.memory import allocate, allocate_arena, is_pooled
 
 BYTE = np.dtype(np.uint8)
 
@@ -47,10 +47,11 @@ class Native:
         self.table, self.sizes = table, sizes
         self._address, self._constants = table.words.ctypes.data, table.plan.constants
         self._driver = driver.load_driver(table.plan.target)
-        *self._outputs, self._arena = [
+        self._outputs: list[tuple[Callable[..., np.ndarray], Shape, np.dtype]] = [
             (allocate if is_pooled(math.prod(shape) * dtype.itemsize) else np.empty, shape, dtype)
-            for shape, dtype in (*output_types, ((table.arena_size,), BYTE))
+            for shape, dtype in output_types
         ]
+        self._make_arena: Callable[..., np.ndarray] = allocate_arena if is_pooled(table.arena_size) else np.empty
 
     def run(self, inputs: list[np.ndarray], outputs: Sequence[np.ndarray | None] | None) -> list[np.ndarray]:
         """Results go into `outputs` where one is given, and into new arrays elsewhere."""
@@ -63,8 +64,7 @@ class Native:
             results = []
             for make, shape, dtype in self._outputs:  # A comprehension costs a tenth of a small call.
                 results.append(make(shape, dtype))
-        make, shape, dtype = self._arena
-        arrays = (*inputs, *results, self._constants, make(shape, dtype))
+        arrays = (*inputs, *results, self._constants, self._make_arena(self.table.arena_size, BYTE))
         if tracing.listeners:
             self._trace(arrays)
         else:

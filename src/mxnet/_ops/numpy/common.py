@@ -84,7 +84,7 @@ class Measured(Operator):
     def specialize(self, *arrays: np.ndarray) -> Operator:
         try:
             return type(self)(int(self.measure(*arrays)), **self.attributes())
-        except (ValueError, IndexError) as error:
+        except (ValueError, IndexError, OverflowError) as error:
             raise InvalidValue(f"{self.name}: {error}") from None
 
     def measured(self) -> int:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -20,7 +19,11 @@ from regluon import primitives as P
 from regluon.ir import Value
 from regluon.primitives.reduction import collapsed, normalize_axes
 
-_thin_svd = functools.partial(np.linalg.svd, full_matrices=False)
+
+def _thin_svd(a: np.ndarray) -> Any:
+    if not np.isfinite(a).all():  # LAPACK would never return.
+        raise np.linalg.LinAlgError("the matrix holds an infinity or a NaN")
+    return np.linalg.svd(a, full_matrices=False)
 
 
 def _reciprocal(x: Value, where: Value | None = None) -> Value:
