@@ -77,7 +77,8 @@ class Files:
 def read_arrays(name):
     loaded = nd.load(name)
     for array in loaded.values() if isinstance(loaded, dict) else loaded:
-        if array is not None and array.size < 1 << 20:  # A sparse array of any size fits in a small file.
+        # A sparse array of any size fits in a small file.
+        if array is not None and max(array.size, 0, *array.shape) < 1 << 20:
             array.asnumpy()
 
 

@@ -42,12 +42,12 @@ def npy(shape):
     return header.getvalue()
 
 
-def bomb():
-    """A small archive whose directory says that it holds 3 GiB."""
+def bomb(field):
+    """A small archive whose directory gives this size of a member as 3 GiB."""
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("w.npy", npy((3 << 28,)))
-        archive.infolist()[0].file_size = (3 << 30) + 128
+        setattr(archive.infolist()[0], field, (3 << 30) + 128)
     return packed.getvalue()
 
 
@@ -66,7 +66,8 @@ BROKEN = {
     "absurd count": ("weights", params(count=2**60), "truncated"),
     "absurd rank": ("weights", params(dense(*[1] * 99), bytes(12)), "99"),
     "absurd npy": ("weights", npy((2**40,)), "truncated"),
-    "zip bomb": ("weights", bomb(), "limit"),
+    "zip bomb": ("weights", bomb("file_size"), "limit"),
+    "absurd member": ("weights", bomb("compress_size"), "claims"),
     "graph as weights": ("parameters", graph("relu"), "symbol file"),
     "weights as graph": ("imports", params(count=0), "weights"),
     "truncated graph": ("symbol", json.dumps(graph("relu")).encode()[:-9], "truncated"),

@@ -35,7 +35,7 @@ def read(file: IO[bytes]) -> Records:
         return [_read_npy(file, size)]
     try:
         with zipfile.ZipFile(file) as archive:
-            records = _read_archive(archive, max(size * MAX_EXPANSION, ALWAYS_UNPACKED))
+            records = _read_archive(archive, size)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError) as error:
         raise ValueError(f"the npz archive is truncated or damaged ({error})") from None
     unnamed = [f"arr_{position}" for position in range(len(records))]
@@ -50,13 +50,16 @@ def save(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _read_archive(archive: zipfile.ZipFile, limit: int) -> dict[str, Record]:
+def _read_archive(archive: zipfile.ZipFile, size: int) -> dict[str, Record]:
+    limit = max(size * MAX_EXPANSION, ALWAYS_UNPACKED)
     members = {member.filename: member for member in archive.infolist() if not member.filename.endswith("/")}
     if sum(member.file_size for member in members.values()) > limit:
         raise ValueError(f"the archive unpacks to more than the limit of {limit} bytes")
     for name, member in members.items():
         if not name.endswith(".npy"):
             raise ValueError(f"it is a zip archive of other things than arrays, such as {name!r}; unpack it first")
+        if member.compress_size > size:
+            raise ValueError(f"the archive is truncated or damaged: {name!r} claims {member.compress_size} bytes")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError(f"{name!r} is compressed in a way that npz files do not use")
 
