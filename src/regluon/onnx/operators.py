@@ -125,6 +125,10 @@ def _sliding(b: Builder, op: Primitive, operands: Sequence[str], node: Value) ->
             shared["kernel_shape"] = kernel
         kind = "Conv" if layer is op else "ConvTranspose"
         return b.add(kind, *operands, dilations=geometry.dilation, group=layer.groups, **shared)
+    source = node.inputs[0].inputs[0] if isinstance(node.inputs[0].op, Cast) else node.inputs[0]
+    if isinstance(source.op, Pad) and source.op.fill == 0:
+        # Left side by side, ONNX Runtime 1.23 merges the zeros into the pooling's own padding, which it then ignores.
+        operands = [b.add("Max", *operands, *operands)]
     if layer.combine is P.maximum:
         return b.add("MaxPool", *operands, kernel_shape=layer.kernel, **shared)
     return b.add("AveragePool", *operands, kernel_shape=layer.kernel, count_include_pad=1, **shared)
