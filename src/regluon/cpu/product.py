@@ -28,6 +28,9 @@ MOST_BLOCK_DEPTH = 512
 """A block of the right operand this deep stays in the second-level cache, beside the next one."""
 SPAN_BYTES = 384
 """Narrow panels are taken several abreast, so that rows of the result are written in stretches of up to this."""
+LARGE_BYTES = 1 << 20
+"""A smaller result is likely to be in the cache, where prefetching it costs more than it saves."""
+LINE_BYTES = 64
 SHARING = 3.5
 """Threads split the rows and each read all of the right operand, unless it is this many times larger than the rest."""
 PRODUCTS_PER_ELEMENT = 10
@@ -44,6 +47,8 @@ class Product:
     ragged: bool
     abreast: int
     """How many panels make a span, which a row of tiles covers before the next row starts."""
+    is_large: bool
+    """Whether to prefetch each tile's part of the epilogue's arrays, while its sums are computed."""
     left: Argument
     right: Argument
     batch: tuple[Numbers, Numbers, Numbers]
@@ -73,6 +78,7 @@ class _Emitter:
         self.row_loops = range(batch_count, batch_count + len(product.rows[0]))
         self.tile_rows, tiles, block_columns, self.block_depth = b.sizes(product.blocks)
         columns, self.width, self.panel_stride = b.sizes(product.columns)
+        self.tile_bytes = widest_tile(target) * target.vector_bytes
         self.span = self.width * product.abreast
 
         row_blocks, row_period, column_blocks, column_period, batches, batch_period = b.sizes(product.order)
@@ -145,11 +151,24 @@ class _Emitter:
                 function = is_narrow.select(is_short.select(corner, narrow), is_short.select(short, whole))
                 operands = self.lefts.offset(row, I64), right.get(), tile.offset(at, product.element)
                 steps = right.get().offset(ahead.get()), ahead_step, left_strides[-1], right_strides[-1]
+                if product.is_large:
+                    with b.when(stop.equals(self.depth)):
+                        self._prefetch_tile(row, rows, column + at)
                 b.call(function, None, *operands, self.runs, entry.get(), *steps, columns - at, start)
                 right.set(right.get().offset(self.panel_stride))
             ahead.set(ahead.get() + ahead_step * (stop - start))
             with b.when(stop.equals(self.depth)):
                 self._finish_tile(tile, row, rows, column, columns)
+
+    def _prefetch_tile(self, row: Register, rows: Register, column: Register) -> None:
+        b, recipe = self.b, self.product.epilogue
+        written = {store.operand for store in recipe.stores}
+        with b.loop(row, row + rows) as i:
+            for at, (operand, origin, table) in enumerate(zip(recipe.operands, self.place.origins, self.offsets)):
+                if table is not None and operand.strides[-1] == 1 and not operand.counts:
+                    first = origin.offset(table.offset(i, I64).load() + column, operand.type)
+                    for line in range(0, self.tile_bytes, LINE_BYTES):
+                        first.offset(line).prefetch(at in written, level=2)
 
     def _finish_tile(self, tile: Register, row: Register, rows: Register, column: Register, columns: Register) -> None:
         b, vector = self.b, self.product.element._replace(lanes=self.lanes)
@@ -219,6 +238,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
         lanes * _epilogue_registers(epilogue, span, op.columns, lanes),
         ragged,
         abreast,
+        hint(math.prod(shape)) * element.size >= LARGE_BYTES,
         arguments.address(left),
         arguments.address(right),
         sizes(batch, -2, -1),
