@@ -13,11 +13,14 @@ from regluon.cpu.recipe import Draft
 from regluon.cpu.target import Target
 from regluon.cpu.tiles import launch_merge, launch_transform
 from regluon.cpu.transposition import launch_transposition
-from regluon.ir import Shape, same
-from regluon.plan.regions import Region
+from regluon.ir import Shape, hint, same
+from regluon.plan.regions import Region, merged
 from regluon.plan.steps import Border, Step
 from regluon.primitives.indexing import ScatterAdd
 from regluon.primitives.lowered import Copy, Depthwise, Fused, PanelProduct, PartialReduce, TileMerge, TileTransform
+from regluon.primitives.views import permute
+
+SHORT_ROW_BYTES = 256
 
 
 def select_kernel(step: Step, target: Target) -> Launch | None:
@@ -41,9 +44,22 @@ def select_kernel(step: Step, target: Target) -> Launch | None:
 
 
 def _copy(source: Region, result: Region, target: Target) -> Launch:
+    if _has_short_rows(source):
+        order = sorted(range(len(source.shape)), key=lambda axis: -hint(source.strides[axis]))
+        source, result = (
+            x._replace(shape=permute(x.shape, order), strides=permute(x.strides, order)) for x in (source, result)
+        )
     draft = Draft(result.shape)
     draft.store(draft.load(source), result)
     return launch_nest(draft, target)
+
+
+def _has_short_rows(region: Region) -> bool:
+    """Such a region is read in the order in which it is stored: scattered writes cost less than scattered reads."""
+    axes = merged(region.shape, [region.strides])
+    if not axes or min(hint(axis.strides[0]) for axis in axes) <= 0:
+        return False
+    return same(axes[-1].strides[0], 1) and hint(axes[-1].length) * region.buffer.dtype.itemsize <= SHORT_ROW_BYTES
 
 
 def _fused(op: Fused, step: Step, target: Target) -> Launch:
