@@ -189,3 +189,9 @@ def test_random_draws_and_counting():
         np.array(7, np.uint64),
         gradients=False,
     )
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (130, 32), (3, 1001), (45, 48)])
+@pytest.mark.parametrize("op", [P.exp, P.tanh, P.sigmoid, P.erf], ids=lambda op: op.name)
+def test_polynomials_run_several_registers_abreast(op, shape):
+    check(lambda x, row, column: op(x * column + row), draw(*shape), draw(shape[1]), draw(shape[0], 1))

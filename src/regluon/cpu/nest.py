@@ -19,7 +19,7 @@ from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Size
 from regluon.cpu.loops import runs, share, share_out, vectors
 from regluon.cpu.recipe import Draft, Instruction, Place, Recipe, Store, dependencies
 from regluon.cpu.target import Target
-from regluon.cpu.vector_math import pointwise
+from regluon.cpu.vector_math import is_polynomial, pointwise
 from regluon.ir import Dim, ceil_div, hint, same
 from regluon.plan.regions import Axis, loops_over
 from regluon.primitives import elementwise
@@ -151,7 +151,8 @@ def launch_nest(
     # Small work is not worth a kernel of its own, so it takes the form that suits the most sizes.
     is_small = hint(results) * hint(length) < TINY_WORK
     is_window = (
-        not is_small
+        bool(reduced)
+        and not is_small
         and not across
         and not parts
         and all(isinstance(x.length, int) for x in reduced)
@@ -159,7 +160,7 @@ def launch_nest(
     )
     if scatters and _may_collide(draft, outer):
         lanes = 1
-    elif reduced and not is_window and not is_small and all(same(x, 0) or same(x, 1) for x in vector_axis.strides):
+    elif not is_window and not is_small and all(same(x, 0) or same(x, 1) for x in vector_axis.strides):
         lanes *= _widening(vector_axis.length, lanes, draft)
 
     arguments = Arguments()
@@ -188,10 +189,15 @@ def launch_nest(
 
 
 def _widening(length: Dim, lanes: int, draft: Draft) -> int:
-    """Several registers side by side hide the latency of a running total, and read whole cache lines."""
-    widest = 4 if sum(instruction.name == "reduce" for instruction in draft.instructions) <= 2 else 2
-    fitting = (k for k in (4, 2) if k <= widest and same(length % (k * lanes), 0) and len(draft.instructions) < 64 // k)
-    return next(fitting, 1)
+    """Registers side by side hide the latency of a running total or a polynomial, and read whole cache lines."""
+    count, totals = len(draft.instructions), sum(x.name == "reduce" for x in draft.instructions)
+    if totals:
+        factors = [k for k in ((4, 2) if totals <= 2 else (2,)) if count < 64 // k]
+    elif any(is_polynomial(x.name, x.type) for x in draft.instructions):
+        factors = [k for k in (4, 2) if count < 128 // k]
+    else:
+        factors = []
+    return next((k for k in factors if same(length % (k * lanes), 0)), 1)
 
 
 def _may_collide(draft: Draft, loops: Sequence[Axis]) -> bool:

@@ -193,6 +193,11 @@ _FUNCTIONS: dict[str, Callable[..., Register]] = {
 }
 
 
+def is_polynomial(name: str, result: Type) -> bool:
+    """Whether a primitive becomes a long run of inline steps, each of which waits for the last."""
+    return result.element == F32 and (name in _INLINE_FLOAT32 or name == "sigmoid")
+
+
 def pointwise(name: str, *operands: Register) -> Register:
     element = operands[-1].type.element
     if element == Type("f", 16):  # Computed in float32, and rounded after each step as NumPy does.
