@@ -195,3 +195,15 @@ def test_random_draws_and_counting():
 @pytest.mark.parametrize("op", [P.exp, P.tanh, P.sigmoid, P.erf], ids=lambda op: op.name)
 def test_polynomials_run_several_registers_abreast(op, shape):
     check(lambda x, row, column: op(x * column + row), draw(*shape), draw(shape[1]), draw(shape[0], 1))
+
+
+@pytest.mark.parametrize(
+    ("op", "formula"),
+    [(P.exp, np.exp), (P.tanh, np.tanh), (P.sigmoid, lambda x: 1 / (1 + np.exp(-x)))],
+    ids=["exp", "tanh", "sigmoid"],
+)
+def test_polynomials_are_accurate_over_their_whole_range(op, formula):
+    sizes = np.geomspace(1e-20, 87, 1 << 16)
+    x = np.concatenate([sizes, -sizes, np.linspace(-87, 87, 1 << 17)]).astype(np.float32)
+    (got,) = cached(lambda x: [op(x)]).run([Tensor(x)])
+    np.testing.assert_allclose(got, formula(x.astype(np.float64)), rtol=2.5e-7)

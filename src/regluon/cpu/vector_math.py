@@ -11,6 +11,8 @@ from regluon.cpu.builder import F32, I32, I64, Register, Type
 _LN2_HIGH = 0.693359375  # So few bits that its product with any exponent is exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23  # Adding this leaves the nearest integer in a float's low bits.
+_EXP_TAIL = (0.49999997, 0.16666543, 0.0416672, 0.008366538, 0.0013882518)
+"""(expm1(x) - x) / x^2 for |x| up to log(2) / 2, fitted so that expm1 has a relative error under 3e-8."""
 _ERF_EXPONENT = (
     1.12837921,
     0.636616496,
@@ -36,8 +38,7 @@ def _reduced_exp(x: Register) -> tuple[Register, Register]:
     shifted = x.fma(1 / math.log(2), _ROUNDER)
     whole = shifted - _ROUNDER
     rest = whole.fma(-_LN2_LOW, whole.fma(-_LN2_HIGH, x))
-    series = _polynomial(rest, [1 / math.factorial(k) for k in range(2, 8)])
-    return shifted.convert("bitcast", I32) - 0x4B400000, (rest * rest).fma(series, rest)
+    return shifted.convert("bitcast", I32) - 0x4B400000, (rest * rest).fma(_polynomial(rest, _EXP_TAIL), rest)
 
 
 def _power_of_two(n: Register) -> Register:
@@ -64,6 +65,11 @@ def _moderate_expm1(x: Register) -> Register:
 def _tanh(x: Register) -> Register:
     grown = _moderate_expm1(x.lift(20).min(x.intrinsic("fabs") * 2))
     return (grown / (grown + 2)).intrinsic("copysign", x)
+
+
+def _sigmoid(x: Register) -> Register:
+    n, fraction = _reduced_exp(_clamped(-x, -80, 89))  # At 89 the power is infinite, and the result 0.
+    return 1 / (fraction + 1).fma(_power_of_two(n), 1)
 
 
 def _erf(x: Register) -> Register:
@@ -159,7 +165,7 @@ def _intrinsic(name: str) -> Callable[..., Register]:
 _LIBRARY_NAMES = {name: name for name in ("exp", "expm1", "log", "log1p", "cbrt", "erf", "sin", "cos", "tan")}
 _LIBRARY_NAMES |= {name: name for name in ("sinh", "cosh", "tanh")}
 _LIBRARY_NAMES |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
-_INLINE_FLOAT32 = {"exp": _exp, "log": _log, "log1p": _log1p, "tanh": _tanh, "erf": _erf}
+_INLINE_FLOAT32 = {"exp": _exp, "log": _log, "log1p": _log1p, "tanh": _tanh, "sigmoid": _sigmoid, "erf": _erf}
 _FUNCTIONS: dict[str, Callable[..., Register]] = {
     "add": lambda a, b: a | b if a.type.kind == "b" else a + b,
     "subtract": operator.sub,
@@ -195,7 +201,7 @@ _FUNCTIONS: dict[str, Callable[..., Register]] = {
 
 def is_polynomial(name: str, result: Type) -> bool:
     """Whether a primitive becomes a long run of inline steps, each of which waits for the last."""
-    return result.element == F32 and (name in _INLINE_FLOAT32 or name == "sigmoid")
+    return result.element == F32 and name in _INLINE_FLOAT32
 
 
 def pointwise(name: str, *operands: Register) -> Register:
