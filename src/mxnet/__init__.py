@@ -6,7 +6,7 @@ import importlib
 import pkgutil
 from typing import Any
 
-from mxnet import _installation  # noqa: F401
+from mxnet._support import installation  # noqa: F401
 from mxnet.base import MXNetError, __version__
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import registry
-from mxnet._coerce import as_numpy
+from mxnet._support.coerce import as_numpy
 from mxnet.ndarray import NDArray
 
 _RULE_OF_SUFFIX = {

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._coerce import as_list
 from mxnet._formats.files import PathLike
+from mxnet._support.coerce import as_list
 from mxnet.context import cpu
 from mxnet.io import DataIter, NDArrayIter, ResizeIter
 from mxnet.module import Module

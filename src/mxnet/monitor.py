@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from mxnet._coerce import as_list
+from mxnet._support.coerce import as_list
 from mxnet.base import py_str
 from mxnet.ndarray import NDArray
 

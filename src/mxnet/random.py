@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxnet._keys import reseed
+from mxnet._tape.keys import reseed
 from mxnet.base import integer_types
 from mxnet.context import Context
 from mxnet.ndarray.random import *  # noqa: F403

@@ -8,7 +8,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import nd, sym
-from mxnet._formats import symbol_json
+from mxnet._graph import symbol_json
 
 
 def node(op, name, *sources, **keys):

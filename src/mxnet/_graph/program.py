@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mxnet._graph.lowering import lower
 from mxnet._graph.node import Entry, Node, SourceGraph, cut_out
-from mxnet._sparse.graphs import StorageTypes
+from mxnet._graph.storage_types import StorageTypes
 from mxnet._sparse.rules import makes_sparse
 from regluon.ir import Scope, Value
 from regluon.runtime import CachedGraph

@@ -3,10 +3,11 @@
 import importlib
 import pkgutil
 
-# Apache MXNet, installed over regluon, replaces mxnet/__init__.py and then fails on its way through here.
-from mxnet import _installation  # noqa: F401
 from mxnet._ops.npx import add_aliases
 from mxnet._ops.schema import OPERATORS, Operator, lookup
+
+# Apache MXNet, installed over regluon, replaces mxnet/__init__.py and then fails on its way through here.
+from mxnet._support import installation  # noqa: F401
 
 __all__ = ["OPERATORS", "Operator", "lookup"]
 

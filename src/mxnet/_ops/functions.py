@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mxnet._absent import AbsentError, why_absent
 from mxnet._ops.attributes import REQUIRED, Attribute
 from mxnet._ops.schema import OPERATORS, Operator, lookup
+from mxnet._support.absent import AbsentError, why_absent
 
 Function = Callable[..., Any]
 Backend = Callable[[str, type[Operator], Sequence[Any], dict[str, Any]], Any]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mxnet import _pixels
+from mxnet._ops import pixels as _pixels
 from mxnet._ops.layer import widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from mxnet._absent import why_absent
 from mxnet._ops.attributes import REQUIRED, Attribute, attr
+from mxnet._support.absent import why_absent
 from mxnet.base import MXNetError
 from regluon.ir import GraphError, Scope, Shape, Value, hint
 

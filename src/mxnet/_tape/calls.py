@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._keys import stream
+from mxnet._tape.keys import stream
 from mxnet._tape.nodes import Array, Node, Source, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
 from mxnet.context import Context, resolve

@@ -1,6 +1,6 @@
 """Automatic mixed precision, which is not supported. Training scripts import it whether or not they use it."""
 
-from mxnet._absent import refuse_calls, refuse_names
+from mxnet._support.absent import refuse_calls, refuse_names
 
 _NAMES = """
     convert_bucketing_module convert_hybrid_block convert_model convert_symbol init init_trainer scale_loss unscale

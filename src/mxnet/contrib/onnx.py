@@ -1,6 +1,6 @@
 """ONNX export, at the path that older programs use."""
 
-from mxnet._absent import refuse_names
+from mxnet._support.absent import refuse_names
 from mxnet.onnx import export_model, get_model_metadata
 
 __all__ = ["export_model", "get_model_metadata"]

@@ -11,7 +11,7 @@ import numpy as np
 from mxnet._graph.node import Node, SourceGraph
 from mxnet._graph.program import inline_subgraphs
 from mxnet._graph.shapes import is_whole
-from mxnet._sparse.graphs import StorageTypes, declared_stypes
+from mxnet._graph.storage_types import StorageTypes, declared_stypes
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.ndarray import sparse

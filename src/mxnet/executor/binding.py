@@ -15,8 +15,8 @@ from mxnet.context import Context, resolve
 from mxnet.executor.arrays import reuse, storage_types, whole_shapes, zeros
 from mxnet.executor.executor import Executor
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.subgraph import partition_by_default
 from mxnet.symbol.arguments import by_name, dtypes_given
+from mxnet.symbol.backends import partition_by_default
 from mxnet.symbol.symbol import Symbol
 
 Requests = str | Sequence[str] | Mapping[str, str]

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import _keys, autograd
+from mxnet import autograd
 from mxnet._graph.lowering import head_types
 from mxnet._graph.node import Node
 from mxnet._graph.printing import describe
 from mxnet._graph.program import Program
+from mxnet._tape import keys as key_streams
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.executor.arrays import reuse, whole_shapes, zeros
@@ -124,7 +125,7 @@ class Executor:
 
         self._gradients = None
         program, is_train = self._program, bool(is_train)
-        keys = _keys.stream(self._ctx)
+        keys = key_streams.stream(self._ctx)
         try:
             if self._monitor or not self._is_one_call:
                 self._forward_on_tape(is_train)
@@ -191,7 +192,7 @@ class Executor:
                 raise MXNetError("backward needs a forward pass first")
             # The last pass was for inference and kept nothing, so repeat it with the same random draws.
             if self._is_one_call:
-                self._record(False, copy.copy(self._replay_keys) or _keys.stream(self._ctx), None)
+                self._record(False, copy.copy(self._replay_keys) or key_streams.stream(self._ctx), None)
             else:
                 self._forward_on_tape(False)
         heads = self._head_gradients(out_grads)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import _pixels
-from mxnet._pixels import Size
+from mxnet._ops import pixels
+from mxnet._ops.pixels import Size
 from mxnet.image import image
 from mxnet.image.image import as_image, pixels_of
 from mxnet.ndarray import NDArray
@@ -129,7 +129,7 @@ class BrightnessJitterAug(Augmenter):
         self.brightness = brightness
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(_pixels.scale_brightness(pixels_of(src), 1 + _around_zero(self.brightness)))
+        return as_image(pixels.scale_brightness(pixels_of(src), 1 + _around_zero(self.brightness)))
 
 
 class ContrastJitterAug(Augmenter):
@@ -140,7 +140,7 @@ class ContrastJitterAug(Augmenter):
         self.contrast = contrast
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(_pixels.scale_contrast(pixels_of(src), 1 + _around_zero(self.contrast)))
+        return as_image(pixels.scale_contrast(pixels_of(src), 1 + _around_zero(self.contrast)))
 
 
 class SaturationJitterAug(Augmenter):
@@ -151,7 +151,7 @@ class SaturationJitterAug(Augmenter):
         self.saturation = saturation
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(_pixels.scale_saturation(pixels_of(src), 1 + _around_zero(self.saturation)))
+        return as_image(pixels.scale_saturation(pixels_of(src), 1 + _around_zero(self.saturation)))
 
 
 class HueJitterAug(Augmenter):
@@ -162,7 +162,7 @@ class HueJitterAug(Augmenter):
         self.hue = hue
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(_pixels.rotate_hue(pixels_of(src), _around_zero(self.hue)))
+        return as_image(pixels.rotate_hue(pixels_of(src), _around_zero(self.hue)))
 
 
 class ColorJitterAug(RandomOrderAug):
@@ -241,7 +241,7 @@ def colour_augmenters(
         (True, CastAug()),
         (any(jitter), ColorJitterAug(*jitter)),
         (hue, HueJitterAug(hue)),
-        (pca_noise > 0, LightingAug(pca_noise, _pixels.IMAGENET_EIGENVALUES, _pixels.IMAGENET_EIGENVECTORS)),
+        (pca_noise > 0, LightingAug(pca_noise, pixels.IMAGENET_EIGENVALUES, pixels.IMAGENET_EIGENVECTORS)),
         (rand_gray > 0, RandomGrayAug(rand_gray)),
         (mean is not None or std is not None, ColorNormalizeAug(mean, std)),
     ]

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import _pixels
-from mxnet._old_paths import names_of_package
-from mxnet._pixels import Size
+from mxnet._ops import pixels
+from mxnet._ops.pixels import Size
+from mxnet._support.old_paths import names_of_package
 from mxnet.image.augmenters import Augmenter, Described, ForceResizeAug, ResizeAug, colour_augmenters
 from mxnet.image.image import as_image, fixed_crop, pixels_of
 from mxnet.ndarray import NDArray
@@ -85,7 +85,7 @@ class DetHorizontalFlipAug(DetAugmenter):
     def __call__(self, src: NDArray, label: np.ndarray) -> Example:
         if random.random() >= self.p:
             return src, label
-        return as_image(pixels_of(src)[:, ::-1]), _pixels.mirrored_objects(label)
+        return as_image(pixels_of(src)[:, ::-1]), pixels.mirrored_objects(label)
 
 
 class _Reframing(DetAugmenter):
@@ -132,10 +132,10 @@ class DetRandomCropAug(_Reframing):
         self.min_object_covered, self.min_eject_coverage = min_object_covered, min_eject_coverage
 
     def __call__(self, src: NDArray, label: np.ndarray) -> Example:
-        size = _pixels.size_of(src)
+        size = pixels.size_of(src)
         for frame in self._frame_sizes(size, inside=True):
-            window = _pixels.random_box(size, frame, random)
-            moved, coverage = _pixels.objects_in_window(label, window, size)
+            window = pixels.random_box(size, frame, random)
+            moved, coverage = pixels.objects_in_window(label, window, size)
             kept = coverage > self.min_eject_coverage
             if kept.any() and (coverage[coverage > 0] > self.min_object_covered).all():
                 return fixed_crop(src, *window), moved[kept]
@@ -156,10 +156,10 @@ class DetRandomPadAug(_Reframing):
         self.pad_val = pad_val
 
     def __call__(self, src: NDArray, label: np.ndarray) -> Example:
-        frame = next(self._frame_sizes(_pixels.size_of(src), inside=False), None)
+        frame = next(self._frame_sizes(pixels.size_of(src), inside=False), None)
         if frame is None:
             return src, label
-        canvas, moved = _pixels.on_canvas(pixels_of(src), label, frame, self.pad_val, random)
+        canvas, moved = pixels.on_canvas(pixels_of(src), label, frame, self.pad_val, random)
         return as_image(canvas), moved
 
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import _pixels
 from mxnet import ndarray as nd
 from mxnet._formats import files, pictures
-from mxnet._old_paths import names_of_package
-from mxnet._pixels import Box, Size
+from mxnet._ops import pixels as _pixels
+from mxnet._ops.pixels import Box, Size
+from mxnet._support.old_paths import names_of_package
 from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray
 from mxnet.util import as_switched

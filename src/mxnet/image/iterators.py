@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import _pixels, recordio
 from mxnet import ndarray as nd
+from mxnet import recordio
 from mxnet._formats import files, pictures, tables
 from mxnet._formats.recordio import RecordFile
+from mxnet._ops import pixels as _pixels
 from mxnet.base import MXNetError
 from mxnet.image.augmenters import CreateAugmenter, normalisation
 from mxnet.image.detection import CreateDetAugmenter

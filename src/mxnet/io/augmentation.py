@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from mxnet import _pixels
+from mxnet._ops import pixels
 from mxnet.base import MXNetError
 from mxnet.io.options import RecordOptions
 
@@ -76,7 +76,7 @@ def _warp(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.nd
     shear = rng.uniform(-options.max_shear_ratio, options.max_shear_ratio)
     scale = rng.uniform(options.min_random_scale, options.max_random_scale)
     ratio = 1 if options.random_resized_crop else rng.uniform(*options.aspect_ratios)
-    size = _pixels.size_of(image)
+    size = pixels.size_of(image)
     stretch = np.array([1, ratio]) * (2 * scale / (1 + ratio))
     extent = np.clip(scale * np.array(size), max(options.min_img_size, 1), options.max_img_size)
     new_size = tuple(extent.astype(int).tolist())
@@ -85,49 +85,49 @@ def _warp(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.nd
     turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
     linear = turn @ np.array([[1, 0], [shear, 1]]) * stretch
     matrix = np.column_stack([linear, (extent - linear @ size) / 2])
-    method = _pixels.interpolation(options.inter_method, rng, size, new_size)
-    return _pixels.transform("warpAffine", image, matrix, new_size, flags=method, borderValue=(options.fill_value,) * 4)
+    method = pixels.interpolation(options.inter_method, rng, size, new_size)
+    return pixels.transform("warpAffine", image, matrix, new_size, flags=method, borderValue=(options.fill_value,) * 4)
 
 
 def _crop(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
-    size, target = _pixels.size_of(image), options.data_shape[:0:-1]
+    size, target = pixels.size_of(image), options.data_shape[:0:-1]
 
-    def place(inner: _pixels.Size) -> _pixels.Box:
-        return _pixels.random_box(size, inner, rng) if options.rand_crop else _pixels.central_box(size, inner)
+    def place(inner: pixels.Size) -> pixels.Box:
+        return pixels.random_box(size, inner, rng) if options.rand_crop else pixels.central_box(size, inner)
 
     box = None
     if options.random_resized_crop:
         areas = options.min_random_area, options.max_random_area
         if areas != (1, 1) or options.aspect_ratios != (1, 1):
-            box = _pixels.random_sized_box(size, areas, options.aspect_ratios, rng)
+            box = pixels.random_sized_box(size, areas, options.aspect_ratios, rng)
     elif options.max_crop_size > 0:
         if not 0 < options.min_crop_size <= options.max_crop_size <= min(size):
             raise MXNetError(f"min_crop_size and max_crop_size must be in order, and fit an image of size {size}")
         box = place((rng.randint(options.min_crop_size, options.max_crop_size),) * 2)
     if box is not None:
-        return _pixels.resize(_pixels.crop(image, box), target, options.inter_method, rng)
+        return pixels.resize(pixels.crop(image, box), target, options.inter_method, rng)
     growth = max(target[0] / size[0], target[1] / size[1])
     if growth > 1:
         size = max(int(size[0] * growth), target[0]), max(int(size[1] * growth), target[1])
-        image = _pixels.resize(image, size, options.inter_method, rng)
-    return _pixels.crop(image, place(target))
+        image = pixels.resize(image, size, options.inter_method, rng)
+    return pixels.crop(image, place(target))
 
 
 def _recolour(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
     spreads = {
-        _pixels.scale_brightness: options.brightness,
-        _pixels.scale_contrast: options.contrast,
-        _pixels.scale_saturation: options.saturation,
+        pixels.scale_brightness: options.brightness,
+        pixels.scale_contrast: options.contrast,
+        pixels.scale_saturation: options.saturation,
     }
     for jitter, spread in rng.sample(list(spreads.items()), len(spreads)):
         if spread > 0:
-            image = _pixels.as_bytes(jitter(image, 1 + rng.uniform(-spread, spread)))
+            image = pixels.as_bytes(jitter(image, 1 + rng.uniform(-spread, spread)))
     if image.shape[2] != 3:
         return image
     limits = options.random_h, options.random_l, options.random_s
     if any(limits):
-        image = _pixels.shift_hls(image, [rng.uniform(-limit, limit) for limit in limits])
+        image = pixels.shift_hls(image, [rng.uniform(-limit, limit) for limit in limits])
     if options.pca_noise > 0:
-        amounts = _pixels.IMAGENET_EIGENVALUES * [rng.gauss(0, options.pca_noise) for _ in range(3)]
-        image = _pixels.as_bytes(image + (_pixels.IMAGENET_EIGENVECTORS @ amounts).astype(np.float32))
+        amounts = pixels.IMAGENET_EIGENVALUES * [rng.gauss(0, options.pca_noise) for _ in range(3)]
+        image = pixels.as_bytes(image + (pixels.IMAGENET_EIGENVECTORS @ amounts).astype(np.float32))
     return image

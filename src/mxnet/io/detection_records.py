@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mxnet import _pixels
+from mxnet._ops import pixels
 from mxnet._ops.attributes import attr
 from mxnet.base import MXNetError
 from mxnet.io.image_records import Decoder, ImageRecordIter
@@ -77,20 +77,20 @@ def _recolour(image: np.ndarray, options: DetectionOptions, rng: Random) -> np.n
 
     shifts, contrast = [amount(name) for name in ("hue", "illumination", "saturation")], amount("contrast")
     if any(shifts):
-        image = _pixels.shift_hls(image, shifts)
-    return _pixels.as_bytes(_pixels.scale_brightness(image, 1 + contrast)) if contrast else image
+        image = pixels.shift_hls(image, shifts)
+    return pixels.as_bytes(pixels.scale_brightness(image, 1 + contrast)) if contrast else image
 
 
 def _try_crop(
     image: np.ndarray, objects: np.ndarray, options: DetectionOptions, sampler: int, rng: Random
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    size, scale = _pixels.size_of(image), rng.uniform(*options.bounds("scales", sampler))
+    size, scale = pixels.size_of(image), rng.uniform(*options.bounds("scales", sampler))
     stretch = math.sqrt(rng.uniform(*options.bounds("aspect_ratios", sampler)) * size[1] / size[0])
     frame = [min(max(round(edge * scale * factor), 1), edge) for edge, factor in zip(size, (stretch, 1 / stretch))]
-    window = _pixels.random_box(size, frame, rng)
-    moved, of_object = _pixels.objects_in_window(objects, window, size)
-    of_crop = _pixels.object_areas(moved)
-    union = 1 + _pixels.object_areas(objects) * (math.prod(size) / math.prod(frame)) - of_crop
+    window = pixels.random_box(size, frame, rng)
+    moved, of_object = pixels.objects_in_window(objects, window, size)
+    of_crop = pixels.object_areas(moved)
+    union = 1 + pixels.object_areas(objects) * (math.prod(size) / math.prod(frame)) - of_crop
     suits = np.ones(len(objects), bool)
     for name, value in ("overlaps", of_crop / union), ("sample_coverages", of_crop), ("object_coverages", of_object):
         low, high = options.bounds(name, sampler)
@@ -98,18 +98,18 @@ def _try_crop(
     centres = (objects[:, 1:3] + objects[:, 3:5]) / 2 * size - window[:2]
     centred = ((centres >= 0) & (centres < frame)).all(axis=1)
     kept = centred if options.crop_emit_mode == "center" else of_object > options.emit_overlap_thresh
-    return (_pixels.crop(image, window), moved[kept]) if suits.any() and kept.any() else None
+    return (pixels.crop(image, window), moved[kept]) if suits.any() and kept.any() else None
 
 
 def _reframe(
     image: np.ndarray, objects: np.ndarray, options: DetectionOptions, rng: Random
 ) -> tuple[np.ndarray, np.ndarray]:
     if rng.random() < options.rand_mirror_prob:
-        image, objects = image[:, ::-1], _pixels.mirrored_objects(objects)
+        image, objects = image[:, ::-1], pixels.mirrored_objects(objects)
     if rng.random() < options.rand_pad_prob:
         growth = rng.uniform(1, options.max_pad_scale)
-        size = [int(edge * growth) for edge in _pixels.size_of(image)]
-        image, objects = _pixels.on_canvas(image, objects, size, options.fill_value, rng)
+        size = [int(edge * growth) for edge in pixels.size_of(image)]
+        image, objects = pixels.on_canvas(image, objects, size, options.fill_value, rng)
     if rng.random() < options.rand_crop_prob:
         for sampler in rng.sample(range(options.num_crop_sampler), options.num_crop_sampler):
             for _ in range(options.for_sampler("max_crop_trials", sampler)):
@@ -118,7 +118,7 @@ def _reframe(
     return image, objects
 
 
-def _final_size(size: _pixels.Size, options: DetectionOptions) -> _pixels.Size:
+def _final_size(size: pixels.Size, options: DetectionOptions) -> pixels.Size:
     target = options.data_shape[:0:-1]
     if options.resize_mode == "force":
         return target
@@ -139,9 +139,9 @@ class _DetectionDecoder(Decoder):
 
     def _augment(self, image: np.ndarray, label: Any, origin: str, rng: Random) -> tuple[np.ndarray, Any]:
         options = self.options
-        header, objects = _pixels.split_detection_label(label, origin)
+        header, objects = pixels.split_detection_label(label, origin)
         image, objects = _reframe(_recolour(image, options, rng), objects, options, rng)
-        image = _pixels.resize(image, _final_size(_pixels.size_of(image), options), options.inter_method, rng)
+        image = pixels.resize(image, _final_size(pixels.size_of(image), options), options.inter_method, rng)
         height, width, channels = image.shape
         row = np.concatenate([[channels, height, width, header.size + objects.size], header, objects.ravel()])
         margins = [(0, options.data_shape[1] - height), (0, options.data_shape[2] - width), (0, 0)]

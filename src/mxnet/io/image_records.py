@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mxnet import _pixels, recordio
 from mxnet import ndarray as nd
+from mxnet import recordio
 from mxnet._formats import pictures, tables
 from mxnet._formats.recordio import RecordFile
+from mxnet._ops import pixels as _pixels
 from mxnet.base import MXNetError, as_dtype
 from mxnet.io.augmentation import AugmentationOptions, augment
 from mxnet.io.epochs import EpochCursor, share

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
 
-from mxnet._coerce import as_list
+from mxnet._support.coerce import as_list
 from mxnet.ndarray import NDArray
 
 Key = int | str

@@ -6,9 +6,9 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from mxnet._coerce import as_list
 from mxnet._formats.files import PathLike
 from mxnet._sparse import kernels
+from mxnet._support.coerce import as_list
 from mxnet.base import MXNetError
 from mxnet.kvstore.base import Key, KVStoreBase, Replicas, add_up, copy_to_each
 from mxnet.ndarray import NDArray

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mxnet import registry
-from mxnet._coerce import as_numpy
+from mxnet._support.coerce import as_numpy
 from mxnet.ndarray import NDArray
 
 Names = Sequence[str] | None

@@ -12,8 +12,8 @@ import numpy as np
 
 from mxnet import metric
 from mxnet import ndarray as nd
-from mxnet._coerce import as_list
 from mxnet._formats.files import PathLike
+from mxnet._support.coerce import as_list
 from mxnet.initializer import Uniform
 from mxnet.io import DataBatch
 from mxnet.module._checkpoint import Params, read_params, write_params

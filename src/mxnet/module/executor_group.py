@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._coerce import as_list
+from mxnet._support.coerce import as_list
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.executor.arrays import storage_types

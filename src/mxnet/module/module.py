@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from mxnet import optimizer as optimizers
-from mxnet._coerce import as_list
 from mxnet._formats.files import PathLike, together
+from mxnet._support.coerce import as_list
 from mxnet.context import cpu
 from mxnet.initializer import InitDesc
 from mxnet.io import DataDesc

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet._graph.program import Program
-from mxnet._ops.subgraph import CachedOpFlags, Subgraph
+from mxnet._graph.subgraph import CachedOpFlags, Subgraph
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.ndarray.dispatch import call, invoke

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mxnet import ndarray as nd
-from mxnet._loop_arguments import Nested, as_pair, call_with, check_count, iteration_limit, leaves, nest_like
+from mxnet._support.loop_arguments import Nested, as_pair, call_with, check_count, iteration_limit, leaves, nest_like
 from mxnet._tape.nodes import modes
 from mxnet.ndarray.ndarray import NDArray
 

@@ -11,9 +11,9 @@ import numpy as np
 
 import mxnet
 from mxnet._formats import params
-from mxnet._old_paths import names_of_package
 from mxnet._ops.functions import Function
 from mxnet._ops.methods import ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT, Binary, Operand
+from mxnet._support.old_paths import names_of_package
 from mxnet._tape import sweep
 from mxnet._tape.nodes import Array, Variable, modes
 from mxnet.base import DTYPE_OF_FLAG, STORAGE_TYPES, MXNetError, as_dtype

@@ -1,6 +1,6 @@
 """Random arrays."""
 
-from mxnet._samplers import NAMES, Samplers
+from mxnet._ops.samplers import NAMES, Samplers
 from mxnet.ndarray.dispatch import functions as _functions
 
 __all__ = NAMES

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mxnet._deferred_compute.tracer import current, mapped
-from mxnet._loop_arguments import Nested, leaves
+from mxnet._support.loop_arguments import Nested, leaves
 from mxnet._tape.nodes import modes
 from mxnet.ndarray import control_flow as eager
 from mxnet.numpy._invoke import TENSORS

@@ -1,6 +1,6 @@
 """Export of models to ONNX."""
 
-from mxnet._absent import refuse_names
+from mxnet._support.absent import refuse_names
 from mxnet.onnx.exporting import export_model, get_model_metadata
 
 __all__ = ["export_model", "get_model_metadata"]

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mxnet._graph.control_flow import Conditional, ControlFlow, Foreach, WhileLoop
 from mxnet._graph.node import Entry, Node, SourceGraph, cut_out, next_serial
-from mxnet._loop_arguments import Nested, as_pair, call_with, check_count, iteration_limit, leaves, nest_like
-from mxnet._ops.control_flow import Conditional, ControlFlow, Foreach, WhileLoop
 from mxnet._ops.schema import lookup
+from mxnet._support.loop_arguments import Nested, as_pair, call_with, check_count, iteration_limit, leaves, nest_like
 from mxnet.name import NameManager
 from mxnet.symbol.symbol import Symbol, create
 

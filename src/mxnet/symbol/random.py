@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mxnet._samplers import NAMES, Samplers
+from mxnet._ops.samplers import NAMES, Samplers
 from mxnet.symbol.symbol import Symbol
 from mxnet.symbol.symbol import functions as _functions
 

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 import mxnet
-from mxnet._formats import files, symbol_json
+from mxnet._formats import files
+from mxnet._graph import symbol_json
 from mxnet._graph.node import HINTS, Entry, Node, SourceGraph, is_annotation, stored_key
 from mxnet._graph.printing import describe
 from mxnet._graph.shapes import is_whole, show_shape
-from mxnet._old_paths import names_of_package
 from mxnet._ops.attributes import spell
 from mxnet._ops.functions import Functions
 from mxnet._ops.schema import Operator
+from mxnet._support.old_paths import names_of_package
 from mxnet.base import FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError, NotImplementedForSymbol, as_dtype
 from mxnet.symbol.arguments import Inferred, by_role, dtypes_given, match, shapes_given
 from mxnet.symbol.compose import annotations_for, apply_operator, only_entry
@@ -348,9 +349,9 @@ class Symbol(LikeArrays):
 
         A partition holds for every shape, so the arrays, shapes and types have no effect.
         """
-        from mxnet import subgraph
+        from mxnet.symbol import backends
 
-        return subgraph.partition_for(self, backend, kwargs)
+        return backends.partition_for(self, backend, kwargs)
 
     def get_backend_symbol(self, backend: str) -> Symbol:
         return self.optimize_for(backend)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._coerce import as_numpy
+from mxnet._support.coerce import as_numpy
 from mxnet.ndarray import NDArray
 
 _EXACT_TYPES = ("bool", "int8", "uint8", "int32", "uint32", "int64", "uint64")

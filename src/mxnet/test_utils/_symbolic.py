@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._coerce import as_numpy
+from mxnet._support.coerce import as_numpy
 from mxnet.context import Context, current_context
 
 from ._closeness import assert_almost_equal, default_numeric_eps

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from mxnet import metric
-from mxnet._coerce import as_list
 from mxnet._formats.files import together
+from mxnet._support.coerce import as_list
 
 
 def all_of(kind: type, given: Any) -> list[Any]:

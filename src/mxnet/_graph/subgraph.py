@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._formats import symbol_json
+from mxnet._graph import symbol_json
 from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.lowering import lower
 from mxnet._graph.node import SourceGraph

@@ -8,13 +8,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from mxnet._absent import why_absent
 from mxnet._graph.construct import make_node, parse_operator
 from mxnet._graph.node import HINTS, Entry, Node, SourceGraph, stored_key
 from mxnet._graph.shapes import declared_shape
 from mxnet._graph.typing_rules import declared_dtype
 from mxnet._ops import schema
 from mxnet._ops.attributes import spell
+from mxnet._support.absent import why_absent
 from mxnet.base import MXNetError
 from mxnet.util import is_np_shape, np_shape
 

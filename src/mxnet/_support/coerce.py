@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mxnet.ndarray import NDArray
-
 
 def as_list(given: Any) -> list[Any]:
     """Accept nothing, one item, or several."""
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
-def as_numpy(given: Any) -> np.ndarray:
-    return given.asnumpy() if isinstance(given, NDArray) else np.asarray(given)
+def as_numpy(given: object) -> np.ndarray:
+    return given.asnumpy() if hasattr(given, "asnumpy") else np.asarray(given)
