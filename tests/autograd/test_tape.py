@@ -151,16 +151,6 @@ def test_constants_can_be_written_while_recording():
     close(frozen.grad, 100)
 
 
-def test_overwriting_a_saved_value_warns():
-    x, factor = variable(), nd.ones(3)
-    with autograd.record():
-        y = x * factor
-    factor[:] = 5
-    with pytest.warns(Warning):
-        y.backward()
-    close(x.grad, 5)
-
-
 @pytest.mark.parametrize("differentiated", [False, True])
 def test_a_long_chain_is_freed_without_recursion_or_the_collector(differentiated):
     x = variable()

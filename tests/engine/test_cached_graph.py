@@ -138,12 +138,11 @@ def test_a_gradient_may_be_added_into_its_own_head():
     np.testing.assert_array_equal(total.array, np.arange(40) + 2 * np.arange(40)[::-1])
 
 
-def test_overwriting_a_saved_value_warns():
+def test_a_frame_keeps_a_saved_value_that_is_overwritten():
     x = Tensor(np.ones(3))
     _, frame = cached(P.sin).record([x], (), True, (True,))
-    x.storage.touch()
-    with pytest.warns(UserWarning, match="overwritten"):
-        frame.backward([np.ones(3)], [None], [False])
+    x.overwrite(0)
+    assert_close(frame.backward([np.ones(3)], [None], [False])[0], np.cos(np.ones(3)))
 
 
 def test_checkpointing_saves_less_and_changes_nothing():

@@ -90,8 +90,8 @@ class _Call(Node):
 
     def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
         graph = self.frame.gradient_graph(tuple(head is not None for head in heads))
-        # The inputs as they stood on the tape then: attach_grad may have moved them since.
-        inputs = [array._result_type.wrap(array.array, array._ctx, array.storage) for array in self.inputs]
+        # The inputs as they stood then: they may have been written since, or moved on the tape by attach_grad.
+        inputs = [x._result_type.sharing(saved, x._ctx) for x, saved in zip(self.inputs, self.frame.inputs)]
         for array, edge in zip(inputs, self.edges):
             array._entry = edge
         gradients = iter(call(graph, (*inputs, *(head for head in heads if head is not None))))

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from mxnet._support.types import Shape
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from regluon.runtime import Storage, Tensor
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 Step = tuple[str, dict[str, Any]]
 Source = Callable[[list[Any]], Sequence[Any]] | tuple[Step, ...] | None
@@ -72,6 +77,12 @@ class Array(Tensor):
         self._ctx = ctx
         self._entry = None
         return self
+
+    @classmethod
+    def sharing(cls, tensor: Tensor, ctx: Context, shape: Shape | None = None) -> Self:
+        """An array with no history on a dense tensor's memory: all of it, or the first elements under a shape."""
+        array = tensor.array if shape is None else tensor.array.reshape(-1)[: math.prod(shape)].reshape(shape)
+        return cls.wrap(array, ctx, tensor.storage)
 
 
 _new, _initialize = object.__new__, Tensor.__init__
@@ -156,10 +167,10 @@ def deliver(gradient: np.ndarray, target: Tensor | None, add: bool) -> np.ndarra
     if target is None:
         return gradient
     if add:
-        np.add(target.array, gradient, out=target.array, casting="unsafe")
+        with target.editing() as total:
+            np.add(total, gradient, out=total, casting="unsafe")
     else:
-        target.array[...] = gradient
-    target.storage.touch()
+        target.overwrite(gradient)
     return target.array
 
 

@@ -80,8 +80,7 @@ def assign(target: Array, key: Key, value: Any) -> None:
         values = as_scalar(value, target.array.dtype)
     else:
         values = as_numpy(value, target.array.dtype)
-    target.array[key] = values
-    target.storage.touch()
+    target.overwrite(values, key)
     if node:
         node.attach((target,))
 
@@ -160,10 +159,10 @@ class _Select(Node):
         # Adding into the running total keeps a loop over the rows of a long array linear.
         target = Tensor(np.empty_like(self.inputs[0].array)) if into[0] is None else into[0]
         assert heads[0] is not None
-        if not add[0]:
-            target.array.fill(0)
-        _add_at(target.array, self.key, heads[0])
-        target.storage.touch()
+        with target.editing() as total:
+            if not add[0]:
+                total.fill(0)
+            _add_at(total, self.key, heads[0])
         return [target.array]
 
     def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:

@@ -65,10 +65,6 @@ class NDArray(Array, Operand):
         self._entry = None
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.array.shape
-
-    @property
     def ndim(self) -> int:
         return self.array.ndim
 

@@ -5,6 +5,17 @@ from regluon.runtime.frame import Frame
 from regluon.runtime.keys import KeyStream
 from regluon.runtime.memory import allocate
 from regluon.runtime.profiling import Profile, profile
-from regluon.runtime.storage import Storage, Tensor
+from regluon.runtime.storage import Snapshot, Storage, Tensor, copied
 
-__all__ = ["CachedGraph", "Frame", "KeyStream", "Profile", "Storage", "Tensor", "allocate", "profile"]
+__all__ = [
+    "CachedGraph",
+    "Frame",
+    "KeyStream",
+    "Profile",
+    "Snapshot",
+    "Storage",
+    "Tensor",
+    "allocate",
+    "copied",
+    "profile",
+]

@@ -9,11 +9,11 @@ import numpy as np
 
 from regluon.ir import GraphError
 from regluon.runtime.call import Call
-from regluon.runtime.frame import Frame, aliased, require_writable, run_into
+from regluon.runtime.frame import Frame, aliased, run_into, writable_arrays
 from regluon.runtime.keys import UNSEEDED, KeyStream
 from regluon.runtime.plan_cache import PlanCache
 from regluon.runtime.program import Build
-from regluon.runtime.storage import Tensor, last_watched_write
+from regluon.runtime.storage import Snapshot, Tensor, last_watched_write
 
 _Binding = tuple[Sequence[Tensor] | None, list[Any], int | None, Any, list[np.ndarray], list[np.ndarray]]
 """The latest call: its parameters, key, stamp of the last watched write, Call, parameter arrays and derived arrays."""
@@ -83,12 +83,13 @@ class CachedGraph:
         """The outputs, and a frame from which to get the gradient of each input that is `wanted`."""
         call, inputs, derived = self._bind(data, parameters, training, wanted)
         tensors = [*data, *parameters]
+        snapshots = list(map(Snapshot, tensors))
         if call.is_plain and out is None:
             results, state = call.forward.run(inputs + derived, None), None
         else:
-            results, state = _forward(call, tensors, inputs, derived, keys, out, recorded=True)
+            results, state = _forward(call, tensors, inputs, derived, keys, out)
         outputs = list(out) if out else [Tensor(array) for array in results[: call.output_count]]
-        return outputs, Frame(call, tensors + outputs, inputs + results, state, type(self))
+        return outputs, Frame(call, snapshots, outputs, inputs + results, state, type(self))
 
 
 def _forward(
@@ -98,7 +99,6 @@ def _forward(
     derived: list[np.ndarray],
     keys: KeyStream | None,
     out: Sequence[Tensor] | None,
-    recorded: bool = False,
 ) -> tuple[list[np.ndarray], list[Any] | None]:
     """A call that draws, writes to existing arrays, or keeps state. Appends its random counter to `inputs`."""
     if out is not None and [(x.array.shape, x.array.dtype) for x in out] != call.output_types:
@@ -106,12 +106,9 @@ def _forward(
         raise GraphError(f"the outputs are {call.output_types}, but the arrays given for them are [{given}]")
     targets: list[Any] = [None] * call.output_count if out is None else list(out)
     targets += [tensors[at] for at in call.updates]
-    arrays = [None if target is None else target.array for target in targets]
-    require_writable(arrays)
+    arrays = writable_arrays(targets)
     is_direct = not aliased(arrays, [inputs[at] for at in call.read_only])
     if not is_direct:  # The plan takes its arrays to be distinct, so let it write to copies.
-        for at in call.read_only if recorded else ():
-            inputs[at] = inputs[at].copy() if aliased(arrays, [inputs[at]]) else inputs[at]
         for at in call.updates:
             inputs[at] = inputs[at].copy()
         arrays = [None] * call.output_count + [inputs[at] for at in call.updates]
@@ -121,6 +118,6 @@ def _forward(
     results = run_into(call.forward, inputs + derived, targets, arrays, state)
     for at in () if is_direct else reversed(range(len(targets))):
         if targets[at] is not None:
-            targets[at].array[...], results[at] = results[at], targets[at].array
-            targets[at].storage.touch()
+            targets[at].overwrite(results[at])
+            results[at] = targets[at].array
     return results, state

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,51 +12,52 @@ from regluon.primitives import constant, zeros_like
 from regluon.primitives.autodiff import linearize
 from regluon.runtime.call import Call
 from regluon.runtime.program import Runnable
-from regluon.runtime.storage import Tensor
+from regluon.runtime.storage import Snapshot, Tensor
 
 
 class Frame:
     """Owns the call's saved values until it is dropped. Backward only reads them, so it can be repeated."""
 
-    __slots__ = ("_call", "_counter", "_make_graph", "_saved", "_state", "_versions")
+    __slots__ = ("_call", "_counter", "_make_graph", "_saved", "_state", "inputs")
 
     def __init__(
         self,
         call: Call,
-        tensors: Sequence[Tensor],
+        inputs: list[Snapshot],
+        outputs: Sequence[Tensor],
         arrays: Sequence[np.ndarray],
         state: list[Any] | None,
         make_graph: Callable[..., Any],
     ) -> None:
-        """`tensors` are the call's inputs and outputs; `arrays` the source graph's inputs and all forward results."""
+        """`arrays` are the source graph's inputs and all forward results."""
+        self.inputs = inputs
+        """Every input as the call found it, saved or not, since a `gradient_graph` starts from them."""
         self._call, self._state, self._make_graph = call, state, make_graph
         self._counter = arrays[call.input_count] if call.draws else None
-        self._saved = [arrays[at] for at in call.saved]
-        self._versions = [(tensors[at].storage, tensors[at].storage.version) for at in call.saved_tensors]
+        first_output = len(inputs) + bool(call.draws)
+        self._saved: list[Snapshot | np.ndarray] = []
+        for at in call.saved:  # Only inputs and outputs can be written from outside.
+            if at < len(inputs):
+                self._saved.append(inputs[at])
+            else:
+                is_output = 0 <= at - first_output < len(outputs)
+                self._saved.append(Snapshot(outputs[at - first_output]) if is_output else arrays[at])
 
     def backward(
         self, heads: Sequence[np.ndarray | None], into: Sequence[Tensor | None], add: Sequence[bool]
     ) -> list[np.ndarray | None]:
         """Each input's gradient, written or added into its entry of `into` if any. None if no head reaches it."""
         call = self._call
-        for storage, version in self._versions:
-            if storage.version != version:
-                warnings.warn(
-                    "an array was overwritten after a recorded call had saved it, which changes the gradient",
-                    stacklevel=4,
-                )
         has_head = tuple([head is not None for head in heads])
         adds = tuple([flag and target is not None for flag, target in zip(add, into)])
         routine, reached = call.backward(has_head, adds)
-        inputs = self._saved + [
-            _checked(head, *want) for head, want in zip(heads, call.output_types) if head is not None
-        ]
         targets = [into[at] for at in reached]
         for at, target in zip(reached, targets):
             if target is not None and (target.array.shape, target.array.dtype) != call.input_types[at]:
                 raise GraphError(f"the gradient of {call.input_types[at]} cannot go into {_type_of(target.array)}")
-        arrays = [None if target is None else target.array for target in targets]
-        require_writable(arrays)
+        arrays = writable_arrays(targets)  # First, since a target may hold a saved value.
+        inputs = [x.array if isinstance(x, Snapshot) else x for x in self._saved]
+        inputs += [_checked(head, *want) for head, want in zip(heads, call.output_types) if head is not None]
         if aliased(arrays, inputs):
             return self._backward_through_copies(heads, into, adds)
         inputs += [array for at, array in zip(reached, arrays) if adds[at] and array is not None]
@@ -73,8 +73,7 @@ class Frame:
         gradients = self.backward(heads, [None] * len(into), add)
         for at, (target, gradient) in enumerate(zip(into, gradients)):
             if target is not None and gradient is not None:
-                target.array[...] = target.array + gradient if add[at] else gradient
-                target.storage.touch()
+                target.overwrite(target.array + gradient if add[at] else gradient)
                 gradients[at] = target.array
         return gradients
 
@@ -127,10 +126,15 @@ def run_into(
                 target.storage.touch()
 
 
-def require_writable(targets: Sequence[np.ndarray | None]) -> None:
+def writable_arrays(targets: Sequence[Tensor | None]) -> list[np.ndarray | None]:
+    """The memory of a call's targets, ready to be written."""
     for target in targets:
-        if target is not None and not target.flags.writeable:
-            raise GraphError("an array that the call writes to is read-only")
+        if target is not None:
+            if not target.array.flags.writeable:
+                raise GraphError("an array that the call writes to is read-only")
+            if target.storage.snapshots:
+                target.storage.prepare_write()
+    return [None if target is None else target.array for target in targets]
 
 
 def aliased(targets: Sequence[np.ndarray | None], inputs: Sequence[np.ndarray]) -> bool:

@@ -1,10 +1,20 @@
-"""Arrays whose writes are counted, so that what was derived from one or saved of it can be known to be stale."""
+"""An array's memory, and the only ways to read and write it.
+
+Every write goes between `Storage.prepare_write` and `Storage.touch`. The first gives each live snapshot a copy of the
+old values, and the second marks whatever was derived from them as stale.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import weakref
+from collections.abc import Hashable, Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from regluon.runtime.memory import allocate
 
 _stamps = itertools.count(1)
 
@@ -19,24 +29,98 @@ class Storage:
     watched = False
     """Whether something has been derived from it."""
     exposed = False
-    """Whether outside code can write to it unseen. If so, nothing derived from it is kept."""
+    """Whether outside code can write to it unseen. If so, nothing that is derived from it or shares it is kept."""
+    snapshots: set[weakref.ref[Snapshot]] | None = None
+    """The live snapshots that still share this memory."""
+
+    def prepare_write(self) -> None:
+        copies: dict[int, Tensor] = {}  # One for each view, since every step of a recurrence saves the same weight.
+        while self.snapshots:
+            if (snapshot := self.snapshots.pop()()) is not None:
+                view = id(snapshot.array)
+                if view not in copies:
+                    copies[view] = Tensor(copied(snapshot.array))
+                Snapshot.__init__(snapshot, copies[view])
+
+    def expose(self) -> None:
+        self.prepare_write()
+        self.exposed = True
+        self.touch()
 
     def touch(self) -> None:
-        """Call this after every write."""
         self.version = stamp = next(_stamps)
         if self.watched:
             last_watched_write[0] = stamp
 
-    def expose(self) -> None:
-        self.exposed = True
-        if self.watched:
-            last_watched_write[0] = next(_stamps)
-
 
 class Tensor:
-    """A C-contiguous, aligned, native-endian array, which is never rebound, and its storage."""
+    """A C-contiguous, aligned, native-endian array, and its storage.
+
+    `array` is the engine's. Code outside it uses the methods, which do not promise that the memory is on the host.
+    """
 
     __slots__ = ("array", "storage")
 
     def __init__(self, array: np.ndarray, storage: Storage | None = None) -> None:
         self.array, self.storage = array, storage or Storage()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def element_type(self) -> np.dtype:
+        return self.array.dtype
+
+    @property
+    def revision(self) -> Hashable:
+        """Equals an earlier one only if the values cannot have changed since."""
+        return object() if self.storage.exposed else (self.storage, self.storage.version)
+
+    def host_values(self) -> np.ndarray:
+        """The values, to read at once. They may be the memory itself, so neither write to them nor keep them."""
+        return self.array
+
+    def overwrite(self, values: ArrayLike, key: object = ...) -> None:
+        """Assign as NumPy's `array[key] = values` does."""
+        storage = self.storage
+        if storage.snapshots:
+            storage.prepare_write()
+        self.array[key] = values  # type: ignore[call-overload]
+        storage.touch()
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[np.ndarray]:
+        """The values, to change in place until the `with` block ends."""
+        self.storage.prepare_write()
+        try:
+            yield self.array
+        finally:
+            self.storage.touch()
+
+    def lend(self) -> np.ndarray:
+        """The memory itself, for outside code that may write to it at any time."""
+        self.storage.expose()
+        return self.array
+
+
+class Snapshot(Tensor):
+    """The values that a tensor has now. It shares the tensor's memory until that is about to be written."""
+
+    __slots__ = ("__weakref__",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        array, storage = tensor.array, tensor.storage
+        if storage.exposed:
+            array, storage = copied(array), Storage()
+        self.array, self.storage = array, storage
+        if storage.snapshots is None:
+            storage.snapshots = set()
+        storage.snapshots.add(weakref.ref(self, storage.snapshots.discard))
+
+
+def copied(values: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
+    """A C-contiguous copy in the engine's memory, which is aligned and recycled."""
+    result = allocate(values.shape, values.dtype if dtype is None else dtype)
+    result[...] = values
+    return result

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet._formats import params
 from mxnet._ops import methods
@@ -113,6 +115,10 @@ class BaseSparseNDArray(NDArray):
         return self.storage.form.dtype.type
 
     @property
+    def element_type(self) -> np.dtype:
+        return self.storage.form.dtype
+
+    @property
     def writable(self) -> bool:
         return True
 
@@ -190,6 +196,15 @@ class BaseSparseNDArray(NDArray):
             self._receive(content if content.shape == self.shape else np.broadcast_to(value.array, self.shape))
             self._entry = self._entry or entry
 
+    def overwrite(self, values: ArrayLike, key: object = ...) -> None:
+        with self.editing() as whole:
+            whole[key] = values  # type: ignore[call-overload]
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[np.ndarray]:
+        yield (whole := self.asnumpy())
+        self._receive(whole)
+
     def _receive(self, content: Content | None, add: bool = False) -> None:
         """Hold a copy of some content, or add it to what is held. None is all zeros."""
         if content is None:
@@ -212,10 +227,9 @@ class BaseSparseNDArray(NDArray):
         """`dense` combined with this array, which gives a dense result. `+=` and `-=` visit only what is stored."""
         alike = (dense.shape, dense.dtype) == (self.shape, self.dtype)
         if out is dense and alike and operation in (methods.ADD, methods.SUBTRACT) and not modes.recording:
-            form, cells = self._form, self._kind.cells(dense.array)
-            with np.errstate(all="ignore"):
-                cells[form.keys] += form.values if operation is methods.ADD else -form.values
-            dense.storage.touch()
+            form = self._form
+            with np.errstate(all="ignore"), dense.editing() as values:
+                self._kind.cells(values)[form.keys] += form.values if operation is methods.ADD else -form.values
             return dense
         return functions[operation.broadcast](*((self, dense) if reflected else (dense, self)), out=out)
 

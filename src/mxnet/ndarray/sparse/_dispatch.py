@@ -38,8 +38,7 @@ def stand_ins(arrays: Sequence[Any], rows: np.ndarray | None = None) -> Iterator
         if rows is None:
             array._receive(twin.array)
         elif array._is_dense:
-            array.array[rows] = twin.array
-            array.storage.touch()
+            array.overwrite(twin.host_values(), rows)
         else:
             array.storage.hold(array._form.overwritten(rows, twin.array))
 
