@@ -161,7 +161,14 @@ def test_checkpointing_saves_less_and_changes_nothing():
             tensors, (), True, (True, True, False), KeyStream(1)
         )
         gradients = frame.backward([draw(256, 16)], [None] * 3, [False] * 3)
-        results.append((sum(x.nbytes for x in frame._saved), outputs[0].array, tensors[2].array, *gradients[:2]))
+        results.append(
+            (
+                sum(getattr(x, "array", x).nbytes for x in frame._saved),
+                outputs[0].array,
+                tensors[2].array,
+                *gradients[:2],
+            )
+        )
     assert results[1][0] < results[0][0] / 3
     for plain, checkpointed in zip(results[0][1:], results[1][1:]):
         assert_close(checkpointed, plain, 1e-5)
