@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
+import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from mxnet.gluon.utils import shape_is_known
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 from mxnet.util import as_switched
+
+if TYPE_CHECKING:
+    from mxnet.gluon.trainer import Trainer
 
 tensor_types = (Symbol, NDArray)
 Contexts = Context | Sequence[Context] | None
@@ -72,6 +76,7 @@ class Parameter:
     _is_named = False
     """Whether a ParameterDict made it, and so gave it a name of its own. MXNet 2.0's programs make theirs directly."""
     _has_trainer = False
+    _trainer: weakref.ref[Trainer] | None = None
 
     def __init__(
         self,
@@ -108,7 +113,7 @@ class Parameter:
         return f"{kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_var": None, "_changed_at": 0}
+        return vars(self) | {"_var": None, "_changed_at": 0, "_trainer": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -187,6 +192,13 @@ class Parameter:
                 )
             value = self._first_value(waiting) if waiting.data is None else waiting.data
             self._init_impl(value, waiting.contexts, adopt=True)
+            if self._trainer and (trainer := self._trainer()):
+                trainer._share_first_value(self)
+
+    def _set_trainer(self, trainer: Trainer | None) -> None:
+        """The trainer is told when this gets its first value, so that all ranks can start from the same one."""
+        self._trainer = None if trainer is None else weakref.ref(trainer)
+        self._has_trainer = trainer is not None
 
     def _first_value(self, waiting: _Deferred) -> NDArray:
         value = as_switched(nd.zeros(self._shape, ctx=cpu(), dtype=self._dtype))
