@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import math
 import os
 from pathlib import Path
 
 _thread_limit: int | None = None
+_has_one_thread = False
 
 
 def _words(variable: str) -> list[str]:
@@ -29,16 +33,41 @@ def instruction_set() -> str:
     return os.environ.get("REGLUON_ISA", "host")
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _count(variable: str) -> int | None:
+    words = _words(variable)
+    return int(words[0]) or None if words and words[0].isdecimal() else None
+
+
+@functools.cache
+def cpu_quota(membership: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """How many cores' worth of time a container allows: the least quota of our control group and of those above it."""
+    quotas = []
+    with contextlib.suppress(OSError, ValueError):
+        for line in membership.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)  # Versions 1 and 2.
+            own = Path(path.lstrip("/"))
+            for group in (own, *own.parents):
+                with contextlib.suppress(OSError, ValueError):  # A group without a quota says "max", or has no file.
+                    quota, period = " ".join((mount / controllers / group / x).read_text() for x in files).split()
+                    quotas.append(math.ceil(int(quota) / int(period)))
+    return min((cores for cores in quotas if cores > 0), default=None)
 
 
 def thread_count() -> int:
-    """OMP_NUM_THREADS if it is set, else this process's share of the cores that it may run on."""
-    asked = _words("OMP_NUM_THREADS")
-    if asked and asked[0].isdecimal() and int(asked[0]) > 0:
-        return int(asked[0])
-    return min(usable_cores(), _thread_limit or usable_cores())
+    """OMP_NUM_THREADS if it is set. Otherwise this process's share of the cores, up to MXNET_OMP_MAX_THREADS."""
+    if asked := 1 if _has_one_thread else _count("OMP_NUM_THREADS"):
+        return asked
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(filter(None, (cores, cpu_quota(), _thread_limit, _count("MXNET_OMP_MAX_THREADS"))))
+
+
+def use_one_thread() -> None:
+    """For a worker process, whose environment describes its parent. Call it before the first compiled call."""
+    global _has_one_thread
+    _has_one_thread = True
 
 
 def limit_threads(count: int) -> None:

@@ -85,6 +85,87 @@ def test_kernels_can_be_unloaded_while_plans_keep_theirs():
     )
 
 
+def test_an_evicted_kernel_that_only_a_cycle_holds_is_freed_safely():
+    succeed(
+        start("""
+        import gc
+        from regluon.cpu import jit
+        for function in (P.exp, P.sin, P.tanh):
+            cycle = [CachedGraph(lambda xs, scope: [function(xs[0])])]
+            cycle.append(cycle)
+            cycle[0].run([Tensor(np.ones(5))])
+            jit.load.cache_clear()
+            del cycle
+            gc.collect()
+        compute()
+    """)
+    )
+
+
+def test_a_signal_handler_may_compute_draw_and_raise_at_any_point():
+    succeed(
+        start("""
+        from regluon.runtime import KeyStream, allocate
+        keys, drawn, is_armed = KeyStream(0), [], False
+        def draw():
+            drawn.append(int(keys.reserve(1)))
+            return allocate((1 << 14 + len(drawn) % 9,), np.dtype("f4"))
+        def handle(*_):
+            compute(), draw()
+            signal.setitimer(signal.ITIMER_REAL, 1e-4)
+            if is_armed and len(drawn) % 3 == 0:
+                raise TimeoutError
+        signal.signal(signal.SIGALRM, handle)
+        handle()
+        while len(drawn) < 20_000:
+            try:
+                is_armed = True
+                assert not np.shares_memory(draw(), draw())
+                is_armed = False
+            except TimeoutError:
+                is_armed = False
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        assert len(set(drawn)) == len(drawn)
+    """)
+    )
+
+
+def test_the_pool_starts_after_the_main_thread_has_returned():
+    succeed(
+        start("""
+        import atexit
+        done = []
+        atexit.register(lambda: os._exit(0 if done else 1))
+        threading.Thread(target=lambda: (threading.main_thread().join(), done.append(compute()))).start()
+    """)
+    )
+
+
+def test_the_pool_has_real_threads_under_gevent():
+    pytest.importorskip("gevent")
+    succeed(
+        start("""
+        import gevent.monkey
+        gevent.monkey.patch_all()
+        gevent.joinall([gevent.spawn(compute, size) for size in (200, 300)], raise_error=True)
+    """)
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prctl")
+@pytest.mark.parametrize("before", ["", "compute()"])
+def test_graphs_run_where_executable_memory_is_forbidden(before):
+    succeed(
+        start(f"""
+        import ctypes
+        {before}
+        ctypes.CDLL(None).prctl(65, 1, 0, 0, 0)  # PR_SET_MDWE, which holds for this process alone.
+        compute(300)
+        assert CachedGraph(lambda xs, scope: [xs[0] * 3]).run([Tensor(np.ones(1))])[0] == 3
+    """)
+    )
+
+
 def test_forks_while_another_thread_builds_and_computes_and_exit_with_it_alive():
     succeed(
         start("""

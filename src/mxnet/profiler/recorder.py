@@ -46,7 +46,8 @@ class Recorder:
         self.events: deque[str] = deque(maxlen=MAX_EVENTS)
         self.times: Summaries = defaultdict(lambda: defaultdict(Summary))
         self.counts: Summaries = defaultdict(lambda: defaultdict(Summary))
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
+        """Reentrant, since a signal handler may run operators or dump the trace."""
         self._origin_ns = time.perf_counter_ns()
 
     def span(self, category: str, name: str, start_ns: int, duration_ns: int, **details: int) -> None:
@@ -76,7 +77,7 @@ class Recorder:
 
     def forget_after_fork(self) -> None:
         """A child's events could not reach its parent's trace, and the lock may have been held."""
-        self.active, self.lock = False, threading.Lock()
+        self.active, self.lock = False, threading.RLock()
         self.events.clear()
         _place.cache_clear()
 

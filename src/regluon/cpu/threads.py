@@ -1,4 +1,6 @@
-"""The thread pool. Workers are Python threads that never leave a native loop: they spin briefly, and then sleep.
+"""The thread pool. Its workers spin briefly, and then sleep.
+
+They are the system's threads, unknown to `threading`, so neither gevent nor the end of the main thread affects them.
 
 Each thread is dealt a range of a step's tasks, so that it meets the same data from step to step. It claims them from
 the front, and then helps others from the back. So the caller never waits for a worker that has claimed nothing.
@@ -8,7 +10,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,9 +32,9 @@ DEALT = LINE + 1
 DONE = 2 * LINE
 """Tasks dealt and tasks done, since the pool began."""
 FIRST_SEAT = 3
-RANGE, ASLEEP, ALARM, FUNCTION, ARGUMENTS, BASES, MIRROR = range(7)
+RANGE, ASLEEP, ALARM, FUNCTION, ARGUMENTS, BASES, MIRROR, NUMBER = range(8)
 """A seat's line: its next task, in the low half, and its end; whether it sleeps; the lock that wakes it; the step;
-and, if its tasks are to run from the last, the sum of the first and the last."""
+if its tasks are to run from the last, the sum of the first and the last; and its number."""
 
 
 def _seat(state: Register, thread: Any, field: int) -> Register:
@@ -121,9 +122,12 @@ def run_tasks(
 
 @dataclass(frozen=True)
 class Worker:
+    """A thread's whole life. It is given the address of its seat."""
+
     def emit(self, target: Target) -> Builder:
-        b = Builder([POINTER, I64])
-        state, thread = b.parameters
+        b = Builder([POINTER])
+        thread = b.parameters[0].offset(NUMBER, I64).load()
+        state = b.parameters[0].offset((thread + FIRST_SEAT) * -LINE, I64)
         span, asleep, polls = _seat(state, thread, RANGE), _seat(state, thread, ASLEEP), b.variable(0)
         with b.forever():
             with b.when(_has_tasks(_read(span))):
@@ -168,32 +172,28 @@ class Pool:
         self._state[:] = 0
 
     def start(self, target: Target) -> None:
+        count = min(settings.thread_count(), MOST_THREADS)
         with jit.lock:
+            worker = _immortal(jit.load(Worker(), target)).address if count > 1 else 0
             if self._state[THREADS]:
                 return
-            # CPython's own locks are portable, and need no interpreter lock.
-            api, count = ctypes.pythonapi, 1
+            self._state[THREADS] = 1  # Until the workers are there, as a signal handler may find.
+            # CPython's own threads and locks are portable, and need no interpreter lock.
+            api, word = ctypes.pythonapi, ctypes.c_int64
             give_way = ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
             self._state[[ACQUIRE, RELEASE, YIELD]] = list(
                 map(_address, [api.PyThread_acquire_lock, api.PyThread_release_lock, give_way])
             )
-            allocate = ctypes.CFUNCTYPE(ctypes.c_int64)(_address(api.PyThread_allocate_lock))
-            acquire = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_int)(int(self._state[ACQUIRE]))
-            try:
-                for thread in range(1, min(settings.thread_count(), MOST_THREADS)):
-                    self._state[(FIRST_SEAT + thread) * LINE + ALARM] = alarm = allocate()
-                    acquire(alarm, 1)
-                    loop = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(
-                        _immortal(jit.load(Worker(), target)).address
-                    )
-                    threading.Thread(
-                        target=loop, args=(self.address, thread), name="regluon-worker", daemon=True
-                    ).start()
-                    count += 1
-            except RuntimeError:
-                pass  # The system allows no more threads, so make do.
-            finally:
-                self._state[THREADS] = count
+            new_lock = ctypes.PYFUNCTYPE(word)(_address(api.PyThread_allocate_lock))
+            acquire = ctypes.PYFUNCTYPE(ctypes.c_int, word, ctypes.c_int)(int(self._state[ACQUIRE]))
+            launch = ctypes.PYFUNCTYPE(ctypes.c_long, word, word)(_address(api.PyThread_start_new_thread))
+            for thread in range(1, count):
+                seat, alarm = self._state[(FIRST_SEAT + thread) * LINE :], new_lock()
+                seat[[ALARM, NUMBER]] = alarm, thread
+                acquire(alarm, 1)
+                if launch(worker, seat.ctypes.data) == -1:
+                    break  # The system allows no more threads, so make do.
+                self._state[THREADS] = thread + 1
 
 
 POOL = Pool()

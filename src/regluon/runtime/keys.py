@@ -8,7 +8,7 @@ import threading
 
 import numpy as np
 
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 class KeyStream:
@@ -20,7 +20,7 @@ class KeyStream:
 
     def reserve(self, count: int) -> np.ndarray:
         """The first of `count` unused counters, as a uint64 scalar."""
-        with _lock:
+        with _lock:  # Reentrant, for signal handlers. One cannot run between these two lines, which make no call.
             first = self._counter
             self._counter = (first + count) % 2**64
         return np.array(first, np.uint64)
@@ -31,7 +31,7 @@ UNSEEDED = KeyStream()
 
 def _renew_lock() -> None:
     global _lock
-    _lock = threading.Lock()
+    _lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

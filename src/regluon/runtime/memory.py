@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 import threading
 import weakref
 from collections import deque
@@ -28,8 +29,14 @@ class _Lease(weakref.ref):  # type: ignore[type-arg]
 
 
 class _Pool:
+    """A signal handler, or the garbage collector, can enter while the same thread is in the middle of the books.
+
+    So the lock is reentrant, and whoever finds the pool `_in_use` leaves the books alone. A handler can also raise at
+    any point, which may leave a count off, but never lends a block twice.
+    """
+
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._in_use = threading.RLock(), False
         self._leases: set[_Lease] = set()
         self._ended: deque[_Lease] = deque()
         self._idle: dict[int, list[memoryview]] = {}
@@ -45,13 +52,19 @@ class _Pool:
         step = 1 << (size.bit_length() - 4)
         size = -(-size // step) * step
         with self._lock:
-            if self._ended:
-                self._shelve()
-            headroom = HEADROOM
-            if is_brief and size >= PROMPTLY_SHELVED:
-                size, headroom = min((idle for idle in self._idle if idle >= size), default=size), 1
-            block = self._take(size) if size in self._idle else self._create(size, headroom)
-            self._busy_bytes += size
+            if self._in_use:
+                return np.frombuffer(_new_block(size), _BYTE)
+            try:
+                self._in_use = True
+                if self._ended:
+                    self._shelve()
+                headroom = HEADROOM
+                if is_brief and size >= PROMPTLY_SHELVED:
+                    size, headroom = min((idle for idle in self._idle if idle >= size), default=size), 1
+                block = self._take(size) if size in self._idle else self._create(size, headroom)
+                self._busy_bytes += size
+            finally:
+                self._in_use = False
         # Its base is no array, so NumPy makes this array, not the block, the base of its views.
         leased = np.frombuffer(block, _BYTE)
         lease = _Lease(leased, self._ended.append if size < PROMPTLY_SHELVED else self._end)
@@ -61,46 +74,57 @@ class _Pool:
 
     def _end(self, lease: _Lease) -> None:
         self._ended.append(lease)
-        # The garbage collector can call this while the same thread holds the lock.
-        if self._lock.acquire(blocking=False):
+        if self._in_use or sys.is_finalizing():  # At exit, a daemon thread may have been stopped with the lock held.
+            return
+        with self._lock:
             try:
+                self._in_use = True
                 self._shelve()
             finally:
-                self._lock.release()
+                self._in_use = False
 
     def _shelve(self) -> None:
         if self._busy_bytes > self._most_busy:
             self._most_busy = self._busy_bytes
         while self._ended:
-            self._leases.remove(lease := self._ended.popleft())
+            self._leases.discard(lease := self._ended.popleft())
             size = len(lease.block)
-            self._idle[size] = blocks = self._idle.pop(size, [])
+            blocks = self._idle.pop(size, [])
             blocks.append(lease.block)
+            self._idle[size] = blocks
             self._idle_bytes += size
             self._busy_bytes -= size
         if self._idle_bytes > MOST_IDLE:
             self._trim(MOST_IDLE)
 
     def _take(self, size: int) -> memoryview:
-        block = self._idle[size].pop()
-        if not self._idle[size]:
+        blocks = self._idle[size]
+        if len(blocks) == 1:
             del self._idle[size]
         self._idle_bytes -= size
-        return block
+        return blocks.pop()
 
     def _trim(self, idle_bytes: float) -> None:
-        while self._idle_bytes > idle_bytes:
+        while self._idle and self._idle_bytes > idle_bytes:
             self._take(next(iter(self._idle)))
 
     def _create(self, size: int, headroom: float) -> memoryview:
         busy = self._busy_bytes + size
         self._trim(max(self._most_busy, busy) * headroom - busy)
-        raw = np.empty(size + ALIGNMENT, np.uint8)
-        start = -raw.ctypes.data % ALIGNMENT
-        return raw[start : start + size].data
+        try:
+            return _new_block(size)
+        except MemoryError:
+            self._trim(0)
+            return _new_block(size)
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._in_use = threading.RLock(), False
+
+
+def _new_block(size: int) -> memoryview:
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size].data
 
 
 _pool = _Pool()
@@ -109,12 +133,14 @@ if hasattr(os, "register_at_fork"):
 
 
 def is_pooled(size: int) -> bool:
-    return SMALLEST_POOLED <= size < 1 << 62
+    return size >= SMALLEST_POOLED
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An uninitialised array. Large ones start on a cache line."""
     size = math.prod(shape) * dtype.itemsize
+    if size >= 1 << 62:
+        raise MemoryError(f"an array of {dtype}{list(shape)} is too large to address")
     return np.ndarray(shape, dtype, _pool.lease(size)) if is_pooled(size) else np.empty(shape, dtype)
 
 

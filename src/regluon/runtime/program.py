@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Hashable, MutableMapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regluon import settings
-from regluon.cpu import lowering
+from regluon.cpu import jit, lowering
 from regluon.cpu.microkernel import widest_tile
 from regluon.cpu.target import Target, target
 from regluon.ir import Graph, Scope, Sizes, Symbols, TensorType, Value, placeholder, resolve
@@ -139,8 +140,11 @@ def _optimize(graph: Graph, training: bool, target: Target | None) -> Graph:
 
 
 def _target_for(graph: Graph) -> Target | None:
-    """None if this processor cannot run the graph's kernels: old x86 ones cannot convert float16."""
+    """None if the graph's kernels could not run here. Old x86 processors cannot convert float16."""
     machine = target()
+    if not jit.may_execute():
+        warnings.warn("this system forbids executable memory, so graphs run on NumPy, which is slower", stacklevel=1)
+        return None
     return machine if machine.converts_halves or not _has_halves(graph) else None
 
 
