@@ -111,8 +111,10 @@ def test_csv_as_people_save_it(content):
     [
         ("1,5;2,5\n3;4\n", "line 1.*'1,5'.*point"),
         ("1,2\n3\n", "line 2: found 1 values"),
-        ("1,2\n,4\n", "line 2.*found ''"),
-        ("1,2\n3,4.5\n", "line 2: expected an integer"),
+        ("1,2\n,4\n", "line 2.*empty cell"),
+        ("NA,NA\n1,2\n", "line 1.*'NA'"),
+        ("x,y\nTrue,False\n1,2\n", "line 2.*'True'"),
+        ("1,2\n,\n3,4\n", "line 2: every cell is empty"),
         ("1,2\n#DIV/0!,4\n", "line 2.*DIV"),
         ("1,300\n", "line 1.*uint8"),
         ("a,b\n", "no rows"),

@@ -18,10 +18,10 @@ def test_text_is_read_however_it_was_saved(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"\x12\x01" + bytes(22), "weights"), (b"<!DOCTYPE html>", "web page"), ("größe".encode("latin-1"), "UTF-8")],
+    [(b"\x12\x01" + bytes(22), "weights"), (b"<!DOCTYPE html>", "web page"), (bytes(range(256)), "UTF-8")],
 )
 def test_what_is_not_text_is_named(content, cause):
-    with pytest.raises(MXNetError, match=f"name: .*{cause}"):
+    with pytest.raises(MXNetError, match=f"name.*{cause}"):
         files.decode_text(content, "name")
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import glob
 import os
@@ -18,12 +17,6 @@ PathLike = str | bytes | os.PathLike
 
 _PENDING: ContextVar[list[Draft] | None] = ContextVar("pending", default=None)
 _SNIFFED_BYTES = 1024
-_BYTE_ORDER_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _MAGIC_NUMBERS = (
     (b"\x12\x01\0\0\0\0\0\0", "it holds weights (a .params file)"),
     (b"\x0a\x23\xd7\xce", "it is a RecordIO file"),
@@ -78,17 +71,19 @@ def read_text(path: PathLike, limit: int | None = None) -> str:
 
 
 def decode_text(content: bytes, name: str) -> str:
-    """Decode UTF-8, UTF-16 or UTF-32, dropping a byte-order mark and ending every line with a line feed."""
+    """Decode text in any usual encoding, dropping a byte-order mark and ending every line with a line feed."""
     if cause := _binary_format(content):
         raise MXNetError(f"{name}: expected text, but {cause}")
-    encoding = _encoding(content)
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise MXNetError(f"{name}: byte {error.start} is not valid {error.encoding} text; save it as UTF-8") from None
+    text = content.decode("utf-8-sig", errors="replace")
+    if "\ufffd" in text or "\0" in text:  # Valid UTF-8 is never left to a guess.
+        import charset_normalizer  # It is slow to import, and few files need it.
+
+        if (guess := charset_normalizer.from_bytes(content).best()) is None:
+            raise MXNetError(f"{name} is not text in any known encoding; save it as UTF-8")
+        text = str(guess).removeprefix("\ufeff")
     if cause := _failed_download(text[:_SNIFFED_BYTES]):
         raise MXNetError(f"{name}: {cause}")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def diagnose(start: bytes) -> str | None:
@@ -96,21 +91,11 @@ def diagnose(start: bytes) -> str | None:
     start = bytes(start[:_SNIFFED_BYTES])
     if not start:
         return "the file is empty"
-    text = start.decode(_encoding(start), errors="replace")
+    text = start.decode("utf-8-sig", errors="replace")
     cause = _binary_format(start) or _failed_download(text)
     if cause is None and text.lstrip().startswith("{"):
         return "it is JSON text, such as a symbol file"
     return cause
-
-
-def _encoding(content: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if content.startswith(mark):
-            return encoding
-    # UTF-16 without a mark shows by the zero half of a first character that is ASCII.
-    if len(content) >= 2 and (content[0] == 0) != (content[1] == 0):
-        return "utf-16-be" if content[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 def _binary_format(content: bytes) -> str | None:
@@ -131,9 +116,9 @@ def writing(name: str) -> Iterator[None]:
     """Report an OSError in the block as a failure to write `name`."""
     try:
         yield
-    except FileError:
-        raise
     except OSError as error:
+        if isinstance(error, FileError) or error.errno is None:  # Reported already, or not from the file system.
+            raise
         raise _file_error("write", name, error) from error
 
 

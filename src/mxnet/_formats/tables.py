@@ -1,139 +1,154 @@
-"""Text tables as people save them: CSV, image lists (.lst) and RecordIO indexes (.idx)."""
+"""Text tables as people save them: with any usual separator, under a title and a heading."""
 
 from __future__ import annotations
 
 import csv
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from mxnet._formats.files import PathLike, path_name, read_text
 from mxnet.base import MXNetError
 
-_SEPARATORS = "\t;|,"  # The comma comes last, since it also turns up inside numbers and names.
-_SAMPLED_LINES = 8
+_DIGITS = r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)"
+_NUMBER = re.compile(_DIGITS, re.I | re.A)
+# A row starts with two numbers, which show the separator, or is one number. A decimal comma is no separator.
+_ROW_START = re.compile(rf'"?{_DIGITS}(?:,\d+(?=[\t;|]))?"?(?:$| *([\t;|, ])\s*"?{_DIGITS}(?!\w))', re.I | re.A)
+_NAME = re.compile(r"\W*[^\W\d]")
+_WORD_FOR_A_VALUE = re.compile(r"#?n/?a|<na>|nat|null|none|nil|missing|unknown|true|false|yes|no|#\S+[!?]", re.I)
+_COMMENT = re.compile(r"#(?![A-Z/]{3})")  # Spreadsheets write their errors as #N/A or #DIV/0!.
 
 
 class Row(NamedTuple):
+    """A line of a table, with what errors call it."""
+
     place: str
     fields: list[str]
 
     def error(self, cause: str) -> MXNetError:
         return MXNetError(f"{self.place}: {cause}")
 
-    def parse(self, fields: Sequence[str], parser: Callable[[str], Any]) -> list:
-        """Convert some of this row's fields, or say which one is wrong."""
+    def number(self, field: str) -> float:
+        if not _NUMBER.fullmatch(field):
+            advice = "; write decimals with a point, and do not group digits" if "," in field else ""
+            raise self.error(f"expected a number, found {repr(field) if field else 'an empty cell':.60}{advice}")
+        return float(field)
+
+    def integer(self, field: str) -> int:
+        """A whole number, which a spreadsheet may have written as 3.0 or 3E+00."""
+        value = self.number(field)
+        if field.lstrip("+-").isdigit() and len(field) < 100:
+            return int(field)
+        if not value.is_integer() or abs(value) >= 2**53:
+            raise self.error(f"expected an integer, found {field!r:.60}")
+        return int(value)
+
+    def is_heading(self) -> bool:
+        """Whether this is a title or the columns' names, rather than values that are wrong or missing."""
+        named = any(_NAME.match(field) and not _WORD_FOR_A_VALUE.fullmatch(field) for field in self.fields)
+        return named and not any(map(_NUMBER.fullmatch, self.fields))
+
+
+class Table:
+    """A file's lines of data, by number: without titles, headings, comments, blank lines and trailing separators."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.name = path_name(path)
+        numbered = enumerate(read_text(path).split("\n"), 1)
+        lines = [(n, line.lstrip(" ").rstrip("\t;|, ")) for n, line in numbered if line.strip()]
+        self.lines = [(n, line) for n, line in lines if not _COMMENT.match(line)]
+        while self.lines and not self.lines[-1][1]:  # Rows of empty cells, which spreadsheets leave at the end.
+            self.lines.pop()
+        starts = ((at, match) for at, (_, line) in enumerate(self.lines) if (match := _ROW_START.match(line)))
+        first, match = next(starts, (len(self.lines), None))
+        self.separator = (match and match[1]) or "\t"
+        headings = [at for at in range(first) if self._row(*self.lines[at]).is_heading()]
+        del self.lines[: max(headings, default=-1) + 1]
+
+    def __iter__(self) -> Iterator[Row]:
+        return (self._row(*line) for line in self.lines)
+
+    def _row(self, number: int, line: str) -> Row:
+        place = f"{self.name}, line {number}"
         try:
-            return list(map(parser, fields))
-        except (ValueError, OverflowError):
-            wrong = next(field for field in fields if not _accepts(parser, field))
-        advice = "; write decimals with a point, and do not group digits" if "," in wrong else ""
-        raise self.error(f"expected {'a number' if parser is float else 'an integer'}, found {wrong!r:.60}{advice}")
-
-
-def _accepts(parser: Callable[[str], Any], field: str) -> bool:
-    try:
-        parser(field)
-    except (ValueError, OverflowError):
-        return False
-    return True
-
-
-def _integer(field: str) -> int:
-    """An integer, which a spreadsheet may have written as 3.0 or 3E+00."""
-    if not any(mark in field for mark in ".eE"):
-        return int(field)
-    value = float(field)
-    if not value.is_integer() or abs(value) >= 2**53:
-        raise ValueError(field)
-    return int(value)
-
-
-def _is_heading(row: Row) -> bool:
-    """A title or column names: no field so much as starts like a number."""
-    return not any(field.lstrip("+-.")[:1].isdigit() or _accepts(float, field) for field in row.fields)
-
-
-def _split_lines(name: str, text: str) -> Iterator[Row]:
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip() and not line.startswith("# ")]
-    sample = [line.strip() for _, line in lines[-_SAMPLED_LINES:]]  # From the bottom, away from any title.
-    counts = {each: sum(each in line for line in sample) for each in _SEPARATORS}
-    separator = max(counts, key=counts.__getitem__) if 2 * max(counts.values()) >= len(sample) else " "
-    for number, line in lines:
-        place = f"{name}, line {number}"
-        try:
-            fields = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+            fields = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
         except csv.Error as error:
             raise MXNetError(f"{place}: {error}") from None
-        fields = [field.strip() for field in fields]
-        while fields and not fields[-1]:
-            fields.pop()
-        if fields:
-            yield Row(place, fields)
-
-
-def read_rows(path: PathLike) -> Iterator[Row]:
-    """A table's rows, without its headings, comments and blank lines."""
-    return itertools.dropwhile(_is_heading, _split_lines(path_name(path), read_text(path)))
-
-
-def _refuse_column_numbers(rows: Iterator[Row]) -> Iterator[Row]:
-    """The same rows, unless the first looks like the heading 0,1,2 that pandas writes above decimals."""
-    first = next(rows, None)
-    if first is None:
-        return
-    yield first
-    suspect = first.fields == [str(column) for column in range(len(first.fields))]
-    shown = False
-    for row in rows:
-        yield row
-        suspect = suspect and any("." in field for field in row.fields)
-        # A short row may count up by chance, but not in a file whose whole numbers are otherwise written as 3.0.
-        shown = suspect and (shown or len(row.fields) > 2 or any(field.endswith(".0") for field in row.fields))
-    if shown:
-        raise first.error("this looks like a heading of column numbers; delete it or, if it is data, write 0 as 0.0")
+        return Row(place, [field.strip() for field in fields])
 
 
 def read_csv(path: PathLike, width: int, dtype: np.dtype) -> np.ndarray:
     """A matrix with `width` numbers in each row."""
-    limits = np.iinfo(dtype) if dtype.kind in "iu" else None
-    matrix = []
-    for row in _refuse_column_numbers(read_rows(path)):
-        values = row.parse(row.fields, _integer if limits else float)
-        if len(values) != width:
-            raise row.error(f"found {len(values)} values, but the given shape needs {width}")
-        if limits and not limits.min <= min(values) <= max(values) <= limits.max:
+    table = Table(path)
+    lines = [line for _, line in table.lines]
+    if not lines:
+        raise MXNetError(f"{table.name}: the file has no rows of numbers")
+    try:
+        matrix = np.loadtxt(lines, delimiter=table.separator.strip(" ") or None, quotechar='"', comments=None, ndmin=2)
+    except ValueError:
+        matrix = np.empty(0)
+    if matrix.shape != (len(lines), width):  # Row by row, to say which is wrong.
+        matrix = np.array([_values(row, width) for row in table])
+    _refuse_column_numbers(next(iter(table)), lines[1:])
+    if dtype.kind in "iu":
+        return _as_integers(matrix, table, dtype)
+    with np.errstate(over="ignore"):  # A float that is too large becomes infinite, as in a cast.
+        return matrix.astype(dtype, copy=False)
+
+
+def _values(row: Row, width: int) -> list[float]:
+    if not row.fields:
+        raise row.error("every cell is empty; delete the row, or write nan for values that are missing")
+    values = [row.number(field) for field in row.fields]
+    if len(values) != width:
+        raise row.error(f"found {len(values)} values, but the given shape needs {width}")
+    return values
+
+
+def _refuse_column_numbers(first: Row, others: list[str]) -> None:
+    """pandas heads unnamed columns with 0,1,2, which shows only above decimals."""
+    counts_up = first.fields == [str(column) for column in range(len(first.fields))]
+    if not counts_up or not others or not all("." in line for line in others):
+        return
+    # A short row may count up by chance, but not in a file whose whole numbers are otherwise written as 3.0.
+    if len(first.fields) > 2 or any(re.search(r"\.0\b", line) for line in others):
+        raise first.error("this looks like a heading of column numbers; delete it or, if it is data, write 0 as 0.0")
+
+
+def _as_integers(matrix: np.ndarray, table: Table, dtype: np.dtype) -> np.ndarray:
+    """Fractions are cut off, as in a cast."""
+    limits = np.iinfo(dtype)
+    if max(limits.min, -(2**53)) < matrix.min() and matrix.max() < min(limits.max + 1, 2**53):
+        return matrix.astype(dtype)
+    rows = []
+    for row in table:  # A float cannot hold every large integer.
+        rows.append([int(x) if abs(x := row.number(field)) < 2**53 else row.integer(field) for field in row.fields])
+        if not limits.min <= min(rows[-1]) <= max(rows[-1]) <= limits.max:
             raise row.error(f"a value does not fit in {dtype}")
-        with np.errstate(over="ignore"):  # A float that is too large becomes infinite, as in a cast.
-            matrix.append(np.array(values, dtype))
-    if not matrix:
-        raise MXNetError(f"{path_name(path)}: the file has no rows of numbers")
-    return np.stack(matrix)
+    return np.array(rows, dtype)
 
 
 def read_image_list(path: PathLike) -> dict[int, tuple[np.ndarray, str]]:
     """Each image's labels and file name, by id."""
     images = {}
-    for row in read_rows(path):
+    for row in Table(path):
         if len(row.fields) < 3:
             raise row.error("expected an id, one or more labels and a file name, separated by tabs")
-        (key,) = row.parse(row.fields[:1], _integer)
-        if key in images:
+        if (key := row.integer(row.fields[0])) in images:
             raise row.error(f"id {key} is used twice")
-        images[key] = np.array(row.parse(row.fields[1:-1], float)), row.fields[-1]
+        images[key] = np.array([row.number(field) for field in row.fields[1:-1]]), row.fields[-1]
     if not images:
         raise MXNetError(f"{path_name(path)}: the file lists no images")
     return images
 
 
-def read_index(path: PathLike, key_type: Callable[[str], Any] = int) -> dict[Any, int]:
+def read_index(path: PathLike, key_type: type = int) -> dict[object, int]:
     """Each record's byte offset, by key."""
     offsets = {}
-    for row in read_rows(path):
+    for row in Table(path):
         if len(row.fields) != 2:
             raise row.error(f"expected a key and a byte offset, but found {len(row.fields)} fields")
-        (key,) = row.parse(row.fields[:1], _integer if key_type is int else key_type)
-        (offsets[key],) = row.parse(row.fields[1:], _integer)
+        offsets[(row.integer if key_type is int else key_type)(row.fields[0])] = row.integer(row.fields[1])
     return offsets

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
-import shutil
-import uuid
 import warnings
 from pathlib import Path
-from typing import Any
+
+from mxnet._formats.files import PathLike, atomic_write, path_name
 
 DEFAULT_REPO = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _SILENCE_LIMIT_SECONDS = 60
@@ -25,7 +25,7 @@ def _get_repo_file_url(namespace: str, filename: str) -> str:
     return f"{_get_repo_url()}{namespace}/{filename}"
 
 
-def check_sha1(filename: Any, sha1_hash: str) -> bool:
+def check_sha1(filename: PathLike, sha1_hash: str) -> bool:
     """Whether the file's SHA-1 digest, in hexadecimal, is `sha1_hash`."""
     digest = hashlib.sha1(usedforsecurity=False)
     with open(filename, "rb") as file:
@@ -36,7 +36,7 @@ def check_sha1(filename: Any, sha1_hash: str) -> bool:
 
 def download(
     url: str,
-    path: Any = None,
+    path: PathLike | None = None,
     overwrite: bool = False,
     sha1_hash: str | None = None,
     retries: int = 5,
@@ -50,7 +50,7 @@ def download(
         raise AssertionError(f"retries cannot be negative, got {retries}")
     if not url.startswith(("http://", "https://")):
         raise ValueError(f"{url!r} is not an http or https address")
-    target = Path(path or ".").expanduser()
+    target = Path(path_name(path or ".")).expanduser()
     if target.is_dir():
         target /= url.rpartition("/")[2]
         if target.is_dir():
@@ -60,18 +60,12 @@ def download(
     if not verify_ssl:
         warnings.warn(f"fetching {url} without checking who serves it", stacklevel=2)
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f"{target.name}.{uuid.uuid4().hex}")
     for _ in range(retries + 1):
         try:
-            _fetch(url, partial, verify_ssl)
-            if sha1_hash and not check_sha1(partial, sha1_hash):
-                raise OSError(f"its SHA-1 checksum is not {sha1_hash}")
-            os.replace(partial, target)
+            _fetch(url, target, sha1_hash, verify_ssl)
             return str(target)
         except OSError as error:
             failure = error
-        finally:
-            partial.unlink(missing_ok=True)
     raise DownloadError(f"cannot download {url}: {failure}") from failure
 
 
@@ -79,21 +73,16 @@ class DownloadError(OSError, RuntimeError):
     """A file could not be fetched. Programs written for MXNet catch either base."""
 
 
-def _fetch(url: str, target: Path, verify_ssl: bool) -> None:
-    # These take longer to import than the rest of Gluon, and few programs need them.
-    import http.client
-    import ssl
-    import urllib.request
+def _fetch(url: str, target: Path, sha1_hash: str | None, verify_ssl: bool) -> None:
+    import requests  # It takes longer to import than the rest of Gluon, and few programs need it.
 
-    context = None
-    if not verify_ssl:
-        context = ssl.create_default_context()
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    try:
-        with urllib.request.urlopen(url, timeout=_SILENCE_LIMIT_SECONDS, context=context) as reply:
-            with target.open("wb") as file:
-                shutil.copyfileobj(reply, file)
-            if reply.length:
-                raise OSError(f"the connection closed {reply.length} bytes early")
-    except http.client.HTTPException as error:
-        raise OSError(f"the reply is broken: {error!r}") from error
+    reply = requests.get(url, stream=True, verify=verify_ssl, timeout=_SILENCE_LIMIT_SECONDS)
+    with contextlib.closing(reply), atomic_write(target) as file:
+        if reply.status_code != 200:  # Other kinds of success, such as 202 and 206, do not bring the whole file.
+            raise OSError(f"the server answered {reply.status_code} {reply.reason}")
+        digest = hashlib.sha1(usedforsecurity=False)
+        for chunk in reply.iter_content(1 << 20):
+            digest.update(chunk)
+            file.write(chunk)
+        if sha1_hash and digest.hexdigest() != sha1_hash:
+            raise OSError(f"its SHA-1 checksum is not {sha1_hash}")

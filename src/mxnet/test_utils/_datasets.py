@@ -6,7 +6,6 @@ import bz2
 import gzip
 import os
 import shutil
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import mxnet as mx
+from mxnet._formats import archives
 from mxnet._formats.files import atomic_write
 
 _DATA_URL = "http://data.mxnet.io/mxnet/data/"
@@ -68,8 +68,7 @@ def get_mnist_iterator(batch_size: int, input_shape: tuple, num_parts: int = 1, 
 def get_zip_data(data_dir: str, url: str, data_origin_name: str) -> None:
     """Unpack the zip archive at `url` into `data_dir`, unless `data_origin_name` is there."""
     if not Path(data_dir, data_origin_name).exists():
-        with zipfile.ZipFile(download(url, dirname=data_dir)) as archive:
-            archive.extractall(data_dir)
+        archives.unpack(Path(download(url, dirname=data_dir)), Path(data_dir))
 
 
 def get_cifar10(path: str = "data") -> None:

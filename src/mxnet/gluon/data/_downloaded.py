@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import os
-import shutil
-import tarfile
-import zipfile
-from collections.abc import Callable, Mapping
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from mxnet._formats.files import atomic_write
-from mxnet.base import MXNetError, data_dir
+from mxnet._formats import archives
+from mxnet.base import data_dir
 from mxnet.gluon import _download
 from mxnet.gluon.data.dataset import Dataset
 
@@ -49,27 +46,7 @@ class DownloadedDataset(Dataset):
 
     def _unpack(self, archive: tuple[str, str], names: list[str]) -> list[Path]:
         """Files under `root`, taken if need be from an archive, in which they may be in any folder."""
-        paths = [Path(self._root, name) for name in names]
-        if missing := {path.name: path for path in paths if not path.exists()}:
-            source = self._fetch(*archive)
-            try:
-                _extract(source, missing)
-            except (tarfile.TarError, zipfile.BadZipFile, EOFError, KeyError) as error:
-                raise MXNetError(
-                    f"{source} is damaged or lacks a file ({error}); delete it to fetch it again"
-                ) from None
-        return paths
-
-
-def _extract(source: Path, targets: Mapping[str, Path]) -> None:
-    """Only the wanted members are read, and their stored paths decide nothing about where they go."""
-    archive: Any = zipfile.ZipFile(source) if source.suffix == ".zip" else tarfile.open(source)  # noqa: SIM115
-    with archive:
-        if isinstance(archive, zipfile.ZipFile):
-            stored, open_member = archive.namelist(), archive.open
-        else:
-            stored, open_member = [member.name for member in archive if member.isfile()], archive.extractfile
-        members = {PurePosixPath(name).name: name for name in stored}
-        for name, target in targets.items():
-            with open_member(members[name]) as packed, atomic_write(target) as plain:
-                shutil.copyfileobj(packed, plain)
+        root = Path(self._root)
+        if missing := [name for name in names if not (root / name).exists()]:
+            archives.unpack(self._fetch(*archive), root, missing)
+        return [root / name for name in names]

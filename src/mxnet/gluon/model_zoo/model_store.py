@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import shutil
 import tempfile
-import zipfile
-import zlib
 from pathlib import Path
-from typing import Any
 
+from mxnet._formats import archives
 from mxnet.base import data_dir
 from mxnet.gluon.utils import _get_repo_file_url, check_sha1, download
 
@@ -18,7 +15,7 @@ _model_sha1 = {
 }
 
 
-def _folder(root: Any) -> Path:
+def _folder(root: str | Path | None) -> Path:
     return Path(data_dir(), "models").expanduser() if root is None else Path(root).expanduser()
 
 
@@ -29,7 +26,7 @@ def short_hash(name: str) -> str:
     return _model_sha1[name][:8]
 
 
-def get_model_file(name: str, root: Any = None) -> str:
+def get_model_file(name: str, root: str | Path | None = None) -> str:
     """The path of a model's weights in `root`, by default MXNET_HOME/models. Absent or damaged ones are fetched."""
     stem = f"{name}-{short_hash(name)}"
     target = _folder(root) / f"{stem}.params"
@@ -38,19 +35,15 @@ def get_model_file(name: str, root: Any = None) -> str:
     url = _get_repo_file_url("gluon/models", f"{stem}.zip")
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:  # Other processes may be fetching the same file.
-        packed, unpacked = download(url, scratch), Path(scratch, target.name)
-        try:
-            with zipfile.ZipFile(packed) as archive, archive.open(target.name) as source, unpacked.open("wb") as file:
-                shutil.copyfileobj(source, file)
-        except (zipfile.BadZipFile, zlib.error, KeyError) as error:
-            raise ValueError(f"{url} is not an archive of {target.name}: {error}") from None
+        archives.unpack(Path(download(url, scratch)), Path(scratch), [target.name])
+        unpacked = Path(scratch, target.name)
         if not check_sha1(unpacked, _model_sha1[name]):
             raise ValueError(f"the weights in {url} do not have the checksum {_model_sha1[name]}")
         unpacked.replace(target)
     return str(target)
 
 
-def purge(root: Any = None) -> None:
+def purge(root: str | Path | None = None) -> None:
     """Delete all `.params` files in `root`, by default MXNET_HOME/models."""
     for path in _folder(root).glob("*.params"):
         path.unlink()
