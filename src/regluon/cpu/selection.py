@@ -76,7 +76,7 @@ def _fused(op: Fused, step: Step, target: Target) -> Launch:
         if isinstance(node.op, Depthwise):
             return launch_depthwise(node.op, reads[node.inputs[0]], reads[node.inputs[1]], draft, target)
         if isinstance(node.op, TileMerge):
-            return launch_merge(node.op, reads[node.inputs[0]], draft, target)
+            return launch_merge(node.op, [reads[x] for x in node.inputs], draft, target)
     return launch_nest(draft, target, op.axes, op.parts, part_size)
 
 

@@ -12,6 +12,7 @@ from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbe
 from regluon.cpu.loops import dot, runs, share, share_out, vectors
 from regluon.cpu.recipe import Draft, Place, Recipe
 from regluon.cpu.target import Target
+from regluon.cpu.tile_guard import Guard
 from regluon.ir import hint, same
 from regluon.plan.regions import Region
 from regluon.primitives.lowered import Matrix, TileMerge, TileTransform
@@ -41,23 +42,26 @@ class _Tiles:
     ragged: bool
     tasks: Argument
 
-    def sweep(
-        self, b: KernelBuilder, lanes: int
-    ) -> Iterator[tuple[list[Any], Register, Register | None, list[list[Register]]]]:
-        """Yields each tile's indices, a channel, its mask, and the transformed tile."""
-        source, tasks, side = b.address(self.address), b.size(self.tasks), range(len(self.matrix[0]))
-        (*lengths, channels), (*strides, down, across) = b.sizes(self.lengths), b.sizes(self.strides)
-        for indices, first, last in runs(b, lengths, *share(b.task, tasks, math.prod(lengths))):
+    def sweep(self, b: KernelBuilder) -> Iterator[tuple[list[Register], Register]]:
+        """Yields the indices and the address of each tile of the task."""
+        source, lengths, strides = b.address(self.address), b.sizes(self.lengths[:-1]), b.sizes(self.strides[:-2])
+        for indices, first, last in runs(b, lengths, *share(b.task, b.size(self.tasks), math.prod(lengths))):
             with b.loop(first, last) as index:
-                tile = source.offset(dot([*indices, index], strides), F32)
-                for channel, mask in vectors(b, 0, channels, lanes, self.ragged):
-                    rows, row = [], tile.offset(channel, F32)
-                    for _ in side:
-                        cells = [row.offset(across * j, F32).load(F32._replace(lanes=lanes), mask) for j in side]
-                        rows.append(_times(self.matrix, cells))
-                        row = row.offset(down, F32)
-                    columns = [_times(self.matrix, column) for column in zip(*rows)]
-                    yield [*indices, index], channel, mask, columns
+                yield [*indices, index], source.offset(dot([*indices, index], strides), F32)
+
+    def channels(self, b: KernelBuilder, lanes: int) -> Iterator[tuple[Register, Register | None]]:
+        return vectors(b, 0, b.size(self.lengths[-1]), lanes, self.ragged)
+
+    def transformed(
+        self, row: Register, steps: Sequence[Register], lanes: int, mask: Register | None
+    ) -> list[list[Register]]:
+        """The columns of the result, for a vector of channels. `steps` are the two strides within a tile."""
+        rows, side, (down, across) = [], range(len(self.matrix[0])), steps
+        for _ in side:
+            cells = [row.offset(across * j, F32).load(F32._replace(lanes=lanes), mask) for j in side]
+            rows.append(_times(self.matrix, cells))
+            row = row.offset(down, F32)
+        return [_times(self.matrix, column) for column in zip(*rows)]
 
 
 @dataclass(frozen=True)
@@ -68,20 +72,25 @@ class Transform:
     """Of the result, like those of the source."""
 
     def emit(self, target: Target) -> Builder:
-        b = KernelBuilder()
+        b, lanes = KernelBuilder(), target.lanes()
         result, (*strides, down, across) = b.address(self.address), b.sizes(self.strides)
-        for indices, channel, mask, columns in self.tiles.sweep(b, target.lanes()):
-            top = result.offset(dot(indices, strides) + channel, F32)
-            for column in columns:
-                for i, value in enumerate(column):
-                    top.offset(down * i, F32).store(value, mask)
-                top = top.offset(across, F32)
+        steps = b.sizes(self.tiles.strides[-2:])
+        for indices, tile in self.tiles.sweep(b):
+            for channel, mask in self.tiles.channels(b, lanes):
+                top = result.offset(dot(indices, strides) + channel, F32)
+                for column in self.tiles.transformed(tile.offset(channel, F32), steps, lanes, mask):
+                    for i, value in enumerate(column):
+                        top.offset(down * i, F32).store(value, mask)
+                    top = top.offset(across, F32)
         return b
 
 
 @dataclass(frozen=True)
 class Merge:
+    """For each tile and vector of channels: fill `pixels` by one method or the other, then run the epilogue on them."""
+
     tiles: _Tiles
+    guard: Guard
     epilogue: Recipe
     """Its loops are the batch, the height, the width and the channels."""
     space: Numbers
@@ -89,17 +98,25 @@ class Merge:
     def emit(self, target: Target) -> Builder:
         b, lanes, side = KernelBuilder(), target.lanes(), len(self.tiles.matrix)
         place, (height, width) = Place.start(b, self.epilogue, lanes, 3), b.sizes(self.space)
-        pixels = b.stack(F32, side * side * lanes)
-        for (sample, row, column), channel, mask, columns in self.tiles.sweep(b, lanes):
-            for j, values in enumerate(columns):
-                for i, value in enumerate(values):
-                    pixels.offset((i * side + j) * lanes, F32).store(value)
-            strip = place.enter({0: sample, 3: channel}, mask)
-            with b.loop(0, (height - row * side).min(side)) as y:
-                line = strip.enter({1: row * side + y})
-                with b.loop(0, (width - column * side).min(side)) as x:
-                    pixel = pixels.offset((y * side + x) * lanes, F32).load(F32._replace(lanes=lanes))
-                    line.enter({2: column * side + x}).finish(pixel)
+        pixels, occupied = b.stack(F32, side * side * lanes), b.stack(F32, side * side)
+        steps = b.sizes(self.tiles.strides[-2:])
+        for (sample, row, column), tile in self.tiles.sweep(b):
+            is_safe = self.guard.assess(b, (sample, row, column), occupied)
+            for channel, mask in self.tiles.channels(b, lanes):
+                with b.when(is_safe):
+                    for j, values in enumerate(self.tiles.transformed(tile.offset(channel, F32), steps, lanes, mask)):
+                        for i, value in enumerate(values):
+                            pixels.offset((i * side + j) * lanes, F32).store(value)
+                with b.when(~is_safe):
+                    self.guard.sum_directly(b, (sample, row * side, column * side), channel, pixels)
+                strip = place.enter({0: sample, 3: channel}, mask)
+                with b.loop(0, (height - row * side).min(side)) as y:
+                    line = strip.enter({1: row * side + y})
+                    with b.loop(0, (width - column * side).min(side)) as x:
+                        pixel = pixels.offset((y * side + x) * lanes, F32).load(F32._replace(lanes=lanes))
+                        # Unlike a selection, a product with 0 still passes on a weight that is NaN.
+                        pixel = pixel.fma(occupied.offset(y * side + x, F32).load(F32).splat(lanes), 0)
+                        line.enter({2: column * side + x}).finish(pixel)
         return b
 
 
@@ -117,9 +134,9 @@ def launch_transform(op: TileTransform, source: Region, result: Region, target: 
     return Launch(Transform(tiles, arguments.address(result), arguments.add_all(result.strides[:-1])), arguments, tasks)
 
 
-def launch_merge(op: TileMerge, source: Region, epilogue: Draft, target: Target) -> Launch:
+def launch_merge(op: TileMerge, operands: Sequence[Region], epilogue: Draft, target: Target) -> Launch:
     arguments = Arguments()
-    tiles, tasks = _tiles(op.transform, source, arguments, target)
-    return Launch(
-        Merge(tiles, epilogue.finish(arguments, epilogue.axes(), 3), arguments.add_all(op.space)), arguments, tasks
-    )
+    tiles, tasks = _tiles(op.transform, operands[0], arguments, target)
+    guard = Guard.of(len(op.transform.matrix), len(op.transform.matrix[0]), *operands[1:], arguments=arguments)
+    merge = Merge(tiles, guard, epilogue.finish(arguments, epilogue.axes(), 3), arguments.add_all(op.space))
+    return Launch(merge, arguments, tasks)

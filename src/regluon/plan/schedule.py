@@ -14,7 +14,7 @@ from regluon.primitives.constants import Constant, Full, Iota
 from regluon.primitives.control import Cond, Scan, While
 from regluon.primitives.elementwise import Elementwise
 from regluon.primitives.indexing import ScatterAdd
-from regluon.primitives.lowered import Copy, Depthwise, Fused, PanelProduct, TileMerge, TileTransform
+from regluon.primitives.lowered import Copy, Fused, Producer, TileTransform
 from regluon.primitives.views import Reshape, Slice, Transpose, View, inverse, replaced
 
 
@@ -101,7 +101,7 @@ class _Scheduler:
         for at, value in enumerate(op.body.inputs):
             user = op.body.users[value][0]
             is_first = user.inputs[0] is value
-            if isinstance(user.op, TileMerge | Depthwise) or (isinstance(user.op, PanelProduct) and not is_first):
+            if isinstance(user.op, Producer) and value in [user.inputs[k] for k in user.op.vector_operands]:
                 reads[at] = self._with_unit_stride(reads[at])
             elif not isinstance(user.op, Elementwise) and is_first:
                 reads[at] = self._in_memory(reads[at])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -43,6 +44,9 @@ class PartialReduce(Primitive):
 class Producer(Primitive):
     """Has a kernel of its own, which can apply pointwise work to each result before storing it."""
 
+    vector_operands: ClassVar[tuple[int, ...]] = (0, 1)
+    """The operands that it loads in vectors, whose last axis must have unit stride."""
+
 
 @dataclass(frozen=True)
 class PanelProduct(Producer):
@@ -50,6 +54,7 @@ class PanelProduct(Producer):
 
     depth: int
     columns: Dim
+    vector_operands = (1,)
 
     @property
     def name(self) -> str:
@@ -103,21 +108,32 @@ class TileTransform(Primitive):
 
 @dataclass(frozen=True)
 class TileMerge(Producer):
-    """Transforms tiles [batch, row, column, n, n, channel], and lays them out as an image cropped to `space`."""
+    """Winograd's last step: transforms tiles of products, and lays them out as an image cropped to `space`.
+
+    Rounding spreads an input over its whole tile. So a tile is transformed only if its largest input is at most `limit`
+    times the largest of each window in it. A window of zeros does not count, and gives zero. Any other tile is summed
+    directly, as `windows` times `factors`. The operands are, for tiles of m by m results:
+
+        products    [batch, row, column, m + 2, m + 2, channel]
+        factors     [*three summed axes, channel]
+        windows     [batch, row * m, column * m, *three summed axes]
+        magnitudes  [batch, row, column, m + 2, m + 2], each pixel's largest input
+        limit       a scalar
+    """
 
     transform: TileTransform
     space: Shape
 
-    def infer(self, x: TensorType) -> TensorType:
-        batch, *counts, side, _, channels = self.transform.infer(x).shape
+    def infer(self, products: TensorType, *others: TensorType) -> TensorType:
+        batch, *counts, side, _, channels = self.transform.infer(products).shape
         if counts != [ceil_div(size, side) for size in self.space]:
-            raise GraphError(f"the tiles of {x} do not cover {self.space}")
-        return TensorType((batch, *self.space, channels), x.dtype)
+            raise GraphError(f"the tiles of {products} do not cover {self.space}")
+        return TensorType((batch, *self.space, channels), products.dtype)
 
-    def evaluate(self, x: np.ndarray) -> np.ndarray:
-        tiles = self.transform.evaluate(x).swapaxes(2, 3)
-        batch, rows, side, columns, _, channels = tiles.shape
-        return tiles.reshape(batch, rows * side, columns * side, channels)[:, : self.space[0], : self.space[1]]
+    def evaluate(
+        self, products: np.ndarray, factors: np.ndarray, windows: np.ndarray, *guard: np.ndarray
+    ) -> np.ndarray:
+        return np.tensordot(windows[:, : self.space[0], : self.space[1]], factors, 3)
 
 
 @dataclass(frozen=True)

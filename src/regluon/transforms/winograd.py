@@ -1,7 +1,8 @@
 """Winograd's minimal filtering (Lavin and Gray, 2016) for 3 by 3 convolutions of unit stride, and their gradients.
 
-A tile of m by m outputs takes (m + 2)^2 products for each pair of channels, instead of 9 m^2. This changes rounding,
-and lets a NaN or an infinity spread through the tile that holds it.
+A tile of m by m outputs takes (m + 2)^2 products for each pair of channels, instead of 9 m^2. But each output's
+rounding error is then in proportion to the whole tile's inputs, which would show beside an outlier, an infinity or a
+blank region. So every result is guarded, and is summed directly where the method would show: see TileMerge.
 """
 
 from __future__ import annotations
@@ -32,6 +33,13 @@ STREAM_WEIGHT = 18
 """...fetch a weight from main memory, which overlaps with the arithmetic,"""
 TRANSFORM_WEIGHT = 40
 """...and transform a weight, as training must at every step."""
+
+MOST_CONTRAST = 32.0
+"""How many times larger than a window's own inputs those that reach it through rounding may be."""
+MOST_TOTAL_CONTRAST = 8.0
+"""The same for a filter's gradient, where chance differences even out over the batch."""
+MOST_REPEATS = 1 / 8
+"""The share of a filter's weights that may equal a neighbouring filter's, for it to pass as learned."""
 
 
 class Matrices(NamedTuple):
@@ -73,14 +81,39 @@ def best_tile(batch: int, space: Shape, channels: int, filters: int, training: b
     return min(costs, key=costs.__getitem__)
 
 
-def _tiles(x: Value, padding: Padding, space: Shape, tile: int, side: int) -> Value:
-    """[batch, row, column, side, side, channel], `tile` apart, enough of them for an output of `space`."""
-    counts = tuple(ceil_div(size, tile) for size in space)
-    after = [count * tile + side - tile - low - size for count, (low, _), size in zip(counts, padding, x.shape[1:])]
-    if not all(isinstance(width, int) for width in after):  # A bound that holds at every size needs no guard.
-        after = [high + tile - 1 for _, high in padding]
-    padded = P.pad(x, [(0, 0), *((low, high) for (low, _), high in zip(padding, after)), (0, 0)])
-    return Windows(counts, (side, side), (tile, tile), (1, 1))(padded)
+class _Tiling:
+    """An image padded to whole tiles of `tile` by `tile` outputs, each of which reads `side` by `side` pixels."""
+
+    def __init__(self, x: Value, padding: Padding, space: Shape, tile: int, side: int) -> None:
+        counts = tuple(ceil_div(size, tile) for size in space)
+        after = [n * tile + side - tile - low - size for n, (low, _), size in zip(counts, padding, x.shape[1:])]
+        if not all(isinstance(width, int) for width in after):  # A bound that holds at every size needs no guard.
+            after = [high + tile - 1 for _, high in padding]
+        self.padded = P.pad(x, [(0, 0), *((low, high) for (low, _), high in zip(padding, after)), (0, 0)])
+        self.covered = tuple(count * tile for count in counts)
+        self.cut = Windows(counts, (side, side), (tile, tile), (1, 1))
+        """From an image of the padded size to [batch, row, column, side, side, channel]."""
+
+    def transformed(self, matrix: Matrix) -> Value:
+        return TileTransform(matrix)(self.cut(self.padded))
+
+    @functools.cached_property
+    def magnitudes(self) -> Value:
+        """An image of one channel: each pixel's largest absolute value, or NaN."""
+        return P.reduce_max(P.absolute(self.padded), -1, True)
+
+
+def _windows(padded: Value, space: Shape) -> Value:
+    return Windows(space, (3, 3), (1, 1), (1, 1))(padded)
+
+
+def _looks_learned(w: Value) -> Value:
+    """Filters made by hand, such as ones for counting, are expected to give exact sums. They repeat their weights."""
+    step = hint(w.shape[0]) // 4  # A few channels tell enough, and training asks at every step.
+    these, neighbours = w[:-1:step, :, :, :-1], w[1::step, :, :, 1:]
+    present = P.cast(P.not_equal(these, 0), w.dtype)
+    repeated = P.cast(P.equal(P.absolute(these), P.absolute(neighbours)), w.dtype)
+    return P.reduce_sum(present * (repeated - MOST_REPEATS)) <= 0
 
 
 def _grouped(tiles: Value) -> Value:
@@ -106,22 +139,50 @@ def _transformed_filters(w: Value, matrix: Matrix, panel: int) -> Value:
 def _convolve(x: Value, w: Value, padding: Padding, space: Shape, tile: int, panel: int) -> Value:
     """`w` is [channel, 3, 3, filter]."""
     for_data, for_filter, for_output = matrices(tile)
-    tiles = TileTransform(for_data)(_tiles(x, padding, space, tile, tile + 2))
+    image = _Tiling(x, padding, space, tile, tile + 2)
+    tiles = image.transformed(for_data)
     data, filters = _grouped(tiles), P.transpose(_transformed_filters(w, for_filter, panel), (0, 1, 3, 2))
     products = P.reshape(
         Contract(1)(data[:, :, :, None, None], filters[None, :, None]), (*data.shape[:-1], w.shape[-1])
     )
     by_tile = P.reshape(P.transpose(products, (0, 2, 1, 3)), (*data.shape[::2], *tiles.shape[3:5], w.shape[-1]))
-    return TileMerge(TileTransform(for_output), space)(P.reshape(by_tile, (*tiles.shape[:-1], w.shape[-1])))
+    return TileMerge(TileTransform(for_output), space)(
+        P.reshape(by_tile, (*tiles.shape[:-1], w.shape[-1])),
+        P.moveaxis(w, 0, 2),
+        _windows(image.padded, image.covered),
+        P.reshape(image.cut(image.magnitudes), tiles.shape[:-1]),
+        P.cast(_looks_learned(w), w.dtype) * MOST_CONTRAST,
+    )
 
 
 def _filter_gradient(x: Value, grad: Value, padding: Padding, tile: int) -> Value:
+    """Each channel's 3 by 3 taps make one tile, and are summed over the whole batch."""
     side, space, (for_data, for_filter, for_output) = tile + 2, grad.shape[1:3], matrices(tile)
-    data = _grouped(TileTransform(for_data)(_tiles(x, padding, space, tile, side)))
-    heads = _grouped(TileTransform(tuple(zip(*for_output)))(_tiles(grad, ((0, 0), (0, 0)), space, tile, tile)))
-    lhs, rhs = (P.transpose(operand, (1, 3, 0, 2)) for operand in (data, heads))
+    image, heads = _Tiling(x, padding, space, tile, side), _Tiling(grad, ((0, 0), (0, 0)), space, tile, tile)
+    transformed = image.transformed(for_data), heads.transformed(tuple(zip(*for_output)))
+    lhs, rhs = (P.transpose(_grouped(operand), (1, 3, 0, 2)) for operand in transformed)
+    tiles = (x.shape[-1], 1, 1, side, side)
     products = P.reshape(Contract(2)(lhs[:, :, None], rhs[:, None]), (side, side, x.shape[-1], grad.shape[-1]))
-    return P.moveaxis(TileTransform(tuple(zip(*for_filter)))(P.moveaxis(products, 2, 0)), 0, 2)
+    taps = TileMerge(TileTransform(tuple(zip(*for_filter))), (3, 3))(
+        P.reshape(P.moveaxis(products, 2, 0), (*tiles, grad.shape[-1])),
+        grad,
+        P.transpose(_windows(image.padded, space), (5, 3, 4, 0, 1, 2)),
+        P.full(tiles, 1, x.dtype),
+        P.cast(_has_low_contrast(image, heads), x.dtype),
+    )
+    return P.moveaxis(taps, 0, 2)
+
+
+def _has_low_contrast(image: _Tiling, heads: _Tiling) -> Value:
+    """Whether the products that rounding mixes into a filter's gradient are small beside each tap's own.
+
+    They are not where a loss ignores the windows around an outlier.
+    """
+    largest_pixel, largest_head = (P.reduce_max(x.cut(x.magnitudes), (3, 4)) for x in (image, heads))
+    met = heads.magnitudes[:, : heads.covered[0], : heads.covered[1], None, None]
+    own = P.reduce_min(P.reduce_sum(_windows(image.magnitudes, heads.covered) * met, (0, 1, 2)))
+    mixed = P.reduce_sum(largest_pixel * largest_head)
+    return mixed - own * MOST_TOTAL_CONTRAST <= 0  # As a difference, so that two infinities give False.
 
 
 def winograd(training: bool, panel: int) -> Callable[[Graph], Graph]:
