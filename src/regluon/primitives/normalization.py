@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regluon.ir import GraphError, Primitive, TensorType, Value
+from regluon.ir import GraphError, Primitive, TensorType, Value, ceil_div
 from regluon.primitives.constants import zeros_like
 from regluon.primitives.elementwise import cast, exp, log, relu, rsqrt
 from regluon.primitives.reduction import Axes, collapsed, normalize_axes, reduce_max, reduce_mean, reduce_sum
@@ -80,8 +80,9 @@ class Normalize(Primitive):
 
     def expand(self, x: Value) -> tuple[Value, Value, Value]:
         if 0 in self.axes and x.shape[0] > 1:
-            # One pass over the batch. Measuring from the first sample's mean keeps the squares from cancelling.
-            origin = reduce_mean(x[:1], self.axes, True)
+            # One pass over the batch, measured from the mean of its first eighth. Whatever the data, the square of that
+            # mean's distance from the true one is at most 7 times the variance, so at most three bits cancel.
+            origin = reduce_mean(x[: ceil_div(x.shape[0], 8)], self.axes, True)
             shifted = x - origin
             offset = reduce_mean(shifted, self.axes, True)
             mean, variance = origin + offset, relu(reduce_mean(shifted * shifted, self.axes, True) - offset * offset)
