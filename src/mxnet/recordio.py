@@ -7,14 +7,17 @@ import os
 import struct
 import weakref
 from collections import namedtuple
-from collections.abc import Callable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from mxnet._formats import pictures
 from mxnet._formats.files import PathLike, path_name
-from mxnet._formats.recordio import RecordFile, RecordSink, frame
+from mxnet._formats.lists import KeyType
+from mxnet._formats.record_writer import RecordWriter
+from mxnet._formats.recordio import RecordFile, frame
+from mxnet._support.overrides import overrides
 from mxnet.base import MXNetError
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
@@ -23,8 +26,8 @@ __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "u
 class MXRecordIO:
     """Reads (`flag="r"`) or writes ("w") records in order.
 
-    A written file appears, whole, when the writer is closed or collected. If a write fails, or an exception leaves
-    the writer's `with` block or ends the program, any earlier file of that name stays as it was.
+    A record can be read as soon as it is written. An earlier file of that name is kept as `NAME.before-save` until
+    the writer closes, and is put back if a write fails or an exception leaves the writer's `with` block.
     """
 
     def __init__(self, uri: PathLike, flag: str) -> None:
@@ -36,52 +39,52 @@ class MXRecordIO:
 
     def open(self) -> None:
         """Start at the beginning of the file."""
-        self.close()
+        MXRecordIO.close(self)
         self._position, self.pid = 0, os.getpid()
         if self.writable:
-            self._sink = RecordSink(self._written_files())
-            self._finish: Callable = self._sink.close
-            weakref.finalize(self, self._sink.abandon)
+            self._writer = RecordWriter(self._written_files())
+            weakref.finalize(self, self._writer.abandon)
         else:
-            self._source = RecordFile(self.uri)
-            self._finish = self._source.close
+            self._source = RecordFile(self.uri, in_order=not isinstance(self, MXIndexedRecordIO))
         self.is_open = True
 
     def close(self) -> None:
         """Finish with the file."""
         if self.is_open:
             self.is_open = False
-            self._finish()
+            if self.writable:
+                self._writer.close()
+            else:
+                del self._source
 
     def reset(self) -> None:
         """Go back to the first record. A writer starts an empty file."""
+        self.close()
         self.open()
 
     def write(self, buf: bytes) -> None:
         """Append a record."""
-        self._append(frame(bytes(memoryview(buf))))
+        framed = frame(bytes(memoryview(buf)))
+        self._append(0, framed)
+        self._position += len(framed)
 
     def read(self) -> bytes | None:
         """The next record, or None after the last."""
         self._check_mode(writing=False)
-        if self._position >= self._source.size:
-            return None
-        record, self._position = self._source.read(self._position)
+        record, self._position = self._source.find(self._position) or (None, self._position)
         return record
 
     def _written_files(self) -> list[str]:
         return [self.uri]
 
-    def _append(self, *contents: bytes) -> None:
-        """Write to the record file and, if there is more content, to its index."""
+    def _append(self, file: int, content: bytes) -> None:
         self._check_mode(writing=True)
         try:
-            self._sink.write(contents)
-        except BaseException:
-            self._sink.discard()
-            self.close()
+            self._writer.append(file, content)
+        except OSError:
+            self.is_open = False
+            self._writer.fail(keep_new=False)
             raise
-        self._position += len(contents[0])
 
     def _check_mode(self, writing: bool) -> None:
         assert writing == self.writable, f"{self.uri} was opened for {'writing' if self.writable else 'reading'}"
@@ -93,36 +96,35 @@ class MXRecordIO:
     def __enter__(self) -> MXRecordIO:
         return self
 
-    def __exit__(self, error_type: type | None, *error: Any) -> None:
+    def __exit__(self, error_type: type | None, *error: object) -> None:
         if self.writable and error_type:
-            self._sink.discard()
+            self._writer.fail(keep_new=True)
         self.close()
 
-    def __getstate__(self) -> dict[str, Any]:
-        if self.writable:
+    def __getstate__(self) -> dict[str, object]:
+        if self.writable and self.is_open:
             raise TypeError(f"{self.uri} is being written, so it cannot be pickled")
-        return {key: value for key, value in vars(self).items() if key not in ("_source", "_finish")}
+        return {key: value for key, value in vars(self).items() if key not in ("_source", "_writer")}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         if self.is_open:
             self._source = RecordFile(self.uri)
-            self._finish = self._source.close
 
 
 class MXIndexedRecordIO(MXRecordIO):
     """A record file with an index at `idx_path`, which finds each record by a key of type `key_type`."""
 
-    def __init__(self, idx_path: PathLike, uri: PathLike, flag: str, key_type: Callable = int) -> None:
+    def __init__(self, idx_path: PathLike, uri: PathLike, flag: str, key_type: KeyType = int) -> None:
         self.idx_path, self.key_type = path_name(idx_path), key_type
         super().__init__(uri, flag)
 
     def open(self) -> None:
         super().open()
-        self.idx = {} if self.writable else self._source.offsets(self.idx_path, self.key_type)
-        self.keys = list(self.idx)
+        entries = [] if self.writable else self._source.index(self.idx_path, self.key_type)
+        self.idx, self.keys = dict(entries), [key for key, _ in entries]
 
-    def seek(self, idx: Any) -> None:
+    def seek(self, idx: Hashable) -> None:
         """Make the record with this key the next to be read."""
         self._check_mode(writing=False)
         self._position = self.idx[idx]
@@ -131,16 +133,23 @@ class MXIndexedRecordIO(MXRecordIO):
         """The byte offset of the next record."""
         return self._position
 
-    def read_idx(self, idx: Any) -> bytes:
+    def read_idx(self, idx: Hashable) -> bytes | None:
         """The record with this key. Threads may call this at the same time."""
+        if overrides(self, "seek", "read"):
+            self.seek(idx)
+            return self.read()
         self._check_mode(writing=False)
         record, self._position = self._source.read(self.idx[idx])
         return record
 
     def write_idx(self, idx: Any, buf: bytes) -> None:
         """Append a record under a key."""
-        key, offset = self.key_type(idx), self._position
-        self._append(frame(bytes(memoryview(buf))), f"{key}\t{offset}\n".encode())
+        key, offset = self.key_type(idx), self.tell()
+        if {"\n", "\r"} & set(str(key)):
+            raise MXNetError(f"{self.idx_path} cannot hold the key {key!r}, which has a line break")
+        line = f"{key!s}\t{offset}\n".encode()
+        self.write(buf)
+        self._append(1, line)
         self.idx[key] = offset
         self.keys.append(key)
 

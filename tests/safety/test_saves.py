@@ -6,7 +6,6 @@ import itertools
 import os
 import resource
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -15,10 +14,11 @@ import pytest
 
 import mxnet as mx
 from mxnet import gluon, nd, sym
-from mxnet._formats.drafts import EARLIER
+from mxnet._formats import replacement
+from mxnet._formats.replacement import BACKUP
 from safety.capped import Capped, Fault
 
-FILE_CALLS = {"open", "chmod", "write", "flush", "fsync", "close", "replace", "unlink"}
+FILE_CALLS = {"open", "chmod", "write", "flush", "fsync", "close", "replace", "truncate", "unlink"}
 
 
 def network(width):
@@ -49,12 +49,6 @@ def store(rate):
     return values
 
 
-def write_records(count):
-    with mx.recordio.MXIndexedRecordIO("m.idx", "m.rec", "w") as writer:
-        for key in range(count):
-            writer.write_idx(key, bytes(count))
-
-
 def export_onnx(width):
     pytest.importorskip("onnx")
     weights = {"fc_weight": nd.ones((width, 2)), "fc_bias": nd.ones(width)}
@@ -83,7 +77,6 @@ SAVES = {
         ready(mx.mod.Module(layer(n), label_names=None), n).save_checkpoint, "m", 0, 1
     ),
     "buckets": lambda n: functools.partial(ready(buckets(n), n).save_checkpoint, "m", 0),
-    "records": lambda n: functools.partial(write_records, n),
     "onnx": export_onnx,
 }
 
@@ -99,10 +92,13 @@ def restore(contents):
         Path(name).write_bytes(content)
 
 
-@pytest.fixture(params=SAVES)
-def case(request):
+@pytest.fixture(params=[*SAVES, "arrays in place", "checkpoint in place"])
+def case(request, monkeypatch):
     """A save, and the folder before and after it."""
-    earlier, save = SAVES[request.param](2), SAVES[request.param](3)
+    kind, *in_place = request.param.split()
+    if in_place:
+        monkeypatch.setattr(replacement, "_has_ties", lambda path, status: True)
+    earlier, save = SAVES[kind](2), SAVES[kind](3)
     earlier()
     old = folder()
     save()
@@ -138,10 +134,10 @@ def test_a_kill_never_leaves_a_torn_file_or_a_mixed_set(case):
             except Fault as fault:
                 assert str(fault) == f"ended with status {-signal.SIGKILL}"
             left = {name: content for name, content in folder().items() if not name.endswith(".partial")}
-            named = {name: content for name, content in left.items() if not name.endswith(EARLIER)}
+            named = {name: content for name, content in left.items() if content and not name.endswith(BACKUP)}
             if named not in (old, new):
-                assert len(new) > 1 and (named.items() < old.items() or named.items() < new.items())
-                assert {name: left.get(name + EARLIER, left.get(name)) for name in old} == old
+                assert named.items() < old.items() or named.items() < new.items()
+                assert {name: left.get(name + BACKUP, left.get(name)) for name in old} == old
     assert moment > 4 and folder() == new
     print(f"{moment} kills")
 
@@ -185,32 +181,6 @@ def test_a_disk_that_fills_up_leaves_the_old_files_and_nothing_else(case):
 
 
 def test_a_file_that_stepped_aside_is_pointed_to():
-    layer(2).save(f"m-symbol.json{EARLIER}")
-    with pytest.raises(mx.MXNetError, match=f"m-symbol.json.*cut short.*{EARLIER}"):
+    layer(2).save(f"m-symbol.json{BACKUP}")
+    with pytest.raises(mx.MXNetError, match=f"m-symbol.json.*cut short.*{BACKUP}"):
         mx.model.load_checkpoint("m", 0)
-
-
-@pytest.mark.parametrize(
-    "save",
-    [
-        lambda width, epoch: network(width).export("m", epoch),
-        lambda width, epoch: mx.model.save_checkpoint("m", epoch, layer(width), {}, {}),
-    ],
-)
-def test_a_new_graph_beside_the_weights_of_other_epochs_warns(save, recwarn):
-    save(2, 0), save(2, 1)
-    assert not recwarn
-    with pytest.warns(UserWarning, match="another graph than m-0000.params came with"):
-        save(3, 1)
-
-
-@pytest.mark.parametrize(("ending", "survivor"), [("1 / 0", ""), ("exit(1)", EARLIER)])
-def test_a_script_that_fails_with_a_writer_open_loses_no_records(ending, survivor):
-    write_records(3)
-    old = folder()
-    script = (
-        f"import mxnet as mx; w = mx.recordio.MXIndexedRecordIO('m.idx', 'm.rec', 'w'); w.write_idx(0, b''); {ending}"
-    )
-    assert "UserWarning: m.rec" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert {name: folder()[name + survivor] for name in old} == old
-    assert len(folder()) == (4 if survivor else 2)

@@ -14,6 +14,8 @@ import numpy as np
 from mxnet import ndarray as nd
 from mxnet import symbol
 from mxnet._explain import Network
+from mxnet._formats.checkpoints import graph_for
+from mxnet._formats.files import path_name
 from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.layers import for_prediction
 from mxnet._graph.program import weights_of
@@ -40,11 +42,15 @@ def locate(model: str, epoch: int | None) -> Files:
     if path.suffix == ".params" and path.is_file():
         match = _CHECKPOINT.fullmatch(path.name)
         prefix = match[1] if match else path.stem
-        return Files(prefix, path.with_name(f"{prefix}-symbol.json"), path)
+        return _checkpoint(prefix, path.with_name(f"{prefix}-symbol.json"), path)
     graph = path if path.is_file() else Path(f"{model}-symbol.json")
     if not graph.is_file():
         raise MXNetError(f"{model} is no folder or file, and there is no {graph}")
     return _with_weights(graph, epoch)
+
+
+def _checkpoint(name: str, graph: Path, weights: Path) -> Files:
+    return Files(name, Path(path_name(graph_for(graph, weights))), weights)
 
 
 def _graph_in(folder: Path) -> Path:
@@ -65,7 +71,7 @@ def _with_weights(graph: Path, epoch: int | None) -> Files:
     if epoch is not None and epoch not in epochs:
         raise MXNetError(f"{prefix} has no weights for epoch {epoch}; it has: {sorted(epochs) or 'none'}")
     if epochs:
-        return Files(prefix, graph, epochs[max(epochs) if epoch is None else epoch])
+        return _checkpoint(prefix, graph, epochs[max(epochs) if epoch is None else epoch])
     is_alone = set(graph.parent.glob("*symbol.json")) <= {graph}
     others = list(graph.parent.glob("*.params" if is_alone else f"{glob.escape(prefix)}.params"))
     return Files(prefix, graph, others[0] if len(others) == 1 else None)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import glob
+import inspect
+import io
 import os
-import warnings
+import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import BinaryIO
+from types import FrameType
+from typing import BinaryIO, NamedTuple
 
-from mxnet._formats.drafts import EARLIER, Draft, publish
+from mxnet._formats.replacement import BACKUP, StagedFile, commit, remove
 from mxnet.base import MXNetError
 
 PathLike = str | bytes | os.PathLike
 
-_PENDING: ContextVar[list[Draft] | None] = ContextVar("pending", default=None)
 _SNIFFED_BYTES = 1024
 _MAGIC_NUMBERS = (
     (b"\x12\x01\0\0\0\0\0\0", "it holds weights (a .params file)"),
@@ -40,15 +41,21 @@ def path_name(path: PathLike) -> str:
     return name
 
 
+def recovery_advice(name: str) -> str:
+    """What to add to an error about a file that is missing or short because a process was killed while saving it."""
+    if not os.path.exists(os.path.realpath(name) + BACKUP):
+        return ""
+    return f". A save was cut short: to go back, rename every file that ends in {BACKUP}"
+
+
 def _file_error(action: str, name: str, cause: OSError) -> FileError:
-    interrupted = isinstance(cause, FileNotFoundError) and os.path.exists(os.path.realpath(name) + EARLIER)
-    advice = f". A save was cut short: to go back, rename every file that ends in {EARLIER}" if interrupted else ""
+    advice = recovery_advice(name) if isinstance(cause, FileNotFoundError) else ""
     error = FileError(f"cannot {action} {name}: {cause.strerror or cause}{advice}")
     error.errno = cause.errno
     return error
 
 
-def open_binary(path: PathLike) -> BinaryIO:
+def open_binary(path: PathLike) -> io.BufferedReader:
     """Open a file for reading, or raise an error that names it."""
     name = path_name(path)
     try:
@@ -91,7 +98,7 @@ def diagnose(start: bytes) -> str | None:
     start = bytes(start[:_SNIFFED_BYTES])
     if not start:
         return "the file is empty"
-    text = start.decode("utf-8-sig", errors="replace")
+    text = start.replace(b"\0", b"").decode("ascii", errors="ignore")  # What is looked for, in any form of Unicode.
     cause = _binary_format(start) or _failed_download(text)
     if cause is None and text.lstrip().startswith("{"):
         return "it is JSON text, such as a symbol file"
@@ -122,41 +129,79 @@ def writing(name: str) -> Iterator[None]:
         raise _file_error("write", name, error) from error
 
 
+class _Save(NamedTuple):
+    files: list[StagedFile]
+    caller: FrameType
+
+
+_CURRENT_SAVE: ContextVar[_Save | None] = ContextVar("save", default=None)
+
+
+def _is_called_by(caller: FrameType) -> bool:
+    """Whether `caller` led here, and not a signal's handler on top of it. Python passes a handler the frame below."""
+    frame = sys._getframe(1)
+    while frame is not caller:
+        names, rest, _, values = inspect.getargvalues(frame)
+        surplus = values.get(rest or "")
+        arguments = [*map(values.get, names), *(surplus if isinstance(surplus, tuple) else ())]
+        if frame.f_back is None or any(argument is frame.f_back for argument in arguments):
+            return False
+        frame = frame.f_back
+    return True
+
+
 @contextlib.contextmanager
-def together(name: PathLike) -> Iterator[list[Draft]]:
-    """Make one save, called `name` in errors, of the block's atomic writes: all files are replaced, or none."""
-    if (outer := _PENDING.get()) is not None:
-        yield outer
+def together(name: PathLike) -> Iterator[list[StagedFile]]:
+    """Make one save, called `name` in errors, of the block's atomic writes: all files are replaced, or none.
+
+    A signal handler's save is no part of the one that it interrupts, which may never go on.
+    """
+    outer = _CURRENT_SAVE.get()
+    if outer and _is_called_by(outer.caller):
+        yield outer.files
         return
-    drafts: list[Draft] = []
-    token = _PENDING.set(drafts)
+    files: list[StagedFile] = []
+    caller = sys._getframe()
+    while caller.f_back and caller.f_globals.get("__name__") in (__name__, "contextlib"):
+        caller = caller.f_back
+    token = _CURRENT_SAVE.set(_Save(files, caller))
     try:
-        yield drafts
+        yield files
         with writing(path_name(name)):
-            publish(drafts)
+            commit(files)
     finally:
-        _PENDING.reset(token)
-        for draft in drafts:
-            draft.discard()
+        _CURRENT_SAVE.reset(token)
+        for file in files:
+            remove(file.path)
 
 
 @contextlib.contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that replaces `path` only once the block has ended well and its bytes are on the disk."""
     name = path_name(path)
-    with together(name) as drafts, writing(name):
-        drafts.append(draft := Draft(name))
-        yield draft.file
-        draft.finish()
+    with together(name) as files, writing(name):
+        files.append(staged := StagedFile(name))
+        try:
+            with staged.open() as file:
+                yield file
+                staged.destination.sync(file)
+        except BaseException:  # The save that this is part of may go on.
+            files.remove(staged)
+            remove(staged.path)
+            raise
+
+
+def delete(name: str) -> None:
+    """Delete a file if the save that this is part of succeeds."""
+    with together(name) as files, writing(name):
+        files.append(StagedFile(name))
 
 
 def warn_of_orphans(prefix: str, graph: str, weights_file: str) -> None:
-    """Warn if `graph` is to replace another in `prefix-symbol.json`, which the weights of other epochs came with."""
-    graph_file = f"{prefix}-symbol.json"
-    if os.path.isfile(graph_file) and read_bytes(graph_file) != graph.encode():
-        others = sorted(set(glob.glob(f"{glob.escape(prefix)}-{'[0-9]' * 4}.params")) - {weights_file})
-        if others:
-            warnings.warn(f"{graph_file} now holds another graph than {', '.join(others)} came with", stacklevel=4)
+    """Keep the graph that the weights of other epochs came with."""
+    from mxnet._formats.checkpoints import save_graph
+
+    save_graph(prefix, graph, weights_file)
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-import os
+import re
 from array import array
-from collections.abc import Iterator
 
 import numpy as np
 
+from mxnet._formats import shards
 from mxnet._formats.files import PathLike, path_name, read_text
 from mxnet._formats.stored_arrays import Sparse
 from mxnet.base import MXNetError
 
+_BETWEEN_FEATURES = re.compile(r"[,;|](?=\s*\d+:|[,;|\s]*$)")
+
 
 def read_examples(path: PathLike, width: int) -> tuple[np.ndarray, Sparse]:
-    """The labels, and a csr matrix of `width` columns, from a file or a folder's files in order of name.
+    """The labels, and a csr matrix of `width` columns, from the files of `shards.expand(path)`.
 
-    Indices start at 0. Comments after `#` and query ids are skipped.
+    Comments after `#`, query ids and a weight after the label are skipped. Indices start at 0, or at 1 if the path's
+    option `indexing_mode` is positive, or if it is negative and no index is 0.
     """
+    mode = shards.integer_option(shards.options(path, ["indexing_mode"]), "indexing_mode", 0)
+    allowed = range(1 if mode > 0 else 0, width + 1 if mode else width)
     labels, starts, columns, values = array("d"), array("q", [0]), array("q"), array("d")
-    for name in _files(path):
+    for name in shards.expand(path):
         for number, line in enumerate(read_text(name).split("\n"), 1):
-            if fields := line.partition("#")[0].split():
+            if fields := _BETWEEN_FEATURES.sub(" ", line.partition("#")[0]).split():
                 try:
-                    label, features = _parse(fields, width)
+                    label, features = _parse(fields, allowed)
                 except ValueError as error:
                     raise MXNetError(f"{name}, line {number}: {error}") from None
                 labels.append(label)
@@ -32,23 +37,19 @@ def read_examples(path: PathLike, width: int) -> tuple[np.ndarray, Sparse]:
                 starts.append(len(columns))
     if not labels:
         raise MXNetError(f"{path_name(path)}: there are no examples")
-    indices = np.array(starts, np.int64), np.array(columns, np.int64)
-    return np.array(labels), Sparse("csr", (len(labels), width), np.array(values), indices)
+    indices = np.array(columns, np.int64)
+    if mode and indices.all():
+        indices -= 1
+    elif (indices == width).any():
+        raise MXNetError(f"{path_name(path)} has both index 0 and index {width}, so the shape ({width},) is too small")
+    return np.array(labels), Sparse(
+        "csr", (len(labels), width), np.array(values), (np.array(starts, np.int64), indices)
+    )
 
 
-def _files(path: PathLike) -> Iterator[str]:
-    name = path_name(path)
-    if not os.path.isdir(name):
-        yield name
-        return
-    for entry in sorted(os.listdir(name)):
-        if not entry.startswith(".") and os.path.isfile(member := os.path.join(name, entry)):
-            yield member
-
-
-def _parse(fields: list[str], width: int) -> tuple[float, dict[int, float]]:
+def _parse(fields: list[str], allowed: range) -> tuple[float, dict[int, float]]:
     try:
-        label = float(fields[0])
+        label, *_ = map(float, fields[0].split(":", 1))
     except ValueError:
         raise ValueError(f"expected one number as the label, found {fields[0]!r:.60}") from None
     features: dict[int, float] = {}
@@ -60,11 +61,10 @@ def _parse(fields: list[str], width: int) -> tuple[float, dict[int, float]]:
             index, value = int(key), float(text)
         except ValueError:
             raise ValueError(f"expected index:value, found {field!r:.60}") from None
-        if not 0 <= index < width:
-            advice = (
-                "; indices start at 0, so a file that counts from 1 needs one more column" if index == width else ""
-            )
-            raise ValueError(f"the index {index} is outside the given shape ({width},){advice}")
+        if index not in allowed:
+            advice = "; if the file counts from 1, add a column, or ?indexing_mode=1 to its path"
+            is_one_based = index == allowed.stop and not allowed.start
+            raise ValueError(f"the index {index} is outside {allowed[0]} to {allowed[-1]}{advice * is_one_based}")
         if index in features:
             raise ValueError(f"the index {index} comes twice")
         features[index] = value

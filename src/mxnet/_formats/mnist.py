@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import gzip
+import io
 import math
 import struct
 import zlib
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ MAX_BYTES = 1 << 33
 _CHUNK = 1 << 22
 
 
-def _read_array(stream: Any, rank: int) -> np.ndarray:
+def _read_array(stream: io.BufferedIOBase, rank: int) -> np.ndarray:
     header = stream.read(4 + 4 * rank)
     if len(header) < 4 + 4 * rank or header[:4] != bytes([0, 0, 8, rank]):
         raise ValueError(diagnose(header + stream.read(1024)) or "it has the wrong magic number")
@@ -30,15 +30,13 @@ def _read_array(stream: Any, rank: int) -> np.ndarray:
         content += chunk
     if len(content) < size:
         raise ValueError(f"it is truncated: shape {shape} needs {size} bytes, but {len(content)} are there")
-    if stream.read(1):
-        raise ValueError(f"it has more bytes than its shape {shape} needs")
+    stream.read(1)  # At its end, gzip checks its checksum.
     return np.frombuffer(content, np.uint8).reshape(shape)
 
 
 def _read_file(path: PathLike, rank: int, holds: str) -> np.ndarray:
     with open_binary(path) as file:
-        compressed = file.read(2) == b"\x1f\x8b"
-        file.seek(0)
+        compressed = file.peek(2).startswith(b"\x1f")
         try:
             return _read_array(gzip.GzipFile(fileobj=file) if compressed else file, rank)
         except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:

@@ -12,6 +12,7 @@ from typing import IO
 
 import numpy as np
 
+from mxnet._formats.checkpoints import forget_graph
 from mxnet._formats.files import PathLike, atomic_write
 from mxnet._formats.stored_arrays import MAX_RANK, Record, Records, Sparse, read_values
 from mxnet.base import FLAG_OF_DTYPE
@@ -48,6 +49,7 @@ def save(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=array.nbytes >= 1 << 30) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+        forget_graph(path)
 
 
 def _read_archive(archive: zipfile.ZipFile, size: int) -> dict[str, Record]:

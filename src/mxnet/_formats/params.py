@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from mxnet._formats.files import PathLike, atomic_write, diagnose, open_binary, path_name
+from mxnet._formats.checkpoints import forget_graph
+from mxnet._formats.files import PathLike, atomic_write, diagnose, open_binary, path_name, recovery_advice
 from mxnet._formats.stored_arrays import MAX_RANK, Record, Records, Sparse, read_values
 from mxnet.base import BFLOAT16_FLAG, DTYPE_OF_FLAG, FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError
 
@@ -119,7 +120,7 @@ def read(file: BinaryIO, name: str, np_shape: bool | None = None) -> Records:
             raise ValueError(diagnose(start) or "it does not start as a file of arrays does")
         return _Reader(file, np_shape).records()
     except ValueError as error:
-        raise MXNetError(f"cannot load arrays from {name}: {error}") from None
+        raise MXNetError(f"cannot load arrays from {name}: {error}{recovery_advice(name)}") from None
 
 
 def decode_record(content: bytes) -> Record:
@@ -174,3 +175,4 @@ def save(
     """Replace a file with the binary list, atomically."""
     with atomic_write(path) as file:
         write(file, records, np_shape)
+        forget_graph(path)

@@ -6,23 +6,26 @@ that the magic number marks only frames, a record is split wherever it holds one
 
 from __future__ import annotations
 
+import bisect
+import functools
+import itertools
 import os
+import shutil
 import struct
-import sys
-import warnings
+import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator
 
-from mxnet._formats.drafts import EARLIER, Draft, publish
-from mxnet._formats.files import PathLike, diagnose, open_binary, path_name, writing
-from mxnet._formats.tables import read_index
+from mxnet._formats import shards
+from mxnet._formats.files import PathLike, diagnose, open_binary, path_name
+from mxnet._formats.lists import KeyType, read_index
 from mxnet.base import MXNetError
 
 _MAGIC = b"\x0a\x23\xd7\xce"
 _HEADER = struct.Struct("<4sI")
 _LENGTH_BITS = 29
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
+_OPEN_SHARDS = 64
 
 
 def _parts(record: bytes) -> Iterator[bytes]:
@@ -45,118 +48,98 @@ def frame(record: bytes) -> bytes:
     return b"".join(frames) + bytes(-len(record) % 4)
 
 
-def _fatal_error() -> BaseException | None:
-    """The uncaught exception that the program is ending with. At a prompt, none ends it."""
-    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+class _Shard:
+    """One file of records, which may still be growing. A pipe is read forwards or, with `spool`, copied to the disk."""
 
+    def __init__(self, name: str, spool: bool) -> None:
+        self.name, self._file = name, open_binary(name)
+        if spool and not self._file.seekable():
+            with self._file as pipe:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                shutil.copyfileobj(pipe, self._file)
+                self._file.flush()
+        weakref.finalize(self, self._file.close).atexit = False
+        self._is_pipe, self._consumed = not self._file.seekable(), 0
+        self.size = os.fstat(self._file.fileno()).st_size
+        if not self._is_pipe and (start := self._bytes(0, 1024)) and not start.startswith(_MAGIC):
+            raise MXNetError(f"{name} is not a RecordIO file: {diagnose(start) or 'it has the wrong magic number'}")
 
-class RecordSink:
-    """A record file, and perhaps its index, while they are being written."""
+    def read(self, offset: int, payload: bool = True) -> tuple[bytes, int] | None:
+        """The record at `offset`, empty without `payload`, and the offset of the next. None at the end."""
+        parts: list[bytes] = []
+        while header := self._bytes(offset, _HEADER.size):
+            if len(header) < _HEADER.size:
+                raise MXNetError(f"{self.name} is truncated in the header at byte {offset}")
+            magic, word = _HEADER.unpack(header)
+            flag, length = divmod(word, 1 << _LENGTH_BITS)
+            if magic != _MAGIC or flag not in ((_MIDDLE, _LAST) if parts else (_WHOLE, _FIRST)):
+                raise MXNetError(f"{self.name} is corrupt, or its index is another file's: no record at byte {offset}")
+            end = offset + _HEADER.size + length
+            wanted = length if payload else min(length, 1)  # The last byte shows that all are there.
+            parts.append(self._bytes(end - wanted, wanted))
+            if len(parts[-1]) < wanted:
+                raise MXNetError(f"{self.name} is truncated: the record at byte {offset} claims {length} bytes")
+            offset = end + -length % 4
+            if flag in (_WHOLE, _LAST):
+                return _MAGIC.join(parts) if payload else b"", offset
+        if parts:
+            raise MXNetError(f"{self.name} is truncated: expected the rest of a record at byte {offset}")
+        return None
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.name, self._owner, self._earlier_error = names[0], os.getpid(), _fatal_error()
-        self._drafts: list[Draft] = []
-        try:
-            for name in names:
-                with writing(name):
-                    self._drafts.append(Draft(name))
-        except BaseException:
-            self.discard()
-            raise
-
-    def write(self, contents: Sequence[bytes]) -> None:
-        with writing(self.name):
-            for draft, content in zip(self._drafts, contents):
-                draft.file.write(content)
-                draft.file.flush()  # Nothing stays buffered for a forked child to write again.
-
-    def close(self, keep_earlier: bool = False) -> None:
-        with writing(self.name):
-            publish(self._take(), keep_earlier)
-
-    def discard(self) -> None:
-        for draft in self._take():
-            draft.discard()
-
-    def abandon(self) -> None:
-        """End without having been closed. Many scripts do so when all is written, but so does one that failed."""
-        if not self._drafts or os.getpid() != self._owner:
-            return
-        records = self._drafts[0]
-        if _fatal_error() is not self._earlier_error:
-            self.discard()
-            warnings.warn(f"{self.name} was not written, since the program failed before closing it", stacklevel=1)
-        elif os.path.isfile(records.target) and os.path.getsize(records.target) > records.file.tell():
-            self.close(keep_earlier=True)
-            warnings.warn(
-                f"{self.name} was never closed and has shrunk, so its earlier content is kept in {self.name}{EARLIER}",
-                stacklevel=1,
-            )
-        else:
-            self.close()
-
-    def _take(self) -> list[Draft]:
-        drafts, self._drafts = self._drafts, []
-        return drafts if os.getpid() == self._owner else []  # A forked child leaves its parent's files alone.
+    def _bytes(self, start: int, length: int) -> bytes:
+        if not self._is_pipe:
+            if start + length > self.size:
+                self.size = os.fstat(self._file.fileno()).st_size
+            return os.pread(self._file.fileno(), min(length, self.size - start), start) if start < self.size else b""
+        if not 0 <= start - self._consumed < 4:
+            raise MXNetError(f"{self.name} is a pipe, whose records can be read only in order")
+        self._file.read(start - self._consumed)
+        content = self._file.read(length)
+        self._consumed = start + len(content)
+        return content
 
 
 class RecordFile:
-    """Reads records by offset. It keeps no position, so threads and forked processes can share it."""
+    """Reads records by offset, from the files of `shards.expand(path)` laid end to end.
 
-    def __init__(self, path: PathLike) -> None:
-        self.name = path_name(path)
-        self._file = open_binary(path)
-        self.close = weakref.finalize(self, self._file.close)
-        self.size = os.fstat(self._file.fileno()).st_size
-        start = self._bytes(0, 1024)
-        if start and not start.startswith(_MAGIC):
-            raise MXNetError(
-                f"{self.name} is not a RecordIO file: {diagnose(start) or 'it has the wrong magic number'}"
-            )
+    It keeps no position, so threads and forked processes can share it. If it will be read `in_order`, once, a pipe's
+    records are handed on as they come.
+    """
 
-    def __reduce__(self) -> tuple:
+    def __init__(self, path: PathLike, in_order: bool = False) -> None:
+        self.name, names = path_name(path), shards.expand(path)
+        spool = not in_order or len(names) > 1
+        self._shard = functools.lru_cache(_OPEN_SHARDS)(lambda number: _Shard(names[number], spool))
+        self._starts = [0, *itertools.accumulate(self._shard(number).size for number in range(len(names)))][:-1]
+
+    def __reduce__(self) -> tuple[type[RecordFile], tuple[str]]:
         return RecordFile, (self.name,)
 
     def read(self, offset: int) -> tuple[bytes, int]:
         """The record at `offset`, and the offset of the next."""
-        spans, end = self._locate(offset)
-        return _MAGIC.join(self._bytes(start, length) for start, length in spans), end
-
-    def offsets(self, index: PathLike | None = None, key_type: Callable = int) -> dict[Any, int]:
-        """Where each record starts: by its key in an index file or, without one, by its number."""
-        if index:
-            listed = read_index(index, key_type)
-            if self.size and not listed:
-                raise MXNetError(f"{path_name(index)} lists none of the records in {self.name}")
-            return listed
-        found: dict[int, int] = {}
-        offset = 0
-        while offset < self.size:
-            found[len(found)] = offset
-            offset = self._locate(offset)[1]
+        found = self.find(offset) if offset >= 0 else None
+        if found is None:
+            raise MXNetError(f"{self.name} is truncated, or its index is another file's: no record at byte {offset}")
         return found
 
-    def _bytes(self, start: int, length: int) -> bytes:
-        return os.pread(self._file.fileno(), length, start)
+    def find(self, offset: int, payload: bool = True) -> tuple[bytes, int] | None:
+        """As `read`, but None at the end."""
+        number = bisect.bisect(self._starts, offset) - 1
+        found = self._shard(number).read(offset - self._starts[number], payload)
+        return found and (found[0], found[1] + self._starts[number])
 
-    def _locate(self, offset: int) -> tuple[list[tuple[int, int]], int]:
-        """The start and length of each part of a record, all checked against the file's size, and its end."""
-        spans: list[tuple[int, int]] = []
-        while True:
-            header = self._bytes(offset, _HEADER.size) if 0 <= offset < self.size else b""
-            if len(header) < _HEADER.size:
-                raise MXNetError(f"{self.name} is truncated: expected a record at byte {offset} of {self.size}")
-            magic, word = _HEADER.unpack(header)
-            flag, length = divmod(word, 1 << _LENGTH_BITS)
-            if magic != _MAGIC or flag not in ((_MIDDLE, _LAST) if spans else (_WHOLE, _FIRST)):
-                raise MXNetError(f"{self.name} is corrupt, or its index is another file's: no record at byte {offset}")
-            start = offset + _HEADER.size
-            if length > self.size - start:
-                raise MXNetError(
-                    f"{self.name} is truncated: the record at byte {offset} claims {length} bytes, "
-                    f"but {self.size - start} are left"
-                )
-            spans.append((start, length))
-            offset = start + length + -length % 4
-            if flag in (_WHOLE, _LAST):
-                return spans, offset
+    def index(self, path: PathLike | None = None, key_type: KeyType = int) -> list[tuple[Hashable, int]]:
+        """Each record's key and offset, from an index file or, without one, with its number as its key."""
+        if path:
+            listed = read_index(path, key_type)
+            if not listed and self.find(0, payload=False):
+                raise MXNetError(f"{path_name(path)} lists none of the records in {self.name}")
+            return listed
+        offsets = [0]
+        while found := self.find(offsets[-1], payload=False):
+            offsets.append(found[1])
+        return list(enumerate(offsets[:-1]))
+
+    def offsets(self, path: PathLike | None = None, key_type: KeyType = int) -> dict[Hashable, int]:
+        """The `index` by key. Of the records that share one, the last counts."""
+        return dict(self.index(path, key_type))

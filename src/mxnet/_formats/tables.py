@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mxnet._formats import shards
 from mxnet._formats.files import PathLike, path_name, read_text
 from mxnet.base import MXNetError
 
@@ -54,16 +55,17 @@ class Row(NamedTuple):
 class Table:
     """A file's lines of data, by number: without titles, headings, comments, blank lines and trailing separators."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, separator: str = "") -> None:
         self.name = path_name(path)
         numbered = enumerate(read_text(path).split("\n"), 1)
         lines = [(n, line.lstrip(" ").rstrip("\t;|, ")) for n, line in numbered if line.strip()]
         self.lines = [(n, line) for n, line in lines if not _COMMENT.match(line)]
         while self.lines and not self.lines[-1][1]:  # Rows of empty cells, which spreadsheets leave at the end.
             self.lines.pop()
-        starts = ((at, match) for at, (_, line) in enumerate(self.lines) if (match := _ROW_START.match(line)))
+        texts = (line.replace(separator, "\t") if separator else line for _, line in self.lines)
+        starts = ((at, match) for at, match in enumerate(map(_ROW_START.match, texts)) if match)
         first, match = next(starts, (len(self.lines), None))
-        self.separator = (match and match[1]) or "\t"
+        self.separator = separator or (match and match[1]) or "\t"
         headings = [at for at in range(first) if self._row(*self.lines[at]).is_heading()]
         del self.lines[: max(headings, default=-1) + 1]
 
@@ -80,11 +82,24 @@ class Table:
 
 
 def read_csv(path: PathLike, width: int, dtype: np.dtype) -> np.ndarray:
-    """A matrix with `width` numbers in each row."""
-    table = Table(path)
+    """A matrix with `width` numbers in each row, from the files of `shards.expand(path)`.
+
+    The path's option `delimiter` gives the separator. `label_column` and `weight_column` are left out, as in MXNet.
+    """
+    options = shards.options(path, ("delimiter", "label_column", "weight_column"))
+    skipped = {shards.integer_option(options, key, -1) for key in ("label_column", "weight_column")} - {-1}
+    if not all(0 <= column < width + len(skipped) for column in skipped):
+        raise MXNetError(f"{path_name(path)}: rows of {width} values have no such column")
+    tables = (Table(name, options.get("delimiter", "")[:1]) for name in shards.expand(path))
+    parts = [_matrix(table, width + len(skipped), dtype) for table in tables if table.lines]
+    if not parts:
+        raise MXNetError(f"{path_name(path)}: the file has no rows of numbers")
+    matrix = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    return np.delete(matrix, list(skipped), axis=1) if skipped else matrix
+
+
+def _matrix(table: Table, width: int, dtype: np.dtype) -> np.ndarray:
     lines = [line for _, line in table.lines]
-    if not lines:
-        raise MXNetError(f"{table.name}: the file has no rows of numbers")
     try:
         matrix = np.loadtxt(lines, delimiter=table.separator.strip(" ") or None, quotechar='"', comments=None, ndmin=2)
     except ValueError:
@@ -130,25 +145,8 @@ def _as_integers(matrix: np.ndarray, table: Table, dtype: np.dtype) -> np.ndarra
     return np.array(rows, dtype)
 
 
-def read_image_list(path: PathLike) -> dict[int, tuple[np.ndarray, str]]:
+def read_image_list(path: PathLike, label_width: int | None = None) -> dict[int, tuple[np.ndarray, str]]:
     """Each image's labels and file name, by id."""
-    images = {}
-    for row in Table(path):
-        if len(row.fields) < 3:
-            raise row.error("expected an id, one or more labels and a file name, separated by tabs")
-        if (key := row.integer(row.fields[0])) in images:
-            raise row.error(f"id {key} is used twice")
-        images[key] = np.array([row.number(field) for field in row.fields[1:-1]]), row.fields[-1]
-    if not images:
-        raise MXNetError(f"{path_name(path)}: the file lists no images")
-    return images
+    from mxnet._formats.lists import read_images
 
-
-def read_index(path: PathLike, key_type: type = int) -> dict[object, int]:
-    """Each record's byte offset, by key."""
-    offsets = {}
-    for row in Table(path):
-        if len(row.fields) != 2:
-            raise row.error(f"expected a key and a byte offset, but found {len(row.fields)} fields")
-        offsets[(row.integer if key_type is int else key_type)(row.fields[0])] = row.integer(row.fields[1])
-    return offsets
+    return {image.id: (image.labels, image.name) for image in read_images(path, label_width)}

@@ -74,7 +74,8 @@ class _CSVOptions(Options):
 class CSVIter(_TableIter):
     """Batches from `data_csv`, whose rows are reshaped to `data_shape`, and likewise `label_csv` and `label_shape`.
 
-    Without a label file the labels are zeros. Also takes `batch_size`, `round_batch` and `dtype`.
+    Without a label file the labels are zeros. Also takes `batch_size`, `round_batch` and `dtype`. A path may name a
+    folder or several files, `a.csv;b.csv`, and may end in options: `?delimiter=:&label_column=0`.
     """
 
     def __init__(self, **kwargs: Any) -> None:
@@ -87,6 +88,7 @@ class CSVIter(_TableIter):
         data = read(options.data_csv, options.data_shape)
         labelled = options.label_csv != "NULL"
         label = read(options.label_csv, options.label_shape) if labelled else np.zeros(len(data), dtype)
+        label = label.reshape(-1) if label.size == len(label) else label
         if len(label) != len(data):
             raise MXNetError(f"{options.data_csv} has {len(data)} rows, but {options.label_csv} has {len(label)}")
         super().__init__(options, data, label, "wrap" if options.round_batch else "pad")
@@ -131,7 +133,7 @@ class _LibSVMOptions(Options):
 
 
 class LibSVMIter(_TableIter):
-    """Batches of csr rows from `data_libsvm`, a file or a folder of them, whose indices are below `data_shape[0]`.
+    """Batches of csr rows from `data_libsvm`, whose indices are below `data_shape[0]`.
 
     Each line starts with its label. Longer labels are the csr rows of `label_libsvm`, with `label_shape`. Also takes
     `batch_size`, `round_batch`, `dtype`, `num_parts` and `part_index`.

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
-from mxnet._formats.files import PathLike, path_name, together, warn_of_orphans, write_text
+from mxnet._formats import checkpoints
+from mxnet._formats.files import PathLike, path_name, together
 from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
@@ -53,9 +54,7 @@ def save_checkpoint(
     with together(name):
         write_params(weights_file, arg_params, aux_params)
         if symbol is not None:
-            graph = symbol.tojson(remove_amp_cast)
-            write_text(f"{name}-symbol.json", graph)
-            warn_of_orphans(name, graph, weights_file)
+            checkpoints.save_graph(name, symbol.tojson(remove_amp_cast), weights_file)
     logging.info('Saved checkpoint to "%s"', weights_file)
 
 
@@ -66,4 +65,5 @@ def load_params(prefix: PathLike, epoch: int) -> tuple[Params, Params]:
 
 def load_checkpoint(prefix: PathLike, epoch: int) -> tuple[Symbol, Params, Params]:
     """A checkpoint's symbol, weights and auxiliary states."""
-    return sym.load(f"{path_name(prefix)}-symbol.json"), *load_params(prefix, epoch)
+    graph_file = checkpoints.graph_for(f"{path_name(prefix)}-symbol.json", epoch_path(prefix, epoch, "params"))
+    return sym.load(graph_file), *load_params(prefix, epoch)

@@ -33,7 +33,7 @@ class _TokenEmbedding(Vocabulary):
         listed = tokens if isinstance(tokens, list) else [tokens]
         if lower_case_backup:
             listed = [token if token in self.token_to_idx else token.lower() for token in listed]
-        rows = self.idx_to_vec.array[self.to_indices(listed)]
+        rows = self.idx_to_vec.host_values()[self.to_indices(listed)]
         return as_switched(nd.array(rows if isinstance(tokens, list) else rows[0]))
 
     def update_token_vectors(self, tokens: Any, new_vectors: NDArray) -> None:
@@ -48,7 +48,7 @@ class _TokenEmbedding(Vocabulary):
 
     def _adopt(self, vocabulary: Vocabulary, sources: Sequence[_TokenEmbedding]) -> None:
         """Take a vocabulary's tokens, with the sources' vectors for them side by side."""
-        parts = [source.get_vecs_by_tokens(vocabulary.idx_to_token).array for source in sources]
+        parts = [source.get_vecs_by_tokens(vocabulary.idx_to_token).host_values() for source in sources]
         self.idx_to_vec = as_switched(nd.array(np.hstack(parts)))
         self.unknown_token, self.reserved_tokens = vocabulary.unknown_token, vocabulary.reserved_tokens
         self._number(vocabulary.idx_to_token)
@@ -100,11 +100,12 @@ class CustomEmbedding(_TokenEmbedding):
 def _read_vectors(path: Path, delimiter: str, encoding: str) -> dict[str, np.ndarray]:
     vectors: dict[str, np.ndarray] = {}
     length = 0
-    with io.TextIOWrapper(files.open_binary(path), encoding, newline="\n") as lines:
+    with io.TextIOWrapper(files.open_binary(path), encoding) as lines:
         try:
             for number, line in enumerate(lines, 1):
                 token, *fields = line.removeprefix("\ufeff").rstrip().split(delimiter)
-                is_heading = number == 1 and len(fields) == 1  # fastText's count of tokens, and their length.
+                # fastText starts with its count of tokens, and their length.
+                is_heading = number == 1 and len(fields) == 1 and (token + fields[0]).isdigit()
                 if is_heading or not line.strip():
                     continue
                 length = length or len(fields)
