@@ -2,39 +2,49 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from mxnet._support.nesting import map_leaves
 from mxnet._tape.nodes import Array, modes
 from mxnet.base import FLAG_OF_DTYPE, MXNetError
+from mxnet.ndarray.ndarray import NDArray
 
 _MODULES = {"numpy": "mxnet.numpy", "numpy.linalg": "mxnet.numpy.linalg"}
 
 
 def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     outs = kwargs.pop("out", ())
-    if len(outs) == 1 and isinstance(outs[0], Array) and method == "__call__":
-        target: Any = outs[0]
-        target[...] = array_ufunc(self, ufunc, method, *inputs, **kwargs)
-        return target
-    own = None if outs or kwargs or method != "__call__" else _counterpart("numpy", ufunc.__name__)
-    if own:
+    own = None if kwargs or method != "__call__" else _counterpart("numpy", ufunc.__name__)
+    if own and not outs:
         return own(*_from_numpy(inputs, self))
+    if len(outs) == 1 and isinstance(target := outs[0], NDArray):
+        if not own:
+            return through_numpy(getattr(ufunc, method), self, inputs, kwargs | {"out": target})
+        target[...] = own(*_from_numpy(inputs, self))
+        return target
     if any(isinstance(out, Array) for out in outs):
         return NotImplemented
     if outs:  # `numpy_array += x` stays a NumPy array.
         return getattr(ufunc, method)(*_to_numpy(inputs), out=outs, **_to_numpy(kwargs))
+    if method == "at" and isinstance(inputs[0], Array):  # NumPy would write to it, read-only or not.
+        with inputs[0].editing() as values:
+            return ufunc.at(values, *_to_numpy(inputs)[1:])
     return through_numpy(getattr(ufunc, method), self, inputs, kwargs)
 
 
 def array_function(self: Any, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """NumPy itself computes what `mx.np` has no function for, or no such option of."""
     own = _counterpart(func.__module__, func.__name__)
-    if own and all(issubclass(kind, Array) for kind in types):
-        return own(*args, **kwargs)
+    if own and all(issubclass(kind, Array) for kind in types) and (bound := _bind(own, func, args, kwargs)):
+        with contextlib.suppress(NotImplementedError):
+            return own(*bound.args, **bound.kwargs)
     return through_numpy(func, self, args, kwargs)
 
 
@@ -42,17 +52,37 @@ def _counterpart(module: str, name: str) -> Callable[..., Any] | None:
     return getattr(importlib.import_module(_MODULES[module]), name, None) if module in _MODULES else None
 
 
+_signature = functools.cache(inspect.signature)  # Bounded by the functions of NumPy.
+
+
+def _bind(
+    own: Callable[..., object], original: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+) -> inspect.BoundArguments | None:
+    """The arguments of a call of NumPy's function as its counterpart takes them, or None if it cannot."""
+    ours = _signature(own)
+    try:
+        theirs = _signature(original).parameters
+    except ValueError:  # Before NumPy 2.4, functions that are written in C have no signature.
+        theirs = ours.parameters
+    # MXNet's `sum`, `max`, `min`, `all` and `any` take `out` in another place, so from there on go by name.
+    first = list(theirs).index("out") if "out" in theirs and "keepdims" in theirs else len(args)
+    named = dict(zip(list(theirs)[first:], args[first:])) | kwargs
+    unknown = (named.keys() & theirs.keys()) - ours.parameters.keys()
+    options = {key: value for key, value in named.items() if key not in unknown or value is not theirs[key].default}
+    try:
+        return ours.bind(*args[:first], **options)
+    except TypeError:
+        return None
+
+
 def through_numpy(func: Any, like: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Have NumPy compute on copies of the values. Arrays in its result take the class and context of `like`."""
+    """Have NumPy compute on the values. Arrays in its result take the class and context of `like`."""
+    if isinstance(out := kwargs.get("out"), NDArray):
+        values = out.asnumpy()  # With `where`, some of them stay.
+        func(*_to_numpy(args), **_to_numpy(kwargs | {"out": values}))
+        out[...] = values
+        return out
     return _from_numpy(func(*_to_numpy(args), **_to_numpy(kwargs)), like)
-
-
-def _mapped(convert: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _mapped(convert, part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(_mapped(convert, part) for part in value)
-    return convert(value)
 
 
 def _values(value: Any) -> Any:
@@ -65,7 +95,7 @@ def _values(value: Any) -> Any:
     return values
 
 
-_to_numpy = functools.partial(_mapped, _values)
+_to_numpy = functools.partial(map_leaves, _values)
 
 
 def _from_numpy(result: Any, like: Any) -> Any:
@@ -74,4 +104,4 @@ def _from_numpy(result: Any, like: Any) -> Any:
             return like._result_type.wrap(np.array(value, order="C"), like._ctx)
         return value
 
-    return _mapped(convert, result)
+    return map_leaves(convert, result)
