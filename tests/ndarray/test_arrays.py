@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import inspect
 import pickle
@@ -155,6 +156,23 @@ def test_dlpack_and_from_numpy_share_memory():
     nd.from_numpy(np.frombuffer(bytes(4), np.float32))[0] = 1
     with pytest.raises(ValueError, match="contiguous"):
         nd.from_numpy(VALUES.T)
+
+
+@pytest.mark.parametrize("borrow", [nd.from_dlpack, nd.from_numpy, lambda source: nd.from_dlpack(Lender(source))])
+def test_memory_that_is_lent_read_only_is_not_written(borrow):
+    source = VALUES.copy()
+    source.flags.writeable = False
+    for write in (lambda x: x.__iadd__(1), lambda x: x.__setitem__(0, 9), lambda x: nd.exp(x, out=x)):
+        with contextlib.suppress(mx.MXNetError, ValueError, BufferError):
+            write(borrow(source))
+    np.testing.assert_array_equal(source, VALUES)
+
+
+class Lender:
+    """Another library's array."""
+
+    def __init__(self, values):
+        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
 
 
 def test_contexts_label_arrays():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
 from typing import Any
 
@@ -113,18 +112,15 @@ def _share(values: np.ndarray, kind: type[NDArray]) -> NDArray:
         raise ValueError("only the memory of a C-contiguous, aligned array can be shared")
     as_dtype(values.dtype)
     result = kind.wrap(values, resolve(cpu()))
-    result.storage.expose()
+    result.lend()
     return result
 
 
 def from_numpy(ndarray: np.ndarray, zero_copy: bool = True, array_cls: type[NDArray] = NDArray) -> NDArray:
     """An array with the same dtype. With `zero_copy` it takes over the memory, and `ndarray` becomes read-only.
 
-    Memory that cannot be made writable, such as that of a bytes object, is always copied.
+    Memory that is read-only already is copied.
     """
-    if zero_copy:
-        with contextlib.suppress(ValueError):
-            ndarray.flags.writeable = True
     if not (zero_copy and ndarray.flags.writeable):
         return array_cls.wrap(as_numpy(ndarray, as_dtype(ndarray.dtype)), resolve(None))
     result = _share(ndarray.view(np.ndarray), array_cls)
@@ -154,10 +150,17 @@ class _Writable:
 
 
 def from_dlpack(dlpack: Any) -> NDArray:
-    """An array on the memory of a DLPack capsule, or of any object that has `__dlpack__`."""
+    """An array on the memory of a DLPack capsule, or of any object that has `__dlpack__`.
+
+    It is read-only if the owner says so. A capsule of the first protocol, which cannot say, counts as writable.
+    """
+    if isinstance(dlpack, NDArray | np.ndarray):
+        return _share(dlpack.lend() if isinstance(dlpack, NDArray) else dlpack.view(np.ndarray), NDArray)
     if hasattr(dlpack, "__dlpack__"):
-        dlpack = dlpack.__dlpack__()  # Asked for in this way, read-only memory is refused by its owner.
-    return _share(np.asarray(_Writable(np.from_dlpack(_Capsule(dlpack)))), NDArray)
+        return _share(np.from_dlpack(dlpack), NDArray)
+    is_first_protocol = '"dltensor"' in repr(dlpack)
+    values = np.from_dlpack(_Capsule(dlpack))
+    return _share(np.asarray(_Writable(values)) if is_first_protocol else values, NDArray)
 
 
 def to_dlpack_for_read(data: NDArray) -> Any:
