@@ -114,6 +114,7 @@ class _InnerScope(Scope):
     def __init__(self, outer: Scope) -> None:
         self.key = placeholder((), KEY)
         super().__init__(outer.training, lambda draw: P.fold_in(self.key, draw))
+        self.training_gradient = outer.training_gradient
 
 
 class _Loop(ControlFlow):

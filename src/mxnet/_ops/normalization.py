@@ -78,6 +78,9 @@ class BatchNormFamily(Affine):
             scale = gamma * P.rsqrt(variance + self.eps)
             shift = beta - mean * scale
         out = x * along(scale, axis, x.ndim) + along(shift, axis, x.ndim)
+        if scope.training and not scope.training_gradient:
+            inferred, _, _ = self.normalized(data, vectors, axis, Scope(False, lambda _: scope.draw_key()))
+            return P.custom_vjp(P.cast(out, data.dtype), [inferred], lambda grad, *_: [grad]), mean, variance
         return P.cast(out, data.dtype), mean, variance
 
 

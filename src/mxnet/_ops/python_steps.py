@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
-from mxnet._ops.attributes import spell
 from mxnet._ops.common import last_derivative
 from mxnet._ops.schema import Operator, PartialShape, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, TensorType, Value, call_state
+from regluon.runtime import Tensor, tensor_given_for
 
 Arrays = Sequence[np.ndarray]
 Backward = Callable[[Arrays], Arrays]
@@ -63,8 +64,45 @@ class Description(Protocol):
     def dtypes(self, arguments: Sequence[np.dtype]) -> tuple[list[np.dtype], list[np.dtype]]:
         """The dtypes of the inputs and of the outputs."""
 
-    def forward(self, training: bool, types: Sequence[TensorType], inputs: Arrays) -> tuple[Arrays, Backward]:
-        """The outputs, which have `types`, followed by the new auxiliary states."""
+    def forward(
+        self, training: bool, types: Sequence[TensorType], inputs: Arrays, originals: Sequence[Tensor | None]
+    ) -> tuple[Arrays, Backward]:
+        """The outputs, which have `types`, followed by the new auxiliary states.
+
+        `originals` has the caller's own tensor for each input that is not a result inside the graph.
+        """
+
+
+class BoundOperators:
+    """Custom operators that last from pass to pass, as an executor's do. Enter it around each forward pass.
+
+    Outside one, every call has operators of its own.
+    """
+
+    def __init__(self) -> None:
+        self._operators: dict[Hashable, tuple[object, object]] = {}
+
+    def __enter__(self) -> None:
+        self._uses: dict[Description, int] = {}
+        self._token = _bound.set(self)
+
+    def __exit__(self, *exception: object) -> None:
+        _bound.reset(self._token)
+
+
+_bound: ContextVar[BoundOperators | None] = ContextVar("bound operators", default=None)
+Instance = TypeVar("Instance")
+
+
+def operator_for(description: Description, types: object, create: Callable[[], Instance]) -> Instance:
+    """The operator that served this use in the last bound pass, if its inputs had these types. Otherwise a new one."""
+    bound = _bound.get()
+    if bound is None:
+        return create()
+    use = bound._uses[description] = bound._uses.get(description, 0) + 1  # Each step of a loop has its own.
+    if (description, use) not in bound._operators or bound._operators[description, use][0] != types:
+        bound._operators[description, use] = types, create()
+    return cast(Instance, bound._operators[description, use][1])
 
 
 REGISTERED: dict[str, Callable[[dict[str, str]], Description]] = {}
@@ -76,6 +114,7 @@ class Custom(Operator):
 
     variadic = "num_args"
     accepts_any_attribute = True
+    prescribes_gradient = True
 
     op_type: str
 
@@ -83,7 +122,7 @@ class Custom(Operator):
         super().__init__(**{key: given.pop(key) for key in given.keys() & {"op_type"}})
         if self.op_type not in REGISTERED:
             raise MXNetError(f"Custom: {self.op_type!r} is unknown; register it with mx.operator.register first")
-        keywords, describe = {key: spell(value) for key, value in given.items()}, REGISTERED[self.op_type]
+        keywords, describe = {key: str(value) for key, value in given.items()}, REGISTERED[self.op_type]
         key = (type(self), describe, *sorted(keywords.items()))
         vars(self).update(_keywords=keywords, _description=describe(keywords), _key=key, _hash=hash(key))
 
@@ -137,7 +176,7 @@ class Custom(Operator):
         states = inputs[count:]
         results = python_step(
             self.op_type,
-            lambda arrays: user.forward(training, types, arrays),
+            lambda arrays: user.forward(training, types, arrays, list(map(tensor_given_for, inputs))),
             [*inputs[:count], *map(scope.current, states)],
             [*types, *(state.type for state in states)],
             arguments=count,

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._ops.schema import Operator
 from mxnet._tape.keys import stream
 from mxnet._tape.nodes import Array, Node, Source, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
@@ -38,8 +39,8 @@ def call(
         if modes.recording:
             return _record(graph, data, parameters, out, kind, ctx, source)
         arrays = graph.run(data, parameters, modes.training, stream(ctx), out)
-    except GraphError as error:
-        raise MXNetError(f"{source[0][0]}: {error}" if isinstance(source, tuple) else str(error)) from error
+    except (GraphError, MemoryError) as error:
+        raise MXNetError(f"{source.name}: {error}" if isinstance(source, Operator) else str(error)) from error
     finally:
         if start:
             for observe in observers:
@@ -83,13 +84,16 @@ class _Call(Node):
 
     frame: Frame
 
+    def _frame_for_mode(self) -> Frame:
+        return self.frame if modes.training else self.frame.as_at_inference()
+
     def backward(
         self, heads: list[np.ndarray | None], into: list[Tensor | None], add: list[bool]
     ) -> Sequence[np.ndarray | None]:
-        return self.frame.backward(heads, into, add)
+        return self._frame_for_mode().backward(heads, into, add)
 
     def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
-        graph = self.frame.gradient_graph(tuple(head is not None for head in heads))
+        graph = self._frame_for_mode().gradient_graph(tuple(head is not None for head in heads))
         # The inputs as they stood then: they may have been written since, or moved on the tape by attach_grad.
         inputs = [x._result_type.sharing(saved, x._ctx) for x, saved in zip(self.inputs, self.frame.inputs)]
         for array, edge in zip(inputs, self.edges):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from mxnet._ops.schema import Operator
 from mxnet._support.types import Shape
 from mxnet.base import MXNetError
 from mxnet.context import Context
@@ -18,9 +19,8 @@ from regluon.runtime import Storage, Tensor
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-Step = tuple[str, dict[str, Any]]
-Source = Callable[[list[Any]], Sequence[Any]] | tuple[Step, ...] | None
-"""How to repeat a call on symbols: a function of them, or a chain of operators by name, with their attributes."""
+Source = Operator | Callable[[list[Any]], Sequence[Any]] | None
+"""What was called, so that it can be repeated on symbols: an operator, or a function of them."""
 
 
 class _Modes(threading.local):
@@ -94,6 +94,8 @@ class Variable:
 
     __slots__ = ("differentiable", "fresh", "grad", "released", "request")
 
+    prescribes_gradient = False
+
     def __init__(self, grad: Array, request: str) -> None:
         if request not in ("write", "add", "null"):
             raise KeyError(f"grad_req must be 'write', 'add' or 'null', not {request!r}")
@@ -129,6 +131,11 @@ class Node:
         self.differentiable = True in wanted
         self.released = False
         self.time = next(_clock)
+
+    @property
+    def prescribes_gradient(self) -> bool:
+        """Whether it may give a gradient whatever its heads are, as a loss layer does."""
+        return getattr(self.source, "prescribes_gradient", False)
 
     def attach(self, outputs: Sequence[Array]) -> None:
         """Make this node the origin of its outputs."""

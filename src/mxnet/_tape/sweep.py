@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
@@ -22,9 +21,7 @@ _USED_UP = "an earlier backward pass has freed this graph; pass retain_graph=Tru
 def backward(heads: Sequence[Array], seeds: Sequence[Array | None], retain_graph: bool, training: bool) -> None:
     """Write or add each reached variable's gradient into its buffer, as it requested."""
     nodes, variables = _reach(heads, retain_graph)
-    # A buffer that the pass still reads must not be written before its end.
-    read = {array.storage for node in nodes for array in node.inputs}
-    read.update(seed.storage for seed in seeds if seed is not None)
+    read = {seed.storage for seed in seeds if seed is not None}  # These must not be written before the pass ends.
     sums = _Sums()
     for variable in variables:
         if variable.grad._is_dense and variable.grad.storage not in read:
@@ -124,13 +121,16 @@ def _reach(heads: Sequence[Array], retain_graph: bool) -> tuple[list[Node], dict
 def _seed(head: Array, seed: Array | None) -> np.ndarray:
     if seed is None:
         return np.ones(head.array.shape, head.array.dtype)
-    given, needed = seed.array.shape, head.array.shape
-    if len(needed) > 1 and given[1:] == needed[1:] and given[0] > needed[0]:  # MXNet reads just the rows it needs.
-        warnings.warn(f"a head gradient of shape {given} has more rows than its output {needed}", stacklevel=2)
-        return seed.array[: needed[0]].astype(head.array.dtype, copy=False)
     if seed.array.size != head.array.size:
         raise MXNetError(f"a head gradient has shape {seed.array.shape}, but its output has shape {head.array.shape}")
     return seed.array.reshape(head.array.shape).astype(head.array.dtype, copy=False)
+
+
+def _prescribed(nodes: Sequence[Node]) -> dict[Entry, Array]:
+    """The results of loss layers that these nodes read. They get a gradient of zeros, in case no other reaches them."""
+    losses = {node for node in nodes if node.differentiable and node.prescribes_gradient}
+    readers = nodes if losses else ()
+    return {edge: x for node in readers for edge, x in zip(node.edges, node.inputs) if edge and edge[0] in losses}
 
 
 class _Sums:
@@ -210,6 +210,7 @@ def _sweep(
     training: bool,
 ) -> None:
     starts = [(head._entry, _seed(head, seed)) for head, seed in zip(heads, seeds)]
+    starts += [(entry, np.zeros(x.shape, x.element_type)) for entry, x in _prescribed(nodes).items()]
     try:
         with ModeScope(False, training), np.errstate(all="ignore"):
             for entry, start in starts:
@@ -220,7 +221,7 @@ def _sweep(
                     sums.pass_through(node)
                 if not retain_graph:
                     node.release()
-    except GraphError as error:
+    except (GraphError, MemoryError) as error:
         raise MXNetError(str(error)) from error
 
 
@@ -241,6 +242,8 @@ def _recorded_sweep(
                 add(head._entry, head._result_type.wrap(start, head._ctx))
             else:
                 add(head._entry, seed.astype(start.dtype, copy=False)._view(start.shape))
+        for entry, x in _prescribed(nodes).items():
+            add(entry, x._result_type.wrap(np.zeros(x.shape, x.element_type), x._ctx))
         for node in nodes:
             incoming = [totals.pop((node, index), None) for index in range(node.output_count)]
             if node.differentiable and any(head is not None for head in incoming):

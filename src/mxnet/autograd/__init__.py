@@ -91,7 +91,8 @@ def backward(
 ) -> None:
     """Fill the gradients of the variables that the heads were computed from. Head gradients default to ones.
 
-    Each call is differentiated in the mode that it ran in; `train_mode` is what a `Function` sees in its backward.
+    Without `train_mode`, BatchNorm is differentiated as at inference, through its moving statistics, even where it
+    trained. A call that ran in inference always is. `train_mode` is also what a `Function` sees in its backward.
     """
     sweep.backward(*_paired(heads, head_grads), retain_graph, train_mode)
 

@@ -12,9 +12,11 @@ import numpy as np
 import mxnet
 from mxnet._ops.python_steps import Arrays, Backward, python_step
 from mxnet._ops.schema import Operator, PartialShape, attr
+from mxnet._support.nesting import flatten, map_leaves
 from mxnet._tape.nodes import ModeScope, Node, modes
 from mxnet.base import MXNetError
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.ndarray.sparse._arrays import Saved
 from regluon.ir import GraphError, Scope, TensorType, Value
 
 __all__ = ["Function"]
@@ -76,14 +78,31 @@ def _gradients(function: Function, heads: Sequence[NDArray], shapes: list[tuple[
     return gradients
 
 
+def _arrays_in(nested: object) -> list[NDArray]:
+    return [x for x in flatten(nested)[0] if isinstance(x, NDArray)]
+
+
 class _Call(Node):
-    __slots__ = ("function", "results")
+    __slots__ = ("function", "results", "saved")
+
+    prescribes_gradient = True
 
     def __init__(self, function: Function, inputs: Sequence[NDArray], outputs: Sequence[NDArray]) -> None:
         super().__init__(inputs)
         self.function, self.results = function, [(x.shape, x.dtype, x.context) for x in outputs]
+        # Other arrays on the function may be state that is shared on purpose, such as a running total.
+        storages = {x.storage for x in (*inputs, *outputs, *_arrays_in(function.saved_tensors))}
+        self.saved = [Saved(x) for x in _arrays_in(vars(function)) if x.storage in storages]
+
+    def _restore(self) -> None:
+        """Replace the arrays that the function kept, and that have been overwritten since, by their old values."""
+        old = {id(saved.array): x for saved in self.saved if (x := saved.restored()) is not saved.array}
+        for name, value in vars(self.function).items() if old else ():
+            if any(id(x) in old for x in _arrays_in(value)):
+                setattr(self.function, name, map_leaves(lambda x: old.get(id(x), x), value))
 
     def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+        self._restore()
         filled = [
             self.inputs[0]._result_type.wrap(np.zeros(shape, dtype), ctx) if head is None else head
             for head, (shape, dtype, ctx) in zip(heads, self.results)
@@ -93,7 +112,7 @@ class _Call(Node):
 
     def release(self) -> None:
         super().release()
-        del self.function
+        del self.function, self.saved
 
 
 class _Recipe:
@@ -128,6 +147,7 @@ class _Recipe:
 class _Traced(Operator):
     name = "_Function"
     variadic = "num_args"
+    prescribes_gradient = True
     unexportable = "it calls an autograd.Function, which exists only in this process; write it as a CustomOp instead"
 
     recipe: _Recipe = attr(parser=lambda given: given)

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 import mxnet
+from mxnet._ops.schema import Operator
 from mxnet._tape.nodes import Array, Entry, Node
 from mxnet.base import MXNetError
 from mxnet.ndarray.dispatch import Scalar
@@ -45,9 +46,7 @@ def _history(array: Array) -> list[Node]:
 def _repeat(node: Node, inputs: list[Any]) -> list[Any]:
     if node.source is None:
         raise MXNetError("no symbol can repeat a Function, an assignment, an index array or a gradient")
-    if callable(node.source):
+    if not isinstance(node.source, Operator):
         return list(node.source(inputs))
-    for name, attributes in node.source:
-        given = {key: value for key, value in attributes.items() if value is not None}
-        inputs = list(mxnet.symbol.Symbol._functions[name](*inputs, **given))
-    return inputs
+    given = {key: value for key, value in node.source.attributes().items() if value is not None}
+    return list(mxnet.symbol.Symbol._functions[node.source.name](*inputs, **given))

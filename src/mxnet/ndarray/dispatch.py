@@ -35,7 +35,6 @@ class _Eager:
     def __init__(self, op: Operator) -> None:
         self.op, self.names = op, op.input_names()
         self.graph = CachedGraph(op.apply, eager=True)
-        self.source = ((op.name, op.attributes()),)
         self.eager_form = getattr(op, "eager_form", None)
         self.on_dense_inputs = self.run_sparse if makes_sparse(op) else self.__call__
         self.first_parameter = 0
@@ -51,8 +50,8 @@ class _Eager:
             graph = _eager(stable).graph
             inputs = (*inputs, *(Scalar.wrap(x.array, _HOST, x.storage) for x in extra))
         if split:
-            return call(graph, inputs[:split], inputs[split:], out, ctx, self.source)
-        return call(graph, inputs, (), out, ctx, self.source)
+            return call(graph, inputs[:split], inputs[split:], out, ctx, self.op)
+        return call(graph, inputs, (), out, ctx, self.op)
 
     def run_sparse(self, inputs: Sequence[Array], out: Sequence[Array] | None, ctx: Context | None) -> list[Any]:
         from mxnet.ndarray.sparse._dispatch import run  # That module needs this one.
@@ -116,6 +115,8 @@ def apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict
                 if key in kind.schema():
                     raise MXNetError(f"{name}: attribute {key} cannot be an NDArray; convert it with asscalar()")
                 named[key] = value
+            elif kind.name == "Custom":
+                keywords[key] = str(value)
             elif isinstance(value, list | np.ndarray):
                 keywords[key] = _hashable(value)
         for key in named:
@@ -173,7 +174,7 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
     if modes.tracer:
         return modes.tracer.combine(array, operation, other, reflected, out)
     eager = _broadcasting(operation.broadcast)
-    source: Any = eager.source
+    source = eager.op
     if not getattr(other, "_is_dense", False):
         if not isinstance(other, numeric_types):
             if isinstance(other, Array):
@@ -183,7 +184,7 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
         if dtype.kind == "b" or (operation is POWER and not reflected and other in FIXED_EXPONENTS):
             return functions[name](array, scalar=other, out=out)  # Known at lowering, these become cheaper steps.
         if modes.recording or observers:
-            source = ((name, {"scalar": other}),)
+            source = lookup(name)(scalar=other)
         other = Scalar.wrap(as_scalar(other, dtype), _HOST)
     inputs = (other, array) if reflected else (array, other)
     return call(eager.graph, inputs, (), None if out is None else (out,), array._ctx, source)[0]

@@ -6,11 +6,12 @@ Each is linear, and its gradient is another of them, so they differentiate to an
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mxnet._tape.nodes import Array, Node, Source, deliver, in_place_error, modes, prepare_write
+from mxnet._tape.nodes import Array, Node, deliver, in_place_error, modes, prepare_write
 from mxnet.base import integer_types, numeric_types
 from mxnet.ndarray.dispatch import as_scalar, functions
 from mxnet.util import is_np_shape
@@ -67,7 +68,7 @@ def view(base: Array, shape: tuple[int, ...]) -> Any:
         return functions["reshape"](base, shape=shape)
     result = base._result_type.wrap(base.array.reshape(shape), base._ctx, base.storage)
     if modes.recording:
-        _View((base,), (("Reshape", {"shape": shape}),)).attach((result,))
+        _View((base,), lambda symbols: [symbols[0].reshape(shape)]).attach((result,))
     return result
 
 
@@ -123,14 +124,12 @@ def _add_at(total: np.ndarray, key: Key, values: np.ndarray) -> None:
         np.add.at(total, key, values.reshape(np.broadcast_to(False, total.shape)[key].shape))
 
 
-def _slice_steps(shape: tuple[int, ...], key: Key, result_shape: tuple[int, ...]) -> Source:
-    """A basic key as a slice and a reshape."""
+def _sliced(rank: int, key: Key, shape: tuple[int, ...], symbols: list[Any]) -> list[Any]:
+    """A selection by a basic key, repeated on a symbol."""
     parts = [part for part in key if part is not None]
     gap = parts.index(...)
-    parts[gap : gap + 1] = [slice(None)] * (len(shape) - len(parts) + 1)
-    slices = [part if isinstance(part, slice) else slice(part, part + 1 or None) for part in parts]
-    begin, end, step = (tuple(getattr(part, field) for part in slices) for field in ("start", "stop", "step"))
-    return ("slice", {"begin": begin, "end": end, "step": step}), ("Reshape", {"shape": result_shape})
+    parts[gap : gap + 1] = [slice(None)] * (rank - len(parts) + 1)
+    return [(symbols[0][tuple(parts)] if parts else symbols[0]).reshape(shape)]
 
 
 class _View(Node):
@@ -150,7 +149,7 @@ class _Select(Node):
     __slots__ = ("key",)
 
     def __init__(self, base: Array, key: Key, shape: tuple[int, ...]) -> None:
-        super().__init__((base,), _slice_steps(base.array.shape, key, shape) if _is_basic(key) else None)
+        super().__init__((base,), partial(_sliced, len(base.shape), key, shape) if _is_basic(key) else None)
         self.key = key
 
     def backward(

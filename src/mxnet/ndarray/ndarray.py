@@ -134,8 +134,7 @@ class NDArray(Array, Operand):
     wait_to_write = wait_to_read
 
     def __dlpack__(self, **options: Any) -> Any:
-        self.storage.expose()
-        return self.array.__dlpack__(**options)
+        return self.lend().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.array.__dlpack_device__()

@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from mxnet import autograd
 from mxnet._graph.shapes import read_shape, show_shape
-from mxnet._ops.python_steps import REGISTERED, Arrays, Backward
+from mxnet._ops.python_steps import REGISTERED, Arrays, Backward, BoundOperators, operator_for
 from mxnet._ops.schema import PartialShape
 from mxnet.base import MXNetError
-from mxnet.context import current_context
+from mxnet.context import Context, current_context
 from mxnet.ndarray import NDArray
 from regluon.ir import TensorType
+from regluon.runtime import Tensor
 
 Tensors = list[NDArray]
 
 
 class CustomOp:
-    """The computation of a custom operator. Every call gets a new one, so `forward` may keep on `self` whatever
-    `backward` needs."""
+    """The computation of a custom operator. `forward` may keep on `self` whatever `backward` needs.
+
+    An executor keeps its operators from pass to pass. Every eager or hybridized call gets a new one.
+    """
 
     def forward(self, is_train: bool, req: list[str], in_data: Tensors, out_data: Tensors, aux: Tensors) -> None:
         """Override to fill `out_data`, through `assign`. Changes to `aux` last."""
@@ -31,7 +34,7 @@ class CustomOp:
     def backward(
         self, req: list[str], out_grad: Tensors, in_data: Tensors, out_data: Tensors, in_grad: Tensors, aux: Tensors
     ) -> None:
-        """Override to fill `in_grad`, through `assign`. What is left alone is zero."""
+        """Override to fill `in_grad`, through `assign`. What is left alone is zero. Changes to `aux` last."""
 
     def assign(self, dst: NDArray, req: str, src: Any) -> None:
         """Store `src` in `dst` as `req` asks."""
@@ -85,7 +88,7 @@ class CustomOpProp:
         return [*(out_grad if self.need_top_grad_ else ()), *in_data, *out_data]
 
     def create_operator(self, ctx: Any, in_shapes: list[Any], in_dtypes: list[Any]) -> CustomOp:
-        """Override to make the operator for one call."""
+        """Override to make the operator."""
         return CustomOp()
 
     def _for_outputs_and_states(self, item: Any) -> tuple[list[Any], list[Any]]:
@@ -140,33 +143,65 @@ class _Adapter:
     def dtypes(self, arguments: Sequence[np.dtype]) -> tuple[list[np.dtype], list[np.dtype]]:
         return self._ask("infer_type", [dtype.type for dtype in arguments], np.dtype)
 
-    def forward(self, training: bool, types: Sequence[TensorType], inputs: Arrays) -> tuple[Arrays, Backward]:
-        given = [NDArray(np.array(array, order="C")) for array in inputs]  # The plan will reuse the originals' memory.
-        in_data, aux, out_data = given[: len(self.arguments)], given[len(self.arguments) :], _zeros(types)
+    def forward(
+        self, training: bool, types: Sequence[TensorType], inputs: Arrays, originals: Sequence[Tensor | None]
+    ) -> tuple[Arrays, Backward]:
+        ctx, count = (
+            next((x.context for x in originals if isinstance(x, NDArray)), current_context()),
+            len(self.arguments),
+        )
+        given = _copies(inputs, ctx)  # The plan will reuse the memory of `inputs`.
+        in_data, aux, out_data = given[:count], given[count:], _zeros(types, ctx)
         with self._blaming("create_operator"):
             shapes, dtypes = [list(x.shape) for x in in_data], [x.dtype for x in in_data]
-            op = self._prop.create_operator(current_context(), shapes, dtypes)
-        with self._blaming("forward"), autograd.pause(train_mode=training):
+            op = operator_for(self, (shapes, dtypes), lambda: self._prop.create_operator(ctx, shapes[:], dtypes[:]))
+        with self._running("forward", training, in_data, originals):
             op.forward(
                 is_train=training, req=["write"] * len(types), in_data=in_data[:], out_data=out_data[:], aux=aux[:]
             )
 
         def backward(heads: Arrays) -> Arrays:
-            in_grad = _zeros((x.shape, x.dtype) for x in in_data)
-            wants_heads = getattr(self._prop, "need_top_grad_", True)
-            with self._blaming("backward"), autograd.pause(train_mode=training):
+            for state, original in zip(aux, originals[count:]):
+                if original is not None:  # Other calls may have changed it since.
+                    state.overwrite(original.host_values())
+            in_grad = _zeros([TensorType(x.shape, x.element_type) for x in in_data], ctx)
+            with self._running("backward", training, given, originals):
                 op.backward(
                     req=["write"] * len(in_grad),
-                    out_grad=[NDArray(np.array(head, order="C")) for head in heads if wants_heads],
+                    out_grad=_copies(heads, ctx) if getattr(self._prop, "need_top_grad_", True) else [],
                     in_data=in_data[:],
                     out_data=out_data[:],
                     in_grad=in_grad[:],
                     aux=aux[:],
                 )
-            return [x.array for x in in_grad]
+            return [x.host_values() for x in in_grad]
 
         return [x.asnumpy() for x in out_data + aux], backward
 
+    @contextlib.contextmanager
+    def _running(
+        self, method: str, training: bool, copies: Tensors, originals: Sequence[Tensor | None]
+    ) -> Iterator[None]:
+        """Run the user's code. What it writes to these copies of the inputs goes on to the caller's own arrays."""
+        revisions = [x.revision for x in copies]
+        with self._blaming(method), autograd.pause(train_mode=training), BoundOperators():
+            yield
+        for name, copy, revision, original in zip(self.arguments + self.states, copies, revisions, originals):
+            if copy.revision == revision:
+                continue
+            if original is not None:
+                if not np.array_equal(original.host_values(), copy.host_values()):  # It may only have been lent.
+                    original.overwrite(copy.host_values())
+            elif name in self.states:
+                raise MXNetError(
+                    f"custom operator {self._name}: backward cannot write to {name} inside a loop or a branch, "
+                    "or under create_graph"
+                )
 
-def _zeros(types: Iterable[tuple[Any, Any]]) -> Tensors:
-    return [NDArray(np.zeros(shape, dtype)) for shape, dtype in types]
+
+def _copies(arrays: Arrays, ctx: Context) -> Tensors:
+    return [NDArray.wrap(np.array(array, order="C"), ctx) for array in arrays]
+
+
+def _zeros(types: Sequence[TensorType], ctx: Context) -> Tensors:
+    return [NDArray.wrap(np.zeros(tuple(map(int, shape)), dtype), ctx) for shape, dtype in types]

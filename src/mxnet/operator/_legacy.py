@@ -59,7 +59,7 @@ class NumpyOp(PythonOp):
     """A PythonOp whose methods are given NumPy arrays."""
 
     def _present(self, arrays: Tensors) -> list[Any]:
-        return [x.array for x in arrays]
+        return [x.lend() for x in arrays]
 
 
 class _Signature(CustomOpProp):

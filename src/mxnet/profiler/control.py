@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from mxnet._formats.files import write_text
-from mxnet._ops.schema import lookup
+from mxnet._ops.schema import Operator
 from mxnet._tape import calls
 from mxnet._tape.nodes import Source
 from mxnet.base import MXNetError
@@ -40,7 +40,7 @@ def _on_kernels(events: list[tracing.Event]) -> None:
 
 def _on_call(source: Source, start_ns: int) -> None:
     if start_ns and (_config["profile_imperative"] or _config["profile_all"]):
-        name = lookup(source[-1][0]).name if isinstance(source, tuple) and source else "CachedOp"
+        name = source.name if isinstance(source, Operator) else "CachedOp"
         recorder.span("operator", name, start_ns, time.perf_counter_ns() - start_ns)
 
 

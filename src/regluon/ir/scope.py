@@ -12,6 +12,8 @@ class Scope:
 
     def __init__(self, training: bool, key_at: Callable[[int], Value]) -> None:
         self.training = training
+        self.training_gradient = training
+        """If not, a call that trains is differentiated as at inference, where the two gradients differ."""
         self.draws = 0
         self.updates: dict[Value, Value] = {}
         self._key_at = key_at

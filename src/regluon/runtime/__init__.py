@@ -1,7 +1,7 @@
 """Storage, the plan cache, frames, and the cached graph that ties them together."""
 
 from regluon.runtime.cached_graph import CachedGraph
-from regluon.runtime.frame import Frame
+from regluon.runtime.frame import Frame, tensor_given_for
 from regluon.runtime.keys import KeyStream
 from regluon.runtime.memory import allocate
 from regluon.runtime.profiling import Profile, profile
@@ -18,4 +18,5 @@ __all__ = [
     "allocate",
     "copied",
     "profile",
+    "tensor_given_for",
 ]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from regluon.ir import GraphError
+from regluon.ir import GraphError, Scope, Value
 from regluon.runtime.call import Call
-from regluon.runtime.frame import Frame, aliased, run_into, writable_arrays
+from regluon.runtime.frame import Frame, HostState, aliased, run_into, writable_arrays
 from regluon.runtime.keys import UNSEEDED, KeyStream
 from regluon.runtime.plan_cache import PlanCache
 from regluon.runtime.program import Build
@@ -32,7 +33,17 @@ class CachedGraph:
 
     def __init__(self, build: Build, eager: bool = False, checkpoint: bool = False) -> None:
         self._plans, self._eager = PlanCache(build, eager, checkpoint), eager
-        self._last = _UNBOUND
+        self._build, self._last = build, _UNBOUND
+
+    @cached_property
+    def with_inference_gradients(self) -> CachedGraph:
+        """Computes the same, but is differentiated as at inference even where it trains."""
+
+        def build(inputs: Sequence[Value], scope: Scope) -> Sequence[Value]:
+            scope.training_gradient = False
+            return self._build(inputs, scope)
+
+        return CachedGraph(build, self._eager)
 
     def _bind(
         self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool, wanted: Any
@@ -89,7 +100,7 @@ class CachedGraph:
         else:
             results, state = _forward(call, tensors, inputs, derived, keys, out)
         outputs = list(out) if out else [Tensor(array) for array in results[: call.output_count]]
-        return outputs, Frame(call, snapshots, outputs, inputs + results, state, type(self))
+        return outputs, Frame(call, snapshots, outputs, inputs + results, state, self)
 
 
 def _forward(
@@ -99,7 +110,7 @@ def _forward(
     derived: list[np.ndarray],
     keys: KeyStream | None,
     out: Sequence[Tensor] | None,
-) -> tuple[list[np.ndarray], list[Any] | None]:
+) -> tuple[list[np.ndarray], HostState | None]:
     """A call that draws, writes to existing arrays, or keeps state. Appends its random counter to `inputs`."""
     if out is not None and [(x.array.shape, x.array.dtype) for x in out] != call.output_types:
         given = ", ".join(f"{x.array.dtype}{list(x.array.shape)}" for x in out)
@@ -114,7 +125,7 @@ def _forward(
         arrays = [None] * call.output_count + [inputs[at] for at in call.updates]
     if call.draws:
         inputs.append((keys or UNSEEDED).reserve(call.draws))
-    state: list[Any] | None = [] if call.stateful else None
+    state = HostState(call, tensors) if call.stateful else None
     results = run_into(call.forward, inputs + derived, targets, arrays, state)
     for at in () if is_direct else reversed(range(len(targets))):
         if targets[at] is not None:

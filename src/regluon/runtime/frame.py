@@ -2,23 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regluon.ir import Graph, GraphError, Scope, TensorType, Value, resolve, using_state
+from regluon.ir import Graph, GraphError, Scope, TensorType, Value, call_state, resolve, using_state
 from regluon.primitives import constant, zeros_like
 from regluon.primitives.autodiff import linearize
 from regluon.runtime.call import Call
+from regluon.runtime.keys import KeyStream
 from regluon.runtime.program import Runnable
-from regluon.runtime.storage import Snapshot, Tensor
+from regluon.runtime.storage import Snapshot, Tensor, copied
+
+if TYPE_CHECKING:
+    from regluon.runtime.cached_graph import CachedGraph
+
+
+class HostState(list[object]):
+    """What a call's host steps keep for its backward pass, and the tensors that the call was given."""
+
+    def __init__(self, call: Call, tensors: Sequence[Tensor]) -> None:
+        self.inputs, self.tensors = call.program.source.graph.inputs, tensors
+
+
+def tensor_given_for(value: Value) -> Tensor | None:
+    """In a stateful host step: the caller's own tensor, if this value of the source graph is one of its inputs."""
+    state = call_state()
+    return dict(zip(state.inputs, state.tensors)).get(value) if isinstance(state, HostState) else None
+
+
+class _Repeated(KeyStream):
+    def __init__(self, counter: np.ndarray) -> None:
+        self._first = counter
+
+    def reserve(self, count: int) -> np.ndarray:
+        return self._first
 
 
 class Frame:
     """Owns the call's saved values until it is dropped. Backward only reads them, so it can be repeated."""
 
-    __slots__ = ("_call", "_counter", "_make_graph", "_saved", "_state", "inputs")
+    __slots__ = ("_call", "_counter", "_graph", "_saved", "_state", "inputs")
 
     def __init__(
         self,
@@ -26,13 +51,13 @@ class Frame:
         inputs: list[Snapshot],
         outputs: Sequence[Tensor],
         arrays: Sequence[np.ndarray],
-        state: list[Any] | None,
-        make_graph: Callable[..., Any],
+        state: HostState | None,
+        graph: CachedGraph,
     ) -> None:
         """`arrays` are the source graph's inputs and all forward results."""
         self.inputs = inputs
         """Every input as the call found it, saved or not, since a `gradient_graph` starts from them."""
-        self._call, self._state, self._make_graph = call, state, make_graph
+        self._call, self._state, self._graph = call, state, graph
         self._counter = arrays[call.input_count] if call.draws else None
         first_output = len(inputs) + bool(call.draws)
         self._saved: list[Snapshot | np.ndarray] = []
@@ -77,7 +102,22 @@ class Frame:
                 gradients[at] = target.array
         return gradients
 
-    def gradient_graph(self, has_head: Sequence[bool]) -> Any:
+    def as_at_inference(self) -> Frame:
+        """A frame of the same call, whose gradients are those of inference for operators that have two kinds.
+
+        Only those that update statistics have. A training call with such an operator is recorded again, on copies.
+        """
+        call, mode = self._call, self._call.program.source.mode
+        if not (mode.training and mode.wanted and call.updates):
+            return self
+        inputs = [Tensor(copied(x.array)) if at in call.updates else x for at, x in enumerate(self.inputs)]
+        keys = None if self._counter is None else _Repeated(self._counter)
+        frame = self._graph.with_inference_gradients.record(inputs, (), True, mode.wanted, keys)[1]
+        if frame._state is not None and self._state is not None:
+            frame._state.tensors = self._state.tensors
+        return frame
+
+    def gradient_graph(self, has_head: Sequence[bool]) -> CachedGraph:
         """A CachedGraph from the call's inputs and the heads present to the wanted gradients, to be recorded in turn.
 
         It repeats the forward computation in the call's mode, with the call's random draws.
@@ -94,7 +134,7 @@ class Frame:
             )
             return [gradient or zeros_like(x) for gradient, x, want in zip(gradients, operands, wanted) if want]
 
-        return self._make_graph(build, eager=True)
+        return type(self._graph)(build, eager=True)
 
 
 def _type_of(array: np.ndarray) -> TensorType:
@@ -112,7 +152,7 @@ def run_into(
     inputs: list[np.ndarray],
     targets: Sequence[Tensor | None],
     arrays: Sequence[np.ndarray | None],
-    state: list[Any] | None,
+    state: HostState | None,
 ) -> list[np.ndarray]:
     """Run with a call's state, writing to `arrays`. The `targets` count as written even if the call fails."""
     try:

@@ -21,7 +21,7 @@ from mxnet.context import Context, cpu, resolve
 from mxnet.ndarray.dispatch import as_scalar, functions
 from mxnet.ndarray.indexing import as_numpy
 from mxnet.ndarray.ndarray import NDArray
-from regluon.runtime import Storage
+from regluon.runtime import Snapshot, Storage, Tensor
 
 _EVERYTHING = slice(None)
 _ARITHMETIC = (methods.ADD, methods.SUBTRACT, methods.MULTIPLY, methods.DIVIDE)
@@ -151,7 +151,7 @@ class BaseSparseNDArray(NDArray):
         return self._form.dense()
 
     reshape = _view = _refused("a view with another shape")
-    __dlpack__, as_np_ndarray = _refused("DLPack"), _refused("mx.np")
+    lend, as_np_ndarray = _refused("DLPack"), _refused("mx.np")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (None,), self.__getstate__()
@@ -317,6 +317,31 @@ def holding(content: Content, ctx: Context, trusted: bool = True) -> Any:
     array._ctx = ctx
     (array.storage.hold if trusted else array.storage.admit)(content)
     return array
+
+
+class Saved:
+    """What an array of any storage type holds now, whatever is written to it later. Only such a write costs a copy."""
+
+    def __init__(self, array: Array) -> None:
+        self.array, self._revision = array, array.revision
+        self._form = array._form if isinstance(array, BaseSparseNDArray) else None
+        self._values = Snapshot(Tensor(self._form.values, array.storage) if self._form else array)
+
+    def content(self) -> Content:
+        values = self._values.host_values()
+        return self._form.with_values(values) if self._form else values
+
+    def restored(self) -> Array:
+        """The array itself if it is unchanged, or else another with its old values and its place on the tape."""
+        array = self.array
+        if array.revision == self._revision:
+            return array
+        if self._form:
+            old = holding(forms.converted(self.content(), self._form.stype), array._ctx)
+        else:
+            old = array._result_type.sharing(self._values, array._ctx)
+        old._entry = array._entry
+        return old
 
 
 def from_record(record: params.Sparse) -> Any:

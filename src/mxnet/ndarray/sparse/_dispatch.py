@@ -15,12 +15,12 @@ from mxnet._sparse import forms
 from mxnet._sparse.forms import Content, Form, Rows
 from mxnet._sparse.rules import Kernel, is_row_update, kernel_for
 from mxnet._tape.calls import observers
-from mxnet._tape.nodes import ModeScope, Node, deliver, in_place_error, modes, prepare_write
+from mxnet._tape.nodes import Array, ModeScope, Node, deliver, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.ndarray.dispatch import _eager
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.ndarray.sparse._arrays import content_of, holding
+from mxnet.ndarray.sparse._arrays import Saved, content_of, holding
 from regluon.runtime import Tensor
 
 
@@ -31,16 +31,18 @@ def stand_ins(arrays: Sequence[Any], rows: np.ndarray | None = None) -> Iterator
     Whatever is written to them is written back to the originals.
     """
     dense = [_stand_in(array, rows) for array in arrays]
+    revisions = [twin.revision for twin in dense]
     yield dense
-    for array, twin in zip(arrays, dense):
-        if twin is array or not twin.storage.version:
+    for array, twin, revision in zip(arrays, dense, revisions):
+        if twin is array or twin.revision == revision:
             continue
         if rows is None:
             array._receive(twin.array)
         elif array._is_dense:
             array.overwrite(twin.host_values(), rows)
         else:
-            array.storage.hold(array._form.overwritten(rows, twin.array))
+            array.storage.prepare_write()
+            array.storage.hold(array._form.overwritten(rows, twin.host_values()))
 
 
 def _stand_in(array: Any, rows: np.ndarray | None) -> Any:
@@ -50,7 +52,8 @@ def _stand_in(array: Any, rows: np.ndarray | None) -> Any:
         return NDArray.wrap(forms.sample(content_of(array), Rows, rows), array._ctx)
     if array._is_dense:
         return array
-    twin = NDArray.wrap(forms.dense(array._form), array._ctx)
+    values = forms.dense(array._form)
+    twin = NDArray.wrap(values, array._ctx, array.storage if values is array._form.values else None)
     twin._entry = array._entry
     return twin
 
@@ -128,11 +131,10 @@ def _run_kernel(op: Operator, kernel: Kernel, inputs: Sequence[Any], ctx: Contex
     except ValueError as error:
         raise MXNetError(f"{op.name}: {error}") from error
     result = holding(content, ctx) if isinstance(content, Form) else inputs[0]._result_type.wrap(content, ctx)
-    source = _eager(op).source
     if modes.recording:
-        _KernelCall(op, kernel, inputs, contents, source).attach((result,))
+        _KernelCall(op, kernel, inputs).attach((result,))
     for observe in observers:
-        observe(source, start)
+        observe(op, start)
     return result
 
 
@@ -147,14 +149,12 @@ def _conformed(content: Content, stype: str, shape: tuple[int, ...], dtype: np.d
 class _KernelCall(Node):
     """A recorded call of a sparse kernel. Its head gradient and its inputs' gradients may be sparse."""
 
-    __slots__ = ("contents", "kernel", "op")
+    __slots__ = ("kernel", "op", "saved")
     takes_sparse_heads = True
 
-    def __init__(
-        self, op: Operator, kernel: Kernel, inputs: Sequence[Any], contents: list[Content], source: Any
-    ) -> None:
-        super().__init__(inputs, source)
-        self.op, self.kernel, self.contents = op, kernel, contents
+    def __init__(self, op: Operator, kernel: Kernel, inputs: Sequence[Array]) -> None:
+        super().__init__(inputs, op)
+        self.op, self.kernel, self.saved = op, kernel, list(map(Saved, inputs))
 
     def backward(self, heads: list[Any], into: list[Tensor | None], add: list[bool]) -> Sequence[Any]:
         gradients = self._gradients(heads[0])
@@ -164,18 +164,19 @@ class _KernelCall(Node):
         ]
 
     def _gradients(self, head: Content) -> Sequence[Content | None]:
-        rules, count = self.kernel.gradients, len(self.contents)
+        contents = [saved.content() for saved in self.saved]
+        rules, count = self.kernel.gradients, len(contents)
         if all(position in rules for position, wanted in enumerate(self.wanted) if wanted):
-            return [rules[i](self.op, head, *self.contents) if self.wanted[i] else None for i in range(count)]
+            return [rules[i](self.op, head, *contents) if self.wanted[i] else None for i in range(count)]
         if not (isinstance(head, Form) and self.kernel.elementwise):
-            return self._repeated(list(map(forms.dense, self.contents))).backward([forms.dense(head)], *_nowhere(count))
-        node = self._repeated([forms.sample(content, type(head), head.keys) for content in self.contents])
+            return self._repeated(list(map(forms.dense, contents))).backward([forms.dense(head)], *_nowhere(count))
+        node = self._repeated([forms.sample(content, type(head), head.keys) for content in contents])
         return [
             None if part is None else head.with_values(part) for part in node.backward([head.values], *_nowhere(count))
         ]
 
     def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
-        return self._repeated(list(map(forms.dense, self.contents))).differentiate(heads)
+        return self._repeated([forms.converted(x.content(), "default") for x in self.saved]).differentiate(heads)
 
     def _repeated(self, values: Sequence[np.ndarray]) -> Node:
         """A recording of the dense operator on these values, which take the inputs' places on the tape."""
@@ -187,7 +188,7 @@ class _KernelCall(Node):
 
     def release(self) -> None:
         super().release()
-        self.contents = []
+        self.saved = []
 
 
 def _nowhere(count: int) -> tuple[list[Tensor | None], list[bool]]:
