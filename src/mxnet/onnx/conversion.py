@@ -10,7 +10,7 @@ import numpy as np
 from mxnet._graph.layers import RANDOM_KEY, Layers, for_prediction, host_steps
 from mxnet._graph.node import SourceGraph
 from mxnet.base import MXNetError, require
-from mxnet.onnx.detection import without_searches
+from mxnet.onnx.detection import with_stand_ins
 from regluon.ir import Graph, GraphError, Symbols, Value, placeholder
 from regluon.ir.graph import postorder
 
@@ -57,7 +57,7 @@ def convert(
         raise
     _refuse(obstacles(graph, layers))
     try:
-        outputs = without_searches(Graph(given.values(), layers.outputs)).outputs
+        outputs = with_stand_ins(Graph(given.values(), layers.outputs)).outputs
         labelled = [
             (node.output_name(index).removesuffix("_output"), x) for (node, index), x in zip(graph.heads, outputs)
         ]
@@ -79,7 +79,7 @@ def obstacles(graph: SourceGraph, layers: Layers | None) -> list[str]:
         shapeless = (node for node in graph.nodes if node.op and node.op.data_dependent)
         return [f"{x.name} ({x.op.name}): its shape depends on the data" for x in shapeless if x.op]
     inputs = [value for value in postorder(layers.outputs) if not value.inputs]
-    needed = {id(step) for step in host_steps(without_searches(Graph(inputs, layers.outputs)).outputs)}
+    needed = {id(step) for step in host_steps(with_stand_ins(Graph(inputs, layers.outputs)).outputs)}
     found = [f"{node.name}: the model overwrites it" for node in layers.overwritten]
     for node, outputs, primitives in layers:
         operands = {x for value in primitives for x in value.inputs}.difference(primitives)

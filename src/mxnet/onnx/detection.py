@@ -1,17 +1,18 @@
-"""Non-maximum suppression in primitives alone, to take the place of the host steps that ONNX cannot call."""
+"""Suppression and the pooling of regions in forms that ONNX has, to take the place of host steps."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from mxnet._ops.boxes import BoxSuppression, as_corners
 from mxnet._ops.multibox import MultiBoxDetection
+from mxnet._ops.regions import RegionPooling, ROIAlign, ROIPooling
 from regluon import primitives as P
-from regluon.ir import Graph, Value, placeholder, transform
+from regluon.ir import Graph, TensorType, Value, placeholder, transform
 from regluon.primitives.control import Loop, While
+from regluon.primitives.exported import OnnxOperator
 from regluon.primitives.host import Host
 from regluon.transforms.pipeline import nested
 
@@ -86,12 +87,55 @@ def _detections(op: MultiBoxDetection, rows: Value) -> Value:
     return P.concat([classes, P.concat([best[..., 1:], listed[:, best.shape[1] :, 1:]], 1)], -1)
 
 
-_STAND_INS: dict[type, Callable[[Any, Value], Value]] = {BoxSuppression: _chosen_boxes, MultiBoxDetection: _detections}
+def _pooled_regions(op: RegionPooling, kind: str, pixels: Value, *regions: Value, **attributes: object) -> Value:
+    """ONNX's operator `kind` on the maps of `pixels`, with channels last again."""
+    maps = P.moveaxis(pixels, -1, 1)
+    result = TensorType((regions[0].shape[0], maps.shape[1], *op.cells()), maps.dtype)
+    return P.moveaxis(OnnxOperator(kind, tuple(attributes.items()), result)(maps, *regions), 1, -1)
+
+
+def _aligned_regions(op: ROIAlign, pixels: Value, rois: Value) -> Value:
+    rows, columns = op.cells()
+    channels, images, corner = pixels.shape[-1], P.cast(rois[:, 0], np.int64), rois[:, 1:3]
+    if op.position_sensitive:  # Every cell is pooled from every map, and then keeps its own.
+        pixels = P.transpose(pixels, (0, 3, 4, 1, 2, 5))
+        pixels = P.reshape(pixels, (*pixels.shape[:3], rows * columns * channels))
+    pooled = _pooled_regions(
+        op,
+        "RoiAlign",
+        pixels,
+        P.concat([corner, P.maximum(corner, rois[:, 3:])], 1),
+        P.maximum(images, 0),
+        output_height=rows,
+        output_width=columns,
+        spatial_scale=op.spatial_scale,
+        sampling_ratio=max(op.sample_ratio, 0),
+        coordinate_transformation_mode="half_pixel" if op.aligned else "output_half_pixel",
+    )
+    if op.position_sensitive:
+        pairs = P.reshape(pooled, (rois.shape[0], (rows * columns) ** 2, channels))
+        pooled = P.reshape(pairs[:, :: rows * columns + 1], (rois.shape[0], rows, columns, channels))
+    return P.where(rois[:, 0, None, None, None] >= 0, pooled, 0)
+
+
+def _region_maxima(op: ROIPooling, pixels: Value, rois: Value) -> Value:
+    pixels, rois = P.cast(pixels, np.float32), P.cast(rois, np.float32)  # Runtimes have no other type for it.
+    present = P.concat([P.relu(rois[:, :1]), rois[:, 1:]], 1)
+    pooled = _pooled_regions(op, "MaxRoiPool", pixels, present, pooled_shape=op.cells(), spatial_scale=op.spatial_scale)
+    return P.where(rois[:, 0, None, None, None] >= 0, pooled, 0)
+
+
+_STAND_INS: dict[type, Callable[..., Value]] = {
+    BoxSuppression: _chosen_boxes,
+    MultiBoxDetection: _detections,
+    ROIAlign: _aligned_regions,
+    ROIPooling: _region_maxima,
+}
 
 
 @nested
-def without_searches(graph: Graph) -> Graph:
-    """The graph with loops for its suppression steps, which are known by the operator that they are methods of."""
+def with_stand_ins(graph: Graph) -> Graph:
+    """The graph with stand-ins for host steps, which are known by the operator that they are methods of."""
 
     def visit(node: Value, operands: tuple[Value, ...]) -> list[Value] | None:
         owner = getattr(node.op.function, "__self__", None) if isinstance(node.op, Host) else None

@@ -15,6 +15,7 @@ from regluon.primitives.assembly import Concat, Pad, Split
 from regluon.primitives.constants import Iota
 from regluon.primitives.convolution import Conv, ConvData
 from regluon.primitives.elementwise import Cast, Pointwise, Where
+from regluon.primitives.exported import OnnxOperator
 from regluon.primitives.host import Check
 from regluon.primitives.indexing import ArgSort, CumSum, Gather, ScatterAdd
 from regluon.primitives.matmul import MatMul
@@ -42,6 +43,8 @@ def convert(b: Builder, node: Value, operands: Sequence[str]) -> Any:
         case Pointwise(name):
             kind = _POINTWISE[name]
             return b.add(kind.removeprefix("Bitwise") if node.dtype == bool else kind, *operands)
+        case OnnxOperator(kind, attributes):
+            return b.add(kind, *operands, **dict(attributes))
         case Cast(dtype):
             return b.cast(x, dtype)
         case Where():
@@ -58,7 +61,7 @@ def convert(b: Builder, node: Value, operands: Sequence[str]) -> Any:
             return b.add("Concat", *operands, axis=axis)
         case Split(axis, lengths):
             return b.add_many("Split", [x, b.sizes(lengths)], len(lengths), axis=axis)
-        case Pad(starts, steps, shape, fill) if set(steps) == {1}:
+        case Pad(starts, _, shape, fill):
             ends = [whole - start - size for whole, start, size in zip(shape, starts, node.inputs[0].shape)]
             return b.add("Pad", x, b.sizes([*starts, *ends]), b.constant(np.array(fill).astype(node.dtype)))
         case Reduce(combine, axes):

@@ -10,11 +10,13 @@ import numpy as np
 from regluon import primitives as P
 from regluon.ir import Graph, Value, rewrite, transform
 from regluon.onnx.planar import absorb_channel_arithmetic, as_planar, merge_pool_scales
+from regluon.primitives.assembly import Pad
 from regluon.primitives.elementwise import Pointwise, Where
 from regluon.primitives.host import CustomGradient
 from regluon.primitives.indexing import ArgSort, CumSum, Gather, ScatterAdd
 from regluon.primitives.normalization import Normalize
 from regluon.primitives.reduction import Reduce
+from regluon.primitives.views import replaced
 from regluon.transforms.layout import sink_transposes
 from regluon.transforms.pipeline import nested, run_passes
 from regluon.transforms.simplify import RULES, simplify
@@ -93,6 +95,14 @@ def widen_integers(graph: Graph) -> Graph:
     return transform(graph, visit)
 
 
+def _spaced_out(op: Pad, x: Value) -> Value:
+    """ONNX pads only at the ends, so the gaps between elements are padded on an axis of their own."""
+    for axis, step in enumerate(op.steps):
+        gaps = replaced([(0, 0)] * (x.ndim + 1), axis + 1, (0, step - 1))
+        x = P.reshape(P.pad(P.expand_dims(x, axis + 1), gaps, op.fill), replaced(x.shape, axis, x.shape[axis] * step))
+    return P.pad(x, [(at, whole - at - size) for at, whole, size in zip(op.starts, op.shape, x.shape)], op.fill)
+
+
 def substitute(graph: Graph) -> Graph:
     def visit(node: Value, operands: tuple[Value, ...]) -> Any:
         match node.op:
@@ -101,6 +111,8 @@ def substitute(graph: Graph) -> Graph:
             case Pointwise():
                 form = (_FLOAT_FORMS if operands[0].dtype.kind == "f" else _INTEGER_FORMS).get(node.op)
                 return form(*operands) if form else None
+            case Pad(_, steps) if set(steps) != {1}:
+                return _spaced_out(node.op, *operands)
             case Gather(axis):
                 return node.op(operands[0], P.clip(operands[1], 0, operands[0].shape[axis] - 1))
             case ScatterAdd(_, length):
