@@ -111,7 +111,10 @@ def _route(condition: Value, grad: Value) -> tuple[Value, Value]:
 
 def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Integers round toward zero, and give 0 for a zero divisor."""
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    if a.dtype.kind == "f":
+        return a / b
+    # The least integer over -1 wraps, as its negative does. NumPy's own answer depends on its version.
+    return np.where(b == -1, -a, (a - np.fmod(a, b)) // b)
 
 
 def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
