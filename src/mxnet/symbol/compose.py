@@ -62,8 +62,10 @@ def _spelling(op: Operator, key: str, given: Any) -> str | None:
     """An attribute as MXNet's parser reads it, or None if it is not to be written."""
     if key == "subgraphs":
         return None
-    if is_annotation(key) or key not in op.schema():
+    if is_annotation(key):
         return spell(given)
+    if key not in op.schema():  # A custom operator reads this text itself.
+        return str(given)
     parsed = getattr(op, key)
     if given is None:
         return "None" if parsed is None and op.schema()[key].default is not None else None
