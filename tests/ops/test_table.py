@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mxnet as mx
+from mxnet._graph.typing_rules import output_types
 from mxnet._ops import OPERATORS, lookup
 from mxnet.ndarray.dispatch import functions as eager_functions
 from ops.table import Bad, Elsewhere, Row, load
@@ -91,6 +92,28 @@ def test_inferred_types_match_the_result(row):
     outputs, _ = run(row, eager(row), inputs)
     assert symbol.infer_shape(**by_name(x.shape for x in inputs))[1] == [output.shape for output in outputs]
     assert symbol.infer_type(**by_name(x.dtype for x in inputs))[1] == [output.dtype for output in outputs]
+
+
+@each(Row, lambda row: row.inputs and not lookup(row.op).data_dependent)
+def test_the_dtype_rule_agrees_with_lowering(row):
+    op, shapes = as_symbol(row).handle.heads[0][0].op, tuple(x.shape for x in row.inputs)
+    for dtype in map(np.dtype, ("float16", "float64", "int32", "uint8", "bool")):
+        dtypes = tuple(dtype if x.dtype == np.float64 else x.dtype for x in row.inputs)
+        try:
+            lowered = [result for _, result in output_types(op, shapes, dtypes)]
+        except mx.MXNetError:
+            continue
+        assert list(op.output_dtypes(dtypes)) == lowered
+
+
+@each(Row, lambda row: row.inputs and not lookup(row.op).data_dependent)
+def test_what_follows_from_partly_known_shapes_is_true(row):
+    symbol, shapes = as_symbol(row), [x.shape for x in row.inputs]
+    whole = symbol.infer_shape(**by_name(shapes))[1]
+    for axis in (0, -1):
+        hidden = [0 if i == axis % len(shapes[0]) else size for i, size in enumerate(shapes[0])]
+        for partial, shape in zip(symbol.infer_shape_partial(**by_name([hidden, *shapes[1:]]))[1], whole):
+            assert partial == () or all(size in (0, real) for size, real in zip(partial, shape, strict=True))
 
 
 @each(Row)

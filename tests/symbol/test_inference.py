@@ -25,10 +25,25 @@ def test_partial_shapes_merge_in_both_directions():
     assert shapes == {"state": (7, 6), "h_weight": (4, 6), "h_bias": (4,), "x": (7, 4)}
 
 
-def test_operators_without_a_rule_are_tried_at_two_sizes():
+def test_operators_without_a_rule_are_lowered_on_symbols():
     tiled = sym.tile(sym.var("x", shape=(0, 3)), reps=(1, 2))
     assert tiled.infer_shape_partial()[1] == [(0, 6)]
     assert argument_shapes(tiled + sym.var("y"), y=(5, 6))["x"] == (5, 3)
+
+
+def test_a_size_that_only_large_inputs_fix_stays_unknown():
+    diagonal = sym.diag(sym.var("x", shape=(0, 100)))
+    assert diagonal.infer_shape_partial()[1] == [(0,)]
+    assert (diagonal + sym.var("y")).infer_shape_partial(y=(7,))[1] == [(7,)]
+    pooled = sym.Pooling(sym.var("x", shape=(0, 3, 0, 2000)), kernel=(1000, 1000), stride=(1000, 1000))
+    assert pooled.infer_shape_partial()[1] == [(0, 3, 0, 2)]
+
+
+def test_dtypes_need_no_shapes():
+    assert sym.diag(sym.var("x"), k=300).infer_type(x="float16")[1] == [np.float16]
+    assert sym.np.mean(sym.var("x").as_np_ndarray(), axis=7).infer_type(x="int32")[1] == [np.float32]
+    with pytest.raises(mx.MXNetError, match=r"dot needs inputs of one dtype, not float32, float64$"):
+        sym.dot(sym.var("a"), sym.var("b")).infer_type(a="float32", b="float64")
 
 
 def test_unknowns_are_spelled_by_the_shape_convention():
@@ -69,7 +84,7 @@ def test_an_undetermined_created_array_is_refused():
         sym.zeros((0, 2), name="lonely").eval()
 
 
-def test_dtypes_follow_from_lowering_and_go_backwards():
+def test_dtypes_go_forwards_and_backwards():
     x = sym.var("x")
     assert sym.shape_array(x).infer_type(x="float16")[1] == [np.int64]
     assert (sym.relu(x) + sym.var("y")).infer_type(y="float64") == ([np.float64] * 2, [np.float64], [])

@@ -6,13 +6,11 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
 from mxnet._graph import lowering
 from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.node import SourceGraph
 from mxnet._graph.shapes import refine
-from mxnet._ops.schema import Operator, PartialShape, attr, operator
+from mxnet._ops.schema import Dtypes, Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import merge
 from mxnet.base import MXNetError
 from mxnet.util import is_np_shape
@@ -79,14 +77,18 @@ class ControlFlow(Operator):
             if variable in graph.auxiliary
         )
 
-    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+    @property
+    def prescribes_gradient(self) -> bool:  # type: ignore[override]
+        return any(graph.prescribes_gradient for graph in self.subgraphs)
+
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
         dtypes = list(known)
         for graph, places in zip(self.subgraphs, self.bindings()):
             for place, dtype in zip(places, infer_dtypes(graph, [dtypes[place] for place in places])[0]):
                 dtypes[place] = dtype
         return dtypes
 
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype | None]:
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
         return infer_dtypes(self.subgraphs[-1], [inputs[place] for place in self.bindings()[-1]])[1]
 
     def _refine(self, index: int, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from mxnet._graph.node import Node, SourceGraph
+from mxnet._graph.node import Node, SourceGraph, blaming
 from mxnet._graph.shapes import ShapeInference, is_open, is_whole, with_shape
 from mxnet._graph.typing_rules import Type, output_types
 from mxnet.base import MXNetError
+from regluon import primitives as P
 from regluon.ir import Scope, Value
 
 if TYPE_CHECKING:
@@ -19,7 +20,21 @@ T = TypeVar("T")
 
 def lower(graph: SourceGraph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
     """The values of a graph's heads, given those of its variables."""
-    return _walk(graph, inputs, [(x.shape, x.dtype) for x in inputs], lambda op, values: op.apply(values, scope))
+    results = _walk(graph, inputs, [x.type for x in inputs], lambda op, values: op.apply(values, scope))
+    heads = [results[node][i] for node, i in graph.heads]
+    if not graph.prescribes_gradient:
+        return heads
+    losses = ([results[node][i] for node, i in entries] for entries in graph.losses_behind_heads)
+    return list(map(_reaching, heads, losses))
+
+
+def _reaching(head: Value, losses: Sequence[Value]) -> Value:
+    """`head`, whose backward pass visits `losses` even where all that lies between them has no gradient."""
+
+    def gradient(grad: Value, out: Value, head: Value, *losses: Value) -> list[Value]:
+        return [grad, *map(P.zeros_like, losses)]
+
+    return P.custom_vjp(head, [head, *losses], gradient) if losses else head
 
 
 def head_types(graph: SourceGraph, inputs: Sequence[Type]) -> list[Type]:
@@ -28,12 +43,13 @@ def head_types(graph: SourceGraph, inputs: Sequence[Type]) -> list[Type]:
     def apply(op: Operator, types: list[Type]) -> Sequence[Type]:
         return output_types(op, tuple(shape for shape, _ in types), tuple(dtype for _, dtype in types))
 
-    return _walk(graph, inputs, inputs, apply)
+    results = _walk(graph, inputs, inputs, apply)
+    return [results[node][i] for node, i in graph.heads]
 
 
 def _walk(
     graph: SourceGraph, inputs: Sequence[T], types: Sequence[Type], apply: Callable[[Operator, list[T]], Sequence[T]]
-) -> list[T]:
+) -> dict[Node, Sequence[T]]:
     if len(inputs) != len(graph.variables):
         raise MXNetError(f"the graph has {len(graph.variables)} inputs, but was given {len(inputs)}")
     results: dict[Node, Sequence[T]] = {variable: (given,) for variable, given in zip(graph.variables, inputs)}
@@ -50,5 +66,5 @@ def _walk(
         try:
             results[node] = apply(op, [results[source][i] for source, i in node.inputs])
         except MXNetError as error:
-            raise MXNetError(f"Error in operator {node.name}: {error}") from error.__cause__
-    return [results[node][i] for node, i in graph.heads]
+            raise blaming(node, error) from error.__cause__
+    return results

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from mxnet.base import MXNetError
+
 if TYPE_CHECKING:
     from mxnet._ops.schema import Operator
 
@@ -53,6 +55,10 @@ class Node:
 
 Entry = tuple[Node, int]
 """One output of a node."""
+
+
+def blaming(node: Node, error: MXNetError) -> MXNetError:
+    return MXNetError(f"Error in operator {node.name}: {error}")
 
 
 def is_annotation(key: str) -> bool:
@@ -110,6 +116,20 @@ class SourceGraph:
     @cached_property
     def internals(self) -> tuple[Entry, ...]:
         return tuple(entry for node in self.nodes for entry in node.outputs)
+
+    @cached_property
+    def prescribes_gradient(self) -> bool:
+        """Whether the graph holds a loss layer, or another operator that needs no gradient to give one."""
+        return any(node.op and node.op.prescribes_gradient for node in self.nodes)
+
+    @cached_property
+    def losses_behind_heads(self) -> tuple[tuple[Entry, ...], ...]:
+        """For each head, the outputs of such operators that it is computed from."""
+        behind: dict[Node, frozenset[Entry]] = {}
+        for node in self.nodes:
+            direct = (entry for entry in node.inputs if entry[0].op and entry[0].op.prescribes_gradient)
+            behind[node] = frozenset(direct).union(*(behind[source] for source, _ in node.inputs))
+        return tuple(tuple(sorted(behind[node], key=lambda e: (e[0].serial, e[1]))) for node, _ in self.heads)
 
     def rewrite(self, rule: Callable[[Node, tuple[Entry, ...]], Sequence[Entry] | None]) -> SourceGraph:
         """Offer `rule` each node with its rewritten inputs. It returns the outputs' stand-ins, or None to keep it."""

@@ -1,29 +1,29 @@
 """Shape inference over partly known shapes, in both directions.
 
 Whole input shapes give output shapes by lowering the operator. Otherwise its `refine_shapes` rule applies or, where it
-has none, it is lowered at two trial sizes: whatever comes out the same does not depend on the unknown dimensions.
+has none, it is lowered with a symbol for each unknown size.
 """
 
 from __future__ import annotations
 
 import copy
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
 from mxnet._graph.node import Entry, Node, SourceGraph
-from mxnet._graph.typing_rules import FLOAT32, REFUSALS, declared_dtype, fill_dtypes, output_types
+from mxnet._graph.typing_rules import Type, declared_dtype, default_dtypes, fill_dtypes, output_types
+from mxnet._graph.unknown_sizes import Pattern, SizeOf, Sizes, of_inputs, of_outputs, patterns
+from mxnet._graph.worklist import Worklist
+from mxnet._ops.schema import REFUSALS, Dtypes, Operator, PartialShape
+from mxnet._ops.shape_rules import is_whole as is_whole
+from mxnet._ops.shape_rules import with_size
 from mxnet.base import MXNetError
 from mxnet.util import is_np_shape
 from regluon.ir import Shape
 
-if TYPE_CHECKING:
-    from mxnet._ops.schema import Operator, PartialShape
-
-TRIAL_SIZES = (240, 720)
-"""Stand-ins for an unknown dimension. They have many divisors, so that splits and reshapes accept them."""
 MAX_RANK = 32
 
 
@@ -57,10 +57,6 @@ def declared_shape(variable: Node) -> PartialShape:
         return read_shape(variable.attrs.get("__shape__"))
     except ValueError as error:
         raise MXNetError(f"variable {variable.name!r} has an invalid __shape__: {error}") from None
-
-
-def is_whole(shape: PartialShape) -> TypeGuard[tuple[int, ...]]:
-    return shape is not None and not any(size is None for size in shape)
 
 
 def is_open(node: Node) -> bool:
@@ -97,30 +93,18 @@ class ShapeInference:
         graph: SourceGraph,
         inputs: Sequence[PartialShape],
         outputs: Sequence[PartialShape] = (),
-        dtypes: Sequence[np.dtype | None] | None = None,
+        dtypes: Dtypes | None = None,
     ) -> None:
         self.shapes: dict[Entry, PartialShape] = defaultdict(lambda: None)
         # Lowering needs dtypes. These are carried forward as a best guess, and never cause an error.
         self._dtypes: dict[Entry, np.dtype | None] = {}
-        self._touching: dict[Entry, list[Node]] = defaultdict(list)
-        self._queue = deque(node for node in graph.nodes if node.op)
-        self._queued = set(self._queue)
+        self._worklist = Worklist(graph)
         self._settled: set[Node] = set()
-        for node in self._queue:
-            for entry in (*node.inputs, *node.outputs):
-                self._touching[entry].append(node)
         for variable, shape, dtype in zip(graph.variables, inputs, dtypes or map(declared_dtype, graph.variables)):
             self.shapes[variable, 0], self._dtypes[variable, 0] = shape, dtype
         for head, shape in zip(graph.heads, outputs):
             self._learn(head, shape)
-        while self._queue:
-            node = self._queue.popleft()
-            self._queued.remove(node)
-            if node not in self._settled:
-                try:
-                    self._visit(node)
-                except MXNetError as error:
-                    raise MXNetError(f"Error in operator {node.name}: {error}") from error.__cause__
+        self._worklist.drain(self._visit)
 
     def _learn(self, entry: Entry, shape: PartialShape) -> None:
         old = self.shapes[entry]
@@ -134,14 +118,12 @@ class ShapeInference:
                 return
             shape = tuple(theirs if mine is None else mine for mine, theirs in zip(old, shape))
         self.shapes[entry] = tuple(shape)
-        for node in self._touching[entry]:
-            if node not in self._queued:
-                self._queued.add(node)
-                self._queue.append(node)
+        self._worklist.changed(entry)
 
-    def _visit(self, node: Node) -> None:
-        op, shapes = node.op, self.shapes
-        assert op is not None
+    def _visit(self, node: Node, op: Operator) -> None:
+        shapes = self.shapes
+        if node in self._settled:
+            return
         if is_open(node):
             self._learn((node, 0), _stated_shape(op))
             self._dtypes[node, 0] = getattr(op, "dtype", None)
@@ -149,7 +131,7 @@ class ShapeInference:
         if not self._inputs_whole(node):
             self._infer_parameters(node, op)
         if self._inputs_whole(node) and not op.data_dependent:
-            for entry, (shape, dtype) in zip(node.outputs, self._lower(node, [shapes[e] for e in node.inputs])):
+            for entry, (shape, dtype) in zip(node.outputs, self._lower(node, op)):
                 self._learn(entry, shape)
                 self._dtypes[entry] = dtype
             self._settled.add(node)
@@ -162,7 +144,7 @@ class ShapeInference:
             for entry, refined in zip((*node.inputs, *node.outputs), inputs + outputs):
                 self._learn(entry, refined)
         elif not op.data_dependent:
-            self._try_sizes(node)
+            self._relate_sizes(node, op)
 
     def _inputs_whole(self, node: Node) -> bool:
         return all(is_whole(self.shapes[entry]) for entry in node.inputs)
@@ -171,55 +153,40 @@ class ShapeInference:
         data = self.shapes[node.inputs[0]]
         if data is None:
             return
-        try:
-            trials = [op.parameter_shapes(_at(data, size)) for size in TRIAL_SIZES[: 1 if is_whole(data) else 2]]
-        except (MXNetError, *REFUSALS) as error:
-            if is_whole(data):
+        implied: Sequence[PartialShape]
+        if is_whole(data):
+            try:
+                implied = of_inputs(op, (data,))
+            except (MXNetError, *REFUSALS) as error:
                 raise MXNetError(f"{op.name} cannot take data of shape {_text(data)}: {error}") from error
-            return
-        for name, entry in zip(op.input_names(), node.inputs):
-            if name in trials[0]:
-                implied, known = _common(trials[0][name], trials[-1][name]), self.shapes[entry]
-                # Some operators accept more than one form, as of a label. The lowering judges those.
-                if known is None or (not is_whole(known) and implied is not None and len(known) == len(implied)):
-                    self._learn(entry, implied)
+        else:
+            implied = [_filled(pattern, [data]) for pattern in patterns(of_inputs, op, (_numbers(data),))]
+        for entry, shape in zip(node.inputs, implied):
+            known = self.shapes[entry]
+            # Some operators accept more than one form, as of a label. The lowering judges those.
+            if known is None or (not is_whole(known) and shape is not None and len(known) == len(shape)):
+                self._learn(entry, shape)
 
-    def _try_sizes(self, node: Node) -> None:
-        inputs = [self.shapes[entry] for entry in node.inputs]
-        if any(shape is None for shape in inputs):
+    def _relate_sizes(self, node: Node, op: Operator) -> None:
+        inputs = [shape for entry in node.inputs if (shape := self.shapes[entry]) is not None]
+        if len(inputs) < len(node.inputs):
             return
-        try:
-            small, large = (self._lower(node, [_at(shape, size) for shape in inputs]) for size in TRIAL_SIZES)
-        except MXNetError:
-            return
-        unknown = [
-            (entry, shape, axis)
-            for entry, shape in zip(node.inputs, inputs)
-            for axis, size in enumerate(shape or ())
-            if size is None
-        ]
-        for output, (first, _), (second, _) in zip(node.outputs, small, large):
-            self._learn(output, _common(first, second))
-            if len(unknown) == 1 and len(first) == len(second):
-                # An output dimension that followed the only unknown one tells its size.
-                entry, shape, axis = unknown[0]
-                for size, *tried in zip(self.shapes[output] or (), first, second):
-                    if shape and size is not None and tuple(tried) == TRIAL_SIZES:
-                        self._learn(entry, (*shape[:axis], size, *shape[axis + 1 :]))
+        for output, pattern in zip(node.outputs, patterns(of_outputs, op, tuple(map(_numbers, inputs)))):
+            self._learn(output, _filled(pattern, inputs))
+            for term, size in zip(pattern or (), self.shapes[output] or ()):
+                if isinstance(term, SizeOf):
+                    self._learn(node.inputs[term.input], with_size(inputs[term.input], term.axis, size))
 
-    def _lower(self, node: Node, shapes: Sequence[Any]) -> Sequence[tuple[tuple[Any, ...], np.dtype]]:
-        assert node.op is not None
-        guessed = fill_dtypes(node.op, [self._dtypes.get(entry) for entry in node.inputs])
+    def _lower(self, node: Node, op: Operator) -> Sequence[Type]:
+        shapes = tuple(self.shapes[entry] or () for entry in node.inputs)
         try:
-            return output_types(node.op, tuple(shapes), guessed)
-        except MXNetError:
-            plain = fill_dtypes(node.op, [None] * len(shapes))
-            for dtypes in (plain, (FLOAT32,) * len(shapes), (np.dtype("int32"),) * len(shapes)):
-                try:
-                    return output_types(node.op, tuple(shapes), dtypes)
-                except MXNetError:
-                    continue
-            raise
+            return output_types(op, shapes, fill_dtypes(op, [self._dtypes.get(entry) for entry in node.inputs]))
+        except MXNetError as error:
+            # Shapes do not depend on dtypes, so a fault of the dtypes alone is left for their own inference.
+            try:
+                return output_types(op, shapes, default_dtypes(op))
+            except MXNetError:
+                raise error from error.__cause__
 
 
 def refine(graph: SourceGraph, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
@@ -234,14 +201,15 @@ def _has_rule(op: Operator) -> bool:
     return sum("refine_shapes" in vars(base) for base in type(op).__mro__) > 1
 
 
-def _at(shape: PartialShape, trial: int) -> tuple[Any, ...]:
-    return tuple(trial if size is None else size for size in shape or ())
+def _numbers(shape: Shape) -> Sizes:
+    """The shape, with the symbolic sizes of a graph that is being built counted among the unknown ones."""
+    return tuple(size if isinstance(size, int) else None for size in shape)
 
 
-def _common(first: Sequence[Any], second: Sequence[Any]) -> PartialShape:
-    if first is second:
-        return tuple(first)
-    return tuple(a if a == b else None for a, b in zip(first, second)) if len(first) == len(second) else None
+def _filled(pattern: Pattern, inputs: Sequence[Shape]) -> PartialShape:
+    if pattern is None:
+        return None
+    return tuple(inputs[term.input][term.axis] if isinstance(term, SizeOf) else term for term in pattern)
 
 
 def _compatible(first: Sequence[Any], second: Sequence[Any]) -> bool:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from mxnet._graph import symbol_json
 from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.lowering import lower
 from mxnet._graph.node import SourceGraph
 from mxnet._graph.shapes import refine
-from mxnet._ops.schema import Operator, PartialShape, attr, operator
+from mxnet._ops.schema import Dtypes, Operator, PartialShape, attr, operator
 from mxnet.base import MXNetError
 from regluon.ir import Scope, Value
 
@@ -62,6 +59,10 @@ class Subgraph(Flags):
     def data_dependent(self) -> bool:  # type: ignore[override]
         return any(node.op and node.op.data_dependent for node in self.body.nodes)
 
+    @property
+    def prescribes_gradient(self) -> bool:  # type: ignore[override]
+        return self.body.prescribes_gradient
+
     def input_names(self) -> tuple[str, ...]:
         return tuple(variable.name for variable in self.body.variables)
 
@@ -71,10 +72,10 @@ class Subgraph(Flags):
     def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
         refine(self.body, inputs, outputs)
 
-    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
         return infer_dtypes(self.body, known)[0]
 
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype | None]:
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
         return infer_dtypes(self.body, inputs)[1]
 
     def lower(self, *inputs: Value, scope: Scope) -> list[Value]:

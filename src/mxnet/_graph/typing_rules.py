@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mxnet._graph.node import Node
+from mxnet._ops.schema import Dtypes, Operator
 from mxnet.base import DTYPE_OF_FLAG, MXNetError
-from regluon.ir import GraphError, Scope, placeholder
+from regluon.ir import Scope, placeholder
 
-if TYPE_CHECKING:
-    from mxnet._ops.schema import Operator
-
-FLOAT32 = np.dtype("float32")
-REFUSALS = (GraphError, ValueError, IndexError, ZeroDivisionError, OverflowError)
-"""What an operator's shape rules may raise, besides MXNetError, for shapes that it cannot take."""
 Type = tuple[tuple[Any, ...], np.dtype]
 """A whole shape, whose dimensions may be symbolic, and a dtype."""
 
@@ -31,12 +25,14 @@ def declared_dtype(variable: Node) -> np.dtype | None:
     return _DTYPE_OF_TEXT.get(text)
 
 
-def fill_dtypes(op: Operator, known: Sequence[np.dtype | None], default: np.dtype = FLOAT32) -> tuple[np.dtype, ...]:
-    """Input dtypes by the operator's own rule, with `default` for each that the rule leaves open."""
-    dtypes = list(known)
-    if any(dtype is None for dtype in dtypes):
-        dtypes = list(op.input_dtypes(dtypes))
-    return tuple(default if dtype is None else dtype for dtype in dtypes)
+def fill_dtypes(op: Operator, known: Dtypes, default: np.dtype | None = None) -> tuple[np.dtype, ...]:
+    """Input dtypes by the operator's own rule. Those that it leaves open get `default`, or else the operator's."""
+    dtypes = op.input_dtypes(known) if any(dtype is None for dtype in known) else known
+    return tuple(dtype or default or op.default_dtype for dtype in dtypes)
+
+
+def default_dtypes(op: Operator) -> tuple[np.dtype, ...]:
+    return fill_dtypes(op, [None] * len(op.input_names()))
 
 
 def output_types(op: Operator, shapes: tuple[tuple[Any, ...], ...], dtypes: tuple[np.dtype, ...]) -> tuple[Type, ...]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
 from mxnet._ops.layer import Layer, along, expect_floats, expect_shape, widen
-from mxnet._ops.schema import attr, operator
+from mxnet._ops.schema import Dtypes, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, Shape, Value
@@ -162,7 +162,7 @@ class Softmax(SoftmaxFamily):
         axis = P.normalize_axis(self.axis, len(data))
         return {"length": data[:axis] + data[axis + 1 :] or (1,)}
 
-    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
         return [known[0], *(np.dtype(np.int32) if dtype is None else dtype for dtype in known[1:])]
 
     def lower(self, data: Value, length: Value | None = None) -> Value:

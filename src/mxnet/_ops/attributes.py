@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 REQUIRED: Any = object()
+_INTEGER = re.compile(r"\s*[-+]?\d{1,20}\s*")
 Parser = Callable[[Any], Any]
 
 
@@ -74,9 +75,18 @@ def _parse_bool(given: Any) -> bool:
 
 
 def _parse_int(given: Any) -> int:
-    if isinstance(given, numbers.Integral) or (isinstance(given, str) and re.fullmatch(r"\s*[-+]?\d{1,19}\s*", given)):
+    if isinstance(given, numbers.Integral) or (isinstance(given, str) and _INTEGER.fullmatch(given)):
         return int(given)
     raise ValueError("expected an integer")
+
+
+def parse_number(given: object) -> int | float:
+    """A float, except that an integer which a float would round stays exact."""
+    if isinstance(given, numbers.Integral) or (isinstance(given, str) and _INTEGER.fullmatch(given)):
+        whole = int(given)
+        if abs(whole) > 2**53 and -(2**63) <= whole < 2**64:
+            return whole
+    return float(given)  # type: ignore[arg-type]
 
 
 def _parse_dtype(given: Any) -> np.dtype:

@@ -8,8 +8,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from mxnet._ops.common import MixedTypes, derive, expect, in_floats
-from mxnet._ops.schema import Operator, PartialShape, attr, operator
+from mxnet._ops.attributes import parse_number
+from mxnet._ops.common import MixedTypes, counting_dtype, derive, expect, in_floats
+from mxnet._ops.schema import Dtypes, Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import SameShape, is_whole, merge
 from regluon import primitives as P
 from regluon.ir import Value
@@ -18,6 +19,7 @@ Formula = Callable[[Value, Value], Value]
 
 
 class Elementwise(SameShape):
+    mixes_dtypes = False
     inputs = ("lhs", "rhs")
     formula: ClassVar[Formula]
 
@@ -28,6 +30,7 @@ class Elementwise(SameShape):
 
 
 class Broadcasting(Operator):
+    mixes_dtypes = False
     inputs = ("lhs", "rhs")
     formula: ClassVar[Formula]
 
@@ -39,11 +42,14 @@ class Broadcasting(Operator):
 class WithScalar(SameShape):
     """The number is converted to the array's dtype, so `is_int` has no effect."""
 
-    scalar: float = 1.0
+    scalar: float = attr(1.0, parser=parse_number)
     is_int: bool = True
     formula: ClassVar[Formula]
     counts_booleans: ClassVar[bool] = False
     """Whether a boolean array is taken as int64."""
+
+    def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
+        return counting_dtype(inputs[0]) if inputs[0] and self.counts_booleans else inputs[0]
 
     def lower(self, data: Value) -> Value:
         if self.counts_booleans and data.dtype == bool:
@@ -174,6 +180,7 @@ for _family in FAMILIES:
 class AddN(SameShape):
     """The sum of any number of arrays of one shape."""
 
+    mixes_dtypes = False
     variadic = "num_args"
     num_args: int = attr(minimum=1)
 

@@ -11,7 +11,7 @@ import numpy as np
 from mxnet._ops import box_search
 from mxnet._ops.common import numbered
 from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, widen
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import Dtypes, Operator, attr, operator
 from regluon import primitives as P
 from regluon.ir import GraphError, Value
 
@@ -171,6 +171,9 @@ class BoxEncode(Operator):
 
     def output_names(self) -> tuple[str, ...]:
         return numbered(2)
+
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        return [inputs[2]] * 2
 
     def lower(self, samples: Value, matches: Value, anchors: Value, refs: Value, means: Value, stds: Value) -> Any:
         expect_shape("samples", samples, "batch", "anchors")

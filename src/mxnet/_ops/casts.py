@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mxnet._ops.common import expect, numbered
-from mxnet._ops.schema import Operator, PartialShape, attr, operator
+from mxnet._ops.schema import FLOAT32, Dtypes, Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import SameShape, merge
 from regluon import primitives as P
 from regluon.ir import Value
@@ -34,6 +34,9 @@ class Cast(SameShape):
 class AmpCast(Cast):
     """Converts float16 and float32 to `dtype`, and leaves other arrays as they are."""
 
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        return [self.dtype if dtype and dtype in _MIXED_PRECISION else dtype for dtype in inputs]
+
     def lower(self, data: Value) -> Value:
         return super().lower(data) if data.dtype in _MIXED_PRECISION else data
 
@@ -55,15 +58,19 @@ class AmpMulticast(Operator):
     def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
         inputs[:] = outputs[:] = list(map(merge, inputs, outputs))
 
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        present = [dtype for dtype in _MIXED_PRECISION if dtype in inputs]
+        return [present[0 if self.cast_narrow else -1] if dtype in present else dtype for dtype in inputs]
+
     def lower(self, *data: Value) -> Sequence[Value]:
-        present = [dtype for dtype in _MIXED_PRECISION if any(x.dtype == dtype for x in data)]
-        return [P.cast(x, present[0 if self.cast_narrow else -1]) if x.dtype in present else x for x in data]
+        return list(map(P.cast, data, self.output_dtypes([x.dtype for x in data])))
 
 
 @operator("all_finite")
 class AllFinite(Operator):
     """[1] if no element is infinite or NaN, and otherwise [0]."""
 
+    fixed_dtype = FLOAT32
     init_output: bool = True
 
     def lower(self, *data: Value) -> Value:

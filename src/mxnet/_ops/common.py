@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from mxnet._ops.schema import Operator, operator
+from mxnet._ops.schema import INT64, Dtypes, Operator, operator
 from mxnet.util import is_np_shape
 from regluon import primitives as P
 from regluon.ir import GraphError, Value
@@ -38,6 +38,11 @@ def in_floats(function: Callable[..., Value], narrowest: Any = np.float32) -> Ca
     return converted
 
 
+def counting_dtype(dtype: np.dtype) -> np.dtype:
+    """The dtype in which an array is summed or multiplied: int64 for booleans."""
+    return INT64 if dtype.kind == "b" else dtype
+
+
 class ShapeConvention(Operator):
     """Base of operators whose result depends on whether `()` and 0 are real shapes.
 
@@ -62,14 +67,13 @@ class MixedTypes(Operator):
 
     independent: ClassVar[tuple[str, ...]]
 
-    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
         linked = [name not in self.independent for name in self.input_names()]
         shared = iter(super().input_dtypes([dtype for dtype, follows in zip(known, linked) if follows]))
         return [next(shared) if follows else dtype for dtype, follows in zip(known, linked)]
 
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
-        linked = (dtype for name, dtype in zip(self.input_names(), inputs) if name not in self.independent)
-        return [next(linked)] * len(self.output_names())
+    def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
+        return next(dtype for name, dtype in zip(self.input_names(), inputs) if name not in self.independent)
 
 
 def last_derivative(name: str, gradient: Value, sources: Sequence[Value]) -> Value:

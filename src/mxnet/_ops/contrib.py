@@ -60,6 +60,7 @@ class Quadratic(SameShape):
 class AllClose(Operator):
     """A scalar, of shape () under either convention: 1 if |a - b| <= atol + rtol |b| everywhere, and otherwise 0."""
 
+    fixed_dtype = np.dtype(np.uint8)
     inputs = ("a", "b")
     rtol: float = 1e-5
     atol: float = 1e-8

@@ -88,6 +88,8 @@ class Filtering(Sliding, Layer):
 class Convolving(Filtering):
     """Base of layers that are one convolution primitive, and a bias."""
 
+    mixes_dtypes = False
+
     def lower(self, data: Value, weight: Value, bias: Value | None = None) -> Value:
         self.check_parameters(data, weight, bias)
         axis = self.channel_axis()

@@ -6,12 +6,11 @@ import math
 
 import numpy as np
 
+from mxnet._ops.attributes import parse_number
 from mxnet._ops.common import ShapeConvention, expect
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import FLOAT32, INT64, Operator, attr, operator
 from regluon import primitives as P
 from regluon.ir import Dim, Shape, Value
-
-FLOAT32 = np.dtype(np.float32)
 
 
 class Creation(ShapeConvention):
@@ -56,7 +55,7 @@ class Ones(Filled):
 class Full(Filled):
     """An array with `value` everywhere."""
 
-    value: float
+    value: float = attr(parser=parse_number)
 
     def lower(self) -> Value:
         return self.filled(self.value)
@@ -149,6 +148,7 @@ class Eye(Operator):
 class IndexArray(Operator):
     """The int64 coordinates of each element of data along `axes`, or along all, on a new last axis."""
 
+    fixed_dtype = INT64
     axes: tuple[int, ...] | None = None
 
     def lower(self, data: Value) -> Value:

@@ -15,6 +15,7 @@ from regluon.ir import GraphError, Shape, Value
 class FullyConnected(Layer):
     """`data @ weight.T + bias`. With `flatten` each sample is one row; without, each vector on the last axis is."""
 
+    mixes_dtypes = False
     inputs = ("data", "weight", "bias")
     num_hidden: int = attr(minimum=1)
     no_bias: bool = False

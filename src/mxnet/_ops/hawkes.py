@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from mxnet._ops.layer import expect_floats, expect_shape
-from mxnet._ops.schema import Operator, operator
+from mxnet._ops.schema import Dtypes, Operator, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Value
@@ -27,7 +25,7 @@ class HawkesLogLikelihood(Operator):
     def output_names(self) -> tuple[str, ...]:
         return ("output", "out_state")
 
-    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
         floats = super().input_dtypes([*known[:5], *known[6:]])
         return [*floats[:5], np.dtype(np.int32) if known[5] is None else known[5], *floats[5:]]
 

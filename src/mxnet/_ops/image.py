@@ -34,6 +34,8 @@ def _draw(scope: Scope, low: float, high: float, dtype: Any = np.float32) -> Val
 class ToTensor(Operator):
     """Move the channels before height and width, and divide by 255 to give float32."""
 
+    fixed_dtype = np.dtype(np.float32)
+
     def lower(self, data: Value) -> Value:
         _expect_images(data)
         return P.moveaxis(P.cast(data, np.float32) / 255, -1, -3)

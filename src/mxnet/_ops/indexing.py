@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import ClassVar, Literal
 
 import numpy as np
 
+from mxnet._ops.attributes import parse_number
 from mxnet._ops.common import MixedTypes, ShapeConvention, expect
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import Dtypes, Operator, attr, operator
 from mxnet._ops.slicing import Region
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Dim, GraphError, Shape, Value
+from regluon.primitives.assembly import unslice
+from regluon.primitives.views import Slice
 
 
 class IndexOutOfRange(MXNetError, IndexError):
@@ -76,8 +79,11 @@ class Embedding(Operator):
     def parameter_shapes(self, data: Shape) -> Mapping[str, Shape]:
         return {"weight": (self.input_dim, self.output_dim)}
 
-    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
         return [known[0], self.dtype if known[1] is None else known[1]]
+
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        return inputs[1:]
 
     def lower(self, data: Value, weight: Value) -> Value:
         table = (self.input_dim, self.output_dim)
@@ -254,9 +260,14 @@ class IndexCopy(MixedTypes):
 
 
 def _assign(base: Value, key: tuple[slice, ...], values: Value) -> Value:
-    positions = P.reshape(P.iota(base.size), base.shape)[key]
-    expect(values.shape == positions.shape, f"the values must have the region's shape, {positions.shape}")
-    return P.reshape(overwrite(*(P.reshape(x, (x.size,)) for x in (base, positions, values))), base.shape)
+    target = base[key]
+    expect(values.shape == target.shape, f"the values must have the region's shape, {target.shape}")
+    if target is base or values.size == 0:
+        return values if target is base else base
+    region = target.op
+    assert isinstance(region, Slice)
+    inside = unslice(P.full(values.shape, 1, np.uint8), region, base.shape) > 0
+    return P.where(inside, unslice(values, region, base.shape), base)
 
 
 @operator("_slice_assign", "_crop_assign")
@@ -270,7 +281,7 @@ class SliceAssign(Region):
 
 
 class _Filling(Operator):
-    scalar: float = 0.0
+    scalar: float = attr(0.0, parser=parse_number)
 
 
 @operator("_slice_assign_scalar", "_crop_assign_scalar")

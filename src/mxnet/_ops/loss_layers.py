@@ -30,6 +30,7 @@ class LabelledOutput(Layer):
     """Base of layers that predict from the data alone, and read the label in the backward pass."""
 
     inputs = ("data", "label")
+    prescribes_gradient = True
 
     def parameter_shapes(self, data: Shape) -> dict[str, Shape]:
         return {"label": data[:-1] or data}
@@ -180,8 +181,12 @@ class SVMOutput(LabelledOutput):
 
 @operator("MakeLoss")
 class MakeLoss(SameShape):
-    """The identity, whose gradient is `grad_scale`, divided by the batch size or the count above `valid_thresh`."""
+    """The identity, whose gradient is `grad_scale`, divided by the batch size or the count above `valid_thresh`.
 
+    The batch is every axis but the last, so a vector is one sample.
+    """
+
+    prescribes_gradient = True
     grad_scale: float = 1.0
     valid_thresh: float = 0.0
     normalization: Normalization = "null"
@@ -191,7 +196,7 @@ class MakeLoss(SameShape):
             if self.normalization == "valid":
                 divisor = _count(data > self.valid_thresh)
             else:
-                divisor = P.size_value(math.prod(data.shape[:1]) if self.normalization == "batch" else 1, np.int64)
+                divisor = P.size_value(math.prod(data.shape[:-1]) if self.normalization == "batch" else 1, np.int64)
             share = self.grad_scale / P.cast(divisor, np.float64)
             return [P.broadcast_to(P.cast(share, data.dtype), data.shape)]
 
@@ -219,6 +224,7 @@ class SparsenessPenalty(Layer):
 
     inputs = ("data", "moving_avg")
     auxiliary = ("moving_avg",)
+    prescribes_gradient = True
     variable_attributes = {"moving_avg": {"__init__": '["zero", {}]'}}
     sparseness_target: float = attr(0.1, minimum=0, maximum=1)
     penalty: float = 0.001

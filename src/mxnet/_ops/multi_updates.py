@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from mxnet._ops import update_rules as rules
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import FLOAT32, Dtypes, Operator, attr, operator
 from mxnet._ops.updates import Update
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, Shape, Value
@@ -45,6 +45,9 @@ class MultiUpdate(Update):
                 settings[setting] = P.reshape(vector if vector.shape == (1,) else vector[i : i + 1], ())
             weights.append(cls.step_one(dict(zip(cls.group, inputs[i * size :])), settings, scope))
         return weights
+
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        return inputs[:: len(self.group)][: len(self.output_names())]
 
 
 class _Rates(MultiUpdate):
@@ -143,6 +146,8 @@ class _OverArrays(Operator):
 
 @operator("multi_sum_sq")
 class SumsOfSquares(_OverArrays):
+    fixed_dtype = FLOAT32
+
     def lower(self, *arrays: Value) -> Value:
         rows = (P.reshape(P.cast(array, np.dtype(np.float32)), (array.size,)) for array in arrays)
         return P.concat([P.reduce_sum(row * row, (0,), keepdims=True) for row in rows], 0)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from mxnet._ops.layer import Layer, along, expect_floats, expect_rank, expect_shape, widen
-from mxnet._ops.schema import attr, operator
+from mxnet._ops.schema import Dtypes, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, Shape, Value
@@ -57,6 +57,9 @@ class BatchNormFamily(Affine):
         data, *vectors = super().input_dtypes(known)
         wide = None if data is None else np.promote_types(data, np.float32)
         return [data, *(wide if given is None else dtype for given, dtype in zip(known[1:], vectors))]
+
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        return [inputs[0], *self.input_dtypes([inputs[0], None, None])[1:]][: len(self.output_names())]
 
     def lower(self, data: Value, *vectors: Value, scope: Scope) -> Sequence[Value]:
         return self.normalized(data, vectors, 1, scope)[: len(self.output_names())]

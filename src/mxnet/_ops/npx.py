@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from mxnet._ops.common import MixedTypes, ShapeConvention, derive, expect
 from mxnet._ops.indexing import flat_positions, overwrite
-from mxnet._ops.schema import OPERATORS, Operator, attr, operator
+from mxnet._ops.schema import BOOL, OPERATORS, Dtypes, Operator, attr, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Dim, Shape, Value
@@ -120,11 +119,8 @@ class Index(ShapeConvention):
     num_args: int = attr(minimum=1)
     key: tuple[str, ...] = attr(parser=_parse_key)
 
-    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
         return known
-
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
-        return inputs[:1]
 
     def lower(self, data: Value, *arrays: Value) -> Value:
         expect(self.key.count(ARRAY_INDEX) == len(arrays), "the key must have a * for each index array")
@@ -174,6 +170,7 @@ class ConstraintError(MXNetError, ValueError):
 class ConstraintCheck(ShapeConvention):
     """A scalar True if every element is true. Otherwise the call raises ValueError with the message `msg`."""
 
+    fixed_dtype = BOOL
     inputs = ("x",)
     msg: str = "Constraint violated."
 

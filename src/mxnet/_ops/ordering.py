@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from mxnet._ops.common import expect, numbered
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import INT64, Dtypes, Operator, attr, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Dim, Value
@@ -74,8 +73,9 @@ class TopK(Ordering):
     def output_names(self) -> tuple[str, ...]:
         return {"both": numbered(2), "value": numbered(1)}.get(self.ret_typ, ("output",))
 
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
-        return {"both": [inputs[0], self.dtype], "indices": [self.dtype]}.get(self.ret_typ, inputs)
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        values = [] if self.ret_typ == "indices" else [inputs[0]]
+        return [*values, self.dtype][: len(self.output_names())]
 
     def lower(self, data: Value) -> Value | tuple[Value, Value]:
         lines, axis = self.lines(data)
@@ -117,6 +117,9 @@ class Histogram(Operator):
 
     def output_names(self) -> tuple[str, ...]:
         return numbered(2)
+
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        return [INT64, inputs[0]]
 
     def lower(self, data: Value, bins: Value | None = None) -> tuple[Value, Value]:
         edges = self._equal_bins() if bins is None else bins

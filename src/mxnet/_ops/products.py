@@ -17,6 +17,7 @@ def transposed(matrices: Value, really: bool = True) -> Value:
 
 
 class Product(Operator):
+    mixes_dtypes = False
     inputs = ("lhs", "rhs")
     transpose_a: bool = False
     transpose_b: bool = False

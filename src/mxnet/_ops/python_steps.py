@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 
 from mxnet._ops.common import last_derivative
-from mxnet._ops.schema import Operator, PartialShape, operator
+from mxnet._ops.schema import Dtypes, Operator, PartialShape, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, TensorType, Value, call_state
@@ -160,8 +160,10 @@ class Custom(Operator):
             return known
         return [rule if given is None else given for given, rule in zip(known, self._user.dtypes(guessed)[0])]
 
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
-        return self._user.dtypes(inputs[: len(self._user.arguments)])[1]
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        count = len(self._user.arguments)
+        known = [dtype for dtype in inputs[:count] if dtype is not None]
+        return self._user.dtypes(known)[1] if len(known) == count else [None] * len(self._user.outputs)
 
     def lower(self, *inputs: Value, scope: Scope) -> list[Value]:
         user, count, training = self._user, len(self._user.arguments), scope.training

@@ -12,7 +12,7 @@ import numpy as np
 
 from mxnet._ops.common import numbered
 from mxnet._ops.layer import expect_floats, expect_shape, round_half_away
-from mxnet._ops.schema import Operator, operator
+from mxnet._ops.schema import Dtypes, Operator, operator
 from regluon import primitives as P
 from regluon.ir import GraphError, Shape, Value
 
@@ -52,7 +52,7 @@ class Ranged(Operator):
     def parameter_shapes(self, data: Shape) -> dict[str, Shape]:
         return dict.fromkeys(self.inputs[1:], (1,))
 
-    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
         return [known[0], *(_REAL if dtype is None else dtype for dtype in known[1:])]
 
 
@@ -67,6 +67,9 @@ class Quantize(Ranged, Quantizing):
 
     out_type: Literal["int8", "uint8"] = "uint8"
 
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        return [np.dtype(self.out_type), _REAL, _REAL]
+
     def lower(self, data: Value, low: Value, high: Value) -> Sequence[Value]:
         return _quantize(data, low, high, np.dtype(self.out_type))
 
@@ -75,13 +78,11 @@ class Quantize(Ranged, Quantizing):
 class Dequantize(Ranged):
     """The real numbers that quantized data stands for."""
 
+    default_dtype, fixed_dtype = np.dtype(np.int8), _REAL
     out_type: Literal["float32"] = "float32"
 
     def lower(self, data: Value, low: Value, high: Value) -> Value:
         return _dequantize(data, low, high)
-
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
-        return [_REAL]
 
 
 class Calibrated(Quantizing):
@@ -89,7 +90,7 @@ class Calibrated(Quantizing):
     min_calib_range: float | None = None
     max_calib_range: float | None = None
 
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
+    def output_dtypes(self, inputs: Dtypes) -> list[np.dtype]:
         unsigned = self.min_calib_range is not None and self.min_calib_range >= 0
         automatic = "uint8" if unsigned else "int8"
         return [np.dtype(automatic if self.out_type == "auto" else self.out_type), _REAL, _REAL]
@@ -113,6 +114,8 @@ class QuantizeCalibrated(Calibrated):
 @operator("_contrib_requantize")
 class Requantize(Ranged, Calibrated):
     """Narrow quantized data to 8 bits, over the calibrated range or else the data's own."""
+
+    default_dtype = np.dtype(np.int32)
 
     def lower(self, data: Value, low: Value, high: Value) -> Sequence[Value]:
         return self.quantized(_dequantize(data, low, high))

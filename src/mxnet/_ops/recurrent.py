@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import Dtypes, Operator, attr, operator
 from regluon import primitives as P
 from regluon.ir import Dim, GraphError, Scope, Shape, Value
 from regluon.primitives.control import scan
@@ -53,7 +53,7 @@ class RNN(Operator):
     def output_names(self) -> tuple[str, ...]:
         return ("output",) + self._state_names * self.state_outputs
 
-    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
         count = len(known) - self.use_sequence_length
         return [*super().input_dtypes(known[:count]), *(np.dtype("int32") if x is None else x for x in known[count:])]
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from mxnet._ops.common import ShapeConvention, derive, in_floats, numbered
-from mxnet._ops.schema import Operator, operator
+from mxnet._ops.common import ShapeConvention, counting_dtype, derive, in_floats, numbered
+from mxnet._ops.schema import Dtypes, Operator, operator
 from regluon import primitives as P
 from regluon.ir import Value
 
@@ -63,6 +63,9 @@ class Norm(ShapeConvention):
     axis: tuple[int, ...] | None = None
     out_dtype: np.dtype | None = None
     keepdims: bool = False
+
+    def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
+        return self.out_dtype or inputs[0]
 
     def lower(self, data: Value) -> Value:
         wide = P.cast(data, np.float64)  # Squares overflow long before the norm does.
@@ -129,7 +132,9 @@ class CumSum(Operator):
     axis: int | None = None
     dtype: np.dtype | None = None
 
+    def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
+        return inputs[0] and counting_dtype(inputs[0])
+
     def lower(self, a: Value) -> Value:
-        natural = np.dtype(np.int64) if a.dtype == bool else a.dtype
-        a = P.cast(a, natural if self.dtype is None else self.dtype)
+        a = P.cast(a, self.dtype or counting_dtype(a.dtype))
         return P.cumsum(P.reshape(a, (a.size,)), 0) if self.axis is None else P.cumsum(a, self.axis)

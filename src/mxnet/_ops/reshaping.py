@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mxnet._ops.common import MixedTypes, ShapeConvention, expect
-from mxnet._ops.schema import Operator, PartialShape, attr, operator
+from mxnet._ops.schema import INT64, Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import SameShape, is_whole, merge
 from regluon import primitives as P
 from regluon.ir import Shape, Value
@@ -246,6 +246,8 @@ def _as_vector(sizes: Shape) -> Value:
 class ShapeArray(Operator):
     """The input's shape, as int64."""
 
+    fixed_dtype = INT64
+
     def lower(self, data: Value) -> Value:
         return _as_vector(data.shape)
 
@@ -253,6 +255,8 @@ class ShapeArray(Operator):
 @operator("size_array")
 class SizeArray(Operator):
     """The input's number of elements, as int64."""
+
+    fixed_dtype = INT64
 
     def lower(self, data: Value) -> Value:
         return _as_vector((data.size,))

@@ -12,7 +12,7 @@ from mxnet._ops.common import ShapeConvention, derive, expect, in_floats, number
 from mxnet._ops.creation import Creation
 from mxnet._ops.distributions import DISTRIBUTIONS, Distribution
 from mxnet._ops.ordering import check_holds_positions
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import FLOAT32, INT64, Dtypes, Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from mxnet._ops.special import log_gamma
 from regluon import primitives as P
@@ -60,6 +60,9 @@ class LikeInput(Sampler, SameShape):
 class FromInputs(Sampler):
     shape: tuple[int, ...] = attr((), minimum=0)
     dtype: np.dtype | None = None
+
+    def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
+        return FLOAT32
 
     def lower(self, *parameters: Value, scope: Scope) -> Value:
         batch = parameters[0].shape
@@ -149,8 +152,11 @@ class _Bounds(Operator):
 class RandomInteger(RandomArray, _Bounds):
     """Draws integers from [low, high), as int32 unless `dtype` says otherwise."""
 
+    def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
+        return np.dtype(np.int32)
+
     def lower(self, *, scope: Scope) -> Value:
-        dtype = np.dtype(np.int32) if self.dtype is None else self.dtype
+        dtype = self.dtype or np.dtype(np.int32)
         expect(dtype.kind in "iu", f"samples are integers, not {dtype}")
         fits = np.iinfo(dtype).min <= self.low < self.high <= np.iinfo(dtype).max + 1
         expect(fits, f"[{self.low}, {self.high}) must be a range of {dtype} that is not empty")
@@ -171,6 +177,9 @@ class Multinomial(ShapeConvention):
 
     def output_names(self) -> tuple[str, ...]:
         return numbered(2) if self.get_prob else ("output",)
+
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        return [self.dtype, inputs[0]][: 1 + self.get_prob]
 
     def lower(self, data: Value, *, scope: Scope) -> list[Value]:
         expect(data.ndim > 0, "data must have an axis of classes")
@@ -198,6 +207,7 @@ class Shuffle(SameShape):
 class UniqueZipfian(Operator):
     """Rows of different classes below `range_max`, drawn log-uniformly, and how many draws each row took."""
 
+    fixed_dtype = INT64
     inputs = ()
     range_max: int = attr(minimum=1)
     shape: tuple[int, ...] = attr(minimum=1)

@@ -10,15 +10,22 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from mxnet._ops.attributes import REQUIRED, Attribute, attr
+from mxnet._ops.attributes import REQUIRED, Attribute
+from mxnet._ops.attributes import attr as attr
 from mxnet._support.absent import why_absent
 from mxnet.base import MXNetError
 from regluon.ir import GraphError, Scope, Shape, Value, hint
 
-__all__ = ["OPERATORS", "Operator", "PartialShape", "attr", "lookup", "operator"]
-
 PartialShape = tuple[int | None, ...] | None
 """None stands for an unknown dimension, or an unknown rank."""
+
+Dtypes = Sequence[np.dtype | None]
+"""None stands for an unknown dtype. Test for it with `is`, since NumPy considers float64 equal to None."""
+
+BOOL, INT64, FLOAT32 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32)
+
+REFUSALS = (GraphError, ValueError, IndexError, ZeroDivisionError, OverflowError)
+"""What a lowering or a shape rule may raise, besides MXNetError, for inputs that it cannot take."""
 
 MOST_ELEMENTS = 1 << 59
 """The bytes of a larger array could not be counted in 64 bits."""
@@ -47,6 +54,15 @@ class Operator:
     """Default attributes, such as `__init__`, of the variables given to each input."""
     data_dependent: ClassVar[bool] = False
     """Whether output shapes depend on input values. Such an operator defines `specialize`."""
+
+    mixes_dtypes: ClassVar[bool] = True
+    """Whether its inputs may differ in dtype."""
+    default_dtype: ClassVar[np.dtype] = FLOAT32
+    """What inputs are taken to be when only their shapes are known."""
+    fixed_dtype: ClassVar[np.dtype | None] = None
+    """The dtype of the outputs, if that is always the same."""
+    prescribes_gradient: ClassVar[bool] = False
+    """Whether it can give its inputs a gradient although none reaches its outputs, as a loss layer does."""
 
     lower: Callable[..., Any]
     """Takes a Value for each input, and `*, scope: Scope` if it needs one. Returns a Value, or a sequence of them."""
@@ -102,10 +118,24 @@ class Operator:
     def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
         """Fill in, in place, what partly known shapes imply in either direction. Whole shapes need no rule."""
 
-    def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
         """Fill in unknown input dtypes. By default they follow the first that is known."""
         first = next((dtype for dtype in known if dtype is not None), None)
         return [first if dtype is None else dtype for dtype in known]
+
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        """The dtypes that lowering would give, as far as those of the inputs are known.
+
+        By default that is `fixed_dtype`, or the attribute `dtype`, or else what `natural_dtype` says.
+        """
+        known = [dtype for dtype in inputs if dtype is not None]
+        if not self.mixes_dtypes and len(set(known)) > 1:
+            raise MXNetError(f"{self.name} needs inputs of one dtype, not {', '.join(map(str, known))}")
+        stated = self.fixed_dtype or vars(self).get("dtype")
+        return [np.dtype(stated) if stated else self.natural_dtype(inputs)] * len(self.output_names())
+
+    def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
+        return inputs[0] if inputs else FLOAT32
 
     def specialize(self, *arrays: np.ndarray) -> Operator:
         """An operator with static output shapes that gives this one's result on these very inputs."""
@@ -123,7 +153,7 @@ class Operator:
             for value in results:
                 if math.prod(hint(dim) or 1 for dim in value.shape) > MOST_ELEMENTS:
                     raise GraphError(f"cannot allocate a result of {value.type}")
-        except (GraphError, ValueError, IndexError, ZeroDivisionError, OverflowError) as error:
+        except REFUSALS as error:
             given = ", ".join(f"{name}: {value.type}" for name, value in zip(names[:8], inputs))
             raise MXNetError(f"{self.name}({given}): {error}") from error
         return results

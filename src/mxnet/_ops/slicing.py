@@ -97,6 +97,7 @@ class SliceLike(MixedTypes):
 class Concat(Operator):
     """Joins arrays along axis `dim`."""
 
+    mixes_dtypes = False
     variadic = "num_args"
     num_args: int = attr(minimum=1)
     dim: int = 1

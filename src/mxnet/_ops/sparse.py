@@ -9,7 +9,7 @@ import numpy as np
 from mxnet._ops import binary  # noqa: F401  It enters the operators that the scatter family derives from.
 from mxnet._ops.common import MixedTypes, ShapeConvention, derive, expect
 from mxnet._ops.indexing import Embedding
-from mxnet._ops.schema import lookup, operator
+from mxnet._ops.schema import INT64, lookup, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
 from regluon.ir import Value
@@ -45,6 +45,7 @@ class Retain(MixedTypes):
 class CountStored(ShapeConvention):
     """How many values a csr array stores, in all or along `axis`. Of any other array, how many are not zero."""
 
+    fixed_dtype = INT64
     axis: int | None = None
 
     def lower(self, data: Value) -> Value:

@@ -73,6 +73,8 @@ for _name, (_meaning, _formula) in FORMULAS.items():
 class AsLoss(SameShape):
     """The input, whose gradient is 1 whatever arrives from above."""
 
+    prescribes_gradient = True
+
     def output_names(self) -> tuple[str, ...]:
         return ("loss",)
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mxnet._ops import update_rules as rules
-from mxnet._ops.schema import Operator, attr, lookup, operator
+from mxnet._ops.schema import Dtypes, Operator, attr, lookup, operator
 from regluon import primitives as P
 from regluon.ir import Scope, Shape, Value
 from regluon.runtime import Tensor
@@ -253,6 +253,9 @@ class MasterLambDirection(LambDirection, inputs="weight grad mean var weight32")
     def step_one(cls, named: dict[str, Value], settings: dict[str, Value], scope: Scope) -> Value:
         named["weight"] = named.pop("weight32")
         return super().step_one(named, settings, scope)
+
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        return inputs[-1:]
 
 
 @operator("lamb_update_phase2")

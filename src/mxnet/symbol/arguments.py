@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mxnet._graph.dtypes import Dtypes, infer_dtypes
+from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.node import Node, SourceGraph
 from mxnet._graph.shapes import read_shape, refine
 from mxnet._graph.typing_rules import declared_dtype
+from mxnet._ops.schema import Dtypes
 from mxnet.base import MXNetError, as_dtype
 
 Inferred = tuple[Any, Any, Any]

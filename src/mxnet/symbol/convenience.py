@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mxnet._ops import methods
+from mxnet._ops.attributes import parse_number
 from mxnet.base import as_dtype, numeric_types
 from mxnet.symbol.symbol import Symbol, functions
 
@@ -53,7 +54,7 @@ def ones(shape: Any, dtype: Any = None, **kwargs: Any) -> Symbol:
 
 def full(shape: Any, val: float, dtype: Any = None, **kwargs: Any) -> Symbol:
     """`val` everywhere. Unknown dimensions are inferred from how the result is used."""
-    return functions["_full"](shape=shape, value=float(val), dtype=as_dtype(dtype), **kwargs)
+    return functions["_full"](shape=shape, value=parse_number(val), dtype=as_dtype(dtype), **kwargs)
 
 
 def eye(N: int, M: int = 0, k: int = 0, dtype: Any = None, **kwargs: Any) -> Symbol:

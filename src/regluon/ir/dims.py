@@ -16,6 +16,7 @@ Monomial = tuple[int, ...]
 Terms = tuple[tuple[Monomial, int], ...]
 Sizes = list[int]
 """The value of every atom, for one call."""
+Comparison = Callable[[int, int], bool]
 
 
 class Symbols:
@@ -26,7 +27,7 @@ class Symbols:
         self.count = len(self.hints)
         self._quotients: dict[tuple[Terms, Terms], int] = {}
         self._definitions: list[tuple[Terms, Terms]] = []
-        self.guards: dict[tuple[Callable[[int, int], bool], Terms], bool] = {}
+        self.guards: dict[tuple[Comparison, Terms], bool] = {}
 
     def __getitem__(self, index: int) -> Expr:
         return Expr(self, (((index,), 1),))
@@ -39,6 +40,17 @@ class Symbols:
         self.complete(sizes)
         holds = all(test(_total(terms, sizes), 0) == answer for (test, terms), answer in list(self.guards.items()))
         return sizes if holds else None
+
+    def decide(self, test: Comparison, difference: Expr) -> bool:
+        """How `difference` compares with 0 at the hints. The answer becomes a guard."""
+        return self.guards.setdefault((test, difference.terms), test(difference.hint, 0))
+
+    def pin(self, dim: Expr) -> int:
+        """The hint of `dim`, to which a guard ties it."""
+        difference = dim - dim.hint
+        if isinstance(difference, Expr):
+            self.decide(operator.eq, difference)
+        return dim.hint
 
     def pinned(self) -> set[int]:
         """The symbols that a guard has tied to one value."""
@@ -98,7 +110,7 @@ def _comparison(test: Callable[[Any, Any], bool]) -> Callable[[Expr, Any], bool]
         difference = self - other
         if isinstance(difference, int):
             return test(difference, 0)
-        return self.symbols.guards.setdefault((test, difference.terms), test(difference.hint, 0))
+        return self.symbols.decide(test, difference)
 
     return compare
 
@@ -193,9 +205,7 @@ class Expr:
         return self != 0
 
     def __index__(self) -> int:
-        """Pins the expression to its hint."""
-        self.__eq__(self.hint)
-        return self.hint
+        return self.symbols.pin(self)
 
     def __hash__(self) -> int:
         return self._hash
@@ -245,6 +255,21 @@ def evaluate(dim: Dim, sizes: Sizes) -> int:
     if len(sizes) < len(dim.symbols.hints):
         dim.symbols.complete(sizes)
     return _total(dim.terms, sizes)
+
+
+def rises_with(dim: Dim) -> set[int] | None:
+    """The symbols that a dimension depends on, if it is known never to fall when one of them rises."""
+    found: set[int] = set()
+    if not isinstance(dim, Expr):
+        return found
+    for atoms, factor in dim.terms:
+        for atom in atoms:
+            quotient = dim.symbols.definition(atom)
+            inner = {atom} if quotient is None else rises_with(quotient[0]) if isinstance(quotient[1], int) else None
+            if factor < 0 or inner is None:
+                return None
+            found |= inner
+    return found
 
 
 def ceil_div(a: Any, b: Any) -> Any:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import bisect
 import functools
 import operator
-from collections.abc import Callable
 
-from regluon.ir import Dim, Expr, Symbols, evaluate
+from regluon.ir import Dim, Symbols, evaluate
+from regluon.ir.dims import Comparison, rises_with
 from regluon.onnx.builder import Root
 
 _LARGEST = 1 << 30
-_TESTS: dict[Callable[[int, int], bool], str] = {
+_TESTS: dict[Comparison, str] = {
     operator.eq: "Equal",
     operator.lt: "Less",
     operator.le: "LessOrEqual",
@@ -25,7 +25,7 @@ def sizes_are_admitted(root: Root, symbols: Symbols) -> str | None:
     lows, highs, conditions = [1] * symbols.count, [_LARGEST] * symbols.count, []
     for (test, terms), answer in list(symbols.guards.items()):
         dim = symbols.polynomial(terms)
-        rising = _rises_with(dim)
+        rising = rises_with(dim)
         if rising is not None:
             least = evaluate(dim, [1] * symbols.count)
             if least >= 0 and test(least, 0) == test(1, 0) == answer:
@@ -44,7 +44,7 @@ def sizes_are_admitted(root: Root, symbols: Symbols) -> str | None:
     return root.add("Squeeze", functools.reduce(functools.partial(root.add, "And"), conditions)) if conditions else None
 
 
-def _bounds(symbols: Symbols, at: int, dim: Dim, test: Callable[[int, int], bool], answer: bool) -> tuple[int, int]:
+def _bounds(symbols: Symbols, at: int, dim: Dim, test: Comparison, answer: bool) -> tuple[int, int]:
     """The run of values around its hint at which symbol `at` satisfies a guard."""
 
     def holds(size: int) -> bool:
@@ -53,18 +53,3 @@ def _bounds(symbols: Symbols, at: int, dim: Dim, test: Callable[[int, int], bool
     hint = symbols.hints[at]
     low = 1 + bisect.bisect_left(range(1, hint), True, key=holds)
     return low, hint + bisect.bisect_left(range(hint + 1, _LARGEST + 1), True, key=lambda size: not holds(size))
-
-
-def _rises_with(dim: Dim) -> set[int] | None:
-    """The symbols that a dimension depends on, if it is known never to fall when one of them rises."""
-    found: set[int] = set()
-    if not isinstance(dim, Expr):
-        return found
-    for atoms, factor in dim.terms:
-        for atom in atoms:
-            quotient = dim.symbols.definition(atom)
-            inner = {atom} if quotient is None else _rises_with(quotient[0]) if isinstance(quotient[1], int) else None
-            if factor < 0 or inner is None:
-                return None
-            found |= inner
-    return found

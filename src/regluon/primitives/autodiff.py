@@ -28,10 +28,10 @@ def active_values(graph: Graph, wanted: Sequence[bool]) -> set[Value]:
 
 
 def _follows(integer: Value, sources: list[Value]) -> bool:
-    if integer.dtype.kind == "b":
-        return isinstance(integer.op, View | Assembly)
     if isinstance(integer.op, CustomGradient):
         return True
+    if integer.dtype.kind == "b":
+        return isinstance(integer.op, View | Assembly)
     origins = sources[0].inputs if sources[0].is_tuple else sources
     return any(origin.dtype.kind != "f" for origin in origins)
 

@@ -81,6 +81,9 @@ SHAPES = [
     Row("_npi_tril", [cube], lambda x: np.tril(x, 1), k=1),
     Row("_npi_triu", [vector], np.triu),
     Bad("_np_reshape", [matrix], "cannot reshape", newshape=(5, -1)),
+    Row("_npi_repeats", [matrix], lambda x: np.repeat(x, range(len(x)), 0), repeats=range(len(matrix)), axis=0),
+    Row("_npi_repeats", [matrix], lambda x: np.repeat(x, 2), repeats=(2,)),
+    Bad("_npi_repeats", [matrix], "entries", repeats=(1, 2)),
     Bad("_np_transpose", [matrix], "repeat", axes=(0, 0)),
     Bad("_npi_hsplit", [matrix], "equal pieces", indices=(), sections=3),
 ]

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mxnet._ops.schema import Operator
+from mxnet._ops.common import counting_dtype
+from mxnet._ops.schema import FLOAT32 as FLOAT32
+from mxnet._ops.schema import INT64 as INT64
+from mxnet._ops.schema import Dtypes, Operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
-from regluon.ir import GraphError, Value
+from regluon.ir import GraphError, Value, placeholder
 from regluon.primitives.reduction import normalize_axes
-
-FLOAT32, INT64 = np.dtype(np.float32), np.dtype(np.int64)
 
 
 class InvalidValue(MXNetError, ValueError):
@@ -39,7 +40,7 @@ def floating(x: Value) -> Value:
 
 def counted(x: Value) -> Value:
     """Booleans as int64."""
-    return P.cast(x, INT64) if x.dtype == bool else x
+    return P.cast(x, counting_dtype(x.dtype))
 
 
 def flat(x: Value) -> Value:
@@ -60,6 +61,20 @@ def to_end(x: Value, axes: Sequence[int]) -> Value:
     """`x`, with `axes` last and in that order."""
     chosen = normalize_axes(axes, x.ndim)
     return P.transpose(x, [*(axis for axis in range(x.ndim) if axis not in chosen), *axes])
+
+
+class Promoting(Operator):
+    """Base of operators whose dtype is that of a formula on their inputs' elements: by default, the common one."""
+
+    def of_elements(self, *elements: Value) -> Value:
+        return promoted(*elements)[0]
+
+    def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
+        elements = [placeholder((), dtype) for dtype in inputs if dtype is not None]
+        try:
+            return self.of_elements(*elements).dtype if len(elements) == len(inputs) else None
+        except GraphError as error:
+            raise MXNetError(f"{self.name} cannot take inputs of {', '.join(map(str, inputs))}") from error
 
 
 class Measured(Operator):

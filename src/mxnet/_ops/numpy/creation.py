@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mxnet._ops import creation
+from mxnet._ops.attributes import parse_number
 from mxnet._ops.common import derive, expect
 from mxnet._ops.numpy.common import FLOAT32
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import INT64, Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
 from regluon.ir import Value
@@ -30,7 +31,7 @@ class FullLike(SameShape):
     """`fill_value` in the shape of a, and by default in its dtype."""
 
     inputs = ("a",)
-    fill_value: float
+    fill_value: float = attr(parser=parse_number)
     ctx: str = ""
     dtype: np.dtype | None = None
 
@@ -100,6 +101,8 @@ for _name in ("hanning", "hamming", "blackman"):
 @operator("_npi_diag_indices_from")
 class DiagonalIndices(Operator):
     """The int64 coordinates of the main diagonal of data, with a row for each axis."""
+
+    fixed_dtype = INT64
 
     def lower(self, data: Value) -> Value:
         is_cube = data.ndim >= 2 and all(size == data.shape[0] for size in data.shape)

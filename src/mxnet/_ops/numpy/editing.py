@@ -11,6 +11,7 @@ from mxnet._ops.attributes import spell
 from mxnet._ops.common import MixedTypes, expect
 from mxnet._ops.indexing import IndexOutOfRange
 from mxnet._ops.numpy.common import INT64, Measured, along, flat, with_rank
+from mxnet._ops.repeating import Repeat
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
 from regluon.ir import Dim, Value
@@ -118,6 +119,21 @@ class Delete(AtPlaces, Measured):
             return arr
         hits = P.scatter_add(P.cast((places >= 0) & (places < length), INT64), places, 0, length)
         return P.take(arr, P.argsort(hits, 0)[: length - count], axis)
+
+
+@operator("_npi_repeats")
+class RepeatEach(Operator):
+    """Repeats each slice along `axis`, or each element, as often as its entry of `repeats` says, or the only one."""
+
+    repeats: tuple[int, ...] = attr(minimum=0)
+    axis: int | None = None
+
+    def lower(self, data: Value) -> Value:
+        if len(self.repeats) == 1:
+            return Repeat(repeats=self.repeats[0], axis=self.axis).lower(data)
+        data, axis = along(data, self.axis)
+        expect(len(self.repeats) == data.shape[axis], f"repeats must have 1 or {data.shape[axis]} entries")
+        return P.take(data, P.constant(np.repeat(np.arange(len(self.repeats)), self.repeats), INT64), axis)
 
 
 def _parse_widths(given: Any) -> tuple[tuple[int, int], ...]:

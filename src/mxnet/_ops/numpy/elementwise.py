@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from mxnet._ops import binary, unary
+from mxnet._ops.attributes import parse_number
 from mxnet._ops.common import MixedTypes, derive, expect, in_floats
-from mxnet._ops.numpy.common import FLOAT32, INT64, counted, floating, promoted
-from mxnet._ops.schema import Operator, lookup, operator
+from mxnet._ops.numpy.common import FLOAT32, INT64, Promoting, common_dtype, counted, floating, promoted
+from mxnet._ops.schema import BOOL, Dtypes, attr, lookup, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
 from regluon.ir import Value
@@ -25,6 +27,10 @@ def truth(x: Value) -> Value:
     return x if x.dtype == bool else P.not_equal(x, 0)
 
 
+def _default_dtype(name: str) -> np.dtype:
+    return INT64 if name.startswith(("bitwise", "lcm")) else FLOAT32
+
+
 _AS_CLASSIC = (
     "exp expm1 log log1p log2 log10 sqrt cbrt square reciprocal negative sign degrees radians floor ceil trunc fix rint"
     " sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh"
@@ -33,6 +39,8 @@ _UNARY: dict[str, tuple[str, unary.Formula]] = {
     **{name: unary.FORMULAS[name] for name in _AS_CLASSIC.split()},
     "absolute abs": unary.FORMULAS["abs"],
     "bitwise_not": ("x with each bit flipped", P.invert),
+}
+_TESTS: dict[str, tuple[str, unary.Formula]] = {
     "logical_not": ("Whether x is zero", lambda x: ~truth(x)),
     "isnan": ("Whether x is NaN", P.isnan),
     "isinf": ("Whether x is infinite", lambda x: P.equal(P.absolute(floating(x)), math.inf)),
@@ -41,9 +49,10 @@ _UNARY: dict[str, tuple[str, unary.Formula]] = {
     "isfinite": ("Whether x is neither infinite nor NaN", lambda x: P.absolute(floating(x)) < math.inf),
 }
 
-for _names, (_meaning, _formula) in _UNARY.items():
+for _names, (_meaning, _formula) in (_UNARY | _TESTS).items():
     _full_names = [f"_npi_{name}" for name in _names.split()]
-    derive(Unary, _full_names, f"{_meaning}, for each element x.", lower=staticmethod(_formula))
+    _dtypes = {"fixed_dtype": BOOL if _names in _TESTS else None, "default_dtype": _default_dtype(_names)}
+    derive(Unary, _full_names, f"{_meaning}, for each element x.", lower=staticmethod(_formula), **_dtypes)
 
 
 @operator("_npi_around")
@@ -89,21 +98,27 @@ class Function(NamedTuple):
     """Whether there is an operator for a number on the left."""
 
 
-class OfArrays(Operator):
+class OfArrays(Promoting):
     inputs = ("lhs", "rhs")
     function: ClassVar[Function]
+
+    def of_elements(self, *elements: Value) -> Value:
+        return self.lower(*elements)
 
     def lower(self, lhs: Value, rhs: Value) -> Value:
         return self.function.formula(*promoted(lhs, rhs))
 
 
-class WithNumber(SameShape):
+class WithNumber(Promoting, SameShape):
     """The array decides the dtype, so `is_int` has no effect."""
 
-    scalar: float = 1.0
+    scalar: float = attr(1.0, parser=parse_number)
     is_int: bool = True
     function: ClassVar[Function]
     reflected: ClassVar[bool] = False
+
+    def of_elements(self, *elements: Value) -> Value:
+        return self.lower(*elements)
 
     def lower(self, data: Value) -> Value:
         data = self.function.beside_number(data, self.scalar)
@@ -123,7 +138,7 @@ def _exact(x: Value, number: float) -> Value:
     """`x` in a dtype that also holds the number."""
     if x.dtype.kind == "f":
         return x
-    return P.cast(x, INT64 if number.is_integer() and abs(number) < 2**63 else np.float64)
+    return P.cast(x, INT64 if float(number).is_integer() and abs(number) < 2**63 else np.float64)
 
 
 def _logical(meaning: str, combine: binary.Formula) -> Function:
@@ -191,11 +206,15 @@ def _register(name: str, function: Function) -> None:
     def describe(*operands: str) -> str:
         return f"{function.meaning.format(*operands)}, element by element."
 
-    derive(OfArrays, [f"_npi_{name}"], describe("lhs", "rhs"), function=function)
+    is_test = function.beside_number is _exact
+    define = functools.partial(
+        derive, function=function, default_dtype=_default_dtype(name), fixed_dtype=BOOL if is_test else None
+    )
+    define(OfArrays, [f"_npi_{name}"], describe("lhs", "rhs"))
     with_number = binary.PowerScalar if name == "power" else WithNumber  # That one has short cuts for small powers.
-    derive(with_number, [f"_npi_{name}_scalar"], describe("data", "scalar"), function=function)
+    define(with_number, [f"_npi_{name}_scalar"], describe("data", "scalar"))
     if function.reflects:
-        derive(WithNumber, [f"_npi_r{name}_scalar"], describe("scalar", "data"), function=function, reflected=True)
+        define(WithNumber, [f"_npi_r{name}_scalar"], describe("scalar", "data"), reflected=True)
 
 
 for _name, _function in FUNCTIONS.items():
@@ -209,6 +228,9 @@ class Where(MixedTypes):
     inputs = ("condition", "x", "y")
     independent = ("condition",)
 
+    def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
+        return inputs[1] and inputs[2] and common_dtype([inputs[1], inputs[2]])
+
     def lower(self, condition: Value, x: Value, y: Value) -> Value:
         return P.where(truth(condition), *promoted(x, y))
 
@@ -219,7 +241,7 @@ class WhereNumberElseArray(MixedTypes):
 
     inputs = ("condition", "y")
     independent = ("condition",)
-    scalar: float = 0.0
+    scalar: float = attr(0.0, parser=parse_number)
 
     def lower(self, condition: Value, y: Value) -> Value:
         return P.where(truth(condition), self.scalar, y)
@@ -231,7 +253,7 @@ class WhereArrayElseNumber(MixedTypes):
 
     inputs = ("condition", "x")
     independent = ("condition",)
-    scalar: float = 0.0
+    scalar: float = attr(0.0, parser=parse_number)
 
     def lower(self, condition: Value, x: Value) -> Value:
         return P.where(truth(condition), x, self.scalar)
@@ -241,19 +263,17 @@ class WhereArrayElseNumber(MixedTypes):
 class WhereNumbers(SameShape):
     """The number x where the condition is not zero, and the number y elsewhere, as float32."""
 
+    fixed_dtype = FLOAT32
     inputs = ("condition",)
     x: float = 0.0
     y: float = 0.0
-
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
-        return [FLOAT32]
 
     def lower(self, condition: Value) -> Value:
         return P.where(truth(condition), P.full((), self.x, FLOAT32), self.y)
 
 
 @operator("_npi_polyval")
-class Polyval(Operator):
+class Polyval(Promoting):
     """The polynomial with coefficients p, the highest power's first, at each element of x."""
 
     inputs = ("p", "x")

@@ -12,9 +12,9 @@ from mxnet._ops import factorizations
 from mxnet._ops.common import expect, numbered
 from mxnet._ops.diagonals import diagonal_matrix, expect_square
 from mxnet._ops.layer import widen
-from mxnet._ops.numpy.common import floating, promoted, to_end
+from mxnet._ops.numpy.common import Promoting, floating, promoted, to_end
 from mxnet._ops.products import transposed
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import attr, operator
 from regluon import primitives as P
 from regluon.ir import Value
 from regluon.primitives.reduction import collapsed, normalize_axes
@@ -65,12 +65,15 @@ def _solve(a: Value, b: Value) -> Value:
     return factorizations.lapack("gesv", np.linalg.solve, [a, b], [b.shape], _solve_gradient)
 
 
-class OfMatrix(Operator):
+class OfMatrix(Promoting):
     inputs: ClassVar[tuple[str, ...]] = ("A",)
     results: ClassVar[int] = 1
 
     def output_names(self) -> tuple[str, ...]:
         return numbered(self.results) if self.results > 1 else ("output",)
+
+    def of_elements(self, *elements: Value) -> Value:
+        return widen(elements[0])
 
 
 @operator("_npi_svd")
@@ -96,6 +99,9 @@ class Solve(OfMatrix):
     """The X for which A @ X = B. With one axis fewer than A, or only one, B holds vectors."""
 
     inputs = ("A", "B")
+
+    def of_elements(self, *elements: Value) -> Value:
+        return widen(promoted(*elements)[0])
 
     def lower(self, a: Value, b: Value) -> Value:
         return _solve(a, b[..., None])[..., 0] if b.ndim in (1, a.ndim - 1) else _solve(a, b)
@@ -126,7 +132,7 @@ class PseudoInverseWithNumber(OfMatrix):
 
 
 @operator("_npi_tensorinv")
-class TensorInverse(Operator):
+class TensorInverse(OfMatrix):
     """The inverse of a, seen as a matrix whose rows are its first `ind` axes."""
 
     inputs = ("a",)
@@ -139,7 +145,7 @@ class TensorInverse(Operator):
 
 
 @operator("_npi_tensorsolve")
-class TensorSolve(Operator):
+class TensorSolve(Solve):
     """The x for which tensordot(a, x, x.ndim) = b, once `a_axes` are moved to the end of a."""
 
     inputs = ("a", "b")
@@ -204,7 +210,7 @@ WHOLE_ARRAY, OF_VECTORS, SPECTRAL, FROBENIUS, NUCLEAR = -2, -1, 0, 1, 2
 
 
 @operator("_npi_norm")
-class Norm(Operator):
+class Norm(Promoting):
     """The norm of order `ord` over one axis or two, by default all that there are.
 
     Or, by `flag`, the Euclidean norm over any axes (-2 and 1), or the sum of the singular values (2).
@@ -215,6 +221,9 @@ class Norm(Operator):
     axis: tuple[int, ...] | None = None
     keepdims: bool = False
     flag: int = attr(OF_VECTORS, minimum=WHOLE_ARRAY, maximum=NUCLEAR)
+
+    def of_elements(self, *elements: Value) -> Value:
+        return floating(*elements)
 
     def lower(self, data: Value) -> Value:
         axes, x = normalize_axes(self.axis, data.ndim), widen(data)

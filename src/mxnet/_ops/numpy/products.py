@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from mxnet._ops.common import expect
 from mxnet._ops.diagonals import diagonal
-from mxnet._ops.numpy.common import promoted, to_end
-from mxnet._ops.schema import Operator, PartialShape, attr, operator
+from mxnet._ops.numpy.common import Promoting, promoted, to_end
+from mxnet._ops.schema import PartialShape, attr, operator
 from mxnet._ops.shape_rules import merge
 from regluon import primitives as P
 from regluon.ir import Dim, Value
 
 
-class Product(Operator):
+class Product(Promoting):
     inputs = ("a", "b")
 
 
@@ -145,7 +145,7 @@ def _multiply(a: Term, b: Term, needed: set[Label], sizes: dict[Label, Dim]) -> 
 
 
 @operator("_npi_einsum")
-class Einsum(Operator):
+class Einsum(Promoting):
     """A sum of products in Einstein's notation. The operands are always taken in pairs, so `optimize` has no effect."""
 
     variadic = "num_args"

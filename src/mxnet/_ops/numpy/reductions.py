@@ -11,10 +11,10 @@ import numpy as np
 from mxnet._ops.casts import Cast
 from mxnet._ops.common import derive, expect, numbered
 from mxnet._ops.layer import widen
-from mxnet._ops.numpy.common import INT64, InvalidValue, counted, flat, floating, promoted, to_end
+from mxnet._ops.numpy.common import INT64, InvalidValue, Promoting, counted, flat, floating, promoted, to_end
 from mxnet._ops.numpy.elementwise import truth
 from mxnet._ops.reductions import Fold
-from mxnet._ops.schema import Operator, operator
+from mxnet._ops.schema import BOOL, Operator, operator
 from regluon import primitives as P
 from regluon.ir import Dim, Value
 from regluon.primitives.reduction import collapsed, normalize_axes
@@ -30,13 +30,13 @@ class Reduction(Operator):
         return math.prod(a.shape[axis] for axis in normalize_axes(self.axis, a.ndim))
 
 
-class Accumulation(Reduction):
+class Accumulation(Promoting, Reduction):
     """Base of reductions that accumulate in a wide dtype, and then convert to `dtype`."""
 
     dtype: np.dtype | None = None
 
-    def result_dtype(self, natural: Value) -> np.dtype:
-        return natural.dtype if self.dtype is None else self.dtype
+    def result_dtype(self, a: Value) -> np.dtype:
+        return self.dtype or self.of_elements(a).dtype
 
     @staticmethod
     def accumulator(a: Value, dtype: np.dtype) -> Value:
@@ -44,14 +44,20 @@ class Accumulation(Reduction):
             return P.cast(a, np.float64 if dtype.kind == "f" else INT64)
         return P.cast(a, np.float64) if dtype == np.float64 else widen(a)
 
+    def of_elements(self, *elements: Value) -> Value:
+        return floating(*elements)
+
 
 class Total(Accumulation):
     initial: float | None = None
     fold: ClassVar[Fold]
     combine: ClassVar[Any]
 
+    def of_elements(self, *elements: Value) -> Value:
+        return counted(*elements)
+
     def lower(self, a: Value) -> Value:
-        dtype = self.result_dtype(counted(a))
+        dtype = self.result_dtype(a)
         total = type(self).fold(self.accumulator(a, dtype), self.axis, self.keepdims)
         return Cast(dtype=dtype).lower(total if self.initial is None else self.combine(total, self.initial))
 
@@ -68,7 +74,7 @@ class Mean(Accumulation):
 
     def lower(self, a: Value) -> Value:
         expect(self.initial is None, "a mean has no initial value")
-        dtype = self.result_dtype(floating(a))
+        dtype = self.result_dtype(a)
         total = P.reduce_sum(self.accumulator(a, dtype), self.axis, self.keepdims)
         if total.dtype.kind != "f":
             total = P.cast(P.cast(total, dtype), INT64)  # As in NumPy, the sum is one of `dtype`, and may wrap.
@@ -87,7 +93,7 @@ class Variance(Accumulation):
         return P.reduce_sum(deviation * deviation, self.axis, self.keepdims) / max(self.count(a) - self.ddof, 0)
 
     def lower(self, a: Value) -> Value:
-        dtype = self.result_dtype(floating(a))
+        dtype = self.result_dtype(a)
         return P.cast(self.spread(self.accumulator(floating(a), dtype)), dtype)
 
 
@@ -119,6 +125,7 @@ derive(Extreme, ["_np_min", "_npi_min"], "The smallest element or `initial`.", f
 class AnyTrue(Reduction):
     """Whether any element is not zero."""
 
+    fixed_dtype = BOOL
     inputs = ("data",)
 
     def lower(self, data: Value) -> Value:
@@ -134,6 +141,7 @@ class AllTrue(AnyTrue):
 
 
 class ArgExtreme(Operator):
+    fixed_dtype = INT64
     axis: int | None = None
     keepdims: bool = False
     find: ClassVar[Fold]
@@ -149,7 +157,7 @@ derive(ArgExtreme, ["_npi_argmin"], "The int64 position of the first smallest el
 
 
 @operator("_npi_average")
-class Average(Operator):
+class Average(Promoting):
     """The weighted mean and, if `returned`, the sum of the weights. These have the shape of `a`, or of its one axis."""
 
     inputs = ("a", "weights")
@@ -163,6 +171,9 @@ class Average(Operator):
     def output_names(self) -> tuple[str, ...]:
         return numbered(1 + self.returned)
 
+    def of_elements(self, *elements: Value) -> Value:
+        return promoted(floating(elements[0]), *elements[1:])[0]
+
     def lower(self, a: Value, weights: Value | None = None) -> Sequence[Value]:
         a, weights = promoted(floating(a), P.full_like(floating(a), 1) if weights is None else weights)
         if weights.shape != a.shape:
@@ -175,7 +186,7 @@ class Average(Operator):
 
 
 @operator("_npi_percentile")
-class Percentile(Reduction):
+class Percentile(Promoting, Reduction):
     """The values below which q percent of the elements lie. The axes of q come first in the result."""
 
     inputs = ("a", "q")
@@ -184,6 +195,9 @@ class Percentile(Reduction):
 
     def input_names(self) -> tuple[str, ...]:
         return self.inputs if self.q_scalar is None else ("a",)
+
+    def of_elements(self, *elements: Value) -> Value:
+        return widen(elements[0])
 
     def lower(self, a: Value, q: Value | None = None) -> Value:
         axes, count = normalize_axes(self.axis, a.ndim), self.count(a)

@@ -59,9 +59,6 @@ class Sampler(Random):
     def input_names(self) -> tuple[str, ...]:
         return self.inputs[: sum(getattr(self, name) is None for name in self.parameters())]
 
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
-        return [self.dtype]
-
     def spread(self, inputs: Sequence[Value]) -> list[Value]:
         """The parameters, checked, with an element for each sample."""
         wide, pending, values = np.float64 if self.dtype == np.float64 else FLOAT32, iter(inputs), []
@@ -146,10 +143,8 @@ class Bernoulli(Sampler):
 class ByNumpy(Random):
     """Base of operators whose int64 samples come from a NumPy generator that is seeded with the key."""
 
+    fixed_dtype = INT64
     sample: ClassVar[Callable[..., Any]]
-
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
-        return [INT64]
 
     def _step(self, key: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
         try:

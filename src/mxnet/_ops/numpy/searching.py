@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from mxnet._ops.common import MixedTypes, expect, numbered
 from mxnet._ops.layer import widen
 from mxnet._ops.numpy.common import INT64, Measured, along
-from mxnet._ops.schema import attr, operator
+from mxnet._ops.schema import Dtypes, attr, operator
 from regluon import primitives as P
 from regluon.ir import Value
 
@@ -22,13 +20,11 @@ def _coordinates(x: np.ndarray) -> np.ndarray:
 class NonZero(Measured):
     """The int64 coordinates of the elements that are not zero, with a row for each."""
 
+    fixed_dtype = INT64
     inputs = ("x",)
 
     def measure(self, *arrays: np.ndarray) -> int:
         return int(np.count_nonzero(arrays[0]))
-
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
-        return [INT64]
 
     def lower(self, x: Value) -> Value:
         return P.host("nonzero", _coordinates, [P.stop_gradient(x)], ((self.measured(), max(x.ndim, 1)), INT64))
@@ -49,7 +45,7 @@ class Unique(Measured):
     def output_names(self) -> tuple[str, ...]:
         return numbered(1 + self.return_index + self.return_inverse + self.return_counts)
 
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
         return [inputs[0], *[INT64] * (len(self.output_names()) - 1)]
 
     def measure(self, *arrays: np.ndarray) -> int:
@@ -78,7 +74,7 @@ class BinCount(Measured, MixedTypes):
     def input_names(self) -> tuple[str, ...]:
         return self.inputs if self.has_weights else ("data",)
 
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
         return [inputs[1] if self.has_weights else np.dtype(np.int32)]
 
     def measure(self, *arrays: np.ndarray) -> int:

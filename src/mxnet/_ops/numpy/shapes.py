@@ -10,8 +10,8 @@ from mxnet._ops import reshaping
 from mxnet._ops.common import derive, expect, numbered
 from mxnet._ops.creation import diagonal_offsets
 from mxnet._ops.diagonals import diagonal, diagonal_matrix
-from mxnet._ops.numpy.common import InvalidValue, along, counted, flat, promoted, to_end, with_rank
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.numpy.common import InvalidValue, Promoting, along, counted, flat, promoted, to_end, with_rank
+from mxnet._ops.schema import Dtypes, Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from mxnet._ops.slicing import SplitAt, Stack
 from regluon import primitives as P
@@ -164,6 +164,9 @@ class AtLeast(OfSeveral):
     def output_names(self) -> tuple[str, ...]:
         return numbered(self.num_args)
 
+    def output_dtypes(self, inputs: Dtypes) -> Dtypes:
+        return inputs
+
     def lower(self, *arrays: Value) -> list[Value]:
         return [type(self).adapt(x) for x in arrays]
 
@@ -174,7 +177,7 @@ for _rank, _adapt in ((1, lambda x: with_rank(x, 1)), (2, lambda x: with_rank(x,
 
 
 @operator("_npi_concatenate")
-class Concatenate(OfSeveral):
+class Concatenate(Promoting, OfSeveral):
     """Joins arrays along `axis`, or flattened."""
 
     axis: int | None = 0
@@ -184,14 +187,14 @@ class Concatenate(OfSeveral):
 
 
 @operator("_npi_stack")
-class StackMixed(Stack):
+class StackMixed(Promoting, Stack):
     """Joins arrays of one shape along a new axis."""
 
     def lower(self, *pieces: Value) -> Value:
         return super().lower(*promoted(*pieces))
 
 
-class Joining(OfSeveral):
+class Joining(Promoting, OfSeveral):
     """Base of operators that give each piece enough axes, and join along one. A vector has only axis 0 to offer."""
 
     along_axis: ClassVar[int]
@@ -260,8 +263,11 @@ class Diagonal(Operator):
 
 
 @operator("_np_trace", "_npi_trace")
-class Trace(Diagonal):
+class Trace(Promoting, Diagonal):
     """The sum of the diagonal at `offset` of the matrices over axis1 and axis2."""
+
+    def of_elements(self, *elements: Value) -> Value:
+        return counted(*elements)
 
     def lower(self, data: Value) -> Value:
         return P.reduce_sum(counted(super().lower(data)), -1)
