@@ -177,6 +177,8 @@ def test_broken_record_files_are_refused_by_name(content, cause):
         b"\xef\xbb\xbf1.5,2\r\n\r\n-3,40\r\n,\r\n",
         "größe,wert\n1.5,2\n-3,40\n".encode("utf-16"),
         b'Sales, 2020\n\nx;y\n"1.5";2;\n-3; 40;\n',
+        b"A title,\n,\n1.5,2\n-3,40\n",
+        "größe,wert\n1.5,2\n-3,40\n".encode("latin-1"),
         b"# comment\n1.5\t2\n-3\t40\n",
         b"  1.5   2\n -3    40\n",
     ],

@@ -39,7 +39,7 @@ def read_images(path: PathLike, label_width: int | None = None) -> list[ListedIm
 
 
 def _image(row: Row, width: int) -> ListedImage:
-    words = " ".join(row.fields if width else row.fields[:-1]).split()
+    words = [word for field in (row.fields if width else row.fields[:-1]) for word in field.split() or [""]]
     if len(words) <= (width or 1):
         wanted = f"{width} labels" if width else "one or more labels and a file name, separated by tabs"
         raise row.error(f"expected an id, then {wanted}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,6 +18,7 @@ _DIGITS = r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)"
 _NUMBER = re.compile(_DIGITS, re.I | re.A)
 # A row starts with two numbers, which show the separator, or is one number. A decimal comma is no separator.
 _ROW_START = re.compile(rf'"?{_DIGITS}(?:,\d+(?=[\t;|]))?"?(?:$| *([\t;|, ])\s*"?{_DIGITS}(?!\w))', re.I | re.A)
+_NUMBERS_AT_ONCE = 1 << 14  # Few enough for their strings to stay in the cache.
 _NAME = re.compile(r"\W*[^\W\d]")
 _WORD_FOR_A_VALUE = re.compile(r"#?n/?a|<na>|nat|null|none|nil|missing|unknown|true|false|yes|no|#\S+[!?]", re.I)
 _COMMENT = re.compile(r"#(?![A-Z/]{3})")  # Spreadsheets write their errors as #N/A or #DIV/0!.
@@ -66,13 +68,17 @@ class Table:
         starts = ((at, match) for at, match in enumerate(map(_ROW_START.match, texts)) if match)
         first, match = next(starts, (len(self.lines), None))
         self.separator = separator or (match and match[1]) or "\t"
-        headings = [at for at in range(first) if self._row(*self.lines[at]).is_heading()]
-        del self.lines[: max(headings, default=-1) + 1]
+        headings = [at for at in range(first) if self.row(*self.lines[at]).is_heading()]
+        start = max(headings, default=-1) + 1
+        under_title = start and len(self.row(*self.lines[start - 1]).fields) == 1
+        while under_title and start < first and not self.lines[start][1]:  # Under a heading, it could be missing data.
+            start += 1
+        del self.lines[:start]
 
     def __iter__(self) -> Iterator[Row]:
-        return (self._row(*line) for line in self.lines)
+        return (self.row(*line) for line in self.lines)
 
-    def _row(self, number: int, line: str) -> Row:
+    def row(self, number: int, line: str) -> Row:
         place = f"{self.name}, line {number}"
         try:
             fields = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
@@ -99,18 +105,25 @@ def read_csv(path: PathLike, width: int, dtype: np.dtype) -> np.ndarray:
 
 
 def _matrix(table: Table, width: int, dtype: np.dtype) -> np.ndarray:
-    lines = [line for _, line in table.lines]
-    try:
-        matrix = np.loadtxt(lines, delimiter=table.separator.strip(" ") or None, quotechar='"', comments=None, ndmin=2)
-    except ValueError:
-        matrix = np.empty(0)
-    if matrix.shape != (len(lines), width):  # Row by row, to say which is wrong.
-        matrix = np.array([_values(row, width) for row in table])
-    _refuse_column_numbers(next(iter(table)), lines[1:])
-    if dtype.kind in "iu":
-        return _as_integers(matrix, table, dtype)
-    with np.errstate(over="ignore"):  # A float that is too large becomes infinite, as in a cast.
-        return matrix.astype(dtype, copy=False)
+    import fastnumbers  # Twice as quick as numpy.loadtxt.
+
+    first = next(iter(table))
+    _values(first, width)
+    _refuse_column_numbers(first, [line for _, line in table.lines[1:]])
+    matrix = np.empty((len(table.lines), width), np.float64 if dtype.kind in "iu" else dtype)
+    separator, step = table.separator.strip(" ") or None, _NUMBERS_AT_ONCE // width + 1
+    for start in range(0, len(matrix), step):
+        lines = table.lines[start : start + step]
+        rows = [line.split(separator) for _, line in lines]
+        try:
+            if set(map(len, rows)) != {width}:
+                raise ValueError
+            values = fastnumbers.try_array(list(itertools.chain.from_iterable(rows)))
+        except ValueError:  # Row by row, to take off quotes or to say what is wrong.
+            values = np.array([_values(table.row(*line), width) for line in lines])
+        with np.errstate(over="ignore"):  # A float that is too large becomes infinite, as in a cast.
+            matrix[start : start + step] = values.reshape(-1, width)
+    return _as_integers(matrix, table, dtype) if dtype.kind in "iu" else matrix
 
 
 def _values(row: Row, width: int) -> list[float]:
