@@ -44,9 +44,9 @@ def test_symbol_checks(request_):
 
 def test_consistency_covers_gradients():
     bindings = [{"ctx": mx.cpu(), "x": (3,)}] * 2
-    checks.check_consistency([X * X, mx.sym.square(X)], bindings)
+    checks.check_consistency([mx.sym.elemwise_mul(X, X, name="y"), mx.sym.square(X, name="y")], bindings)
     with pytest.raises(AssertionError, match="x of binding 1 in training"):
-        checks.check_consistency([X * X, X * mx.sym.BlockGrad(X)], bindings)
+        checks.check_consistency([mx.sym.elemwise_mul(X, y, name="y") for y in (X, mx.sym.BlockGrad(X))], bindings)
 
 
 def test_optimizers_are_compared():
@@ -68,3 +68,43 @@ def test_same_array_and_environment():
     with checks.environment({"REGLUON_EXAMPLE": "1", "PATH": None}):
         assert os.environ["REGLUON_EXAMPLE"] == "1" and "PATH" not in os.environ
     assert "REGLUON_EXAMPLE" not in os.environ and "PATH" in os.environ
+
+
+def consistency(symbols, **options):
+    return checks.check_consistency(symbols, [{"ctx": mx.cpu(), "x": (2,)}] * 2, **options)
+
+
+def backward(expected, **options):
+    return checks.check_symbolic_backward(X * 2, [np.ones(2)], [np.ones(2)], {"x": expected}, **options)
+
+
+class WrongOnlyInInference(mx.gluon.HybridBlock):
+    def hybrid_forward(self, F, x):
+        return x * (2 if F is mx.sym and not mx.autograd.is_training() else 1)
+
+
+NAMED = mx.sym.identity(X, name="out")
+MISTAKES = {
+    "booleans within a tolerance": lambda: checks.assert_almost_equal(np.ones(1, bool), np.zeros(1, bool), atol=2),
+    "booleans that broadcast": lambda: checks.assert_almost_equal(np.ones(1, bool), np.ones(2, bool)),
+    "NaN beyond the allowed share": lambda: checks.assert_almost_equal_with_err(
+        np.full(2, np.nan), np.full(2, np.nan), etol=0.1, equal_nan=True
+    ),
+    "shapes with no allowed share": lambda: checks.assert_almost_equal_with_err(mx.nd.ones(1), mx.nd.ones(2)),
+    "shapes while ignoring NaN": lambda: checks.assert_almost_equal_ignore_nan(np.ones(1), np.ones(2)),
+    "a gradient of another shape": lambda: backward(np.full(1, 2.0)),
+    "a gradient without a request": lambda: backward(np.zeros(2), grad_req={"y": "write"}),
+    "a small error in an added gradient": lambda: backward(np.full(2, 2.0005), grad_req="add"),
+    "a step that rounding swallows": lambda: checks.check_numeric_gradient(X * 0, [np.ones(2)], numeric_eps=1e-9),
+    "a surplus output": lambda: consistency([NAMED, mx.sym.Group([NAMED, -X])]),
+    "intervals that overlap": lambda: checks.chi_square_check(np.random.rand, [(0, 0.6), (0.4, 1)], [0.6, 0.6], 100),
+    "a block that differs in inference": lambda: checks.check_gluon_hybridize_consistency(
+        WrongOnlyInInference, [mx.np.ones(2)]
+    ),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_mistake_does_not_slip_through(mistake):
+    with pytest.raises((AssertionError, KeyError)):
+        MISTAKES[mistake]()

@@ -39,11 +39,10 @@ def effective_dtype(dat: Any) -> np.dtype:
 
 
 def get_tolerance(dat: Any, tol: float | dict | None, default_tol: dict[np.dtype, float]) -> float:
-    """Resolve `tol`, which is a number, a table by dtype or None, for the array `dat`."""
+    """Resolve `tol`, which is a number, a table by `np.dtype` or None, for the array `dat`."""
     if tol is not None and not isinstance(tol, dict):
         return tol
-    table = default_tol | {np.dtype(key): value for key, value in (tol or {}).items()}
-    return table.get(effective_dtype(dat), 0)
+    return (default_tol | (tol or {})).get(effective_dtype(dat), 0)
 
 
 def get_tols(x: Any, y: Any, rtol: float | dict | None, atol: float | dict | None) -> tuple[float, float]:
@@ -129,8 +128,10 @@ def assert_almost_equal_with_err(
     equal_nan: bool = False,
     mismatches: tuple[int, int] = (10, 10),
 ) -> None:
-    """As `assert_almost_equal`, but a share `etol` of the elements may be out of tolerance."""
-    close = _close(a, b, rtol, atol, equal_nan)
+    """As `assert_almost_equal`, but a share `etol` of the elements may be out of tolerance, or NaN."""
+    if not get_etol(etol) > 0:
+        return assert_almost_equal(a, b, rtol, atol, names, equal_nan, mismatches=mismatches)
+    close = _close(a, b, rtol, atol, equal_nan=False)
     if np.count_nonzero(~close) > get_etol(etol) * close.size:
         raise AssertionError(_report(a, b, close, get_tols(a, b, rtol, atol), names, mismatches[0]))
 
@@ -147,11 +148,18 @@ def assert_almost_equal(
 ) -> None:
     """Assert |a - b| <= atol + rtol * |b| everywhere, listing up to `mismatches[0]` offenders.
 
-    Tolerances left out follow the dtypes. Two NDArrays must have one shape; NumPy arrays may broadcast.
+    Tolerances left out follow the dtypes, and booleans have none. Two `mx.nd` arrays of one dtype must have one shape,
+    as must two arrays of booleans. Others may broadcast.
     """
-    if not use_broadcast or (isinstance(a, NDArray) and isinstance(b, NDArray)):
+    dtypes = {np.dtype(each.dtype) if hasattr(each, "dtype") else None for each in (a, b)}
+    alike = len(dtypes) == 1 and all(isinstance(each, NDArray) and each.as_nd_ndarray() is each for each in (a, b))
+    if booleans := dtypes == {np.dtype(bool)}:
+        rtol = atol = 0
+    if not use_broadcast or alike or (booleans and a.shape and b.shape):
         checkShapes(a, b)
-    assert_almost_equal_with_err(a, b, rtol, atol, 0, names, equal_nan, mismatches)
+    close = _close(a, b, rtol, atol, equal_nan)
+    if not close.all():
+        raise AssertionError(_report(a, b, close, get_tols(a, b, rtol, atol), names, mismatches[0]))
 
 
 def assert_allclose(a: Any, b: Any, rtol: float = 1e-07, atol: float = 0, equal_nan: bool = True) -> None:
@@ -164,6 +172,7 @@ def assert_almost_equal_ignore_nan(
 ) -> None:
     """As `assert_almost_equal`, skipping the positions where either array is NaN."""
     a, b = as_numpy(a), as_numpy(b)
+    checkShapes(a, b)
     known = ~(np.isnan(a) | np.isnan(b))
     assert_almost_equal(np.where(known, a, 0), np.where(known, b, 0), rtol, atol, names)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
 import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -9,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import mxnet as mx
+from mxnet import autograd
 from mxnet import ndarray as nd
+from mxnet.util import use_np
 
-from ._closeness import assert_almost_equal, compare_ndarray_tuple
+from ._closeness import assert_almost_equal, checkShapes, compare_ndarray_tuple, get_tols
 from ._sparse import rand_ndarray
 from ._symbolic import _by_name
 
@@ -50,6 +53,7 @@ def check_consistency(
     assert len(symbols) == len(ctx_list) > 1, "a comparison needs two or more bindings, and a symbol for each"
     argument_names, output_names = symbols[0].list_arguments(), symbols[0].list_outputs()
     assert all(each.list_arguments() == argument_names for each in symbols), "the symbols' arguments differ"
+    assert all(each.list_outputs() == output_names for each in symbols), "the symbols' outputs differ"
     executors = [each.simple_bind(grad_req=grad_req, **options) for each, options in zip(symbols, ctx_list)]
     requests = _by_name(grad_req, argument_names)
     trained = [name for name in argument_names if requests.get(name, "null") != "null"]
@@ -58,22 +62,28 @@ def check_consistency(
         values = np.random.uniform(-0.92, 0.92, shape) if use_uniform else np.random.normal(size=shape)
         return (values * scale).astype(rand_type)
 
-    inputs = {name: draw(value.shape) for name, value in executors[0].arg_dict.items()} | dict(arg_params or {})
+    inputs = {name: draw(value.shape) for name, value in sorted(executors[0].arg_dict.items())} | dict(arg_params or {})
     for executor in executors:
         for name, argument in executor.arg_dict.items():
             argument[:] = inputs[name]
         for name, state in executor.aux_dict.items():
             state[:] = (aux_params or {}).get(name, 0)
     widths = [np.dtype(executor.outputs[0].dtype).itemsize for executor in executors]
-    coarsest = executors[int(np.argmin(widths))]
+    coarsest, finest = executors[int(np.argmin(widths))], int(np.argmax(widths))
 
     def compare(results: list[dict[str, nd.NDArray]], stage: str) -> Mapping[str, Any]:
-        reference = ground_truth or results[int(np.argmax(widths))]
+        reference = ground_truth or results[finest]
         for position, result in enumerate(results):
+            if position == finest and stage == "inference" and trained:
+                continue  # A given reference holds this binding's outputs in training.
             for name, value in result.items():
                 labels = (f"{name} of binding {position} in {stage}", "the reference")
+                # A gradient is no more precise than the output that it came through.
+                coarser = min(value, executors[position].outputs[0], key=lambda each: np.dtype(each.dtype).itemsize)
                 try:
-                    assert_almost_equal(value, reference[name], rtol, atol, labels, equal_nan)
+                    checkShapes(value, reference[name])
+                    tolerances = get_tols(coarser, reference[name], rtol, atol)
+                    assert_almost_equal(value, reference[name], *tolerances, labels, equal_nan)
                 except AssertionError as error:
                     if raise_on_err:
                         raise
@@ -81,10 +91,9 @@ def check_consistency(
         return reference
 
     results = [dict(zip(output_names, executor.forward(is_train=False))) for executor in executors]
+    reference = compare(results, "inference")
     if not trained:
-        return compare(results, "inference")
-    if ground_truth is None:  # A given reference describes the training pass.
-        compare(results, "inference")
+        return reference
     # Head gradients that every binding can hold exactly, so that only the computation differs.
     heads = [np.random.normal(size=output.shape).astype(output.dtype) for output in coarsest.outputs]
     for executor, result in zip(executors, results):
@@ -141,34 +150,41 @@ def compare_optimizer(
     compare_ndarray_tuple(weights1, weights2, rtol, atol)
 
 
+@use_np
 def check_gluon_hybridize_consistency(
-    net_builder: Callable[[], Any],
+    net_builder: Callable[..., Any],
     data_l: Sequence[nd.NDArray],
     numpy_func: Callable | None = None,
     test_grad: bool = True,
     rtol: float = 1e-4,
     atol: float = 1e-4,
 ) -> None:
-    """Assert that a block gives one output and one set of input gradients, hybridized or not.
+    """Assert that a block gives one output and one set of input gradients, hybridized or recorded or not.
 
     If `numpy_func` is given, the output must match it too.
     """
-    net = net_builder()
+    net = net_builder(prefix="net_") if _takes_prefix(net_builder) else net_builder()
     net.initialize()
-
-    def run(hybridize: bool) -> list[np.ndarray]:
+    outputs, gradients = [], []
+    for hybridize, record in itertools.product((False, True), (False, True) if test_grad else (False,)):
         net.hybridize(hybridize)
         inputs = [value.copy() for value in data_l]
-        if not test_grad:
-            return [net(*inputs).asnumpy()]
-        for value in inputs:
+        for value in inputs if record else ():
             value.attach_grad()
-        with mx.autograd.record():
+        with autograd.record() if record else autograd.pause():
             output = net(*inputs)
-        output.backward()
-        return [output.asnumpy(), *(value.grad.asnumpy() for value in inputs)]
-
-    eager = run(hybridize=False)
-    compare_ndarray_tuple(eager, run(hybridize=True), rtol, atol)
+        outputs.append(output.asnumpy())
+        if record:
+            output.backward(output)  # Ones would hide the gradient of anything normalised.
+            gradients.append([value.grad.asnumpy() for value in inputs])
+    for results in outputs, gradients:
+        for later in results[1:]:
+            compare_ndarray_tuple(later, results[0], rtol, atol)
     if numpy_func is not None:
-        assert_almost_equal(eager[0], numpy_func(*(value.asnumpy() for value in data_l)), rtol, atol)
+        assert_almost_equal(outputs[0], numpy_func(*(value.asnumpy() for value in data_l)), rtol, atol)
+
+
+def _takes_prefix(builder: Callable[..., object]) -> bool:
+    """Builders written for MXNet 1.x do, and those for 2.0 do not."""
+    parameters = inspect.signature(builder).parameters.values()
+    return any(each.name == "prefix" or each.kind is each.VAR_KEYWORD for each in parameters)

@@ -77,22 +77,20 @@ def new_orthonormal_matrix_2d(n: int) -> np.ndarray:
     return np.linalg.qr(np.random.randn(n, n))[0]
 
 
-def _separated_spectrum(n: int) -> np.ndarray:
-    """Eigenvalues of either sign that keep clear of zero and of each other, so eigenvectors are well defined."""
-    magnitudes = 1 + 9 * (np.random.permutation(n) + np.random.uniform(0.2, 0.8, n)) / max(n, 1)
-    return magnitudes * np.random.choice((-1, 1), n)
+def _spectrum(n: int) -> np.ndarray:
+    return np.random.uniform(-10, 10, n)
 
 
 def new_sym_matrix_with_real_eigvals_2d(n: int) -> np.ndarray:
-    """A random, well-conditioned symmetric matrix."""
+    """A random symmetric matrix, with eigenvalues between -10 and 10."""
     basis = new_orthonormal_matrix_2d(n)
-    return basis * _separated_spectrum(n) @ basis.T
+    return basis * _spectrum(n) @ basis.T
 
 
 def new_matrix_with_real_eigvals_2d(n: int) -> np.ndarray:
-    """A random, well-conditioned matrix that has real eigenvalues without being symmetric."""
+    """A random matrix that has such eigenvalues without being symmetric."""
     basis = new_orthonormal_matrix_2d(n) * np.random.uniform(1, 2, n) @ new_orthonormal_matrix_2d(n)
-    return basis * _separated_spectrum(n) @ np.linalg.inv(basis)
+    return basis * _spectrum(n) @ np.linalg.inv(basis)
 
 
 def _matrices(make: Callable[[int], np.ndarray], shape: Sequence[int]) -> np.ndarray:
@@ -113,7 +111,8 @@ def _map_elements(function: Callable | None, *operands: Any) -> np.ndarray:
     arrays = [np.asarray(operand) for operand in operands]
     if function is None:
         return arrays[0].copy()
-    results = [function(*elements) for elements in zip(*(array.flat for array in arrays), strict=True)]
+    assert len({array.shape for array in arrays}) == 1, "the inputs must have one shape"
+    results = [function(*elements) for elements in zip(*(array.flat for array in arrays))]
     return np.array(results, np.float64).reshape(arrays[0].shape)
 
 

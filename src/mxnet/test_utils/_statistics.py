@@ -15,6 +15,7 @@ _Generator = Callable[[int], Any]
 
 def gen_buckets_probs_with_ppf(ppf: Callable[[float], float], nbuckets: int) -> tuple[list, list[float]]:
     """Equally likely intervals of the distribution with quantile function `ppf`, and their probabilities."""
+    assert nbuckets > 0, "there must be at least one bucket"
     edges = [ppf(i / nbuckets) for i in range(nbuckets + 1)]
     return list(zip(edges, edges[1:])), [1 / nbuckets] * nbuckets
 
@@ -42,6 +43,7 @@ def chi_square_check(
     if bounds.ndim == 1:
         seen = samples.searchsorted(bounds, "right") - samples.searchsorted(bounds, "left")
     else:
+        assert (np.diff(bounds.ravel()) >= 0).all(), "the intervals must be in order, and must not overlap"
         seen = samples.searchsorted(bounds[:, 1]) - samples.searchsorted(bounds[:, 0])
     expected = (nsamples * np.asarray(probs, np.float64)).round().astype(np.int64)
     statistic = ((seen - expected) ** 2 / expected).sum()

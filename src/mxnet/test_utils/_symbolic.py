@@ -16,7 +16,7 @@ from mxnet import ndarray as nd
 from mxnet._support.coerce import as_numpy
 from mxnet.context import Context, current_context
 
-from ._closeness import assert_almost_equal, default_numeric_eps
+from ._closeness import assert_almost_equal, checkShapes, default_numeric_eps, get_tolerance
 
 if TYPE_CHECKING:
     from mxnet.executor import Executor
@@ -40,6 +40,7 @@ def _to_ndarray(value: Any, ctx: Context | None, dtype: Any) -> nd.NDArray:
 
 
 def _named_arrays(values: Any, names: Sequence[str], ctx: Context | None, dtype: Any) -> dict[str, nd.NDArray]:
+    assert _keeps_dtype(dtype) or np.dtype(dtype).kind == "f", f'dtype must be a float type or "asnumpy", not {dtype}'
     if values is None:
         return {}
     if isinstance(values, Mapping) and set(values) != set(names):
@@ -52,7 +53,8 @@ def _bind(
     sym: Symbol, ctx: Context | None, arguments: dict, aux_states: Any, dtype: Any, gradients: Any, grad_req: Any
 ) -> Executor:
     auxiliary = _named_arrays(aux_states, sym.list_auxiliary_states(), ctx, dtype)
-    return sym.bind(ctx or current_context(), arguments, gradients, grad_req, auxiliary or None)
+    copies = {name: state.copy() for name, state in auxiliary.items()}  # Training changes them.
+    return sym.bind(ctx or current_context(), arguments, gradients, grad_req, copies or None)
 
 
 def _gradient_buffer(start: np.ndarray, like: nd.NDArray, stype: str | None) -> nd.NDArray:
@@ -66,9 +68,10 @@ def _check_gradient(name: str, request: str, before: np.ndarray, after: Any, exp
     if request == "null":
         expected, found = before, as_numpy(after)
     elif request in ("write", "add"):
-        found = as_numpy(after) - before if request == "add" else as_numpy(after)
+        found = as_numpy(after) - before.astype(np.float64) if request == "add" else as_numpy(after)
     else:
         raise ValueError(f"grad_req for {name} must be write, add or null, not {request!r}")
+    checkShapes(as_numpy(expected), found)
     assert_almost_equal(as_numpy(expected), found, names=(f"expected gradient of {name}", "backward's"), **closeness)
 
 
@@ -118,6 +121,8 @@ def check_symbolic_backward(
     names = sym.list_arguments()
     arguments = _named_arrays(location, names, ctx, dtype)
     expected, requests = _by_name(expected, names), _by_name(grad_req, names)
+    if unrequested := sorted(expected.keys() - requests.keys()):
+        raise KeyError(f"grad_req does not mention {unrequested}, whose gradients are to be checked")
     stypes = _by_name(grad_stypes or {}, names)
     gradients = {
         name: _gradient_buffer(np.random.normal(size=arguments[name].shape), arguments[name], stypes.get(name))
@@ -134,7 +139,7 @@ def check_symbolic_backward(
     executor.backward(out_grads)
     closeness = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
     for name, gradient in gradients.items():
-        _check_gradient(name, requests.get(name, "null"), before[name], gradient, expected[name], **closeness)
+        _check_gradient(name, requests[name], before[name], gradient, expected[name], **closeness)
     return gradients
 
 
@@ -218,7 +223,8 @@ def check_numeric_gradient(
     # The differences move single elements, which needs dense copies of the arguments.
     dense = {name: nd.array(value.asnumpy(), ctx=ctx, dtype=value.dtype) for name, value in arguments.items()}
     probe = _bind(sym, ctx, dense, auxiliary or None, dtype, None, "null")
-    step = numeric_eps or default_numeric_eps()[np.dtype(dtype)]
+    step = get_tolerance(outputs[0], numeric_eps, default_numeric_eps())
+    assert step >= 1e-5 or np.dtype(dtype) == np.float64, f"a step of {step} is lost to rounding in {np.dtype(dtype)}"
     differentiated = [name for name, request in grad_nodes.items() if request != "null"]
     slopes = _central_differences(probe, differentiated, auxiliary_start, step, use_forward_train, head.asnumpy())
     for name, request in grad_nodes.items():
