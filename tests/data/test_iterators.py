@@ -145,3 +145,66 @@ def test_a_bad_image_is_reported_with_its_file():
         writer.write(mx.recordio.pack((0, 1, 0, 0), b"<html>"))
     with pytest.raises(mx.MXNetError, match=r"byte 0 of photos\.rec.*web page"):
         next(record_iterator())
+
+
+def test_batches_are_cut_along_the_layouts_n():
+    steps = np.arange(12).reshape(2, 3, 2)
+    iterator = mx.io.NDArrayIter(steps, steps[..., 0], batch_size=2, layout="TNC")
+    assert iterator.provide_data == [("data", (2, 2, 2))] and iterator.provide_label == [("softmax_label", (2, 2))]
+    assert [batch.data[0].asnumpy().tolist() for batch in iterator] == [steps[:, n].tolist() for n in ([0, 1], [2, 0])]
+
+
+def test_shuffled_examples_roll_over_with_none_lost():
+    iterator = mx.io.NDArrayIter(np.arange(7), batch_size=5, shuffle=True, last_batch_handle="roll_over")
+    seen = [row for epoch in epochs(iterator, 5) for rows, _ in epoch for row in rows]
+    assert [sorted(seen[start : start + 7]) for start in range(0, 35, 7)] == [list(range(7))] * 5
+
+
+@pytest.mark.parametrize(("largest", "dtype"), [(255, np.float32), (2**24 + 1, np.int64)])
+def test_shuffling_makes_floats_of_integers_that_fit(largest, dtype):
+    batch = next(mx.io.NDArrayIter(mx.nd.array([largest], dtype="int64"), shuffle=True))
+    assert batch.data[0].dtype == dtype and batch.data[0].asscalar() == largest
+
+
+@pytest.mark.parametrize("angles", ["180", [180], "180,180"])
+def test_angles_come_from_a_list(photos, angles):
+    batch = next(record_iterator(rotate_list=angles, data_shape=(3, 12, 16)))
+    turned = photos[:, :0:-1, :0:-1].transpose(0, 3, 1, 2)  # About the middle of the frame, not of its pixels.
+    np.testing.assert_array_equal(batch.data[0].asnumpy()[..., 1:, 1:], turned)
+
+
+def test_chunks_of_records_are_shuffled():
+    with mx.recordio.MXRecordIO("photos.rec", "w") as writer:
+        for number in range(8):
+            writer.write(mx.recordio.pack_img((0, number, 0, 0), np.zeros((400, 400, 3), np.uint8), img_fmt=".bmp"))
+    orders = [
+        next(record_iterator(batch_size=8, shuffle_chunk_size=1, shuffle_chunk_seed=seed)).label[0].asnumpy()
+        for seed in range(3)
+    ]
+    assert all(sorted(order) == list(range(8)) and (order[1::2] == order[::2] + 1).all() for order in orders)
+    assert len({tuple(order) for order in orders}) > 1
+
+
+def test_records_in_several_files_with_labels_from_a_list(photos):
+    Path("labels.lst").write_text("".join(f"{number}\t{number} {-number} 99\n" for number in range(5)))
+    options = {"path_imgrec": "photos.rec;photos.rec", "path_imglist": "labels.lst", "label_width": 2}
+    labels = [batch.label[0].asnumpy().tolist() for batch in record_iterator(**options)]
+    assert labels == [[[number, -number] for number in range(5)]] * 2
+
+
+def test_an_index_whose_keys_repeat_loses_no_record(photos):
+    offsets = [line.split()[1] for line in Path("photos.idx").read_text().splitlines()]
+    Path("photos.idx").write_text("".join(f"0\t{offset}\n" for offset in offsets))
+    files = {"path_imgrec": "photos.rec", "path_imgidx": "photos.idx"}
+    for iterator in record_iterator(**files), mx.image.ImageIter(5, (3, 8, 8), **files):
+        assert next(iterator).label[0].asnumpy().tolist() == [10, 11, 12, 13, 14]
+    assert len(mx.gluon.data.RecordFileDataset("photos.rec")) == 5
+
+
+def test_detection_records_drop_empty_boxes_and_need_no_sampler(photos):
+    box = [3, 0.25, 0.25, 0.5, 0.5]
+    with mx.recordio.MXRecordIO("boxes.rec", "w") as writer:
+        writer.write(mx.recordio.pack_img((0, [2, 5, 1, 0.5, 0.5, 0.5, 1, *box], 0, 0), photos[0]))
+    options = {"num_crop_sampler": 0, "rand_crop_prob": 1, "min_crop_scales": [], "max_pad_scale": 0}
+    batch = next(mx.io.ImageDetRecordIter(path_imgrec="boxes.rec", data_shape=(3, 4, 4), batch_size=1, **options))
+    assert batch.label[0].asnumpy().tolist() == [[3, 4, 4, 7, 2, 5, *box, *[-1] * 5]]

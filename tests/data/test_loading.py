@@ -108,7 +108,7 @@ def test_cifar_is_fetched_checked_and_unpacked(repository, monkeypatch):
     with pytest.raises(OSError, match="checksum"):
         data.vision.CIFAR100("root", train=False)
     monkeypatch.setattr(
-        data.vision.CIFAR100, "_archive", (archive.name, hashlib.sha1(archive.read_bytes()).hexdigest())
+        data.vision.CIFAR100, "_archive_file", (archive.name, hashlib.sha1(archive.read_bytes()).hexdigest())
     )
     ((image, label),) = data.vision.CIFAR100("root", fine_label=True, train=False)
     assert label == 42 and (image.asnumpy() == planes.transpose(1, 2, 0)).all()

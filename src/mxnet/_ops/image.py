@@ -82,7 +82,7 @@ class ResizeImage(Operator):
 
     size: tuple[int, ...] = attr((), minimum=1)
     keep_ratio: bool = False
-    interp: int = attr(1, minimum=0, maximum=4)
+    interp: int = attr(1, minimum=0, maximum=6)
 
     def _size(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         if len(self.size) == 1 and self.keep_ratio:

@@ -7,7 +7,7 @@ Sizes are (width, height), and boxes are (x, y, width, height). Whatever is rand
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,12 @@ IMAGENET_EIGENVALUES = np.array([55.46, 4.794, 1.148])
 IMAGENET_EIGENVECTORS = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.814], [-0.5836, -0.6948, 0.4203]])
 
 _RGB_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
-_LUMA = _RGB_TO_YIQ[0].astype(np.float32)
+LUMA = _RGB_TO_YIQ[0].astype(np.float32)
 _LINEAR, _CUBIC, _AREA = 1, 2, 3
 _AUTOMATIC, _RANDOM = 9, 10
 _CROP_ATTEMPTS = 10
+_CHANNELS_AT_ONCE = 4
+"""The most that all of OpenCV's methods take."""
 
 
 class UnknownInterpolation(MXNetError, ValueError):
@@ -40,15 +42,15 @@ def size_of(image: Any) -> tuple[int, int]:
 
 
 def interpolation(method: int, rng: Any, old: Size = (), new: Size = ()) -> int:
-    """OpenCV's flag for a method: 0 to 4 are its own, 9 suits the change of size, and 10 is any at random."""
+    """OpenCV's flag for a method: 0 to 6 are its own, 9 suits the change of size, and 10 is any at random."""
     if method == _RANDOM:
         return rng.randint(0, 4)
     if method == _AUTOMATIC:
         if all(after > before for before, after in zip(old, new)):
             return _CUBIC
         return _AREA if all(after < before for before, after in zip(old, new)) else _LINEAR
-    if method not in range(5):
-        raise UnknownInterpolation(f"the interpolation method must be 0 to 4, 9 or 10, not {method}")
+    if method not in range(7):
+        raise UnknownInterpolation(f"the interpolation method must be 0 to 6, 9 or 10, not {method}")
     return method
 
 
@@ -56,16 +58,35 @@ def transform(function: str, image: np.ndarray, *args: Any, **kwargs: Any) -> np
     """Call an OpenCV function, keeping the channel axis that it drops from grey images."""
     cv2 = opencv()
     try:
-        return np.atleast_3d(getattr(cv2, function)(image, *args, **kwargs))
+        result = np.atleast_3d(getattr(cv2, function)(image, *args, **kwargs))
     except cv2.error as error:
         raise MXNetError(f"{function} failed on a {image.dtype} image of shape {image.shape}: {error.err}") from None
+    if result.dtype != image.dtype:  # OpenCV 4 narrows 64-bit integers.
+        raise MXNetError(f"{function} does not take {image.dtype} images")
+    return result
 
 
 def resize(image: np.ndarray, size: Size, method: int, rng: Any) -> np.ndarray:
     if min(size) < 1:
         raise MXNetError(f"cannot resize an image to {tuple(size)}")
     flag = interpolation(method, rng, size_of(image), size)
-    return transform("resize", image, (int(size[0]), int(size[1])), interpolation=flag)
+    new_size = int(size[0]), int(size[1])
+    return _by_channel_groups(image, lambda group: transform("resize", image[..., group], new_size, interpolation=flag))
+
+
+def add_border(image: np.ndarray, sides: Sequence[int], kind: int, colour: np.ndarray) -> np.ndarray:
+    """A border of one of OpenCV's kinds at the top, bottom, left and right. `colour` has a value for each channel."""
+    if image.ndim != 3:
+        raise MXNetError(f"a border needs an image of shape (height, width, channels), not {image.shape}")
+    return _by_channel_groups(
+        image, lambda group: transform("copyMakeBorder", image[..., group], *sides, kind, value=colour[group].tolist())
+    )
+
+
+def _by_channel_groups(image: np.ndarray, change: Callable[[slice], np.ndarray]) -> np.ndarray:
+    starts = range(0, max(image.shape[2], 1), _CHANNELS_AT_ONCE)
+    groups = [change(slice(start, start + _CHANNELS_AT_ONCE)) for start in starts]
+    return groups[0] if len(groups) == 1 else np.concatenate(groups, axis=2)
 
 
 def with_short_edge(size: Size, edge: int) -> tuple[int, int]:
@@ -119,14 +140,18 @@ def objects_in_window(objects: np.ndarray, window: Box, size: Size) -> tuple[np.
     return moved, object_areas(moved) / np.where(whole > 0, whole, 1)
 
 
-def on_canvas(
-    image: np.ndarray, objects: np.ndarray, size: Size, colour: Any, rng: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    """The image and its objects, placed at random on a larger canvas."""
-    place = random_box(size, size_of(image), rng)
-    canvas = np.full((size[1], size[0], image.shape[2]), np.resize(colour, image.shape[2]), image.dtype)
-    crop(canvas, place)[:] = image
-    return canvas, objects_in_window(objects, (-place[0], -place[1], size[0], size[1]), size_of(image))[0]
+def on_canvas(image: np.ndarray, placement: Box, colour: float | Sequence[float]) -> np.ndarray:
+    """`placement` is the x and y of the image on the canvas, then the width and height of the canvas."""
+    x, y, width, height = placement
+    canvas = np.full((height, width, image.shape[2]), np.resize(colour, image.shape[2]), image.dtype)
+    crop(canvas, (x, y, *size_of(image)))[:] = image
+    return canvas
+
+
+def objects_on_canvas(objects: np.ndarray, placement: Box, size: Size) -> np.ndarray:
+    """The objects of an image of `size`, once `on_canvas` has placed it."""
+    x, y, width, height = placement
+    return objects_in_window(objects, (-x, -y, width, height), size)[0]
 
 
 def split_detection_label(label: Any, origin: str) -> tuple[np.ndarray, np.ndarray]:
@@ -150,20 +175,20 @@ def shift_hls(image: np.ndarray, amounts: Sequence[float]) -> np.ndarray:
     return cv2.cvtColor(as_bytes(shifted), cv2.COLOR_HLS2RGB)
 
 
-def _luma(image: np.ndarray) -> np.ndarray:
-    return image if image.shape[2] == 1 else image[..., :3] @ _LUMA[:, None]
+def _luma(image: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return image if image.shape[2] == 1 else image[..., :3] @ weights.reshape(3, 1)
 
 
 def scale_brightness(image: np.ndarray, factor: float) -> np.ndarray:
     return image * np.float32(factor)
 
 
-def scale_contrast(image: np.ndarray, factor: float) -> np.ndarray:
-    return scale_brightness(image, factor) + np.float32((1 - factor) * _luma(image).mean())
+def scale_contrast(image: np.ndarray, factor: float, luma: np.ndarray = LUMA) -> np.ndarray:
+    return scale_brightness(image, factor) + np.float32((1 - factor) * _luma(image, luma).mean())
 
 
-def scale_saturation(image: np.ndarray, factor: float) -> np.ndarray:
-    return scale_brightness(image, factor) + scale_brightness(_luma(image), 1 - factor)
+def scale_saturation(image: np.ndarray, factor: float, luma: np.ndarray = LUMA) -> np.ndarray:
+    return scale_brightness(image, factor) + scale_brightness(_luma(image, luma), 1 - factor)
 
 
 def rotate_hue(image: np.ndarray, half_turns: float) -> np.ndarray:

@@ -1,4 +1,6 @@
-"""Augmenters: callables that change an image, usually at random. They draw from Python's `random` module."""
+"""Augmenters: callables that change an image, usually at random. They draw from Python's `random` module, and
+`LightingAug` from NumPy's.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from mxnet import ndarray as nd
 from mxnet._ops import pixels
 from mxnet._ops.pixels import Size
 from mxnet.image import image
@@ -23,7 +26,6 @@ __all__ = [
 ]  # fmt: skip
 
 _IMAGENET_MEAN, _IMAGENET_STD = (123.68, 116.28, 103.53), (58.395, 57.12, 57.375)
-_GREY_WEIGHTS = np.array([[0.21] * 3, [0.72] * 3, [0.07] * 3], np.float32)
 
 
 class Described:
@@ -137,10 +139,10 @@ class ContrastJitterAug(Augmenter):
 
     def __init__(self, contrast: float) -> None:
         super().__init__(contrast=contrast)
-        self.contrast = contrast
+        self.contrast, self.coef = contrast, nd.array(pixels.LUMA[None, None])
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(pixels.scale_contrast(pixels_of(src), 1 + _around_zero(self.contrast)))
+        return as_image(pixels.scale_contrast(pixels_of(src), 1 + _around_zero(self.contrast), pixels_of(self.coef)))
 
 
 class SaturationJitterAug(Augmenter):
@@ -148,10 +150,12 @@ class SaturationJitterAug(Augmenter):
 
     def __init__(self, saturation: float) -> None:
         super().__init__(saturation=saturation)
-        self.saturation = saturation
+        self.saturation, self.coef = saturation, nd.array(pixels.LUMA[None, None])
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(pixels.scale_saturation(pixels_of(src), 1 + _around_zero(self.saturation)))
+        return as_image(
+            pixels.scale_saturation(pixels_of(src), 1 + _around_zero(self.saturation), pixels_of(self.coef))
+        )
 
 
 class HueJitterAug(Augmenter):
@@ -181,7 +185,7 @@ class LightingAug(Augmenter):
         self.alphastd, self.eigval, self.eigvec = alphastd, eigval, eigvec
 
     def __call__(self, src: NDArray) -> NDArray:
-        amounts = pixels_of(self.eigval) * [random.gauss(0, self.alphastd) for _ in range(3)]
+        amounts = pixels_of(self.eigval) * np.random.normal(0, self.alphastd, 3)
         return as_image(pixels_of(src) + (pixels_of(self.eigvec) @ amounts).astype(np.float32))
 
 
@@ -190,10 +194,12 @@ class ColorNormalizeAug(Augmenter):
 
     def __init__(self, mean: Any, std: Any) -> None:
         super().__init__(mean=mean, std=std)
-        self.mean, self.std = (None if each is None else pixels_of(each).astype(np.float32) for each in (mean, std))
+        self.mean, self.std = (None if each is None else nd.array(each, dtype=np.float32) for each in (mean, std))
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(image.color_normalize(pixels_of(src), self.mean, self.std))
+        mean, std = (None if each is None else pixels_of(each) for each in (self.mean, self.std))
+        centred = pixels_of(src) if mean is None else pixels_of(src) - mean
+        return as_image(centred if std is None else centred / std)
 
 
 class _Occasional(Augmenter):
@@ -203,10 +209,14 @@ class _Occasional(Augmenter):
 
 
 class RandomGrayAug(_Occasional):
-    """With probability `p`, makes all three channels grey."""
+    """With probability `p`, makes all three channels grey, by multiplying each pixel by the matrix `mat`."""
+
+    def __init__(self, p: float) -> None:
+        super().__init__(p)
+        self.mat = nd.array(np.repeat([[0.21], [0.72], [0.07]], 3, axis=1))
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(pixels_of(src) @ _GREY_WEIGHTS) if random.random() < self.p else src
+        return as_image(pixels_of(src) @ pixels_of(self.mat)) if random.random() < self.p else src
 
 
 class HorizontalFlipAug(_Occasional):

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from mxnet._ops import pixels
-from mxnet._ops.pixels import Size
+from mxnet._ops.pixels import Box, Size
 from mxnet._support.old_paths import names_of_package
 from mxnet.image.augmenters import Augmenter, Described, ForceResizeAug, ResizeAug, colour_augmenters
 from mxnet.image.image import as_image, fixed_crop, pixels_of
@@ -26,6 +26,8 @@ __all__ = [
 ]  # fmt: skip
 
 Example = tuple[NDArray, np.ndarray]
+_Proposal = tuple[int, int, int, int, np.ndarray] | tuple[()]
+"""A new frame's x, y, width and height, and the label in that frame; or nothing."""
 
 
 def _range(value: Any) -> tuple[float, float]:
@@ -85,7 +87,12 @@ class DetHorizontalFlipAug(DetAugmenter):
     def __call__(self, src: NDArray, label: np.ndarray) -> Example:
         if random.random() >= self.p:
             return src, label
-        return as_image(pixels_of(src)[:, ::-1]), pixels.mirrored_objects(label)
+        label = label.copy()
+        self._flip_label(label)
+        return as_image(pixels_of(src)[:, ::-1]), label
+
+    def _flip_label(self, label: np.ndarray) -> None:
+        label[:] = pixels.mirrored_objects(label)
 
 
 class _Reframing(DetAugmenter):
@@ -97,11 +104,12 @@ class _Reframing(DetAugmenter):
         super().__init__(**vars(self), **settings)
         if not 0 < self.aspect_ratio_range[0] <= self.aspect_ratio_range[1] or self.area_range[0] > self.area_range[1]:
             raise ValueError(f"aspect_ratio_range {aspect_ratio_range} or area_range {area_range} is not a range")
+        self.enabled = True
 
     def _frame_sizes(self, size: Size, inside: bool) -> Iterator[Size]:
         """Random sizes that fit inside the image, or around it; as many as `max_attempts` tries give."""
         area = size[0] * size[1]
-        for _ in range(self.max_attempts):
+        for _ in range(self.max_attempts if self.enabled else 0):
             ratio = random.uniform(*self.aspect_ratio_range)
             low, high = (math.sqrt(max(share, 0) * area / ratio) for share in self.area_range)
             if inside:
@@ -132,14 +140,28 @@ class DetRandomCropAug(_Reframing):
         self.min_object_covered, self.min_eject_coverage = min_object_covered, min_eject_coverage
 
     def __call__(self, src: NDArray, label: np.ndarray) -> Example:
-        size = pixels.size_of(src)
-        for frame in self._frame_sizes(size, inside=True):
-            window = pixels.random_box(size, frame, random)
-            moved, coverage = pixels.objects_in_window(label, window, size)
-            kept = coverage > self.min_eject_coverage
-            if kept.any() and (coverage[coverage > 0] > self.min_object_covered).all():
-                return fixed_crop(src, *window), moved[kept]
-        return src, label
+        proposal = self._random_crop_proposal(label, *src.shape[:2])
+        return (fixed_crop(src, *proposal[:4]), proposal[4]) if proposal else (src, label)
+
+    def _random_crop_proposal(self, label: np.ndarray, height: int, width: int) -> _Proposal:
+        for frame in self._frame_sizes((width, height), inside=True):
+            x, y, w, h = window = pixels.random_box((width, height), frame, random)
+            if self._check_satisfy_constraints(label, x, y, x + w, y + h, width, height):
+                moved = self._update_labels(label, window, height, width)
+                if moved is not None:
+                    return x, y, w, h, moved
+        return ()
+
+    def _check_satisfy_constraints(
+        self, label: np.ndarray, xmin: int, ymin: int, xmax: int, ymax: int, width: int, height: int
+    ) -> bool:
+        _, coverage = pixels.objects_in_window(label, (xmin, ymin, xmax - xmin, ymax - ymin), (width, height))
+        return bool(coverage.any() and (coverage[coverage > 0] > self.min_object_covered).all())
+
+    def _update_labels(self, label: np.ndarray, crop_box: Box, height: int, width: int) -> np.ndarray | None:
+        moved, coverage = pixels.objects_in_window(label, crop_box, (width, height))
+        kept = coverage > self.min_eject_coverage
+        return moved[kept] if kept.any() else None
 
 
 class DetRandomPadAug(_Reframing):
@@ -156,11 +178,20 @@ class DetRandomPadAug(_Reframing):
         self.pad_val = pad_val
 
     def __call__(self, src: NDArray, label: np.ndarray) -> Example:
-        frame = next(self._frame_sizes(pixels.size_of(src), inside=False), None)
-        if frame is None:
+        proposal = self._random_pad_proposal(label, *src.shape[:2])
+        if not proposal:
             return src, label
-        canvas, moved = pixels.on_canvas(pixels_of(src), label, frame, self.pad_val, random)
-        return as_image(canvas), moved
+        return as_image(pixels.on_canvas(pixels_of(src), proposal[:4], self.pad_val)), proposal[4]
+
+    def _random_pad_proposal(self, label: np.ndarray, height: int, width: int) -> _Proposal:
+        for frame in self._frame_sizes((width, height), inside=False):
+            x, y, *_ = pixels.random_box(frame, (width, height), random)
+            placement = x, y, frame[0], frame[1]
+            return *placement, self._update_labels(label, placement, height, width)
+        return ()
+
+    def _update_labels(self, label: np.ndarray, pad_box: Box, height: int, width: int) -> np.ndarray:
+        return pixels.objects_on_canvas(label, pad_box, (width, height))
 
 
 def CreateMultiRandCropAugmenter(

@@ -17,6 +17,7 @@ from mxnet._formats import files, pictures
 from mxnet._ops import pixels as _pixels
 from mxnet._ops.pixels import Box, Size
 from mxnet._support.old_paths import names_of_package
+from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray
 from mxnet.util import as_switched
@@ -29,7 +30,7 @@ __all__ = [
 
 def pixels_of(src: Any) -> np.ndarray:
     """An image's pixels, not copied, and so only to be read."""
-    return src.array if isinstance(src, NDArray) else np.asarray(src)
+    return src.host_values() if isinstance(src, NDArray) else np.asarray(src)
 
 
 def as_image(pixels: np.ndarray, out: NDArray | None = None) -> NDArray:
@@ -42,19 +43,17 @@ def as_image(pixels: np.ndarray, out: NDArray | None = None) -> NDArray:
     return out
 
 
-def decode_named(content: Any, name: str, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
+def decode_named(content: bytes, name: str, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
     """`imdecode`, with the bytes' origin for its errors."""
-    cv2 = pictures.opencv()
-    mode = cv2.IMREAD_COLOR if flag else cv2.IMREAD_GRAYSCALE
-    pixels = np.atleast_3d(pictures.decode(content, mode, name))
-    return as_image(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if flag and to_rgb else pixels, out)
+    pixels = pictures.decode_channels(content, 3 if flag else 1, name)
+    return as_image(pictures.swap_red_and_blue(pixels) if to_rgb else pixels, out)
 
 
 def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
     """Decode to uint8: one grey channel if `flag` is 0, else three, as RGB or (without `to_rgb`) BGR."""
     if not isinstance(buf, (bytes, bytearray, memoryview, np.ndarray, NDArray)):
         raise ValueError(f"imdecode needs bytes or a uint8 array, not {type(buf).__name__}")
-    content = pixels_of(buf).tobytes() if isinstance(buf, (np.ndarray, NDArray)) else buf
+    content = pixels_of(buf).tobytes() if isinstance(buf, (np.ndarray, NDArray)) else bytes(buf)
     return decode_named(content, "the buffer", flag, to_rgb, out)
 
 
@@ -80,9 +79,12 @@ def copyMakeBorder(
     out: NDArray | None = None,
 ) -> NDArray:
     """Add a border of one of OpenCV's types. A constant one is `value`, or `values` channel by channel."""
-    colour = tuple(map(float, values)) or (float(value),) * 4
-    sides = map(int, (top, bot, left, right))
-    return as_image(_pixels.transform("copyMakeBorder", pixels_of(src), *sides, type, value=colour), out)
+    pixels, given = pixels_of(src), np.ravel(values)
+    colour = (
+        np.pad(given, (0, pixels.shape[-1]))[: pixels.shape[-1]] if given.size else np.full(pixels.shape[-1], value)
+    )
+    sides = [int(side) for side in (top, bot, left, right)]
+    return as_image(_pixels.add_border(pixels, sides, type, colour.astype(float)), out)
 
 
 def _get_interp_method(interp: int, sizes: Sequence[int] = ()) -> int:
@@ -106,9 +108,12 @@ def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
 
 
 def fixed_crop(src: NDArray, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2) -> NDArray:
-    """Cut out a box, and resize it to `size` if that is given."""
-    pixels = _pixels.crop(pixels_of(src), (int(x0), int(y0), int(w), int(h)))
-    return as_image(pixels if size is None or tuple(size) == (w, h) else _pixels.resize(pixels, size, interp, random))
+    """Cut out a box, or as much of it as the image holds, and resize that to `size` if it is given."""
+    x, y, width, height = map(int, (x0, y0, w, h))
+    if not (0 <= x < min(x + width, src.shape[1]) and 0 <= y < min(y + height, src.shape[0])):
+        raise MXNetError(f"the crop {x, y, width, height} does not start within an image of shape {src.shape}")
+    box = src[y : y + height, x : x + width]  # An operator, so that a gradient passes.
+    return box if size is None or tuple(size) == (width, height) else imresize(box, size[0], size[1], interp)
 
 
 def center_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Box]:
@@ -139,14 +144,19 @@ def random_size_crop(
 
 
 def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
-    """(src - mean) / std, where either may be None."""
+    """(src - mean) / std, where either may be None. The result replaces `src`, if it has the same shape and dtype."""
 
     def operand(value: Any) -> Any:
         listed = isinstance(src, NDArray) and isinstance(value, (np.ndarray, list, tuple))
         return nd.array(value, src.context, src.dtype) if listed else value
 
     centred = src if mean is None else src - operand(mean)
-    return centred if std is None else centred / operand(std)
+    result = centred if std is None else centred / operand(std)
+    fits = isinstance(src, (NDArray, np.ndarray)) and (result.shape, result.dtype) == (src.shape, src.dtype)
+    if not fits or modes.recording or modes.tracer:
+        return result
+    src[:] = result
+    return src
 
 
 def _rotation_grid(radians: np.ndarray, width: int, height: int, zoom: int) -> np.ndarray:

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
+import math
 import os
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import recordio
-from mxnet._formats import files, pictures, tables
-from mxnet._formats.recordio import RecordFile
+from mxnet._formats import files, lists, pictures
 from mxnet._ops import pixels as _pixels
+from mxnet._support.overrides import overrides
 from mxnet.base import MXNetError
 from mxnet.image.augmenters import CreateAugmenter, normalisation
 from mxnet.image.detection import CreateDetAugmenter
 from mxnet.image.image import as_image, decode_named, pixels_of
-from mxnet.io.epochs import check_last_batch_handle, share
+from mxnet.io.numbered_records import NumberedRecords
 from mxnet.io.protocol import BatchSource, DataBatch, DataDesc
 from mxnet.ndarray import NDArray
+from mxnet.util import as_switched
 
 __all__ = ["ImageDetIter", "ImageIter"]
-
-_Example = tuple[np.ndarray, np.ndarray]
 
 
 class ImageIter(BatchSource):
@@ -34,6 +35,7 @@ class ImageIter(BatchSource):
     Images come from the record file `path_imgrec`, or from files under `path_root` that are named in the list file
     `path_imglist` or in `imglist`, whose entries are [label, file name]. A list file given with a record file
     replaces its labels. Without `aug_list`, other keywords go to `CreateAugmenter`. `dtype` is that of the labels.
+    The `num_parts` parts are equal, so that workers take equally many steps, and leave out any remainder.
     """
 
     def __init__(
@@ -58,52 +60,70 @@ class ImageIter(BatchSource):
     ) -> None:
         super().__init__(batch_size)
         assert path_imgrec or path_imglist or imglist is not None, "give path_imgrec, path_imglist or imglist"
+        if last_batch_handle not in ("pad", "discard", "roll_over"):
+            raise ValueError(f'last_batch_handle must be "pad", "discard" or "roll_over", not {last_batch_handle!r}')
+        assert num_parts <= 1 or 0 <= part_index < num_parts, f"there is no part {part_index} among {num_parts}"
         self.check_data_shape(data_shape)
         self.data_shape, self.label_width, self.dtype = tuple(data_shape), label_width, dtype
-        self.path_root, self.shuffle = path_root, shuffle
-        self.last_batch_handle = check_last_batch_handle(last_batch_handle)
+        self.path_root, self.shuffle, self.last_batch_handle = path_root, shuffle, last_batch_handle
         self.auglist: Any = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
         label_shape = (batch_size, label_width) if label_width > 1 else (batch_size,)
         self.provide_label = [DataDesc(label_name, label_shape, np.dtype(dtype).type)]
 
-        self.imglist: dict[int, tuple[np.ndarray, Any]] = {}
         if path_imglist:
-            self.imglist = tables.read_image_list(path_imglist)
-        elif imglist is not None:
-            self.imglist = {key: (np.ravel(entry[:-1]), entry[-1]) for key, entry in enumerate(imglist)}
-        self._records = RecordFile(path_imgrec) if path_imgrec else None
-        self._offsets = self._records.offsets(path_imgidx) if self._records else {}
-        keys = list(self._offsets or self.imglist)
-        self.seq = keys[share(len(keys), num_parts, part_index)]
-        self.num_image = len(self.seq)
-        self._origin = "an image"
-        self.hard_reset()
+            listed = [(image.id, (image.labels, image.name)) for image in lists.read_images(path_imglist)]
+        else:
+            entries = enumerate([] if imglist is None else imglist)
+            listed = [(key, (np.hstack([*map(pixels_of, entry[:-1])]), entry[-1])) for key, entry in entries]
+        self.imglist = dict(listed)
+        self.imgrec = NumberedRecords(path_imgidx, path_imgrec) if path_imgrec else None
+        self.imgidx = list(self.imgrec.keys) if self.imgrec else None
+        self.seq = [key for key, _ in listed] if self.imgidx is None else self.imgidx
+        if num_parts > 1:
+            length = len(self.seq) // num_parts
+            self.seq = self.seq[part_index * length :][:length]
+        self.num_image, self.cur, self._origin = len(self.seq), 0, "an image"
+        self._carried: tuple[NDArray, NDArray, int] | None = None
+        self._finished = False
+        self.reset()
 
     def reset(self) -> None:
         if self.shuffle:
             random.shuffle(self.seq)
         self.cur, self._finished = 0, False
+        if self.imgrec and self.imgrec.keys:  # For a subclass that calls `imgrec.read` itself.
+            self.imgrec.seek(self.imgrec.keys[0])
 
     def hard_reset(self) -> None:
         """Start another epoch, dropping any images that were rolled over."""
-        self._carried: list[_Example] = []
-        self.reset()
+        self._carried = None
+        ImageIter.reset(self)
+
+    def next(self) -> DataBatch:
+        if not super().iter_next():  # A subclass's `iter_next` may well be written in terms of `next`.
+            raise StopIteration
+        return self.current_batch
 
     def next_sample(self) -> tuple[Any, bytes]:
-        """The next label and encoded image; StopIteration after the last."""
-        if self.cur >= len(self.seq):
+        """The next label and encoded image. After the last comes StopIteration and then, to fill a batch, the first."""
+        if self.cur >= min(self.num_image, len(self.seq)):
+            if self.last_batch_handle != "discard":
+                self.cur = 0
             raise StopIteration
         key = self.seq[self.cur]
         self.cur += 1
-        if self._records is None:
+        if self.imgrec is None:
             label, self._origin = self.imglist[key]
             return label, self.read_image(self._origin)
-        self._origin = f"record {key} of {self._records.name}"
-        header, encoded = recordio.unpack(self._records.read(self._offsets[key])[0], origin=self._origin)
-        if self.imglist and header.id not in self.imglist:
-            raise MXNetError(f"{self._origin} has id {header.id}, which the image list lacks")
-        return self.imglist[header.id][0] if self.imglist else header.label, encoded
+        self._origin = f"record {key} of {self.imgrec.uri}"
+        header, encoded = recordio.unpack(self.imgrec.read_idx(key) or b"", origin=self._origin)
+        if not self.imglist:
+            return header.label, encoded
+        number = key if self.imgrec.has_stored_keys else header.id
+        if number not in self.imglist:
+            raise MXNetError(f"{self._origin} has id {number}, which the image list lacks")
+        return self.imglist[number][0], encoded
 
     def read_image(self, fname: Any) -> bytes:
         """The bytes of a file under `path_root`."""
@@ -119,8 +139,8 @@ class ImageIter(BatchSource):
             raise ValueError(f"data_shape must be (3, height, width) or (1, height, width), not {data_shape}")
 
     def check_valid_image(self, data: Any) -> None:
-        """Raise RuntimeError to have a decoded image skipped."""
-        if 0 in data.shape:
+        """Raise RuntimeError to have a decoded image skipped. `ImageDetIter` passes it in a list."""
+        if 0 in (data[0] if isinstance(data, list) else data).shape:
             raise RuntimeError("the image is empty")
 
     def augmentation_transform(self, data: NDArray) -> NDArray:
@@ -133,48 +153,62 @@ class ImageIter(BatchSource):
         """Put the channels first."""
         return as_image(pixels_of(datum).transpose(2, 0, 1))
 
+    def _passes(self, check: Callable[[Any], None], value: object) -> bool:
+        try:
+            check(value)
+        except RuntimeError as error:
+            logging.warning("skipping %s: %s", self._origin, error)
+            return False
+        return True
+
     def _prepare(self, image: NDArray, label: Any) -> tuple[NDArray, np.ndarray] | None:
         """The augmented image and its row of the batch's labels, or None to skip it."""
-        values = pixels_of(label)
-        if values.size != self.label_width:
+        if not self._passes(self.check_valid_image, image):
+            return None
+        values, shape = pixels_of(label), self.provide_label[0][1][1:]
+        if values.size not in (1, math.prod(shape)):
             raise MXNetError(f"{self._origin} has {values.size} labels, but label_width is {self.label_width}")
-        return self.augmentation_transform(image), values.reshape(self.provide_label[0][1][1:])
+        return self.augmentation_transform(image), np.resize(values, shape)
 
-    def _fill(self, examples: list[_Example]) -> None:
-        """Add examples until there is a batch of them, or the samples run out."""
-        while len(examples) < self.batch_size:
-            try:
+    def _planes(self, image: NDArray) -> np.ndarray:
+        custom = overrides(self, "postprocess_data")
+        planes = pixels_of(self.postprocess_data(image)) if custom else pixels_of(image).transpose(2, 0, 1)
+        if planes.shape not in (self.data_shape, (1, *self.data_shape[1:]), self.data_shape[1:]):
+            raise MXNetError(f"{self._origin} has shape {planes.shape} once augmented, not {self.data_shape}")
+        return planes
+
+    def _batchify(self, batch_data: NDArray, batch_label: NDArray, start: int = 0) -> int:
+        """Fill the rows from `start` on, until the samples run out, and return how many are then filled."""
+        row = start
+        with contextlib.suppress(StopIteration):
+            while row < self.batch_size:
                 label, encoded = self.next_sample()
-            except StopIteration:
-                return
-            image = self.imdecode(encoded)
-            try:
-                self.check_valid_image(image)
-            except RuntimeError as error:
-                logging.warning("skipping %s: %s", self._origin, error)
-                continue
-            if prepared := self._prepare(image, label):
-                pixels = pixels_of(self.postprocess_data(prepared[0]))
-                if pixels.shape != self.data_shape:
-                    raise MXNetError(f"{self._origin} has shape {pixels.shape} once augmented, not {self.data_shape}")
-                examples.append((pixels, prepared[1]))
+                if example := self._prepare(self.imdecode(encoded), label):
+                    batch_data.overwrite(self._planes(example[0]), row)
+                    batch_label.overwrite(example[1], row)
+                    row += 1
+        return row
+
+    def _open_batch(self) -> tuple[NDArray, NDArray, int] | None:
+        """Data and labels filled with what the epoch has left, and the count of those rows; None if it ends here."""
+        data = as_switched(nd.zeros((self.batch_size, *self.data_shape)))
+        label = as_switched(nd.zeros(self.provide_label[0][1], dtype=self.dtype))
+        filled = self._batchify(data, label)
+        if filled and filled < self.batch_size:
+            self._finished = self.last_batch_handle == "pad"
+            if self.last_batch_handle == "roll_over":
+                self._carried = data, label, filled
+        return (data, label, filled) if filled == self.batch_size or self._finished else None
 
     def _produce(self) -> DataBatch | None:
-        if self._finished:
+        carried, self._carried = self._carried, None
+        if self._finished or (opened := carried or self._open_batch()) is None:
             return None
-        examples, self._carried = self._carried, []
-        pad = -len(examples) % self.batch_size  # A batch that opens with rolled-over images counts the rest.
-        self._fill(examples)
-        if len(examples) < self.batch_size:
-            self._finished, pad = True, self.batch_size - len(examples)
-            if self.last_batch_handle == "roll_over":
-                self._carried = examples
-            if self.last_batch_handle != "pad" or not examples:
-                return None
-            self.cur = 0
-            self._fill(examples)
-        images, labels = zip(*(examples[i % len(examples)] for i in range(self.batch_size)))
-        return DataBatch([nd.array(np.stack(images))], [nd.array(np.stack(labels), dtype=self.dtype)], pad)
+        data, label, own = opened
+        before, filled = 0, own
+        while before < filled < self.batch_size:  # A small collection takes several rounds.
+            before, filled = filled, self._batchify(data, label, filled)
+        return DataBatch([data], [label], pad=self.batch_size - own)
 
 
 class ImageDetIter(ImageIter):
@@ -204,12 +238,23 @@ class ImageDetIter(ImageIter):
     ) -> None:
         augmenters = CreateDetAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
         sources = path_imgrec, path_imglist, path_root, path_imgidx, shuffle, part_index, num_parts
-        super().__init__(batch_size, data_shape, 1, *sources, augmenters, imglist, data_name, label_name)
-        self.last_batch_handle = check_last_batch_handle(last_batch_handle)
-        self.label_shape = (0, 5)
-        shapes = [self._parse_label(self.next_sample()[0]).shape for _ in self.seq]
-        self.reshape(label_shape=(max([1, *(rows for rows, _ in shapes)]), shapes[0][1] if shapes else 5))
-        self.cur = 0
+        names = data_name, label_name
+        super().__init__(batch_size, data_shape, 1, *sources, augmenters, imglist, *names, "float32", last_batch_handle)
+        self.label_shape = self._estimate_label_shape()
+        self.provide_label = [DataDesc(label_name, (batch_size, *self.label_shape))]
+
+    def _estimate_label_shape(self) -> tuple[int, int]:
+        """The most objects in an image, and the length of one."""
+        most, length = 1, 5
+        for label, _ in iter(self.next_sample, None):
+            count, length = self._parse_label(label).shape
+            most = max(most, count)
+        self.reset()
+        return most, length
+
+    def _check_valid_label(self, label: np.ndarray) -> None:
+        if not (label[:, 0] >= 0).any():
+            raise RuntimeError("it has no valid box")
 
     def _parse_label(self, label: Any) -> np.ndarray:
         """The objects whose boxes have an area."""
@@ -223,10 +268,12 @@ class ImageDetIter(ImageIter):
 
     def _prepare(self, image: NDArray, label: Any) -> tuple[NDArray, np.ndarray] | None:
         objects = self._parse_label(label)
-        if not len(objects):
-            logging.warning("skipping %s: it has no valid box", self._origin)
+        if not self._passes(self.check_valid_image, [image]):
             return None
-        image, objects = self.augmentation_transform(image, objects)
+        if len(objects):
+            image, objects = self.augmentation_transform(image, objects)
+        if not self._passes(self._check_valid_label, objects):
+            return None
         if len(objects) > self.label_shape[0] or objects.shape[1] != self.label_shape[1]:
             raise MXNetError(f"{self._origin}: a label of shape {objects.shape} does not fit {self.label_shape}")
         return image, np.pad(objects, [(0, self.label_shape[0] - len(objects)), (0, 0)], constant_values=-1)
@@ -270,18 +317,17 @@ class ImageDetIter(ImageIter):
     ) -> Iterator[np.ndarray]:
         """Yield the remaining augmented images, as BGR with their boxes drawn. `waitKey` shows each in a window.
 
-        `mean` and `std` undo the augmenters' normalisation, and `id2labels` names the classes.
+        `color` is RGB, `mean` and `std` undo the augmenters' normalisation, and `id2labels` names the classes.
         """
         cv2 = pictures.opencv()
         mean, std = normalisation(mean, std)
-        while self.cur < len(self.seq):
-            label, encoded = self.next_sample()
+        for label, encoded in iter(self.next_sample, None):
             image, objects = self.augmentation_transform(self.imdecode(encoded), self._parse_label(label))
             pixels = pixels_of(image) * (1 if std is None else std) + (0 if mean is None else mean)
             canvas = np.ascontiguousarray((pixels.clip(0, 255) if clip else pixels)[..., ::-1], np.uint8)
             for row in objects:
                 left, top, right, bottom = (row[1:5] * np.tile(canvas.shape[1::-1], 2)).astype(int).tolist()
-                ink = color or [random.randrange(256) for _ in range(3)]
+                ink = color[::-1] if color else [random.randrange(256) for _ in range(3)]
                 cv2.rectangle(canvas, (left, top), (right, bottom), ink, thickness)
                 if id2labels and int(row[0]) in id2labels:
                     cv2.putText(canvas, id2labels[int(row[0])], (left + 4, top + 16), cv2.FONT_HERSHEY_PLAIN, 1, ink)

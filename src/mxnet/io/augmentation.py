@@ -9,8 +9,14 @@ from typing import Literal
 import numpy as np
 
 from mxnet._ops import pixels
+from mxnet._ops.attributes import attr, spell
 from mxnet.base import MXNetError
 from mxnet.io.options import RecordOptions
+
+
+def _parse_angles(given: object) -> tuple[int, ...]:
+    """From a sequence, or from text such as "0,90,180"."""
+    return tuple(int(float(word)) for word in spell(given).strip("()[]").split(",") if word.strip())
 
 
 class AugmentationOptions(RecordOptions):
@@ -21,6 +27,8 @@ class AugmentationOptions(RecordOptions):
 
     rotate: int = -1
     """A fixed angle in degrees, in place of a random one."""
+    rotate_list: tuple[int, ...] = attr((), parser=_parse_angles)
+    """Angles to choose from, in place of that."""
     max_rotate_angle: int = 0
     max_shear_ratio: float = 0
     min_random_scale: float = 1
@@ -71,8 +79,9 @@ def augment(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.
 
 def _warp(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
     """Rotate, shear, scale and stretch about the centre."""
-    limit = options.max_rotate_angle
-    angle = math.radians(options.rotate if options.rotate > 0 else rng.randint(-limit, limit))
+    limit = max(options.max_rotate_angle, 0)
+    angles = options.rotate_list or ([options.rotate] if options.rotate > 0 else range(-limit, limit + 1))
+    angle = math.radians(rng.choice(angles))
     shear = rng.uniform(-options.max_shear_ratio, options.max_shear_ratio)
     scale = rng.uniform(options.min_random_scale, options.max_random_scale)
     ratio = 1 if options.random_resized_crop else rng.uniform(*options.aspect_ratios)
@@ -99,7 +108,8 @@ def _crop(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.nd
     if options.random_resized_crop:
         areas = options.min_random_area, options.max_random_area
         if areas != (1, 1) or options.aspect_ratios != (1, 1):
-            box = pixels.random_sized_box(size, areas, options.aspect_ratios, rng)
+            sideways = rng.choice((1, -1))  # Half of the crops have their width and height exchanged.
+            box = pixels.random_sized_box(size, areas, [ratio**sideways for ratio in options.aspect_ratios], rng)
     elif options.max_crop_size > 0:
         if not 0 < options.min_crop_size <= options.max_crop_size <= min(size):
             raise MXNetError(f"min_crop_size and max_crop_size must be in order, and fit an image of size {size}")

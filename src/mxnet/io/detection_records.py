@@ -35,17 +35,17 @@ class DetectionOptions(RecordOptions):
     random_contrast_prob: float = 0
     rand_mirror_prob: float = 0
     rand_pad_prob: float = 0
-    max_pad_scale: float = attr(1, minimum=1)
+    max_pad_scale: float = 1
     fill_value: int = 127
 
     rand_crop_prob: float = 0
-    num_crop_sampler: int = attr(1, minimum=1)
+    num_crop_sampler: int = 1
     """Samplers are tried in random order. The tuples below have one value for each, or one for all."""
     max_crop_trials: tuple[int, ...] = (25,)
     min_crop_scales: tuple[float, ...] = attr((0,), minimum=0, maximum=1)
     max_crop_scales: tuple[float, ...] = attr((1,), minimum=0, maximum=1)
-    min_crop_aspect_ratios: tuple[float, ...] = attr((1,), minimum=1e-6)
-    max_crop_aspect_ratios: tuple[float, ...] = attr((1,), minimum=1e-6)
+    min_crop_aspect_ratios: tuple[float, ...] = attr((1,), minimum=0)
+    max_crop_aspect_ratios: tuple[float, ...] = attr((1,), minimum=0)
     min_crop_overlaps: tuple[float, ...] = (0,)
     """Some object's intersection with the crop must be within bounds: over their union, the crop, and itself."""
     max_crop_overlaps: tuple[float, ...] = (1,)
@@ -85,7 +85,7 @@ def _try_crop(
     image: np.ndarray, objects: np.ndarray, options: DetectionOptions, sampler: int, rng: Random
 ) -> tuple[np.ndarray, np.ndarray] | None:
     size, scale = pixels.size_of(image), rng.uniform(*options.bounds("scales", sampler))
-    stretch = math.sqrt(rng.uniform(*options.bounds("aspect_ratios", sampler)) * size[1] / size[0])
+    stretch = math.sqrt(max(rng.uniform(*options.bounds("aspect_ratios", sampler)), 1e-6) * size[1] / size[0])
     frame = [min(max(round(edge * scale * factor), 1), edge) for edge, factor in zip(size, (stretch, 1 / stretch))]
     window = pixels.random_box(size, frame, rng)
     moved, of_object = pixels.objects_in_window(objects, window, size)
@@ -98,7 +98,8 @@ def _try_crop(
     centres = (objects[:, 1:3] + objects[:, 3:5]) / 2 * size - window[:2]
     centred = ((centres >= 0) & (centres < frame)).all(axis=1)
     kept = centred if options.crop_emit_mode == "center" else of_object > options.emit_overlap_thresh
-    return (pixels.crop(image, window), moved[kept]) if suits.any() and kept.any() else None
+    acceptable = (suits.any() and kept.any()) or not len(objects)
+    return (pixels.crop(image, window), moved[kept]) if acceptable else None
 
 
 def _reframe(
@@ -106,11 +107,13 @@ def _reframe(
 ) -> tuple[np.ndarray, np.ndarray]:
     if rng.random() < options.rand_mirror_prob:
         image, objects = image[:, ::-1], pixels.mirrored_objects(objects)
-    if rng.random() < options.rand_pad_prob:
-        growth = rng.uniform(1, options.max_pad_scale)
-        size = [int(edge * growth) for edge in pixels.size_of(image)]
-        image, objects = pixels.on_canvas(image, objects, size, options.fill_value, rng)
-    if rng.random() < options.rand_crop_prob:
+    if rng.random() < options.rand_pad_prob and options.max_pad_scale > 1:
+        size, growth = pixels.size_of(image), rng.uniform(1, options.max_pad_scale)
+        canvas = int(size[0] * growth), int(size[1] * growth)
+        placement = *pixels.random_box(canvas, size, rng)[:2], *canvas
+        image = pixels.on_canvas(image, placement, options.fill_value)
+        objects = pixels.objects_on_canvas(objects, placement, size)
+    if rng.random() < options.rand_crop_prob and options.num_crop_sampler > 0:
         for sampler in rng.sample(range(options.num_crop_sampler), options.num_crop_sampler):
             for _ in range(options.for_sampler("max_crop_trials", sampler)):
                 if cropped := _try_crop(image, objects, options, sampler, rng):
@@ -128,7 +131,8 @@ def _final_size(size: pixels.Size, options: DetectionOptions) -> pixels.Size:
 
 class _DetectionDecoder(Decoder):
     def _label_width(self) -> int:
-        widths = {np.size(self._read(offset)[1]) for offset in self.offsets}
+        labels = self.listed.values() if self.listed else (self._read(offset)[1] for offset in self.offsets)
+        widths = set(map(np.size, labels))
         exact, padded = self.options.label_width, self.options.label_pad_width
         if (exact > 0 and widths != {exact}) or 0 < padded < max(widths):
             raise MXNetError(
@@ -137,9 +141,14 @@ class _DetectionDecoder(Decoder):
             )
         return _PREFIX_LENGTH + max(padded, *widths)
 
+    def _mean(self) -> np.ndarray:
+        colour = self._by_channel("mean")
+        return colour if (colour > 0).any() else super()._mean()
+
     def _augment(self, image: np.ndarray, label: Any, origin: str, rng: Random) -> tuple[np.ndarray, Any]:
         options = self.options
         header, objects = pixels.split_detection_label(label, origin)
+        objects = objects[pixels.object_areas(objects) > 0]
         image, objects = _reframe(_recolour(image, options, rng), objects, options, rng)
         image = pixels.resize(image, _final_size(pixels.size_of(image), options), options.inter_method, rng)
         height, width, channels = image.shape

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from random import Random
 from typing import Any, NamedTuple
 
@@ -12,9 +12,10 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import recordio
-from mxnet._formats import pictures, tables
+from mxnet._formats import lists, pictures
 from mxnet._formats.recordio import RecordFile
 from mxnet._ops import pixels as _pixels
+from mxnet._support.threads import ThreadPool
 from mxnet.base import MXNetError, as_dtype
 from mxnet.io.augmentation import AugmentationOptions, augment
 from mxnet.io.epochs import EpochCursor, share
@@ -37,13 +38,14 @@ class Decoder:
     def __init__(self, options: Any, dtype: np.dtype) -> None:
         self.options, self.dtype = options, dtype
         self.records = RecordFile(options.path_imgrec)
-        offsets = list(self.records.offsets(options.path_imgidx).values())
+        offsets = sorted(offset for _, offset in self.records.index(options.path_imgidx))
         self.offsets = offsets[share(len(offsets), options.num_parts, options.part_index)]
         if not self.offsets:
             raise MXNetError(f"{options.path_imgrec} has no records for part {options.part_index}")
-        self.listed = tables.read_image_list(options.path_imglist) if options.path_imglist else None
+        images = lists.read_images(options.path_imglist, options.label_width) if options.path_imglist else []
+        self.listed = {image.id: image.labels for image in images}
         self.label_width = self._label_width()
-        self.mean = self._by_channel("mean") if not options.mean_img else self._mean_image()
+        self.mean = self._mean()
         deviation = self._by_channel("std")
         self.gain = options.scale / np.where(deviation > 0, deviation, 1)
 
@@ -65,9 +67,11 @@ class Decoder:
         colours = "rgba"[: self.options.data_shape[0]]
         return np.array([getattr(self.options, f"{name}_{colour}") for colour in colours], np.float32)[:, None, None]
 
-    def _mean_image(self) -> np.ndarray:
-        """The saved mean, which is computed and saved first if the file does not exist."""
+    def _mean(self) -> np.ndarray:
+        """A colour or an image. The image is computed and saved first if its file does not exist."""
         name, shape = self.options.mean_img, self.options.data_shape
+        if not name or self.dtype == np.uint8:
+            return self._by_channel("mean")
         if not os.path.exists(name):
             total = sum((self._example(offset, Random(offset))[0] for offset in self.offsets), np.zeros(shape))
             nd.save(name, {"mean_img": nd.array(total / len(self.offsets))})
@@ -81,21 +85,15 @@ class Decoder:
         """A record's encoded image, its labels, its id, and what errors call it."""
         origin = f"the record at byte {offset} of {self.records.name}"
         header, encoded = recordio.unpack(self.records.read(offset)[0], origin=origin)
-        if self.listed is not None and header.id not in self.listed:
+        if self.listed and header.id not in self.listed:
             raise MXNetError(f"{origin} has id {header.id}, which {self.options.path_imglist} lacks")
-        return encoded, header.label if self.listed is None else self.listed[header.id][0], header.id, origin
+        return encoded, self.listed[header.id] if self.listed else header.label, header.id, origin
 
     def _example(self, offset: int, rng: Random) -> tuple[np.ndarray, Any, int]:
         """A record's augmented pixels, channels first, its labels and its id."""
         encoded, label, number, origin = self._read(offset)
-        cv2 = pictures.opencv()
-        channels = self.options.data_shape[0]
-        flag = {1: cv2.IMREAD_GRAYSCALE, 3: cv2.IMREAD_COLOR, 4: cv2.IMREAD_UNCHANGED}[channels]
-        image = np.atleast_3d(pictures.decode(encoded, flag, origin))
-        if image.shape[2] != channels:
-            raise MXNetError(f"{origin} has {image.shape[2]} channels, but data_shape has {channels}")
-        if channels > 1:
-            image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB if channels == 3 else cv2.COLOR_BGRA2RGBA)
+        image = pictures.decode_channels(encoded, self.options.data_shape[0], origin, turn_jfif=True)
+        image = pictures.swap_red_and_blue(image)
         if self.options.resize > 0:
             size = _pixels.with_short_edge(_pixels.size_of(image), self.options.resize)
             image = _pixels.resize(image, size, self.options.inter_method, rng)
@@ -118,6 +116,22 @@ class Decoder:
             slots.data[place] = self._normalise(pixels, rng)
 
 
+def _shuffler(options: RecordOptions, offsets: list[int]) -> Callable[[np.ndarray], None] | None:
+    """What reorders the records, in place, for each epoch."""
+    rng = np.random.default_rng([options.seed % 2**32, options.shuffle_chunk_seed % 2**32])
+    if options.shuffle:
+        return rng.shuffle
+    if options.shuffle_chunk_size <= 0 or options.path_imgidx:
+        return None
+    count = (offsets[-1] - offsets[0]) // (options.shuffle_chunk_size << 20) + 1
+
+    def shuffle_chunks(order: np.ndarray) -> None:
+        chunks = np.array_split(np.sort(order), count)
+        order[:] = np.concatenate([chunks[number] for number in rng.permutation(count)])
+
+    return shuffle_chunks
+
+
 class ImageRecordIter(MXDataIter):
     """Batches of `data_shape` (C, H, W) images from the record file `path_imgrec`, in RGB order.
 
@@ -138,11 +152,12 @@ class ImageRecordIter(MXDataIter):
         dtype = as_dtype(self._dtype or options.dtype)
         self._options, self._decoder = options, self._decoder_type(options, dtype)
         super().__init__(options, (options.data_shape, dtype), ((self._decoder.label_width,), np.float32))
-        shuffle = np.random.default_rng(options.seed % 2**32).shuffle if options.shuffle else None
+        shuffle = _shuffler(options, self._decoder.offsets)
         last_batch = "wrap" if options.round_batch else "pad"
         self._cursor = EpochCursor(len(self._decoder.offsets), self.batch_size, last_batch, shuffle)
         self._seeds = Random(options.seed if options.seed_aug is None else options.seed_aug)
-        self._threads = ThreadPoolExecutor(options.preprocess_threads, "decode")
+        self._thread_count = min(options.preprocess_threads, os.cpu_count() or 1)
+        self._threads = ThreadPool(self._thread_count, "decode")
         self._pending: deque[tuple[_Slots, int, list]] = deque()
 
     def reset(self) -> None:
@@ -155,7 +170,7 @@ class ImageRecordIter(MXDataIter):
                 task.cancel()
 
     def _submit(self, rows: np.ndarray, pad: int) -> None:
-        size, threads = self.batch_size, self._options.preprocess_threads
+        size, threads = self.batch_size, self._thread_count
         data = np.empty(self.provide_data[0].shape, self._decoder.dtype)
         slots = _Slots(data, np.empty((size, self._decoder.label_width), np.float32), np.empty(size, np.uint64))
         jobs = [(place, row, self._seeds.getrandbits(64)) for place, row in enumerate(rows.tolist())]

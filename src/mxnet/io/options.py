@@ -13,7 +13,7 @@ from mxnet._ops.attributes import REQUIRED, Attribute, attr
 from mxnet.base import MXNetError
 
 # These tune MXNet's logging, buffers and devices, and have nothing to act on here.
-_WITHOUT_EFFECT = {"verbose", "silent", "ctx", "device_id", "shuffle_chunk_size", "shuffle_chunk_seed"}
+_WITHOUT_EFFECT = {"verbose", "silent", "ctx", "device_id"}
 
 
 def path(default: Any = REQUIRED) -> Any:
@@ -58,6 +58,9 @@ class RecordOptions(Options):
     part_index: int = 0
     shuffle: bool = False
     seed: int = 0
+    shuffle_chunk_size: int = 0
+    """Without `shuffle` or an index, runs of about this many MiB are read in random order."""
+    shuffle_chunk_seed: int = 0
     seed_aug: int | None = None
 
     data_shape: tuple[int, ...] = attr(minimum=1)

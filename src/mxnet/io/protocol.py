@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._support.coerce import as_list
+from mxnet._support.overrides import overrides
+
 
 class DataDesc(namedtuple("DataDesc", ["name", "shape"])):
     """An input's name and shape. It unpacks as that pair, and also carries a dtype and a layout."""
@@ -117,6 +120,8 @@ class BatchSource(DataIter):
     def next(self) -> DataBatch:
         if not self.iter_next():
             raise StopIteration
+        if overrides(self, "getdata", "getlabel", "getpad", "getindex"):
+            return DataBatch(as_list(self.getdata()), as_list(self.getlabel()), self.getpad(), self.getindex())
         return self.current_batch
 
     def getdata(self) -> Any:

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 
+from mxnet._support.threads import ThreadPool
 from mxnet.io.protocol import BatchSource, DataBatch, DataDesc, DataIter
 
 _Renames = Sequence[Mapping[str, str]] | None
+
+
+def _next_or_none(batches: DataIter) -> DataBatch | None:
+    try:
+        return batches.next()
+    except StopIteration:
+        return None
 
 
 class ResizeIter(BatchSource):
@@ -30,13 +38,13 @@ class ResizeIter(BatchSource):
             self.data_iter.reset()
 
     def _produce(self) -> DataBatch | None:
-        if self.cur >= self.size:
+        if 0 <= self.size <= self.cur:
             return None
         self.cur += 1
-        batch = next(self.data_iter, None)
+        batch = _next_or_none(self.data_iter)
         if batch is None:
             self.data_iter.reset()
-            batch = next(self.data_iter, None)
+            batch = _next_or_none(self.data_iter)
         return batch
 
 
@@ -44,7 +52,7 @@ def _renamed(groups: Sequence[Sequence], renames: _Renames) -> list:
     if renames is None:
         return [desc for group in groups for desc in group]
     descs = [(names, DataDesc(*d) if type(d) is tuple else d) for names, group in zip(renames, groups) for d in group]
-    return [DataDesc(names[desc.name], desc.shape, desc.dtype, desc.layout) for names, desc in descs]
+    return [DataDesc(names.get(desc.name, desc.name), desc.shape, desc.dtype, desc.layout) for names, desc in descs]
 
 
 class PrefetchingIter(BatchSource):
@@ -58,14 +66,23 @@ class PrefetchingIter(BatchSource):
     ) -> None:
         self.iters = iters if isinstance(iters, list) else [iters]
         assert self.iters, "PrefetchingIter needs at least one iterator"
-        self.provide_data = _renamed([each.provide_data for each in self.iters], rename_data)
-        self.provide_label = _renamed([each.provide_label or [] for each in self.iters], rename_label)
+        self.n_iter, self.rename_data, self.rename_label = len(self.iters), rename_data, rename_label
         super().__init__(self.provide_data[0][1][0])
-        self._threads = ThreadPoolExecutor(len(self.iters), "prefetch")
+        self._threads = [ThreadPool(1, "prefetch") for _ in self.iters]
         self._fetch_ahead()
 
+    @property
+    def provide_data(self) -> list[DataDesc]:  # type: ignore[override]
+        """What the iterators say of their data now."""
+        return _renamed([each.provide_data for each in self.iters], self.rename_data)
+
+    @property
+    def provide_label(self) -> list[DataDesc]:  # type: ignore[override]
+        """What the iterators say of their labels now."""
+        return _renamed([each.provide_label or [] for each in self.iters], self.rename_label)
+
     def _fetch_ahead(self) -> None:
-        self._pending = [self._threads.submit(next, each, None) for each in self.iters]
+        self._pending = [thread.submit(_next_or_none, each) for thread, each in zip(self._threads, self.iters)]
 
     def reset(self) -> None:
         wait(self._pending)
@@ -79,13 +96,14 @@ class PrefetchingIter(BatchSource):
             return None
         in_step = len(batches) == len(self.iters) and all(batch.pad == batches[0].pad for batch in batches)
         assert in_step, "the iterators of a PrefetchingIter must have the same number of examples"
-        self._fetch_ahead()
-        return DataBatch(
+        joined = DataBatch(
             [array for batch in batches for array in batch.data],
             [array for batch in batches for array in batch.label or ()],
             batches[0].pad,
             batches[0].index,
-            batches[0].bucket_key,
+            getattr(batches[0], "bucket_key", None),
             self.provide_data,
             self.provide_label,
         )
+        self._fetch_ahead()  # Only now, since an iterator's shapes may follow its latest batch.
+        return joined

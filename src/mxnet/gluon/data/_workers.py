@@ -1,106 +1,214 @@
-"""Pools of threads or processes that turn lists of indices into batches."""
+"""Threads or processes that turn lists of indices into batches.
+
+Each process is driven by one thread at a time, which sends it a request and waits for the reply. So both kinds of
+worker share one pool, a dead process shows as the end of its pipe, and nothing depends on the main thread.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
+import multiprocessing.pool
+import multiprocessing.util
 import os
+import pickle
+import queue
 import random
 import signal
 import sys
-import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
-from typing import Any
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
+from typing import NamedTuple
 
 import numpy as np
 
-import mxnet as mx
+import mxnet.random
+from mxnet import autograd
+from mxnet._support.threads import ThreadPool
 from mxnet.base import MXNetError
+from mxnet.gluon.data.dataset import Examples
 from mxnet.util import is_np_array, is_np_shape, set_np
-from regluon.settings import limit_threads
+from regluon.settings import use_one_thread
 
-Load = Callable[[Sequence[int]], Any]
-
-_worker = threading.local()
+Batchify = Callable[[list], object]
 
 
-def _start_thread(load: Load, numpy_modes: tuple[bool, bool]) -> None:
-    _worker.load = load
-    set_np(*numpy_modes)
+class Recipe(NamedTuple):
+    """How a list of indices becomes a batch."""
 
+    dataset: Examples
+    batchify: Batchify
 
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
-
-
-def _start_process(load: Load, numpy_modes: tuple[bool, bool]) -> None:
-    _start_thread(load, numpy_modes)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    limit_threads(1)
-    mx.autograd.set_recording(False)  # The fork may have happened inside `record()`.
-
-
-def _load(indices: Sequence[int], seed: int | None) -> Any:
-    if seed is not None:
-        for generator in (random, np.random, mx.random):
-            generator.seed(seed)
-    return _worker.load(indices)
-
-
-class Workers:
-    """Calls `load` in `count` threads or processes, which end when this object is closed or collected."""
-
-    def __init__(self, load: Load, count: int, threads: bool) -> None:
-        self._threads = threads
-        arguments = (load, (is_np_shape(), is_np_array()))
-        if threads:
-            self._pool: Any = futures.ThreadPoolExecutor(count, "DataLoader", _start_thread, arguments)
-        else:
-            # Programs written for MXNet count on fork, which takes lambdas and needs no `__main__` guard.
-            forking = sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) != "spawn"
-            context = multiprocessing.get_context("fork" if forking else None)
-            self._pool = futures.ProcessPoolExecutor(count, context, _start_process, arguments)
-        self.close = weakref.finalize(self, _shut_down, self._pool, os.getpid())
-
-    def map(self, batches: Iterable[Sequence[int]], ahead: int, timeout: float | None) -> Iterator:
-        """The loaded batches in order, with up to `ahead` later ones in the making."""
-        # Forked workers would otherwise all draw the same numbers. A seed for each batch also makes the draws
-        # independent of which worker takes it.
-        seeds = None if self._threads else random.Random(int(np.random.randint(2**31)))
-        pending: deque[futures.Future] = deque()
-        try:
-            for indices in batches:
-                pending.append(self._pool.submit(_load, indices, seeds and seeds.getrandbits(31)))
-                if len(pending) > ahead:
-                    yield self._result(pending.popleft(), timeout)
-            while pending:
-                yield self._result(pending.popleft(), timeout)
-        except futures.BrokenExecutor as error:
-            self.close()
-            raise MXNetError("a DataLoader worker died, perhaps for lack of memory; try num_workers=0") from error
-        finally:
-            for future in pending:
-                future.cancel()
-
-    def _result(self, future: futures.Future, timeout: float | None) -> Any:
-        if futures.wait([future], timeout).not_done:
-            for process in [] if self._threads else list(self._pool._processes.values()):
-                process.kill()  # A stuck worker would keep the interpreter from exiting.
-            self.close()
-            raise WorkerTimeout(f"a DataLoader worker took over {timeout} s for one batch; raise `timeout`")
-        return future.result()
+    def load(self, indices: Sequence[int]) -> object:
+        return self.batchify([self.dataset[index] for index in indices])
 
 
 class WorkerTimeout(MXNetError, multiprocessing.TimeoutError):
     """A batch did not arrive in time."""
 
 
-def _shut_down(pool: futures.Executor, owner: int) -> None:
-    if os.getpid() == owner:  # Workers of a later pool inherit this one.
-        pool.shutdown(wait=False)
+class WorkerDied(MXNetError):
+    """A worker's process ended without replying."""
+
+
+class ThreadWorkers:
+    """Loads batches in `count` threads, which end when this object is collected."""
+
+    def __init__(self, recipe: Recipe, count: int) -> None:
+        self._recipe, self._numpy_modes = recipe, (is_np_shape(), is_np_array())
+        self._threads = ThreadPool(count, "DataLoader")
+        self._owner: int | None = os.getpid()
+
+    def serves(self, recipe: Recipe) -> bool:
+        """Whether these workers are running, for this process, and on this very recipe."""
+        return self._owner == os.getpid() and all(ours is theirs for ours, theirs in zip(self._recipe, recipe))
+
+    def terminate(self) -> None:
+        """Give up the workers."""
+        self._owner = None
+
+    def map(self, batches: Iterable[Sequence[int]], ahead: int, timeout: float | None) -> Iterator[object]:
+        """The loaded batches in order, with up to `ahead` later ones in the making."""
+        pending: deque[futures.Future] = deque()
+        try:
+            for future in self._submitted(batches):
+                pending.append(future)
+                if len(pending) > ahead:
+                    yield self._result(pending.popleft(), timeout)
+            while pending:
+                yield self._result(pending.popleft(), timeout)
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def _submitted(self, batches: Iterable[Sequence[int]]) -> Iterator[futures.Future]:
+        for indices in batches:
+            yield self._threads.submit(_load_in_thread, self._recipe, self._numpy_modes, indices)
+
+    def _result(self, future: futures.Future, timeout: float | None) -> object:
+        if futures.wait([future], timeout).not_done:
+            self.terminate()
+            raise WorkerTimeout(f"a DataLoader worker took over {timeout} s for one batch; raise `timeout`")
+        if isinstance(future.exception(), WorkerDied):
+            self.terminate()
+        return future.result()
+
+
+def _load_in_thread(recipe: Recipe, numpy_modes: tuple[bool, bool], indices: Sequence[int]) -> object:
+    set_np(*numpy_modes)
+    return recipe.load(indices)
+
+
+class ProcessWorkers(ThreadWorkers):
+    """Loads batches in `count` processes, each with a copy of the data set as it is now."""
+
+    def __init__(self, recipe: Recipe, count: int) -> None:
+        super().__init__(recipe, count)
+        processes: list[_Process] = []
+        self._kill = weakref.finalize(self, _kill, processes, os.getpid())
+        self._idle: queue.SimpleQueue[_Process] = queue.SimpleQueue()
+        for _ in range(count):
+            processes.append(_Process(recipe, self._numpy_modes))
+            self._idle.put(processes[-1])
+
+    def terminate(self) -> None:
+        super().terminate()
+        self._kill()
+
+    def _submitted(self, batches: Iterable[Sequence[int]]) -> Iterator[futures.Future]:
+        # Forked workers would otherwise all draw the same numbers. A seed for each batch also makes the draws
+        # independent of which worker takes it.
+        seeds = random.Random(int(np.random.randint(2**31)))
+        for indices in batches:
+            request = pickle.dumps((indices, seeds.getrandbits(31), _snapshot(self._recipe.batchify)))
+            yield self._threads.submit(_load_in_process, self._idle, request)
+
+
+def _snapshot(batchify: Batchify) -> bytes | None:
+    """Programs change a batchify object's settings between batches. A lambda reaches a worker only by the fork."""
+    try:
+        return pickle.dumps(batchify)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return None
+
+
+def _load_in_process(idle: queue.SimpleQueue[_Process], request: bytes) -> object:
+    process = idle.get()
+    try:
+        succeeded, outcome = pickle.loads(process.ask(request))  # From this program's own worker.
+    finally:
+        idle.put(process)
+    if not succeeded:
+        raise outcome
+    return outcome
+
+
+def _start_method() -> str | None:
+    """The program's choice. Otherwise fork, which MXNet's users expect to take lambdas and need no main guard."""
+    return multiprocessing.get_start_method(allow_none=True) or ("fork" if sys.platform == "linux" else None)
+
+
+class _Process:
+    def __init__(self, recipe: Recipe, numpy_modes: tuple[bool, bool]) -> None:
+        context = multiprocessing.get_context(_start_method())
+        # One-way pipes, since a two-way one is a socket, which gevent makes non-blocking.
+        (requests, self._requests), (self._replies, replies) = context.Pipe(False), context.Pipe(False)
+        for end in self._requests, self._replies:  # No child may keep these open, or no worker would see us end.
+            multiprocessing.util.register_after_fork(end, type(end).close)
+        self._process = context.Process(target=_serve, args=(recipe, numpy_modes, requests, replies), daemon=True)
+        with requests, replies:
+            self._process.start()
+
+    def ask(self, request: bytes) -> bytes:
+        try:
+            self._requests.send_bytes(request)
+            self._replies.poll(None)  # Lets gevent run other greenlets meanwhile.
+            return self._replies.recv_bytes()
+        except (EOFError, OSError) as error:
+            raise WorkerDied("a DataLoader worker died, perhaps for lack of memory; try num_workers=0") from error
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+
+
+def _kill(processes: Iterable[_Process], owner: int) -> None:
+    if os.getpid() == owner:  # Workers of a later loader inherit this one.
+        for process in processes:
+            process.kill()
+
+
+def _serve(recipe: Recipe, numpy_modes: tuple[bool, bool], requests: Connection, replies: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent's handler might save a checkpoint.
+    _leave_cores_to_siblings()
+    set_np(*numpy_modes)
+    autograd.set_recording(False)  # The fork may have happened inside `record()`.
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            replies.send_bytes(_reply(recipe, requests.recv_bytes()))
+
+
+def _leave_cores_to_siblings() -> None:
+    use_one_thread()
+    os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
+    if cv2 := sys.modules.get("cv2"):
+        cv2.setNumThreads(0)  # With 1 it would wait for threads that the fork left behind.
+
+
+def _reply(recipe: Recipe, request: bytes) -> bytes:
+    try:
+        indices, seed, batchify = pickle.loads(request)
+        for generator in random, np.random, mxnet.random:
+            generator.seed(seed)
+        current = recipe._replace(batchify=pickle.loads(batchify)) if batchify else recipe
+        return ForkingPickler.dumps((True, current.load(indices)), pickle.HIGHEST_PROTOCOL)
+    except Exception as error:
+        try:
+            return pickle.dumps((False, multiprocessing.pool.ExceptionWithTraceback(error, error.__traceback__)))
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return pickle.dumps((False, MXNetError(f"a DataLoader worker raised {error!r}")))

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from multiprocessing.reduction import ForkingPickler  # noqa: F401 (GluonNLP and GluonCV import it from here)
+from typing import Any
 
 import numpy as np
 
-import mxnet as mx
+from mxnet import autograd
 from mxnet import ndarray as nd
 from mxnet.context import Context, cpu_pinned
+from mxnet.gluon.data._workers import ProcessWorkers, Recipe, ThreadWorkers
 from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 from mxnet.util import as_switched
-
-if TYPE_CHECKING:
-    from mxnet.gluon.data._workers import Workers
 
 __all__ = ["DataLoader"]
 
@@ -29,16 +27,12 @@ def default_batchify_fn(data: Sequence) -> Any:
         stacked = np.asarray(data)
         return as_switched(nd.array(stacked, dtype=stacked.dtype))
     data = list(map(as_switched, data))
-    if mx.autograd.is_recording() or len({(each.shape, each.dtype) for each in data}) > 1:
+    if autograd.is_recording() or len({(each.shape, each.dtype) for each in data}) > 1:
         return nd.stack(*data)  # The operator tapes the call, and explains a mismatch.
-    return type(data[0]).wrap(np.stack([each.array for each in data]), data[0].context)
+    return type(data[0]).wrap(np.stack([each.host_values() for each in data]), data[0].context)
 
 
 default_mp_batchify_fn = default_batchify_fn
-
-
-def _load_batch(dataset: Any, batchify_fn: Callable, indices: Sequence[int]) -> Any:
-    return batchify_fn([dataset[index] for index in indices])
 
 
 def _as_in_context(batch: Any, ctx: Context) -> Any:
@@ -90,36 +84,34 @@ class DataLoader:
         self._num_workers, self._thread_pool = max(num_workers, 0), thread_pool
         self._prefetch = 2 * self._num_workers if prefetch is None else max(int(prefetch), 0)
         self._timeout, self._auto_reload = timeout, auto_reload
-        self._workers: Workers | None = None
+        self._worker_pool: ThreadWorkers | None = None
 
     def __len__(self) -> int:
         return len(self._batch_sampler)
 
     def __iter__(self) -> Iterator:
-        load = functools.partial(_load_batch, self._dataset, self._batchify_fn)
+        recipe = Recipe(self._dataset, self._batchify_fn)
         if self._num_workers:
-            batches = self._started_workers(load).map(self._batch_sampler, self._prefetch, self._timeout)
+            batches = self._workers_for(recipe).map(self._batch_sampler, self._prefetch, self._timeout)
         else:
-            batches = (load(indices) for indices in self._batch_sampler)
+            batches = (recipe.load(indices) for indices in self._batch_sampler)
         if self._pin_memory:
             return (_as_in_context(batch, cpu_pinned(self._pin_device_id)) for batch in batches)
         return batches
 
     def clean(self) -> None:
         """Let the workers go, once any epoch under way has ended. The next epoch starts new ones."""
-        self._workers = None
+        self._worker_pool = None
 
     def refresh(self) -> None:
         """Use new workers, which see the data set as it is then, from the next epoch on."""
         self.clean()
 
-    def _started_workers(self, load: Callable) -> Workers:
-        from mxnet.gluon.data._workers import Workers  # multiprocessing is slow to import.
-
-        if self._workers is not None and self._workers.close.alive:
-            return self._workers
-        workers = Workers(load, self._num_workers, self._thread_pool)
-        self._workers = None if self._auto_reload else workers
+    def _workers_for(self, recipe: Recipe) -> ThreadWorkers:
+        if self._worker_pool is not None and self._worker_pool.serves(recipe):
+            return self._worker_pool
+        workers = (ThreadWorkers if self._thread_pool else ProcessWorkers)(recipe, self._num_workers)
+        self._worker_pool = None if self._auto_reload else workers
         return workers
 
 

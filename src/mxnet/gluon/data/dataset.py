@@ -5,14 +5,22 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from mxnet._formats import files
-from mxnet._formats.recordio import RecordFile
 from mxnet.gluon.data.sampler import FilterSampler, Sampler
+from mxnet.io.numbered_records import NumberedRecords
 from mxnet.ndarray import NDArray
 
 __all__ = ["ArrayDataset", "Dataset", "RecordFileDataset", "SimpleDataset"]
+
+
+class Examples(Protocol):
+    """A data set, a list, an array, or anything else with a length and an example at each index."""
+
+    def __getitem__(self, index: int, /) -> object: ...
+
+    def __len__(self) -> int: ...
 
 
 class Dataset:
@@ -115,11 +123,10 @@ class RecordFileDataset(Dataset):
     def __init__(self, filename: files.PathLike) -> None:
         self.filename = files.path_name(filename)
         self.idx_file = os.path.splitext(self.filename)[0] + ".idx"
-        self._records = RecordFile(filename)
-        self._offsets = list(self._records.offsets(self.idx_file if os.path.exists(self.idx_file) else None).values())
+        self._record = NumberedRecords(self.idx_file if os.path.exists(self.idx_file) else None, filename)
 
     def __getitem__(self, idx: Any) -> Any:
-        return self._records.read(self._offsets[idx])[0]
+        return self._record.read_idx(self._record.keys[idx])
 
     def __len__(self) -> int:
-        return len(self._offsets)
+        return len(self._record.keys)

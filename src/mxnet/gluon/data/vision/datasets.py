@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,22 +22,21 @@ from mxnet.image.image import as_image, decode_named, imread
 
 
 class MNIST(DownloadedDataset):
-    """Handwritten digits, 28 by 28 and grey."""
+    """Handwritten digits, 28 by 28 and grey. A subclass may name other files, each with its SHA-1."""
 
     _namespace = "mnist"
-    _checksums = {
-        "train": ("6c95f4b05d2bf285e1bfb0e7960c31bd3b3f8a7d", "2a80914081dc54586dbdf242f9805a6b8d2a15fc"),
-        "t10k": ("c3a25af1f52dad7f726cce8cacb138654b760d48", "763e7fa3757d93b0cdec073cef058b2004252c17"),
-    }
+    _train_data = ("train-images-idx3-ubyte.gz", "6c95f4b05d2bf285e1bfb0e7960c31bd3b3f8a7d")
+    _train_label = ("train-labels-idx1-ubyte.gz", "2a80914081dc54586dbdf242f9805a6b8d2a15fc")
+    _test_data = ("t10k-images-idx3-ubyte.gz", "c3a25af1f52dad7f726cce8cacb138654b760d48")
+    _test_label = ("t10k-labels-idx1-ubyte.gz", "763e7fa3757d93b0cdec073cef058b2004252c17")
 
     def __init__(self, root: Any = None, train: bool = True, transform: Callable | None = None) -> None:
         self._train = train
         super().__init__(root, transform)
 
     def _get_data(self) -> None:
-        part = "train" if self._train else "t10k"
-        names = f"{part}-images-idx3-ubyte.gz", f"{part}-labels-idx1-ubyte.gz"
-        images, labels = mnist.read_examples(*map(self._fetch, names, self._checksums[part]))
+        wanted = (self._train_data, self._train_label) if self._train else (self._test_data, self._test_label)
+        images, labels = mnist.read_examples(*(self._fetch(*file) for file in wanted))
         self._data, self._label = as_image(images[..., None]), labels.astype(np.int32)
 
 
@@ -45,54 +44,53 @@ class FashionMNIST(MNIST):
     """Zalando's pictures of clothing, in MNIST's format."""
 
     _namespace = "fashion-mnist"
-    _checksums = {
-        "train": ("0cf37b0d40ed5169c6b3aba31069a9770ac9043d", "236021d52f1e40852b06a4c3008d8de8aef1e40b"),
-        "t10k": ("626ed6a7c06dd17c0eec72fa3be1740f146a2863", "17f9ab60e7257a1620f4ad76bbbaf857c3920701"),
-    }
-
-
-def _read_cifar(path: Path, label_count: int) -> np.ndarray:
-    """Rows of labels followed by planes of red, green and blue."""
-    content, width = files.read_bytes(path), label_count + 3 * 32 * 32
-    if not content or len(content) % width:
-        cause = files.diagnose(content) or f"its size is not a multiple of {width} bytes, so it may be truncated"
-        raise MXNetError(f"{path} is not a CIFAR batch: {cause}")
-    return np.frombuffer(content, np.uint8).reshape(-1, width)
+    _train_data = (MNIST._train_data[0], "0cf37b0d40ed5169c6b3aba31069a9770ac9043d")
+    _train_label = (MNIST._train_label[0], "236021d52f1e40852b06a4c3008d8de8aef1e40b")
+    _test_data = (MNIST._test_data[0], "626ed6a7c06dd17c0eec72fa3be1740f146a2863")
+    _test_label = (MNIST._test_label[0], "17f9ab60e7257a1620f4ad76bbbaf857c3920701")
 
 
 class CIFAR10(DownloadedDataset):
     """Colour photographs, 32 by 32, in ten classes."""
 
     _namespace = "cifar10"
-    _archive = ("cifar-10-binary.tar.gz", "fab780a1e191a7eda0f345501ccd62d20f7ed891")
-    _train_files = [f"data_batch_{number}.bin" for number in range(1, 6)]
-    _test_files = ["test_batch.bin"]
-    _label_count, _label_column = 1, 0
+    _archive_file = ("cifar-10-binary.tar.gz", "fab780a1e191a7eda0f345501ccd62d20f7ed891")
+    _train_data: Sequence[tuple[str, ...]] = [(f"data_batch_{number}.bin",) for number in range(1, 6)]
+    _test_data: Sequence[tuple[str, ...]] = [("test_batch.bin",)]
+    _label_count, _fine_label = 1, False
 
     def __init__(self, root: Any = None, train: bool = True, transform: Callable | None = None) -> None:
         self._train = train
         super().__init__(root, transform)
 
     def _get_data(self) -> None:
-        paths = self._unpack(self._archive, self._train_files if self._train else self._test_files)
-        rows = np.concatenate([_read_cifar(path, self._label_count) for path in paths])
+        names = [name for name, *_ in (self._train_data if self._train else self._test_data)]
+        images, labels = zip(*(self._read_batch(str(path)) for path in self._unpack(self._archive_file, names)))
+        self._data, self._label = as_image(np.concatenate(images)), np.concatenate(labels)
+
+    def _read_batch(self, filename: str) -> tuple[np.ndarray, np.ndarray]:
+        """A file's images and labels. Each of its rows is labels, then planes of red, green and blue."""
+        content, width = files.read_bytes(filename), self._label_count + 3 * 32 * 32
+        if not content or len(content) % width:
+            cause = files.diagnose(content) or f"its size is not a multiple of {width} bytes, so it may be truncated"
+            raise MXNetError(f"{filename} is not a CIFAR batch: {cause}")
+        rows = np.frombuffer(content, np.uint8).reshape(-1, width)
         planes = rows[:, self._label_count :].reshape(-1, 3, 32, 32)
-        self._data = as_image(np.moveaxis(planes, 1, -1))
-        self._label = rows[:, self._label_column].astype(np.int32)
+        return np.moveaxis(planes, 1, -1), rows[:, int(self._fine_label)].astype(np.int32)
 
 
 class CIFAR100(CIFAR10):
     """Colour photographs, 32 by 32, in 20 classes or, with `fine_label`, in 100."""
 
     _namespace = "cifar100"
-    _archive = ("cifar-100-binary.tar.gz", "a0bb982c76b83111308126cc779a992fa506b90b")
-    _train_files, _test_files = ["train.bin"], ["test.bin"]
+    _archive_file = ("cifar-100-binary.tar.gz", "a0bb982c76b83111308126cc779a992fa506b90b")
+    _train_data, _test_data = [("train.bin",)], [("test.bin",)]
     _label_count = 2
 
     def __init__(
         self, root: Any = None, fine_label: bool = False, train: bool = True, transform: Callable | None = None
     ) -> None:
-        self._label_column = int(fine_label)
+        self._fine_label = fine_label
         super().__init__(root, train, transform)
 
 

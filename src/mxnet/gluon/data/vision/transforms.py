@@ -214,4 +214,4 @@ class RandomRotation(Block):
         self._limits, self._zoom, self._probability = angle_limits, (zoom_in, zoom_out), rotate_with_proba
 
     def forward(self, x: NDArray) -> NDArray:
-        return image.random_rotate(x, self._limits, *self._zoom) if random.random() < self._probability else x
+        return image.random_rotate(x, self._limits, *self._zoom) if np.random.rand() < self._probability else x
