@@ -80,5 +80,7 @@ def cache_folder() -> Path | None:
     """Where compiled kernels are kept: REGLUON_CACHE, which may be empty for nowhere, or the user's cache folder."""
     if "REGLUON_CACHE" in os.environ:
         return Path(os.environ["REGLUON_CACHE"]) if os.environ["REGLUON_CACHE"] else None
-    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(root, "regluon") if os.path.isabs(root) else None
+    import platformdirs
+
+    folder = platformdirs.user_cache_path("regluon", appauthor=False)
+    return folder if folder.is_absolute() else None  # It is not if the user has no home.

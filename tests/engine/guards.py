@@ -7,9 +7,10 @@ import mmap
 
 import numpy as np
 
-from regluon.ir import evaluate
-from regluon.plan.memory import Layout, Lifetimes
-from regluon.runtime.native import Native
+from regluon.cpu import assembler, executable
+from regluon.cpu.executable import Native
+from regluon.ir import evaluate, resolve
+from regluon.plan.memory import Layout
 
 PAGE = mmap.PAGESIZE
 
@@ -27,18 +28,18 @@ def _protected(size, holes):
 
 def guard_everything(monkeypatch, at_end):
     """Put every input, output and temporary of a plan flush against the guard at one of its ends."""
-    holes = {}
 
     def guarded(shape, dtype):
         size = math.prod(shape) * dtype.itemsize
         memory = _protected(_pages(size) + 2 * PAGE, [0, PAGE + _pages(size)])
         return np.ndarray(shape, dtype, memory, PAGE + (_pages(size) - size) * at_end)
 
-    def layout(self, sizes):
-        lengths = [evaluate(buffer.length, sizes) * buffer.dtype.itemsize for buffer in self.first]
-        holes[self] = list(itertools.accumulate((PAGE + _pages(length) for length in lengths), initial=0))
-        starts = (hole + PAGE + (_pages(length) - length) * at_end for hole, length in zip(holes[self], lengths))
-        return Layout(dict(zip(self.first, starts)), holes[self][-1] + PAGE)
+    def holes(temporaries, sizes):
+        return list(itertools.accumulate((PAGE + _pages(evaluate(x.size, sizes)) for x in temporaries), initial=0))
+
+    def lay_out(temporaries, sizes):
+        places, slack = holes(temporaries, sizes), (-evaluate(x.size, sizes) % PAGE for x in temporaries)
+        return Layout([hole + PAGE + spare * at_end for hole, spare in zip(places, slack)], places[-1] + PAGE)
 
     def copied(array):
         copy = guarded(array.shape, array.dtype)
@@ -47,10 +48,11 @@ def guard_everything(monkeypatch, at_end):
 
     plain_init, plain_run = Native.__init__, Native.run
 
-    def init(self, table, output_types, sizes):
-        plain_init(self, table, output_types, sizes)
-        registers, places = int(table.words[0]), holes[table.plan.lifetimes[table.plan.schedule]]
-        self._outputs = [(guarded, *output) for output in output_types]
+    def init(self, routine, sizes):
+        plain_init(self, routine, sizes)
+        plan = routine.executable
+        registers, places = int(plan.words[0]), holes(plan.tiers[0].temporaries, sizes)
+        self._outputs = [(guarded, *output) for output in resolve(plan.output_types, sizes)]
 
         def arena(size, dtype):
             memory = _protected(_pages(registers) + _pages(size), [_pages(registers) + hole for hole in places])
@@ -58,7 +60,8 @@ def guard_everything(monkeypatch, at_end):
 
         self._make_arena = arena
 
-    monkeypatch.setattr(Lifetimes, "layout", layout)
+    monkeypatch.setattr(assembler, "lay_out", lay_out)
+    monkeypatch.setattr(executable, "lay_out", lay_out)
     monkeypatch.setattr(Native, "__init__", init)
     monkeypatch.setattr(
         Native, "run", lambda self, inputs, outputs: plain_run(self, list(map(copied, inputs)), outputs)

@@ -23,12 +23,12 @@ def small_network(x, w):
     return P.softmax(P.reduce_mean(P.max_pool(P.relu(P.conv(x, w, (2, 2), (1, 1))), (2, 2), (2, 2)), (1, 2)), 1)
 
 
-def test_after_the_second_size_new_ones_build_and_compile_nothing():
+def test_after_the_second_size_new_ones_build_and_compile_nothing(monkeypatch):
     (graph, builds), w = counting(small_network), draw(3, 3, 8, 20)
     for at, (batch, height, width) in enumerate([(2, 20, 24), (3, 31, 27), (4, 18, 40), (2, 33, 21), (1, 25, 25)]):
-        loaded = jit.load.cache_info().misses
+        if at == 2:
+            monkeypatch.delattr(jit, "compile_kernels")
         check(small_network, draw(batch, height, width, 8), w, graph=graph, parameters=1, gradients=False)
-        assert at < 2 or jit.load.cache_info().misses == loaded
     assert len(builds) == 2
 
 

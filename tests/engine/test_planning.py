@@ -7,19 +7,19 @@ import pytest
 
 from engine.differential import cached, check, draw, listed
 from regluon import primitives as P
+from regluon.backend import memory, tracing
 from regluon.cpu import lowering
 from regluon.cpu.target import target
 from regluon.ir import Graph, placeholder
 from regluon.plan.checker import PlanError, check_plan
-from regluon.plan.memory import Lifetimes
+from regluon.plan.memory import lay_out, lifetimes
 from regluon.plan.schedule import schedule
-from regluon.runtime import Tensor, memory, tracing
-from regluon.transforms.pipeline import optimize
+from regluon.runtime import Tensor
 
 
 def scheduled(function, *shapes, overwrites=None):
     inputs = [placeholder(shape, np.float32) for shape in shapes]
-    graph = optimize(Graph(inputs, listed(function(*inputs))), False, 64)
+    graph = lowering.optimize(Graph(inputs, listed(function(*inputs))), False, target())
     return schedule(lowering.finish(lowering.pack(graph, (), target())), overwrites or {})
 
 
@@ -73,28 +73,24 @@ def chain(x, w):
 
 def test_memory_is_reused_and_updated_in_place():
     plan = scheduled(chain, (64, 16), (16, 16))
-    assert Lifetimes(plan).layout([]).size <= 2 * 64 * 16 * 4 + 16 * 16 * 4
+    assert lay_out(list(lifetimes(plan).values()), []).size <= 2 * 64 * 16 * 4 + 16 * 16 * 4
     assert len(scheduled(lambda total, x: total + x * x, (9,), (9,), overwrites={0: 0}).steps) == 1
     assert len(scheduled(lambda total: total[::-1] + 1, (9,), overwrites={0: 0}).steps) == 2
 
 
 def test_the_checker_objects_to_every_overlap_of_live_buffers():
     plan = scheduled(chain, (64, 16), (16, 16))
-    lifetimes = Lifetimes(plan)
-    layout = lifetimes.layout([])
-    check_plan(plan, layout.offsets, layout.size, [])
-    clashes = [
-        (a, b)
-        for a in lifetimes.first
-        for b in lifetimes.first
-        if lifetimes.first[a] < lifetimes.first[b] < lifetimes.last[a]
-    ]
+    lives = lifetimes(plan)
+    starts, size = lay_out(list(lives.values()), [])
+    offsets = dict(zip(lives, starts))
+    check_plan(plan, offsets, size, [])
+    clashes = [(a, b) for a in lives for b in lives if lives[a].first < lives[b].first < lives[a].last]
     assert clashes
     for older, newer in clashes:
         with pytest.raises(PlanError):
-            check_plan(plan, {**layout.offsets, newer: layout.offsets[older]}, 2 * layout.size, [])
+            check_plan(plan, {**offsets, newer: offsets[older]}, 2 * size, [])
     with pytest.raises(PlanError, match="outside the arena"):
-        check_plan(plan, layout.offsets, layout.size - 64, [])
+        check_plan(plan, offsets, size - 64, [])
 
 
 def test_the_checker_objects_to_unsafe_accumulation_and_stray_regions():

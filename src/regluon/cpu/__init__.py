@@ -1,1 +1,5 @@
-"""The CPU back end: LLVM emitters, the JIT and its cache, and the native driver with its thread pool."""
+"""The back end for processors: kernels written as LLVM IR, and a native driver that runs a plan of them."""
+
+from regluon.cpu.backend import CPU
+
+__all__ = ["CPU"]

@@ -5,17 +5,48 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
+from regluon import primitives as P
 from regluon.cpu.builder import F32, Builder
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
 from regluon.cpu.loops import runs, share, share_out, vectors
 from regluon.cpu.recipe import Draft, Place, Recipe
 from regluon.cpu.target import Target
-from regluon.ir import ceil_div, hint, same
+from regluon.ir import Graph, Value, ceil_div, hint, same, transform
 from regluon.plan.regions import Region
-from regluon.primitives.lowered import Depthwise
+from regluon.primitives.lowered import Copy, Depthwise
+from regluon.primitives.reduction import Reduce
+from regluon.primitives.views import Broadcast, Windows
 from regluon.settings import thread_count
 
 BAND_HEIGHTS = (7, 6, 5, 4)
+MOST_TAPS = 9
+"""Along each axis. A column of the filter must fit in registers, beside the sums of the shortest band."""
+
+
+def choose_depthwise(graph: Graph) -> Graph:
+    """Find the sums over windows times one filter for each channel. Small flat ones get the kernel below."""
+
+    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        match node.op, operands:
+            case Reduce(P.add, axes), (Value(P.multiply, (Value(Windows() as windows, (image,)) as taps, spread)),):
+                rank, filters = len(windows.kernel), spread.inputs[0] if isinstance(spread.op, Broadcast) else spread
+                shape = taps.shape[rank + 1 :]
+                if axes == tuple(range(rank + 1, 2 * rank + 1)) and same(filters.shape, (1,) * (rank + 1) + shape):
+                    filters = Copy()(P.reshape(filters, shape))  # Either kernel wants the channels side by side.
+                    if _suits_kernel(windows, image):
+                        return P.reshape(Depthwise(windows)(image, filters), node.shape)
+                    return node.op(taps * filters)
+        return None
+
+    return transform(graph, visit) if any(type(node.op) is Windows for node in graph.nodes) else graph
+
+
+def _suits_kernel(windows: Windows, image: Value) -> bool:
+    is_small = len(windows.kernel) == 2 and all(isinstance(taps, int) and taps <= MOST_TAPS for taps in windows.kernel)
+    rows_are_near = windows.dilation[0] == 1 and windows.strides[0] <= 2
+    return is_small and rows_are_near and image.dtype == np.float32 and hint(image.shape[-1]) >= 8
 
 
 @dataclass(frozen=True)

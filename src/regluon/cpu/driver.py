@@ -1,6 +1,6 @@
 """The native driver, which walks a plan's table with the interpreter lock released.
 
-A table is a list of int64 instructions, after a header of two words. Registers hold the call's base pointers and loop
+A table is a list of int64 instructions, after a header. Registers hold the call's base pointers and loop
 counters. They lie at the start of the call's arena, so that a table belongs to no call, and the driver can return to
 Python, for a host step or a signal, and be called again to go on.
 """
@@ -17,8 +17,10 @@ import numpy as np
 from regluon.cpu import jit
 from regluon.cpu.builder import BYTE, I64, POINTER, Builder, Register
 from regluon.cpu.target import Target
-from regluon.cpu.threads import POOL, THREADS, run_tasks
+from regluon.cpu.threads import THREADS, run_tasks
 
+REGISTER_BYTES_WORD, POOL_WORD, HEADER_WORDS = range(3)
+"""The header says how much of the arena the registers take, and where the thread pool is."""
 RUN, COMPUTE, JUMP_IF_EQUAL, JUMP_UNLESS, RETURN = range(5)
 """Each opcode is followed by the position of the next instruction, and then by its operands:
 
@@ -26,7 +28,7 @@ RUN            kernel, tasks, arguments...    a negative count of tasks runs the
 COMPUTE        a, b, number, c, factor        registers[a] = registers[b] + number + registers[c] * factor
 JUMP_IF_EQUAL  target, a, number, cost        jumps if registers[a] is number
 JUMP_UNLESS    target, a, offset              jumps if the byte at registers[a] + offset is 0
-RETURN         status
+RETURN         status, addresses...           for a host step, a register and an offset for each operand
 """
 ZERO, POSITION, ARENA, FIRST_ARRAY = range(4)
 """Registers. From FIRST_ARRAY on they hold the addresses of the call's arrays, of which the arena is the last."""
@@ -48,7 +50,7 @@ class Driver:
     def emit(self, target: Target) -> Builder:
         b = Builder([POINTER, POINTER, I64], I64)
         table, arrays, flags = b.parameters
-        pool, count = table.offset(1, I64).load(POINTER), arrays.offset(_LENGTH).load()
+        pool, count = table.offset(POOL_WORD, I64).load(POINTER), arrays.offset(_LENGTH).load()
 
         def address(index: Register) -> Register:
             return arrays.offset(_ITEMS).offset(index, I64).load(POINTER).offset(_DATA).load()
@@ -56,7 +58,8 @@ class Driver:
         start = (address(count - 1) + 63) & -64
         registers = start.convert("inttoptr", POINTER)
         with b.when((flags & RESUME).equals(0)):
-            for at, value in (ZERO, 0), (POSITION, 2), (ARENA, start + table.load()):
+            arena = start + table.offset(REGISTER_BYTES_WORD, I64).load()
+            for at, value in (ZERO, 0), (POSITION, HEADER_WORDS), (ARENA, arena):
                 registers.offset(at, I64).store(value)
             with b.loop(0, count) as index:
                 registers.offset(index + FIRST_ARRAY, I64).store(address(index))
@@ -109,10 +112,6 @@ class Driver:
             with b.when(opcode.equals(RETURN)):
                 leave(word(2))
         return b
-
-
-def header(register_bytes: int) -> list[int]:
-    return [register_bytes, POOL.address]
 
 
 @functools.cache

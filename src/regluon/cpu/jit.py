@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import os
 import sys
-import threading
 import weakref
-from typing import Any, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from regluon import settings
+from regluon.backend.building import build_lock
 from regluon.cpu import disk_cache
 from regluon.cpu.builder import Builder
 from regluon.cpu.target import Target
 from regluon.ir import GraphError
 
-MOST_LOADED = 2048
+if TYPE_CHECKING:
+    from llvmlite.binding import ExecutionEngine, TargetMachine
 
-lock = threading.RLock()
-"""Held while building or compiling. A fork waits for it, since the child would have no thread to finish the work."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+MOST_KEPT = 2048
 
 
 class Spec(Protocol):
@@ -32,17 +31,29 @@ class Spec(Protocol):
     def emit(self, target: Target) -> Builder: ...
 
 
-_unused_engines: list[Any] = []
-"""Closed at the next load. A finalizer can run anywhere, so it must wait for no lock, and closing takes llvmlite's."""
+class ObjectCode(NamedTuple):
+    symbol: str
+    """The function's name, which is a hash of all that its code depends on."""
+    code: bytes
 
 
-class Kernel:
-    """Loaded code, which stays loaded for as long as this object lives."""
+class _Library:
+    """Code that was linked together. It stays loaded for as long as this object lives."""
 
-    def __init__(self, engine: Any) -> None:
-        self.address: int = engine.get_function_address("kernel")
+    def __init__(self, engine: ExecutionEngine) -> None:
         # The finalizer alone holds the engine, so the collector never takes LLVM's objects apart in its own order.
         weakref.finalize(self, _unused_engines.append, engine).atexit = False
+
+
+@dataclass(frozen=True)
+class Kernel:
+    address: int
+    library: _Library
+
+
+_loaded: weakref.WeakValueDictionary[str, Kernel] = weakref.WeakValueDictionary()
+_unused_engines: list[ExecutionEngine] = []
+"""Closed at the next link. A finalizer can run anywhere, so it must wait for no lock, and closing takes llvmlite's."""
 
 
 def may_execute() -> bool:
@@ -50,41 +61,64 @@ def may_execute() -> bool:
     from llvmlite import binding
 
     try:
-        with lock:
+        with build_lock:
             binding.check_jit_execution()
     except OSError:
         return False
     return True
 
 
-@functools.lru_cache(MOST_LOADED)
-def load(spec: Spec, target: Target) -> Kernel:
+@functools.lru_cache(MOST_KEPT)
+def _object_code(spec: Spec, target: Target) -> ObjectCode:
     from llvmlite import binding
 
     text = spec.emit(target).text()
     if settings.debugging("llvm"):
         print(f"; {spec}\n{text}\n", file=sys.stderr)
-    key = hashlib.sha256(f"{binding.llvm_version_info}{target}{text}".encode()).hexdigest()
-    with lock:
-        code = disk_cache.read(key)
+    symbol = "kernel_" + hashlib.sha256(f"{binding.llvm_version_info}{target}{text}".encode()).hexdigest()
+    with build_lock:
+        code = disk_cache.read(symbol)
         if code is None:
-            disk_cache.write(key, code := _compile(text, target))
+            disk_cache.write(symbol, code := _compile(text.replace("@kernel(", f"@{symbol}("), target))
+    return ObjectCode(symbol, code)
+
+
+def compile_kernels(specs: Sequence[Spec], target: Target) -> list[ObjectCode]:
+    return [_object_code(spec, target) for spec in specs]
+
+
+def link(objects: Sequence[ObjectCode], target: Target) -> list[Kernel]:
+    """Load those that are not loaded already, all at once."""
+    from llvmlite import binding
+
+    with build_lock:
         while _unused_engines:
             _unused_engines.pop().close()
-        if not may_execute():
-            raise GraphError("this process may no longer make memory executable; set REGLUON_DISABLE=compile")
-        # In LLVM's global context, which outlives every engine.
-        empty = binding.parse_assembly(f'target triple = "{target.triple}"', binding.get_global_context())
-        engine = binding.create_mcjit_compiler(
-            empty, binding.Target.from_triple(target.triple).create_target_machine(opt=0)
-        )
-        engine.add_object_file(binding.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        return Kernel(engine)
+        kernels = {symbol: kernel for symbol, _ in objects if (kernel := _loaded.get(symbol))}
+        if missing := {symbol: code for symbol, code in objects if symbol not in kernels}:
+            if not may_execute():
+                raise GraphError("this process may no longer make memory executable; set REGLUON_DISABLE=compile")
+            # In LLVM's global context, which outlives every engine.
+            empty = binding.parse_assembly(f'target triple = "{target.triple}"', binding.get_global_context())
+            machine = binding.Target.from_triple(target.triple).create_target_machine(opt=0)
+            engine = binding.create_mcjit_compiler(empty, machine)
+            library = _Library(engine)
+            for code in missing.values():
+                engine.add_object_file(binding.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+            for symbol in missing:
+                kernels[symbol] = _loaded[symbol] = Kernel(engine.get_function_address(symbol), library)
+    return [kernels[symbol] for symbol, _ in objects]
+
+
+@functools.lru_cache(MOST_KEPT)
+def load(spec: Spec, target: Target) -> Kernel:
+    """A function that is no part of a plan."""
+    return link(compile_kernels([spec], target), target)[0]
 
 
 @functools.cache
-def _machine(target: Target) -> Any:
+def _machine(target: Target) -> TargetMachine:
     from llvmlite import binding
 
     return binding.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)

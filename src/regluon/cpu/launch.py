@@ -30,11 +30,13 @@ Numbers = tuple[Argument, ...]
 class Arguments:
     """Collects a launch's arguments: dimensions, regions, which fill two places, and descriptions of functions."""
 
-    items: list[Any] = field(default_factory=list)
+    items: list[Dim | Region | Spec] = field(default_factory=list)
+    words: int = 0
 
-    def add(self, item: Dim | Spec) -> Argument:
+    def add(self, item: Dim | Region | Spec, words: int = 1) -> Argument:
         self.items.append(item)
-        return Argument(len(self.items) - 1)
+        self.words += words
+        return Argument(self.words - words)
 
     def add_all(self, dims: Sequence[Dim]) -> tuple[Argument, ...]:
         return tuple(map(self.add, dims))
@@ -44,8 +46,7 @@ class Arguments:
         return 0 if same(stride, 0) else 1 if is_vector and same(stride, 1) else self.add(stride)
 
     def address(self, region: Region) -> Argument:
-        self.items += [region, None]
-        return Argument(len(self.items) - 2)
+        return self.add(region, 2)
 
 
 class Launch(NamedTuple):

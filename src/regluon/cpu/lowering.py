@@ -1,4 +1,4 @@
-"""The last passes, which know the machine: from an optimised graph to a fused one."""
+"""The passes that know the machine, in their order: from a differentiated graph to a fused one."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from regluon import primitives as P
+from regluon import settings
+from regluon.cpu.depthwise import choose_depthwise
+from regluon.cpu.microkernel import widest_tile
 from regluon.cpu.packing import pack_operands
 from regluon.cpu.target import Target
 from regluon.ir import Graph, Value, hint, transform
@@ -18,7 +21,24 @@ from regluon.primitives.matmul import Contract
 from regluon.primitives.reduction import Reduce, identity
 from regluon.transforms.fusion import fuse, split_reductions
 from regluon.transforms.invariants import cannot_raise, hoist_invariants, invariant_values
-from regluon.transforms.pipeline import nested, run_passes
+from regluon.transforms.layout import sink_transposes
+from regluon.transforms.pipeline import expand_products, nested, optimize_for_any_device, run_passes
+from regluon.transforms.simplify import join_multiply_add, simplify_late
+from regluon.transforms.winograd import winograd
+
+
+def optimize(graph: Graph, training: bool, target: Target) -> Graph:
+    """Settle the layout, and expand products, convolutions and pooling by the best method for each."""
+    graph = optimize_for_any_device(graph)
+    expansion = nested(expand_products), nested(choose_depthwise)
+    if not settings.enabled("simplify"):
+        return run_passes(graph, *expansion)
+    graph = run_passes(graph, nested(sink_transposes))
+    if settings.enabled("winograd"):
+        # Panels that do not divide the filters take one more copy, which training would pay for at every step.
+        vectors = widest_tile(target) // 2 * 2 if training else widest_tile(target)
+        graph = run_passes(graph, winograd(training, vectors * target.lanes()))
+    return run_passes(graph, *expansion, nested(simplify_late), nested(join_multiply_add))
 
 
 def _is_empty(value: Value) -> bool:

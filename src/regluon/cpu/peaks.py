@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import time
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from regluon.backend import Peaks
 from regluon.cpu import driver, jit
 from regluon.cpu.builder import F32, Builder
 from regluon.cpu.launch import Argument, KernelBuilder
@@ -19,13 +19,6 @@ from regluon.settings import thread_count
 CHAINS = 12
 """Enough independent sums to hide the latency of a multiply-add."""
 STREAMED_BYTES = 256 << 20
-
-
-class Peaks(NamedTuple):
-    gflops: float
-    """Of float32 multiply-adds, on all threads."""
-    gbytes: float
-    """Read from main memory in a second. Caches are faster."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +47,7 @@ def _seconds(probe: _Probe, tasks: int, steps: int, data: np.ndarray) -> float:
     POOL.start(machine)
     kernel, run = jit.load(probe, machine), driver.load_driver(machine)
     launch = [driver.RUN, 9, kernel.address, tasks, driver.FIRST_ARRAY, -data.ctypes.data % 64, steps]
-    table = np.array([*driver.header(64), *launch, driver.RETURN, 0, driver.FINISHED], np.int64)
+    table = np.array([64, POOL.address, *launch, driver.RETURN, 0, driver.FINISHED], np.int64)
     times = []
     for _ in range(7):
         start = time.perf_counter()

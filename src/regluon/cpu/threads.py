@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from regluon import settings
+from regluon.backend.building import build_lock
 from regluon.cpu import jit
 from regluon.cpu.builder import I32, I64, POINTER, Builder, Register
 from regluon.cpu.target import Target
@@ -173,7 +174,7 @@ class Pool:
 
     def start(self, target: Target) -> None:
         count = min(settings.thread_count(), MOST_THREADS)
-        with jit.lock:
+        with build_lock:
             worker = _immortal(jit.load(Worker(), target)).address if count > 1 else 0
             if self._state[THREADS]:
                 return

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import bisect
+import heapq
 import itertools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from regluon.ir import Sizes, evaluate
+from regluon.ir import Dim, Sizes, evaluate
 from regluon.plan.regions import Buffer
 from regluon.plan.steps import Schedule
 
@@ -15,66 +17,69 @@ MOST_WASTE = 16
 """A buffer leaves a slot that is this many times its size to a larger one."""
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where each temporary buffer lies in the arena, in bytes."""
+class Temporary(NamedTuple):
+    """A buffer's bytes, and the first and the last step that use it. Temporaries are listed in order of birth."""
 
-    offsets: dict[Buffer, int]
+    size: Dim
+    first: int
+    last: int
+    donor: int | None
+    """The temporary that it replaces in place, which dies at the step that gives birth to this one."""
+
+
+class Layout(NamedTuple):
+    """Where each temporary lies in the arena, in bytes."""
+
+    offsets: list[int]
     size: int
 
 
-class Lifetimes:
-    """When each temporary is born and dies, and which take over the memory of a buffer that they replace in place."""
+def lifetimes(schedule: Schedule) -> dict[Buffer, Temporary]:
+    external = {*schedule.inputs, *schedule.outputs}
+    last = {region.buffer: time for time, step in enumerate(schedule.steps) for region in (*step.reads, *step.writes)}
+    temporaries: dict[Buffer, Temporary] = {}
+    numbers: dict[Buffer | None, int] = {}
+    for time, step in enumerate(schedule.steps):
+        dying = [x.buffer for x in step.reads if x.buffer in numbers and last[x.buffer] == time and x.is_whole]
+        for written in step.writes:
+            buffer = written.buffer
+            if buffer not in external and buffer not in numbers:
+                donor = next((x for x in dying if written.is_whole and step.may_overwrite(x, written)), None)
+                dying, numbers[buffer] = [x for x in dying if x is not donor], len(numbers)
+                size = buffer.length * buffer.dtype.itemsize
+                temporaries[buffer] = Temporary(size, time, last[buffer], numbers.get(donor))
+    return temporaries
 
-    def __init__(self, schedule: Schedule) -> None:
-        external = {*schedule.inputs, *schedule.outputs}
-        self.last: dict[Buffer, int] = {}
-        for time, step in enumerate(schedule.steps):
-            for region in (*step.reads, *step.writes):
-                if region.buffer not in external and region.buffer.constant is None and not region.buffer.counts:
-                    self.last[region.buffer] = time
-        self.first: dict[Buffer, int] = {}
-        self._events: list[tuple[Buffer, Buffer | None, bool]] = []
-        for time, step in enumerate(schedule.steps):
-            touched = dict.fromkeys(region.buffer for region in (*step.reads, *step.writes))
-            dying = [buffer for buffer in touched if self.last.get(buffer) == time]
-            for written in step.writes:
-                if written.buffer in self.last and written.buffer not in self.first:
-                    donors = (read.buffer for read in step.reads if read.buffer in dying and read.is_whole)
-                    donor = next((x for x in donors if written.is_whole and step.may_overwrite(x, written)), None)
-                    if donor:
-                        dying.remove(donor)
-                    self.first[written.buffer] = time
-                    self._events.append((written.buffer, donor, True))
-            self._events.extend((buffer, None, False) for buffer in dying)
 
-    def layout(self, sizes: Sizes) -> Layout:
-        """Buffers take turns in slots, and each lies in the middle of its slot.
+def lay_out(temporaries: Sequence[Temporary], sizes: Sizes) -> Layout:
+    """Buffers take turns in slots, and each lies in the middle of its slot.
 
-        Threads split most steps in order. Around a common middle, each half of the threads meets memory that it wrote
-        last, which on processors with several caches is three times faster than taking it over from the others.
-        """
-        capacities: list[int] = []
-        free: list[tuple[int, int]] = []
-        tenancies: dict[Buffer, tuple[int, int]] = {}
-        for buffer, donor, is_birth in self._events:
-            if not is_birth:
-                bisect.insort(free, (capacities[tenancies[buffer][0]], tenancies[buffer][0]))
-            elif donor:
-                tenancies[buffer] = tenancies[donor]
-            else:
-                length = aligned(evaluate(buffer.length, sizes) * buffer.dtype.itemsize)
-                at = bisect.bisect_left(free, (length, 0))
-                if at == len(free) or free[at][0] > MOST_WASTE * length:
-                    at -= 1  # Grow the largest slot that is too small, if there is one.
-                slot = free.pop(at)[1] if at >= 0 else len(capacities)
-                capacities[slot : slot + 1] = [max([length, *capacities[slot : slot + 1]])]
-                tenancies[buffer] = slot, length
-        starts = list(itertools.accumulate(capacities, initial=0))
-        offsets = {
-            x: starts[slot] + aligned((capacities[slot] - length) // 2) for x, (slot, length) in tenancies.items()
-        }
-        return Layout(offsets, starts[-1])
+    Threads split most steps in order. Around a common middle, each half of the threads meets memory that it wrote
+    last, which on processors with several caches is three times faster than taking it over from the others.
+    """
+    donors = {temporary.donor for temporary in temporaries}
+    capacities: list[int] = []
+    free: list[tuple[int, int]] = []  # Sorted pairs of a capacity and a slot.
+    busy: list[tuple[int, int]] = []  # A heap of pairs of a last step and a slot.
+    tenancies: list[tuple[int, int]] = []  # The slot and the length of each temporary.
+    for number, (size, first, last, donor) in enumerate(temporaries):
+        while busy and busy[0][0] < first:
+            slot = heapq.heappop(busy)[1]
+            bisect.insort(free, (capacities[slot], slot))
+        if donor is None:
+            length = aligned(evaluate(size, sizes))
+            at = bisect.bisect_left(free, (length, 0))
+            if at == len(free) or free[at][0] > MOST_WASTE * length:
+                at -= 1  # Grow the largest slot that is too small, if there is one.
+            slot = free.pop(at)[1] if at >= 0 else len(capacities)
+            capacities[slot : slot + 1] = [max([length, *capacities[slot : slot + 1]])]
+        else:
+            slot, length = tenancies[donor]
+        tenancies.append((slot, length))
+        if number not in donors:
+            heapq.heappush(busy, (last, slot))
+    starts = list(itertools.accumulate(capacities, initial=0))
+    return Layout([starts[slot] + aligned((capacities[slot] - length) // 2) for slot, length in tenancies], starts[-1])
 
 
 def aligned(size: int) -> int:

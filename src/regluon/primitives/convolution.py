@@ -15,12 +15,11 @@ import numpy as np
 from regluon.ir import GraphError, Primitive, Shape, TensorType, Value, hint
 from regluon.primitives.constants import as_shape, checked_type
 from regluon.primitives.elementwise import cast
-from regluon.primitives.lowered import Copy, Depthwise
 from regluon.primitives.matmul import Contract
 from regluon.primitives.normalization import widened
 from regluon.primitives.reduction import reduce_sum
 from regluon.primitives.sliding import Geometry
-from regluon.primitives.views import Windows, moveaxis, reshape, transpose
+from regluon.primitives.views import moveaxis, reshape, transpose
 
 
 @dataclass(frozen=True)
@@ -151,26 +150,12 @@ def _apply_filters(windows: Value, w: Value) -> Value:
     rank, (channels, groups, filters) = w.ndim - 3, w.shape[-3:]
     places, taps = range(rank + 1), range(rank + 1, 2 * rank + 1)
     if channels == 1 and filters == 1:
-        w = Copy()(reshape(w, (*w.shape[:rank], groups)))
-        if isinstance(windows.op, Windows) and _suits_depthwise_kernel(windows.op, windows):
-            return Depthwise(windows.op)(windows.inputs[0], w)
-        result = reduce_sum(windows * w, taps, True)
+        result = reduce_sum(windows * reshape(w, (*w.shape[:rank], groups)), taps, True)
     else:
         lhs = transpose(_split_channels(windows, groups), (*places, -2, *taps, -1))
         rhs = transpose(w, (-2, -1, *range(rank + 1)))
         result = Contract(rank + 1)(lhs[(*[slice(None)] * (rank + 2), None)], rhs[(None,) * (rank + 1)])
     return reshape(result, (*windows.shape[: rank + 1], groups * filters))
-
-
-def _suits_depthwise_kernel(op: Windows, windows: Value) -> bool:
-    is_small = len(op.kernel) == 2 and all(isinstance(taps, int) and taps <= 9 for taps in op.kernel)
-    return (
-        is_small
-        and op.dilation[0] == 1
-        and op.strides[0] <= 2
-        and windows.dtype == np.float32
-        and hint(windows.shape[-1]) >= 8
-    )
 
 
 def _checked(x: Value, w: Value, *geometry: Sequence[Any]) -> Geometry:

@@ -1,11 +1,14 @@
 """Storage, the plan cache, frames, and the cached graph that ties them together."""
 
+from regluon.backend import tracing
+from regluon.cpu import CPU
 from regluon.runtime.cached_graph import CachedGraph
 from regluon.runtime.frame import Frame, tensor_given_for
 from regluon.runtime.keys import KeyStream
-from regluon.runtime.memory import allocate
 from regluon.runtime.profiling import Profile, profile
-from regluon.runtime.storage import Snapshot, Storage, Tensor, copied
+from regluon.runtime.storage import Snapshot, Storage, Tensor
+
+allocate, copied = CPU.allocate, CPU.copy
 
 __all__ = [
     "CachedGraph",
@@ -19,4 +22,5 @@ __all__ = [
     "copied",
     "profile",
     "tensor_given_for",
+    "tracing",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from regluon.cpu import CPU
 from regluon.ir import GraphError, Scope, Value
 from regluon.runtime.call import Call
 from regluon.runtime.frame import Frame, HostState, aliased, run_into, writable_arrays
@@ -32,7 +33,7 @@ class CachedGraph:
     """
 
     def __init__(self, build: Build, eager: bool = False, checkpoint: bool = False) -> None:
-        self._plans, self._eager = PlanCache(build, eager, checkpoint), eager
+        self._plans, self._eager = PlanCache(build, CPU, eager, checkpoint), eager
         self._build, self._last = build, _UNBOUND
 
     @cached_property

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+from regluon.backend import Runnable
+from regluon.backend.building import building
 from regluon.ir import Sizes, TensorType, resolve
 from regluon.runtime.bounded import BoundedCache
-from regluon.runtime.building import building
-from regluon.runtime.program import BACKWARD_VARIANTS, Program, Runnable
+from regluon.runtime.program import BACKWARD_VARIANTS, Program
 
 
 class Call:
@@ -23,10 +24,6 @@ class Call:
 
         self.saved = program.backward.saved if program.backward else []
         """Positions among the source graph's inputs and then the forward routine's results."""
-        self.saved_tensors = [at for at in self.saved if at < self.input_count]
-        """Positions, among the call's inputs and then its outputs, of saved values that the caller can overwrite."""
-        outputs = (at - len(source.graph.inputs) for at in self.saved)
-        self.saved_tensors += [self.input_count + at for at in outputs if 0 <= at < self.output_count]
         self._backward: BoundedCache[Hashable, tuple[Runnable, list[int]]] = BoundedCache(BACKWARD_VARIANTS)
 
     def backward(self, has_head: tuple[bool, ...], add: tuple[bool, ...]) -> tuple[Runnable, list[int]]:

@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from regluon.ir import Graph
+from regluon.backend import Backend, Executable, serialization
+from regluon.ir import Graph, TensorType
 from regluon.plan.memory import aligned
-from regluon.runtime.memory import allocate
 from regluon.runtime.storage import Storage, Tensor
 
 
-def structure(graph: Graph) -> Hashable:
-    """Equal for graphs that compute the same in the same way."""
-    place = {value: at for at, value in enumerate((*graph.inputs, *graph.nodes))}
-    nodes = [(node.op, *[place[operand] for operand in node.inputs]) for node in graph.nodes]
-    return *[value.type for value in graph.inputs], *nodes, *[place[output] for output in graph.outputs]
+class Recipe(NamedTuple):
+    """A graph of parameters, compiled."""
+
+    key: Hashable
+    """Equal for graphs that compute the same in the same way, so that programs can share the results."""
+    executable: Executable
+    used: list[int]
+    """The parameters that it reads."""
+    types: list[TensorType]
+
+    @staticmethod
+    def compile(graph: Graph, backend: Backend) -> Recipe:
+        borrowed: dict[object, int] = {}
+        digest = hashlib.sha256(serialization.dumps(graph, borrowed)).hexdigest()
+        executable = backend.delegate(graph, eager=True).compile(graph, {}, [])
+        used = [at for at, value in enumerate(graph.inputs) if graph.users[value]]
+        return Recipe((digest, *borrowed), executable, used, [output.type for output in graph.outputs])
 
 
 class _Entry(NamedTuple):
@@ -30,12 +43,11 @@ class _Entry(NamedTuple):
 
 
 class Derivation:
-    """Runs a graph of parameters. Its results are dropped when the first of those is."""
+    """Runs a recipe. Its results are dropped when the first of its parameters is."""
 
-    def __init__(self, graph: Graph, routine: Callable[..., Any]) -> None:
-        used = {x for node in graph.nodes for x in node.inputs}
-        self._used = [at for at, value in enumerate(graph.inputs) if value in used]
-        self._types, self._routine = [output.type for output in graph.outputs], routine
+    def __init__(self, recipe: Recipe, backend: Backend) -> None:
+        self._used, self._types, self._backend = recipe.used, recipe.types, backend
+        self._routine = recipe.executable.load().at([])
         self._entries: weakref.WeakKeyDictionary[Storage, _Entry] = weakref.WeakKeyDictionary()
         self._no_parameter = Storage()
 
@@ -60,7 +72,8 @@ class Derivation:
     def _compute(self, parameters: Sequence[Tensor]) -> list[np.ndarray]:
         """In one block, so that it can lie on huge pages."""
         sizes = [aligned(math.prod(shape) * dtype.itemsize) for shape, dtype in self._types]
-        block, starts = allocate((sum(sizes) + 64,), np.dtype(np.uint8)), itertools.accumulate(sizes, initial=0)
+        block = self._backend.allocate((sum(sizes) + 64,), np.dtype(np.uint8))
+        starts = itertools.accumulate(sizes, initial=0)
         skip = -block.ctypes.data % 64
         targets = [np.ndarray(shape, dtype, block, skip + start) for (shape, dtype), start in zip(self._types, starts)]
-        return self._routine([tensor.array for tensor in parameters], targets)
+        return self._routine.run([tensor.array for tensor in parameters], targets)

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from regluon.backend import Runnable
 from regluon.ir import Graph, GraphError, Scope, TensorType, Value, call_state, resolve, using_state
 from regluon.primitives import constant, zeros_like
 from regluon.primitives.autodiff import linearize
 from regluon.runtime.call import Call
 from regluon.runtime.keys import KeyStream
-from regluon.runtime.program import Runnable
-from regluon.runtime.storage import Snapshot, Tensor, copied
+from regluon.runtime.storage import Snapshot, Tensor
 
 if TYPE_CHECKING:
     from regluon.runtime.cached_graph import CachedGraph
@@ -110,7 +110,9 @@ class Frame:
         call, mode = self._call, self._call.program.source.mode
         if not (mode.training and mode.wanted and call.updates):
             return self
-        inputs = [Tensor(copied(x.array)) if at in call.updates else x for at, x in enumerate(self.inputs)]
+        inputs = [
+            Tensor(x.storage.backend.copy(x.array)) if at in call.updates else x for at, x in enumerate(self.inputs)
+        ]
         keys = None if self._counter is None else _Repeated(self._counter)
         frame = self._graph.with_inference_gradients.record(inputs, (), True, mode.wanted, keys)[1]
         if frame._state is not None and self._state is not None:

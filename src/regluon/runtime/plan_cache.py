@@ -11,11 +11,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from regluon.backend import Backend
+from regluon.backend.building import building
 from regluon.ir import Expr, Sizes, Symbols, TensorType, hint
 from regluon.runtime.bounded import BoundedCache
-from regluon.runtime.building import building
 from regluon.runtime.call import Call
-from regluon.runtime.interpreted import SMALL_WORK, work
 from regluon.runtime.program import Build, Derivations, Mode, Program, Source
 
 MOST_CALLS = 64
@@ -45,8 +45,8 @@ class _Candidate:
 
 
 class PlanCache:
-    def __init__(self, build: Build, eager: bool, checkpoint: bool) -> None:
-        self._build, self._eager, self._checkpoint = build, eager, checkpoint
+    def __init__(self, build: Build, backend: Backend, eager: bool, checkpoint: bool) -> None:
+        self._build, self._backend, self._eager, self._checkpoint = build, backend, eager, checkpoint
         self._calls: BoundedCache[Hashable, Call] = BoundedCache(MOST_CALLS)
         self._candidates: BoundedCache[_Candidate, Hashable] = BoundedCache(MOST_PROGRAMS)
         self._derivations: Derivations = weakref.WeakValueDictionary()
@@ -62,8 +62,8 @@ class PlanCache:
 
     def _program(self, mode: Mode, types: list[TensorType]) -> tuple[Program, Sizes]:
         source = Source(self._build, types, mode) if self._eager else None
-        if source and work(source.graph) < SMALL_WORK:
-            return Program(source, Symbols(()), False, self._derivations), []
+        if source and (delegate := self._backend.delegate(source.graph, eager=True)) is not self._backend:
+            return Program(source, Symbols(()), delegate, self._derivations), []
         data_count = len(types) - mode.parameters
         family = mode, *[(len(shape), dtype) for shape, dtype in types[:data_count]], *types[data_count:]
         dims = [dim for shape, _ in types for dim in shape]
@@ -84,7 +84,8 @@ class PlanCache:
                 break
             pattern, symbols = _renumber([hint(dim) if _number(dim) in pinned else dim for dim in pattern])
             source = None
-        candidate = _Candidate(Program(source, symbols, True, self._derivations, self._checkpoint), pattern)
+        backend = self._backend.delegate(source.graph)
+        candidate = _Candidate(Program(source, symbols, backend, self._derivations, self._checkpoint), pattern)
         self._candidates.put(candidate, family)
         return candidate.program, symbols.hints[:]
 

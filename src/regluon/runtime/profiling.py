@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regluon.cpu.peaks import Peaks, measure_peaks
-from regluon.runtime import tracing
+from regluon.backend import Peaks, tracing
+from regluon.cpu import CPU
 
 
 class Row(NamedTuple):
@@ -77,7 +77,7 @@ def profile(call: Callable[[], object], repeats: int = 10) -> Profile:
         row._replace(seconds=float(np.median([sample[name].seconds for sample in samples if name in sample])))
         for name, row in samples[-1].items()
     ]
-    return Profile(sorted(rows, key=lambda row: -row.seconds), float(np.median(whole)), measure_peaks())
+    return Profile(sorted(rows, key=lambda row: -row.seconds), float(np.median(whole)), CPU.measure_peaks())
 
 
 def _by_name(events: list[tracing.Event]) -> dict[str, Row]:

@@ -2,34 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Hashable, MutableMapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
-from regluon import settings
-from regluon.cpu import jit, lowering
-from regluon.cpu.microkernel import widest_tile
-from regluon.cpu.target import Target, target
+from regluon.backend import Backend, Executable, Routine, Runnable
 from regluon.ir import Graph, Scope, Sizes, Symbols, TensorType, Value, placeholder, resolve
-from regluon.ir.rewrite import subgraphs
 from regluon.primitives import fold_in
 from regluon.primitives.random import KEY
 from regluon.runtime.bounded import BoundedCache
-from regluon.runtime.derived import Derivation, structure
-from regluon.runtime.interpreted import SMALL_WORK, Interpreted, InterpretedRoutine, work
-from regluon.runtime.native import Native, NativeRoutine
-from regluon.transforms.checkpoints import save_checkpoints
+from regluon.runtime.derived import Derivation, Recipe
 from regluon.transforms.gradients import Backward, differentiate
-from regluon.transforms.invariants import has_fixed_size, split_invariant
-from regluon.transforms.pipeline import optimize
-from regluon.transforms.saving import save_all_but_views, save_sparingly
 
 Build = Callable[[Sequence[Value], Scope], Sequence[Value]]
-Routine = NativeRoutine | InterpretedRoutine
-Runnable = Native | Interpreted
 Derivations = MutableMapping[Hashable, Derivation]
 BACKWARD_VARIANTS = 16
 
@@ -61,53 +46,43 @@ class Source:
         self.graph = Graph(inputs + [counter] * (self.draws > 0), outputs)
 
 
-class Program:
-    """The forward routine, and the backward ones, for every size that the guards of `symbols` admit.
+class Compiled(NamedTuple):
+    """A program as plain data."""
 
-    The forward routine takes the source graph's inputs, and then what `derivation` gives.
-    """
+    forward: Executable
+    """It takes the source graph's inputs, and then what the recipe gives."""
+    recipe: Recipe | None
+    backward: Backward | None
+
+
+def compile_source(source: Source, symbols: Symbols, backend: Backend, checkpoint: bool = False) -> Compiled:
+    graph, wanted, backward = source.graph, source.mode.wanted, None
+    if wanted is None:
+        graph = backend.optimize(graph, False)
+    else:
+        optimize = partial(backend.optimize, training=True)
+        choose = partial(backend.choose_saved, checkpoint=checkpoint)
+        graph, backward = differentiate(graph, wanted, source.output_count, source.updates, optimize, choose)
+    parameters = range(source.input_count - source.mode.parameters, source.input_count)
+    steady = [graph.inputs[at] for at in parameters if at not in source.updates and not (wanted and wanted[at])]
+    # A graph that changes its parameters and gives nothing back is an optimizer: nothing in it is steady.
+    ahead, rest = backend.lower(graph, steady if source.output_count else ())
+    recipe = Recipe.compile(Graph([graph.inputs[at] for at in parameters], ahead), backend) if ahead else None
+    overwrites = dict(enumerate(source.updates, source.output_count))
+    return Compiled(backend.compile(rest, overwrites, symbols.hints), recipe, backward)
+
+
+class Program:
+    """The forward routine, and the backward ones, for every size that the guards of `symbols` admit."""
 
     def __init__(
-        self, source: Source, symbols: Symbols, compiled: bool, derivations: Derivations, checkpoint: bool = False
+        self, source: Source, symbols: Symbols, backend: Backend, derivations: Derivations, checkpoint: bool = False
     ) -> None:
-        self.source, self.symbols = source, symbols
-        self._target = _target_for(source.graph) if compiled and settings.enabled("compile") else None
-        graph, wanted = source.graph, source.mode.wanted
-        improve = partial(_optimize, training=wanted is not None, target=self._target)
-        self.backward: Backward | None = None
-        if wanted is None:
-            graph = improve(graph)
-        else:
-            choose = (save_checkpoints if checkpoint else save_sparingly) if self._target else save_all_but_views
-            graph, self.backward = differentiate(graph, wanted, source.output_count, source.updates, improve, choose)
+        self.source, self.symbols, self._backend = source, symbols, backend
+        forward, recipe, self.backward = compile_source(source, symbols, backend, checkpoint)
+        self.forward = forward.load()
+        self.derivation = derivations.setdefault(recipe.key, Derivation(recipe, backend)) if recipe else None
         self._variants: BoundedCache[Hashable, tuple[Routine, list[int]]] = BoundedCache(BACKWARD_VARIANTS)
-        self.derivation: Derivation | None = None
-        if self._target:
-            graph = self._derive_ahead(graph, self._target, derivations)
-        self.forward = self._routine(graph, dict(enumerate(source.updates, source.output_count)))
-
-    def _routine(self, graph: Graph, overwrites: dict[int, int]) -> Routine:
-        return NativeRoutine(graph, overwrites, self._target) if self._target else InterpretedRoutine(graph)
-
-    def _derive_ahead(self, graph: Graph, target: Target, derivations: Derivations) -> Graph:
-        """Pack the graph, and take out what depends only on parameters that are not being trained."""
-        source, wanted = self.source, self.source.mode.wanted
-        first, last = source.input_count - source.mode.parameters, source.input_count
-        steady = [
-            graph.inputs[at] for at in range(first, last) if at not in source.updates and not (wanted and wanted[at])
-        ]
-        graph = lowering.pack(graph, steady, target)
-        # A graph that changes its parameters and gives nothing back is an optimizer: nothing in it is steady.
-        if not steady or not source.output_count:
-            return graph
-        ahead, rest = split_invariant(graph, steady, has_fixed_size)
-        if ahead:
-            recipe = Graph(graph.inputs[first:last], ahead)
-            self.derivation = derivations.get(key := structure(recipe))
-            if self.derivation is None:
-                routine = Interpreted(recipe) if work(recipe) < SMALL_WORK else self._routine(recipe, {}).at([])
-                self.derivation = derivations[key] = Derivation(recipe, routine.run)
-        return rest
 
     def backward_at(
         self, has_head: tuple[bool, ...], add: tuple[bool, ...], sizes: Sizes
@@ -128,26 +103,5 @@ class Program:
         graph = resolve(graph, sizes) if sizes else graph
         added = [at for at, index in enumerate(reached) if add[index]]
         overwrites = {output: at for at, output in enumerate(added, len(graph.inputs) - len(added))}
-        return self._routine(lowering.pack(graph, (), self._target) if self._target else graph, overwrites), reached
-
-
-def _optimize(graph: Graph, training: bool, target: Target | None) -> Graph:
-    if not target:
-        return graph
-    # Panels that do not divide the filters take one more copy, which training would pay for at every step.
-    vectors = widest_tile(target) // 2 * 2 if training else widest_tile(target)
-    return optimize(graph, training, vectors * target.lanes())
-
-
-def _target_for(graph: Graph) -> Target | None:
-    """None if the graph's kernels could not run here. Old x86 processors cannot convert float16."""
-    machine = target()
-    if not jit.may_execute():
-        warnings.warn("this system forbids executable memory, so graphs run on NumPy, which is slower", stacklevel=1)
-        return None
-    return machine if machine.converts_halves or not _has_halves(graph) else None
-
-
-def _has_halves(graph: Graph) -> bool:
-    values = (*graph.inputs, *graph.nodes)
-    return any(any(map(_has_halves, subgraphs(x.op).values())) if x.is_tuple else x.dtype == np.float16 for x in values)
+        graph = self._backend.lower(graph, ())[1]
+        return self._backend.compile(graph, overwrites, self.symbols.hints).load(), reached

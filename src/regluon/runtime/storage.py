@@ -14,7 +14,8 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regluon.runtime.memory import allocate
+from regluon.backend import Backend
+from regluon.cpu import CPU
 
 _stamps = itertools.count(1)
 
@@ -25,6 +26,8 @@ last_watched_write = [0]
 class Storage:
     """What all the views of one array share."""
 
+    backend: Backend = CPU
+    """Whose memory it is."""
     version = 0
     watched = False
     """Whether something has been derived from it."""
@@ -39,7 +42,7 @@ class Storage:
             if (snapshot := self.snapshots.pop()()) is not None:
                 view = id(snapshot.array)
                 if view not in copies:
-                    copies[view] = Tensor(copied(snapshot.array))
+                    copies[view] = Tensor(self.backend.copy(snapshot.array))
                 Snapshot.__init__(snapshot, copies[view])
 
     def expose(self) -> None:
@@ -79,7 +82,7 @@ class Tensor:
 
     def host_values(self) -> np.ndarray:
         """The values, to read at once. They may be the memory itself, so neither write to them nor keep them."""
-        return self.array
+        return self.storage.backend.read(self.array)
 
     def overwrite(self, values: ArrayLike, key: object = ...) -> None:
         """Assign as NumPy's `array[key] = values` does."""
@@ -112,15 +115,8 @@ class Snapshot(Tensor):
     def __init__(self, tensor: Tensor) -> None:
         array, storage = tensor.array, tensor.storage
         if storage.exposed:
-            array, storage = copied(array), Storage()
+            array, storage = storage.backend.copy(array), Storage()
         self.array, self.storage = array, storage
         if storage.snapshots is None:
             storage.snapshots = set()
         storage.snapshots.add(weakref.ref(self, storage.snapshots.discard))
-
-
-def copied(values: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
-    """A C-contiguous copy in the engine's memory, which is aligned and recycled."""
-    result = allocate(values.shape, values.dtype if dtype is None else dtype)
-    result[...] = values
-    return result

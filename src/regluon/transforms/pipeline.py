@@ -12,10 +12,8 @@ from regluon.ir.rewrite import map_subgraphs, subgraphs
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter
 from regluon.primitives.matmul import MatMul
 from regluon.primitives.pooling import Pool, PoolWinner, Unpool
-from regluon.transforms.layout import sink_transposes
 from regluon.transforms.loops import hoist
-from regluon.transforms.simplify import join_multiply_add, simplify, simplify_late
-from regluon.transforms.winograd import winograd
+from regluon.transforms.simplify import simplify
 
 Pass = Callable[[Graph], Graph]
 
@@ -65,14 +63,11 @@ def expand_products(graph: Graph) -> Graph:
     return transform(graph, lambda node, xs: node.op.expand(*xs) if isinstance(node.op, _LAYOUT_AWARE) else None)
 
 
-def optimize(graph: Graph, training: bool, panel: int) -> Graph:
-    """From a differentiated graph to one of views, pointwise work, reductions and contractions."""
-    if not settings.enabled("simplify"):
-        return run_passes(graph, nested(expand_composites), nested(expand_products))
-    graph = run_passes(graph, nested(expand_composites), nested(simplify))
-    if any(node.is_tuple and subgraphs(node.op) for node in graph.nodes):
-        graph = run_passes(graph, hoist, nested(simplify))
-    graph = run_passes(graph, nested(sink_transposes))
-    if settings.enabled("winograd"):
-        graph = run_passes(graph, winograd(training, panel))
-    return run_passes(graph, nested(expand_products), nested(simplify_late), nested(join_multiply_add))
+def optimize_for_any_device(graph: Graph) -> Graph:
+    """From a differentiated graph to one of views, pointwise work, reductions, products, convolutions and pooling."""
+    graph = run_passes(graph, nested(expand_composites))
+    if settings.enabled("simplify"):
+        graph = run_passes(graph, nested(simplify))
+        if any(node.is_tuple and subgraphs(node.op) for node in graph.nodes):
+            graph = run_passes(graph, hoist, nested(simplify))
+    return graph

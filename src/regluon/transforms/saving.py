@@ -11,10 +11,6 @@ from regluon.transforms.fusion import stored_values
 MOST_RECOMPUTED_NODES = 24
 
 
-def save_all_but_views(forward: Graph, read: list[Value]) -> list[Value]:
-    return [value for value in map(viewed, read) if not isinstance(value.op, Full)]
-
-
 def save_sparingly(forward: Graph, read: list[Value]) -> list[Value]:
     """Compute elementwise values again where that needs no more memory than saving them, and no new stores."""
     stored, wanted = stored_values(forward), set(map(viewed, read))

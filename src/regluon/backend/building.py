@@ -4,9 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
+import threading
 from collections.abc import Iterator
 
-from regluon.cpu import jit
+build_lock = threading.RLock()
+"""Held while building or compiling. A fork waits for it, since the child would have no thread to finish the work."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=build_lock.acquire, after_in_parent=build_lock.release, after_in_child=build_lock.release
+    )
 
 
 @contextlib.contextmanager
@@ -15,7 +22,7 @@ def building() -> Iterator[None]:
 
     It makes many objects and no garbage cycles, so the collector, which would make it slower than linear, is paused.
     """
-    with jit.lock:
+    with build_lock:
         was_enabled = gc.isenabled()
         try:
             gc.disable()

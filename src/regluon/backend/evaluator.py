@@ -1,4 +1,4 @@
-"""The short path: a small graph run straight on NumPy, where compiling would cost more than it could save."""
+"""The back end that runs a graph straight on NumPy, as it stands."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from operator import is_, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from regluon.backend import tracing
+from regluon.backend.memory import HostBackend
 from regluon.ir import Graph, Sizes, Value, hint, resolve
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Full
@@ -19,8 +21,7 @@ from regluon.primitives.convolution import Conv, ConvData
 from regluon.primitives.elementwise import Elementwise, Pointwise
 from regluon.primitives.host import Host
 from regluon.primitives.matmul import MatMul
-from regluon.primitives.views import Broadcast, View
-from regluon.runtime import tracing
+from regluon.primitives.views import Broadcast, View, viewed
 
 SMALL_WORK = 1 << 16
 _SLOWER = {"erf": 64, "where": 16, "exp": 8, "softmax": 16, "normalize": 16, "pool": 8, "relu": 4}
@@ -96,7 +97,6 @@ class Interpreted:
         return -len(self._literals)
 
     def run(self, inputs: list[np.ndarray], outputs: Sequence[np.ndarray | None] | None) -> list[np.ndarray]:
-        """Results go into `outputs` where one is given, and into new arrays elsewhere."""
         if self._ufunc and not outputs and not tracing.listeners:
             return [_quiet().run(self._ufunc, *inputs)]
         start = time.perf_counter_ns() if tracing.listeners else 0
@@ -115,15 +115,31 @@ class Interpreted:
         for at, (function, pick) in enumerate(self._steps, self._first_result):
             values[at] = function(*pick(values))
 
+    def view(self) -> None:
+        return None
 
-class InterpretedRoutine:
-    """Has the interface of a compiled routine."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+class Interpretation(NamedTuple):
+    """Both the Executable and its Routine."""
+
+    graph: Graph
+
+    def load(self) -> Interpretation:
+        return self
 
     def at(self, sizes: Sizes) -> Interpreted:
         return Interpreted(resolve(self.graph, sizes) if sizes else self.graph)
+
+
+class Evaluator(HostBackend):
+    def choose_saved(self, forward: Graph, read: list[Value], checkpoint: bool) -> list[Value]:
+        return [value for value in map(viewed, read) if not isinstance(value.op, Full)]
+
+    def compile(self, graph: Graph, overwrites: dict[int, int], sizes: Sizes) -> Interpretation:
+        return Interpretation(graph)
+
+
+EVALUATOR = Evaluator()
 
 
 def _lone_ufunc(graph: Graph, function: Callable[..., Any], operands: list[Any]) -> np.ufunc | None:

@@ -1,4 +1,4 @@
-"""Allocation. Large blocks are recycled, since fresh pages cost more than most kernels that fill them."""
+"""The host's memory. Large blocks are recycled, since fresh pages cost more than most kernels that fill them."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from collections import deque
 
 import numpy as np
 
+from regluon.backend.interface import Backend
 from regluon.plan.memory import ALIGNMENT
 
 SMALLEST_POOLED = 1 << 15
@@ -122,6 +123,8 @@ class _Pool:
 
 
 def _new_block(size: int) -> memoryview:
+    if size >= 1 << 62:
+        raise MemoryError(f"{size} bytes are too many to address")
     raw = np.empty(size + ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT
     return raw[start : start + size].data
@@ -139,11 +142,23 @@ def is_pooled(size: int) -> bool:
 def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An uninitialised array. Large ones start on a cache line."""
     size = math.prod(shape) * dtype.itemsize
-    if size >= 1 << 62:
-        raise MemoryError(f"an array of {dtype}{list(shape)} is too large to address")
     return np.ndarray(shape, dtype, _pool.lease(size)) if is_pooled(size) else np.empty(shape, dtype)
 
 
 def allocate_arena(length: int, dtype: np.dtype) -> np.ndarray:
     """Bytes for `length` elements or more, to be dropped when the call ends."""
     return _pool.lease(length * dtype.itemsize, is_brief=True)
+
+
+class HostBackend(Backend):
+    """A back end whose arrays are NumPy's."""
+
+    allocate = staticmethod(allocate)
+
+    def copy(self, values: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
+        result = allocate(values.shape, values.dtype if dtype is None else dtype)
+        result[...] = values
+        return result
+
+    def read(self, array: np.ndarray) -> np.ndarray:
+        return array

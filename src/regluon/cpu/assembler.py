@@ -1,0 +1,234 @@
+"""From a schedule to an Executable: the driver's table, with a relocation for each word that is not known yet."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from regluon import settings
+from regluon.cpu import driver, jit
+from regluon.cpu.driver import ARENA, COMPUTE, JUMP_IF_EQUAL, JUMP_UNLESS, RETURN, RUN, ZERO
+from regluon.cpu.executable import HostStep, NativeExecutable, Relocations, StepRecord, Tier, as_words
+from regluon.cpu.launch import Launch
+from regluon.cpu.selection import describe, select_kernel
+from regluon.cpu.target import Target
+from regluon.ir import Dim, Expr, Sizes, TensorType, hint, same
+from regluon.ir.dims import Terms
+from regluon.plan.checker import check_plan
+from regluon.plan.memory import Temporary, aligned, lay_out, lifetimes
+from regluon.plan.regions import Buffer, Region
+from regluon.plan.steps import Border, Schedule, Step
+from regluon.primitives.control import Cond, Scan, While
+
+STEP_COST = 10_000
+"""What a task, or a turn of a loop, counts for against the driver's budget, beside its arithmetic."""
+
+
+class Address(NamedTuple):
+    """Two words: a register, and bytes past the address in it. A temporary's offset in the arena is added to those."""
+
+    register: int
+    offset: Dim = 0
+    temporary: int | None = None
+
+
+Locate = Callable[[Region], Address]
+
+
+def assemble(schedule: Schedule, output_types: Sequence[TensorType], sizes: Sizes, target: Target) -> NativeExecutable:
+    """The memory plan is checked at `sizes`."""
+    table = _Assembler(schedule, target)
+    audit = partial(_audit, table.lifetimes)
+    audit(sizes)
+    if settings.debugging("plan"):
+        print("# plan", *("  " * step.depth + step.name for step in table.steps), sep="\n", file=sys.stderr)
+    return NativeExecutable(
+        target=target,
+        words=as_words(table.words),
+        kernels=tuple(jit.compile_kernels(list(table.kernels), target)),
+        kernel_uses=_relocations(table.kernel_uses),
+        dims=tuple(dim for _, dim in table.dims.values()),
+        dim_uses=_relocations(table.dim_uses),
+        task_conditions=_relocations(table.task_conditions),
+        tiers=tuple(table.tiers),
+        temporary_uses=_relocations(table.temporary_uses),
+        constants=np.frombuffer(table.constants, np.uint8).copy(),
+        output_types=tuple(output_types),
+        host_steps=tuple(table.host_steps),
+        steps=tuple(table.steps),
+        audit=audit if settings.debugging("verify") else None,
+    )
+
+
+def _relocations(sources: dict[int, int]) -> Relocations:
+    return Relocations(np.array(list(sources), np.int32), np.array(list(sources.values()), np.int32))
+
+
+def _audit(schedules: dict[Schedule, dict[Buffer, Temporary]], sizes: Sizes) -> None:
+    for schedule, temporaries in schedules.items():
+        layout = lay_out(list(temporaries.values()), sizes)
+        check_plan(schedule, dict(zip(temporaries, layout.offsets)), layout.size, sizes)
+
+
+def _bytes_touched(region: Region) -> Dim:
+    """Elements that repeat or overlap count once."""
+    span = 1 + sum((n - 1) * (step if hint(step) >= 0 else -step) for n, step in zip(region.shape, region.strides))
+    return min(span, math.prod(region.shape), key=hint) * region.buffer.dtype.itemsize
+
+
+class _Assembler:
+    """It compares dimensions by `hint` and `same` alone, so one table serves every size without a further guard."""
+
+    def __init__(self, schedule: Schedule, target: Target) -> None:
+        self.target, self.words, self.constants = target, [0] * driver.HEADER_WORDS, bytearray()
+        self.kernels: dict[jit.Spec, int] = {}
+        self.dims: dict[Terms, tuple[int, Expr]] = {}
+        self.kernel_uses, self.dim_uses, self.task_conditions, self.temporary_uses = (
+            dict[int, int]() for _ in range(4)
+        )
+        self.lifetimes: dict[Schedule, dict[Buffer, Temporary]] = {}
+        self.tiers: list[Tier] = []
+        self.steps: list[StepRecord] = []
+        self.host_steps: list[HostStep] = []
+        self._cost, self._runs_backward = 0, False
+        self._constants_register = driver.FIRST_ARRAY + len(schedule.inputs) + len(schedule.outputs)
+        self._registers = itertools.count(self._constants_register + 2)  # Those that follow the arena's are free.
+        self._schedule(schedule, list(map(Address, range(driver.FIRST_ARRAY, self._constants_register))), None, 0)
+        self._emit(RETURN, driver.FINISHED)
+        self.words[driver.REGISTER_BYTES_WORD] = aligned(8 * next(self._registers))
+
+    def _emit(self, opcode: int, *operands: Dim | Address | jit.Spec) -> int:
+        start = len(self.words)
+        self.words += [opcode, 0]
+        for operand in operands:
+            if type(operand) is int:
+                self.words.append(operand)
+            else:
+                self._append(operand)
+        self.words[start + 1] = len(self.words)
+        return start
+
+    def _append(self, operand: Dim | Address | jit.Spec) -> None:
+        at = len(self.words)
+        if isinstance(operand, Address):
+            self.words.append(operand.register)
+            self._append(operand.offset)
+            if operand.temporary is not None:
+                self.temporary_uses[at + 1] = operand.temporary
+        elif isinstance(operand, Expr):
+            self.words.append(0)
+            self.dim_uses[at] = self._number(operand)
+        elif isinstance(operand, int | np.integer):
+            self.words.append(int(operand))
+        else:
+            self.words.append(0)
+            self.kernel_uses[at] = self.kernels.setdefault(operand, len(self.kernels))
+
+    def _number(self, dim: Expr) -> int:
+        return self.dims.setdefault(dim.terms, (len(self.dims), dim))[0]
+
+    def _land(self, jump: int) -> None:
+        self.words[jump + 2] = len(self.words)
+
+    def _set(self, address: Address, register: int | None = None) -> int:
+        """Put an address or a number in a register, which is a new one by default."""
+        register = next(self._registers) if register is None else register
+        self._emit(COMPUTE, register, address, ZERO, 0)
+        return register
+
+    def _schedule(self, schedule: Schedule, external: Sequence[Address], outer: int | None, depth: int) -> None:
+        temporaries = self.lifetimes[schedule] = lifetimes(schedule)
+        first = sum(len(tier.temporaries) for tier in self.tiers)
+        nested = partial(self._schedule, outer=len(self.tiers), depth=depth + 1)
+        self.tiers.append(Tier(outer, tuple(temporaries.values())))
+        homes = {buffer: Address(ARENA, 0, number) for number, buffer in enumerate(temporaries, first)}
+        homes.update(zip((*schedule.inputs, *schedule.outputs), external, strict=True))
+
+        def locate(region: Region) -> Address:
+            buffer = region.buffer
+            if buffer.constant is not None and buffer not in homes:
+                homes[buffer] = Address(self._constants_register, len(self.constants))
+                self.constants += buffer.constant.tobytes() + bytes(-buffer.constant.nbytes % 8)
+            register, offset, temporary = homes[buffer]
+            return Address(register, offset + region.offset * buffer.dtype.itemsize, temporary)
+
+        writers: dict[Buffer, list[int]] = defaultdict(list)
+        for step in schedule.steps:
+            reads = tuple(sorted({writer for region in step.reads for writer in writers[region.buffer]}))
+            for region in step.writes:
+                writers[region.buffer].append(len(self.steps))
+            if step.inner:
+                self.steps.append(StepRecord(describe(step), reads, depth, 0, 0, 0))
+                (self._branch if isinstance(step.op, Cond) else self._loop)(step, locate, nested)
+                continue
+            if launch := select_kernel(step, self.target):
+                end, flops = self._launch(step, launch, locate), launch.flops
+            else:
+                end, flops = self._call_host(step, locate), 0
+            touched = sum(map(_bytes_touched, (*step.reads, *step.writes)))
+            self.steps.append(StepRecord(describe(step), reads, depth, end, flops, touched))
+
+    def _launch(self, step: Step, launch: Launch, locate: Locate) -> int:
+        """Returns the position after the instruction, or 0 if it needs none."""
+        written, tasks = sum(math.prod(region.shape) for region in step.writes), launch.tasks
+        if same(written, 0):
+            return 0
+        self._cost += hint(launch.flops) + STEP_COST * hint(tasks)
+        if hint(tasks) > 1 and not isinstance(step.op, Border):
+            # Start where the step before ended, with what is still in the cache.
+            self._runs_backward = not (self._runs_backward or launch.has_direction)
+            tasks = -tasks if self._runs_backward else tasks
+        arguments = [locate(x) if type(x) is Region else x for x in launch.arguments.items]
+        start = self._emit(RUN, launch.spec, tasks, *arguments)
+        if isinstance(written, Expr):
+            self.task_conditions[start + 3] = self._number(written)
+        return len(self.words)
+
+    def _call_host(self, step: Step, locate: Locate) -> int:
+        regions = (*step.reads, *step.writes)
+        start = self._emit(RETURN, driver.FIRST_HOST_STEP + len(self.host_steps), *map(locate, regions))
+        operands = [(start + 3 + 2 * at, x.buffer.dtype, x.shape, x.strides) for at, x in enumerate(regions)]
+        self.host_steps.append(HostStep(step.op, tuple(operands), len(step.reads)))
+        return len(self.words)
+
+    def _loop(self, step: Step, locate: Locate, nested: Callable[[Schedule, list[Address]], None]) -> None:
+        """The body reads each carry from one buffer and writes it to another, and their registers are then swapped."""
+        op, (body, settle) = step.op, step.inner
+        assert isinstance(op, Scan)
+        carries, spares = step.writes[: op.carries], step.writes[len(step.writes) - op.carries :]
+        stacked = [*step.reads[: op.sequences], *step.writes[op.carries : len(step.writes) - op.carries]]
+        current, following = ([self._set(locate(region)) for region in side] for side in (carries, spares))
+        rows, swap = [self._set(Address(ZERO)) for _ in stacked], self._set(Address(ZERO))
+        counter, cost = self._set(Address(ZERO, op.length - 1 if op.reverse else 0)), self._cost
+
+        exits = [top := self._emit(JUMP_IF_EQUAL, 0, counter, -1 if op.reverse else op.length, 0)]
+        if isinstance(op, While):
+            exits.append(self._emit(JUMP_UNLESS, 0, Address(current[0])))
+        for row, region in zip(rows, stacked):
+            self._emit(COMPUTE, row, locate(region), counter, region.strides[0] * region.buffer.dtype.itemsize)
+        inputs = [*map(Address, current + rows[: op.sequences]), *map(locate, step.reads[op.sequences :])]
+        nested(body, [*inputs, *map(Address, following + rows[op.sequences :])])
+        for a, b in zip(current, following):
+            for source, register in (a, swap), (b, a), (swap, b):
+                self._set(Address(source), register)
+        self._set(Address(counter, -1 if op.reverse else 1), counter)
+        self._emit(JUMP_IF_EQUAL, top, ZERO, 0, min(self._cost - cost + STEP_COST, driver.BUDGET))
+        for jump in exits:
+            self._land(jump)
+        nested(settle, [*map(Address, current), *map(locate, carries)])
+
+    def _branch(self, step: Step, locate: Locate, nested: Callable[[Schedule, list[Address]], None]) -> None:
+        predicate, *external = map(locate, (*step.reads, *step.writes))
+        to_otherwise = self._emit(JUMP_UNLESS, 0, predicate)
+        nested(step.inner[0], external)
+        to_end = self._emit(JUMP_IF_EQUAL, 0, ZERO, 0, 0)
+        self._land(to_otherwise)
+        nested(step.inner[1], external)
+        self._land(to_end)

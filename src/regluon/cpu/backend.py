@@ -1,0 +1,57 @@
+"""The processor as a Backend."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from regluon import settings
+from regluon.backend import Backend, Executable, Peaks
+from regluon.backend.evaluator import EVALUATOR, SMALL_WORK, work
+from regluon.backend.memory import HostBackend
+from regluon.cpu import assembler, jit, lowering, peaks
+from regluon.cpu.target import target
+from regluon.ir import Graph, Sizes, Value
+from regluon.ir.rewrite import subgraphs
+from regluon.plan.schedule import schedule
+from regluon.transforms.checkpoints import save_checkpoints
+from regluon.transforms.invariants import has_fixed_size, split_invariant
+from regluon.transforms.saving import save_sparingly
+
+
+class CpuBackend(HostBackend):
+    def delegate(self, graph: Graph, eager: bool = False) -> Backend:
+        """NumPy takes eager work that is too small to repay compiling, and whatever could not run here."""
+        if (eager and work(graph) < SMALL_WORK) or not settings.enabled("compile"):
+            return EVALUATOR
+        if not jit.may_execute():
+            warnings.warn("this system forbids executable memory, so graphs run on NumPy, which is slow", stacklevel=1)
+            return EVALUATOR
+        return self if target().converts_halves or not _has_halves(graph) else EVALUATOR
+
+    def optimize(self, graph: Graph, training: bool) -> Graph:
+        return lowering.optimize(graph, training, target())
+
+    def choose_saved(self, forward: Graph, read: list[Value], checkpoint: bool) -> list[Value]:
+        return (save_checkpoints if checkpoint else save_sparingly)(forward, read)
+
+    def lower(self, graph: Graph, steady: Sequence[Value]) -> tuple[list[Value], Graph]:
+        graph = lowering.pack(graph, steady, target())
+        return split_invariant(graph, steady, has_fixed_size) if steady else ([], graph)
+
+    def compile(self, graph: Graph, overwrites: dict[int, int], sizes: Sizes) -> Executable:
+        plan = schedule(lowering.finish(graph), overwrites)
+        return assembler.assemble(plan, [output.type for output in graph.outputs], sizes, target())
+
+    def measure_peaks(self) -> Peaks:
+        return peaks.measure_peaks()
+
+
+def _has_halves(graph: Graph) -> bool:
+    values = (*graph.inputs, *graph.nodes)
+    return any(any(map(_has_halves, subgraphs(x.op).values())) if x.is_tuple else x.dtype == np.float16 for x in values)
+
+
+CPU = CpuBackend()
