@@ -6,3 +6,5 @@ from mxnet.image.augmenters import *
 from mxnet.image.detection import *
 from mxnet.image.image import *
 from mxnet.image.iterators import *
+
+det = detection

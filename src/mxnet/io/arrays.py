@@ -3,37 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet.io.protocol import DataBatch, DataDesc, DataIter
+from mxnet.io.utils import _init_data
 
 if TYPE_CHECKING:
-    import h5py
-
-    Source = nd.NDArray | h5py.Dataset
-    NamedSources = list[tuple[str, Source]]
+    from mxnet.io.utils import NamedSources, Source
 
 _LARGEST_EXACT_FLOAT32 = 2**24
-
-
-def _as_source(name: str, value: object) -> Source:
-    if isinstance(value, nd.NDArray) or type(value).__module__.startswith("h5py"):
-        return value
-    try:
-        return nd.array(value)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be an NDArray, a NumPy array or an h5py dataset, not {type(value)}") from error
-
-
-def _named_sources(given: object, default_name: str) -> NamedSources:
-    if not isinstance(given, Mapping):
-        arrays = [] if given is None else given if isinstance(given, (list, tuple)) else [given]
-        given = {default_name if len(arrays) == 1 else f"_{i}_{default_name}": a for i, a in enumerate(arrays)}
-    return [(name, _as_source(name, given[name])) for name in sorted(given)]
 
 
 class NDArrayIter(DataIter):
@@ -64,8 +45,7 @@ class NDArrayIter(DataIter):
         if last_batch_handle not in ("pad", "discard", "roll_over"):
             warnings.warn(f'last_batch_handle={last_batch_handle!r} is unknown, and acts as "discard"', stacklevel=2)
         self.shuffle, self.last_batch_handle, self.layout = shuffle, last_batch_handle, layout
-        self.data, self.label = _named_sources(data, data_name), _named_sources(label, label_name)
-        assert self.data, "NDArrayIter needs at least one data array"
+        self.data, self.label = _init_data(data, False, data_name), _init_data(label, True, label_name)
         self.num_data = self._count(self.data[0][1])
         for name, source in self.data + self.label:
             if (count := self._count(source)) < self.num_data:

@@ -24,6 +24,8 @@ Table = np.ndarray | nd.NDArray
 class MXDataIter(BatchSource):
     """The base of the iterators that read files. A batch has one data array and one label array."""
 
+    _repeats = False
+
     def __init__(self, options: Options, data: tuple[Sequence[int], Any], label: tuple[Sequence[int], Any]) -> None:
         """`data` and `label` are the shape and dtype of one example. A single label has no axis of its own."""
         super().__init__(options.batch_size)
@@ -35,6 +37,13 @@ class MXDataIter(BatchSource):
         data = nd.NDArray(data) if isinstance(data, np.ndarray) else data
         label = nd.NDArray(label.reshape(self._label_shape)) if isinstance(label, np.ndarray) else label
         return DataBatch([data], [label], pad, index.astype(np.uint64))
+
+    def debug_skip_load(self) -> None:
+        """Repeat one batch from now on, without end, to time a network apart from its input."""
+        self._repeats = True
+
+    def iter_next(self) -> bool:
+        return (self._repeats and self.current_batch is not None) or super().iter_next()
 
     def getdata(self) -> nd.NDArray:
         return self.current_batch.data[0]

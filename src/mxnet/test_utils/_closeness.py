@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mxnet._support.coerce import as_numpy
+from mxnet._support.types import Shape
 from mxnet.ndarray import NDArray
 
 _EXACT_TYPES = ("bool", "int8", "uint8", "int32", "uint32", "int64", "uint64")
@@ -98,6 +99,11 @@ def _close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> np.ndarray:
     return equal if equal.all() else np.isclose(left, right, rtol=rtol, atol=atol, equal_nan=equal_nan)
 
 
+def locationError(a: np.ndarray, b: np.ndarray, index: Shape, names: Sequence[str], maxError: bool = False) -> str:
+    """A line that shows both arrays' values at `index`."""
+    return f"{'largest error ' if maxError else ''}at {index}: {names[0]}={a[index]} and {names[1]}={b[index]}"
+
+
 def _report(a: Any, b: Any, close: np.ndarray, tolerances: tuple[float, float], names: Sequence[str], most: int) -> str:
     left, right = np.broadcast_arrays(as_numpy(a), as_numpy(b))
     wrong = np.argwhere(~close)
@@ -105,7 +111,7 @@ def _report(a: Any, b: Any, close: np.ndarray, tolerances: tuple[float, float], 
         f"{names[0]} and {names[1]} differ in {len(wrong)} of {close.size} elements "
         f"(rtol={tolerances[0]}, atol={tolerances[1]}, shape {close.shape}):"
     ]
-    lines += [f"  at {index}: {left[tuple(index)]} and {right[tuple(index)]}" for index in wrong[:most].tolist()]
+    lines += [f"  {locationError(left, right, tuple(index), names)}" for index in wrong[:most].tolist()]
     return "\n".join(lines)
 
 

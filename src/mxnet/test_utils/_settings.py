@@ -58,6 +58,14 @@ def is_aarch64_run() -> bool:
     return platform.machine() == "aarch64"
 
 
+def get_im2rec_path(home_env: str = "MXNET_HOME") -> str:
+    """MXNet's script `tools/im2rec.py`, in the copy of its repository that the variable `home_env` names."""
+    script = os.path.join(os.environ.get(home_env, ""), "tools", "im2rec.py")
+    if home_env not in os.environ or not os.path.isfile(script):
+        raise FileNotFoundError(f"im2rec.py is not installed: set {home_env} to a folder that has tools/im2rec.py")
+    return script
+
+
 def _set_variables(values: Mapping[str, str | None]) -> None:
     for name, value in values.items():
         if value is None:

@@ -1,40 +1,25 @@
-"""What the public data sets share: fetching their files once, and holding their examples in memory."""
+"""What the public data sets share: fetching their files once."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from mxnet._formats import archives
+from mxnet._formats.files import PathLike
 from mxnet.base import data_dir
 from mxnet.gluon import _download
-from mxnet.gluon.data.dataset import Dataset
+from mxnet.gluon.data.dataset import _DownloadedDataset
 
 
-class DownloadedDataset(Dataset):
+class DownloadedDataset(_DownloadedDataset):
     """(data, label) pairs from files under `root`, which come from the Gluon repository if they are missing."""
 
     _namespace: str
-    _data: Any
-    _label: Any
 
-    def __init__(self, root: Any, transform: Callable | None) -> None:
-        self._root = os.path.expanduser(root or os.path.join(data_dir(), "datasets", self._namespace))
-        self._transform = transform
-        self._get_data()
-
-    def __getitem__(self, idx: Any) -> Any:
-        example = self._data[idx], self._label[idx]
-        return example if self._transform is None else self._transform(*example)
-
-    def __len__(self) -> int:
-        return len(self._label)
-
-    def _get_data(self) -> None:
-        """Set `_data` and `_label`."""
-        raise NotImplementedError
+    def __init__(self, root: PathLike | None, transform: Callable[..., object] | None) -> None:
+        super().__init__(root or os.path.join(data_dir(), "datasets", self._namespace), transform)
 
     def _fetch(self, name: str, sha1: str) -> Path:
         """A file under `root`. One that is there already is used as it is, so a copy from any mirror works offline."""

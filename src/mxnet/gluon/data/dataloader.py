@@ -1,17 +1,24 @@
-"""Loading a data set in batches."""
+"""Loading a data set in batches. Programs that build loaders of their own import the parts from here too."""
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.reduction import ForkingPickler  # noqa: F401 (GluonNLP and GluonCV import it from here)
+from multiprocessing.reduction import ForkingPickler  # noqa: F401
 from typing import Any
 
 import numpy as np
 
 from mxnet import autograd
 from mxnet import ndarray as nd
-from mxnet.context import Context, cpu_pinned
+from mxnet.context import cpu_pinned
+from mxnet.gluon.data._loader_parts import (  # noqa: F401
+    _as_in_context,
+    _MultiWorkerIter,
+    _thread_worker_fn,
+    _thread_worker_initializer,
+    _worker_fn,
+    _worker_initializer,
+)
 from mxnet.gluon.data._workers import ProcessWorkers, Recipe, ThreadWorkers
 from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 from mxnet.util import as_switched
@@ -33,12 +40,6 @@ def default_batchify_fn(data: Sequence) -> Any:
 
 
 default_mp_batchify_fn = default_batchify_fn
-
-
-def _as_in_context(batch: Any, ctx: Context) -> Any:
-    if isinstance(batch, (list, tuple)):
-        return [_as_in_context(member, ctx) for member in batch]
-    return batch.as_in_context(ctx) if isinstance(batch, nd.NDArray) else batch
 
 
 class DataLoader:
@@ -83,13 +84,16 @@ class DataLoader:
         self._pin_memory, self._pin_device_id = pin_memory, pin_device_id
         self._num_workers, self._thread_pool = max(num_workers, 0), thread_pool
         self._prefetch = 2 * self._num_workers if prefetch is None else max(int(prefetch), 0)
-        self._timeout, self._auto_reload = timeout, auto_reload
+        self._timeout, self.auto_reload = timeout, auto_reload
         self._worker_pool: ThreadWorkers | None = None
 
     def __len__(self) -> int:
         return len(self._batch_sampler)
 
     def __iter__(self) -> Iterator:
+        return self._prefetch_iter()
+
+    def _prefetch_iter(self) -> Iterator:
         recipe = Recipe(self._dataset, self._batchify_fn)
         if self._num_workers:
             batches = self._workers_for(recipe).map(self._batch_sampler, self._prefetch, self._timeout)
@@ -111,44 +115,13 @@ class DataLoader:
         if self._worker_pool is not None and self._worker_pool.serves(recipe):
             return self._worker_pool
         workers = (ThreadWorkers if self._thread_pool else ProcessWorkers)(recipe, self._num_workers)
-        self._worker_pool = None if self._auto_reload else workers
+        self._worker_pool = None if self.auto_reload else workers
         return workers
 
 
-class _MultiWorkerIter:
-    """The base of GluonCV's own loader, which brings a `multiprocessing.Pool` and defines `_push_next`.
+class DataLoaderV1(DataLoader):
+    """MXNet's first loader, which starts new workers for each epoch and waits for them without limit."""
 
-    That method puts the pool's promise of a pickled batch in `_data_buffer[_sent_idx]`, and counts it.
-    """
-
-    _push_next: Callable[[], None]
-
-    def __init__(
-        self,
-        worker_pool: Any,
-        batchify_fn: Callable,
-        batch_sampler: Any,
-        pin_memory: bool,
-        worker_fn: Callable,
-        prefetch: int = 0,
-    ) -> None:
-        self._worker_pool, self._worker_fn, self._batchify_fn = worker_pool, worker_fn, batchify_fn
-        self._batch_sampler, self._iter = batch_sampler, iter(batch_sampler)
-        self._pin_memory, self._pin_device_id = pin_memory, 0
-        self._data_buffer: dict[int, Any] = {}
-        self._sent_idx = 0
-        for _ in range(prefetch):
-            self._push_next()
-
-    def __len__(self) -> int:
-        return len(self._batch_sampler)
-
-    def __iter__(self) -> _MultiWorkerIter:
-        return self
-
-    def __next__(self) -> Any:
-        self._push_next()
-        if not self._data_buffer:
-            raise StopIteration
-        batch = pickle.loads(self._data_buffer.pop(min(self._data_buffer)).get())  # From this program's own workers.
-        return _as_in_context(batch, cpu_pinned(self._pin_device_id)) if self._pin_memory else batch
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._timeout, self.auto_reload = None, True

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from mxnet._formats import files
@@ -36,7 +35,7 @@ class Dataset:
         """The examples that one pass over `sampler` picks."""
         if not isinstance(sampler, Sampler):
             raise TypeError(f"sample needs a Sampler, not {type(sampler).__name__}")
-        return _Selection(self, list(iter(sampler)))
+        return _SampledDataset(self, sampler)
 
     def filter(self, fn: Callable) -> Dataset:
         """The examples for which `fn` is true."""
@@ -44,26 +43,30 @@ class Dataset:
 
     def take(self, count: int | None) -> Dataset:
         """At most the first `count` examples; all of them for None."""
-        return _Selection(self, range(len(self))[:count])
+        return _SampledDataset(self, range(len(self))[:count])
 
     def shard(self, num_shards: int, index: int) -> Dataset:
         """One of `num_shards` consecutive parts. If they cannot be equal, the first ones are longer by one."""
         assert 0 <= index < num_shards, f"there is no shard {index} among {num_shards}"
         size, longer = divmod(len(self), num_shards)
-        return _Selection(self, range(*(size * i + min(i, longer) for i in (index, index + 1))))
+        return _SampledDataset(self, range(*(size * i + min(i, longer) for i in (index, index + 1))))
 
     def transform(self, fn: Callable, lazy: bool = True) -> Dataset:
         """The results of `fn`, which gets a tuple unpacked. Unless `lazy`, they are computed once, now."""
-        view = _Transformed(self, fn)
+        view = _LazyTransformDataset(self, fn)
         return view if lazy else SimpleDataset([view[index] for index in range(len(view))])
 
     def transform_first(self, fn: Callable, lazy: bool = True) -> Dataset:
         """`transform` only the first member of each example, leaving its label as it is."""
-        return self.transform(functools.partial(_apply_to_first, fn), lazy)
+        return self.transform(_TransformFirstClosure(fn), lazy)
 
 
-def _apply_to_first(fn: Callable, first: Any, *rest: Any) -> Any:
-    return (fn(first), *rest) if rest else fn(first)
+class _TransformFirstClosure:
+    def __init__(self, fn: Callable[..., object]) -> None:
+        self._fn = fn
+
+    def __call__(self, first: object, *rest: object) -> object:
+        return (self._fn(first), *rest) if rest else self._fn(first)
 
 
 class SimpleDataset(Dataset):
@@ -79,18 +82,18 @@ class SimpleDataset(Dataset):
         return len(self._data)
 
 
-class _Selection(Dataset):
-    def __init__(self, source: Dataset, indices: Sequence[int]) -> None:
-        self._source, self._indices = source, indices
+class _SampledDataset(Dataset):
+    def __init__(self, dataset: Examples, sampler: Iterable[int]) -> None:
+        self._dataset, self._indices = dataset, sampler if isinstance(sampler, range) else list(iter(sampler))
 
     def __getitem__(self, idx: Any) -> Any:
-        return self._source[self._indices[idx]]
+        return self._dataset[self._indices[idx]]
 
     def __len__(self) -> int:
         return len(self._indices)
 
 
-class _Transformed(SimpleDataset):
+class _LazyTransformDataset(SimpleDataset):
     def __init__(self, data: Dataset, fn: Callable) -> None:
         super().__init__(data)
         self._fn = fn
@@ -106,6 +109,7 @@ class ArrayDataset(Dataset):
     def __init__(self, *args: Any) -> None:
         lengths = [len(column) for column in args]
         assert len(set(lengths)) == 1, f"ArrayDataset needs one or more arrays of one length, not of lengths {lengths}"
+        self._length = lengths[0]
         # Indexing a vector NDArray gives shape (1,), where a scalar is wanted.
         self._data = [each.asnumpy() if isinstance(each, NDArray) and each.ndim == 1 else each for each in args]
 
@@ -114,7 +118,29 @@ class ArrayDataset(Dataset):
         return example if len(example) > 1 else example[0]
 
     def __len__(self) -> int:
-        return len(self._data[0])
+        return self._length
+
+
+class _DownloadedDataset(Dataset):
+    """(data, label) pairs, which a subclass's `_get_data` reads from files under `root` into `_data` and `_label`."""
+
+    _data: Examples
+    _label: Examples
+
+    def __init__(self, root: files.PathLike, transform: Callable[..., object] | None) -> None:
+        self._root, self._transform = os.path.expanduser(files.path_name(root)), transform
+        os.makedirs(self._root, exist_ok=True)
+        self._get_data()
+
+    def __getitem__(self, idx: int) -> object:
+        example = self._data[idx], self._label[idx]
+        return example if self._transform is None else self._transform(*example)
+
+    def __len__(self) -> int:
+        return len(self._label)
+
+    def _get_data(self) -> None:
+        raise NotImplementedError(f"{type(self).__name__} must define _get_data")
 
 
 class RecordFileDataset(Dataset):

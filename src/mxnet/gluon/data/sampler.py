@@ -33,11 +33,17 @@ class FixedSampler(Sampler):
         return len(self._indices)
 
 
-class SequentialSampler(FixedSampler):
+class SequentialSampler(Sampler):
     """`length` indices in order, from `start`."""
 
     def __init__(self, length: int, start: int = 0) -> None:
-        super().__init__(range(start, start + length))
+        self._length, self._start = length, start
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self._start, self._start + self._length))
+
+    def __len__(self) -> int:
+        return self._length
 
 
 class FilterSampler(FixedSampler):
@@ -73,20 +79,20 @@ class BatchSampler(Sampler):
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}")
         self._sampler, self._batch_size, self._last_batch = sampler, batch_size, last_batch
-        self._carried: list[int] = []
+        self._prev: list[int] = []
 
     def __iter__(self) -> Iterator[list[int]]:
-        filling, self._carried = self._carried, []
+        filling, self._prev = self._prev, []
         for index in self._sampler:
             filling.append(index)
             if len(filling) == self._batch_size:
                 yield filling
                 filling = []
         if self._last_batch == "rollover":
-            self._carried = filling
+            self._prev = filling
         elif self._last_batch == "keep" and filling:
             yield filling
 
     def __len__(self) -> int:
-        whole, rest = divmod(len(self._carried) + len(self._sampler), self._batch_size)
+        whole, rest = divmod(len(self._prev) + len(self._sampler), self._batch_size)
         return whole + (rest > 0 and self._last_batch == "keep")

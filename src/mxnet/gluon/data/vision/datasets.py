@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import recordio
+from mxnet import image, recordio
 from mxnet._formats import files, mnist
 from mxnet.base import MXNetError
 from mxnet.gluon.data._downloaded import DownloadedDataset
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset
-from mxnet.image.image import as_image, decode_named, imread
+from mxnet.image.image import as_image, decode_named
 
 
 class MNIST(DownloadedDataset):
@@ -138,7 +138,7 @@ class ImageFolderDataset(Dataset):
 
     def __getitem__(self, idx: Any) -> Any:
         path, label = self.items[idx]
-        example = imread(path, self._flag), label
+        example = image.imread(path, self._flag), label
         return example if self._transform is None else self._transform(*example)
 
     def __len__(self) -> int:

@@ -64,6 +64,19 @@ class _ImageOperator(HybridBlock):
         return getattr(F.image, self._operator)(x, **self._attributes)
 
 
+def _view_of(*keys: str) -> property:
+    """MXNet's name for one of an operator's attributes, or for a tuple of them, which programs read and assign."""
+
+    def read(block: _ImageOperator) -> object:
+        values = tuple(block._attributes[key] for key in keys)
+        return values if len(keys) > 1 else values[0]
+
+    def write(block: _ImageOperator, value: Sequence[object]) -> None:
+        block._attributes = block._attributes | dict(zip(keys, value if len(keys) > 1 else [value]))
+
+    return property(read, write)
+
+
 class ToTensor(_ImageOperator):
     """Moves the channels before height and width, and maps 0..255 to float32 0..1."""
 
@@ -74,6 +87,8 @@ class ToTensor(_ImageOperator):
 class Normalize(_ImageOperator):
     """Subtracts `mean` and divides by `std`, each a number or one for each channel."""
 
+    _mean, _std = _view_of("mean"), _view_of("std")
+
     def __init__(self, mean: Any = 0.0, std: Any = 1.0) -> None:
         mean, std = (each.asnumpy() if isinstance(each, NDArray) else each for each in (mean, std))
         super().__init__("normalize", mean=tuple(np.ravel(mean).tolist()), std=tuple(np.ravel(std).tolist()))
@@ -82,12 +97,16 @@ class Normalize(_ImageOperator):
 class Resize(_ImageOperator):
     """Resizes to `size`. With `keep_ratio`, a single number is the length of the shorter edge."""
 
+    _size, _keep, _interpolation = map(_view_of, ("size", "keep_ratio", "interp"))
+
     def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
         super().__init__("resize", size=size, keep_ratio=keep_ratio, interp=interpolation)
 
 
 class CropResize(_ImageOperator):
     """Cuts out a fixed box, and resizes it if `size` is given."""
+
+    _x, _y, _width, _height = map(_view_of, ("x", "y", "width", "height"))
 
     def __init__(
         self, x: int, y: int, width: int, height: int, size: Any = None, interpolation: int | None = None
@@ -114,40 +133,45 @@ class RandomFlipTopBottom(_ImageOperator):
         super().__init__("random_flip_top_bottom")
 
 
-def _around_one(spread: float) -> dict[str, float]:
-    return {"min_factor": max(0, 1 - spread), "max_factor": 1 + spread}
+class _RandomFactor(_ImageOperator):
+    _args = _view_of("min_factor", "max_factor")
+
+    def __init__(self, operator: str, spread: float) -> None:
+        super().__init__(operator, min_factor=max(0, 1 - spread), max_factor=1 + spread)
 
 
-class RandomBrightness(_ImageOperator):
+class RandomBrightness(_RandomFactor):
     """Scales brightness by a factor within `brightness` of 1."""
 
     def __init__(self, brightness: float) -> None:
-        super().__init__("random_brightness", **_around_one(brightness))
+        super().__init__("random_brightness", brightness)
 
 
-class RandomContrast(_ImageOperator):
+class RandomContrast(_RandomFactor):
     """Scales contrast by a factor within `contrast` of 1."""
 
     def __init__(self, contrast: float) -> None:
-        super().__init__("random_contrast", **_around_one(contrast))
+        super().__init__("random_contrast", contrast)
 
 
-class RandomSaturation(_ImageOperator):
+class RandomSaturation(_RandomFactor):
     """Scales saturation by a factor within `saturation` of 1."""
 
     def __init__(self, saturation: float) -> None:
-        super().__init__("random_saturation", **_around_one(saturation))
+        super().__init__("random_saturation", saturation)
 
 
-class RandomHue(_ImageOperator):
+class RandomHue(_RandomFactor):
     """Shifts hue by up to `hue` of a full turn, either way."""
 
     def __init__(self, hue: float) -> None:
-        super().__init__("random_hue", **_around_one(hue))
+        super().__init__("random_hue", hue)
 
 
 class RandomColorJitter(_ImageOperator):
     """Changes brightness, contrast, saturation and hue by up to these amounts, in random order."""
+
+    _args = _view_of("brightness", "contrast", "saturation", "hue")
 
     def __init__(self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0) -> None:
         amounts = {"brightness": brightness, "contrast": contrast, "saturation": saturation, "hue": hue}
@@ -156,6 +180,8 @@ class RandomColorJitter(_ImageOperator):
 
 class RandomLighting(_ImageOperator):
     """Adds noise of deviation `alpha` along the principal components of ImageNet's colours."""
+
+    _alpha = _view_of("alpha_std")
 
     def __init__(self, alpha: float) -> None:
         super().__init__("random_lighting", alpha_std=alpha)
