@@ -18,9 +18,9 @@ def share(store):
     return nd.array(rows[:, :3]), nd.array(rows[:, 3:])
 
 
-def with_trainer(store):
+def with_trainer(store, in_units=3):
     x, y = share(store)
-    net = gluon.nn.Dense(1, in_units=3)
+    net = gluon.nn.Dense(1, in_units=in_units)
     net.initialize()
     trainer = gluon.Trainer(net.collect_params(), "sgd", OPTIONS, kvstore=store)
     for _ in range(3):
@@ -69,6 +69,8 @@ def main(task):
     store.init(0, nd.ones(2 + store.rank * (task == "differ")))
     horovod = mx.kv.create("horovod")
     results = {"trainer": with_trainer(store), "horovod": with_trainer(horovod), "module": with_module(store)}
+    results["deferred"] = with_trainer(store, in_units=0)
+    mx.kv.distributed._MESSAGE_BYTES = 1 << 19  # So that the large arrays go in pieces.
     np.savez(f"rank{store.rank}.npz", sums=sums(horovod), embedding=with_embedding(store), **results)
 
 

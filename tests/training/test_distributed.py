@@ -26,7 +26,7 @@ def test_two_ranks_match_one_process(tmp_path):
     first, second = (np.load(tmp_path / f"rank{rank}.npz") for rank in range(2))
     alone = mx.kv.create("local")
     ways = {"trainer": ranks.with_trainer, "horovod": ranks.with_trainer, "module": ranks.with_module}
-    for name, train in (ways | {"embedding": ranks.with_embedding}).items():
+    for name, train in (ways | {"embedding": ranks.with_embedding, "deferred": ranks.with_trainer}).items():
         assert_array_equal(first[name], second[name])
         assert_allclose(first[name], train(alone), atol=1e-6)
     assert first["sums"].tolist() == second["sums"].tolist() == [3]

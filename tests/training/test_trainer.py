@@ -101,6 +101,34 @@ def test_training_resumes_from_saved_states(tmp_path):
     assert values(second) == [-4 - 2 - 6] and resumed.learning_rate == 0.5
 
 
+def test_an_optimizer_object_keeps_its_own_scale_from_trainer_to_trainer():
+    w, made = parameter(), mx.optimizer.SGD(learning_rate=1, rescale_grad=0.5)
+    for _ in range(2):
+        trainer = gluon.Trainer([w], made)
+        give_gradients(w, 8)
+        trainer.step(4)
+    assert values(w) == [-2]
+
+
+@pytest.mark.parametrize("kvstore", ["device", None])
+@pytest.mark.parametrize("by_file", [False, True])
+@pytest.mark.parametrize(("before", "after"), [([0], [1]), ([1], [0, 1]), ([1, 2], [0])])
+def test_adam_keeps_count_when_the_contexts_change(tmp_path, kvstore, by_file, before, after):
+    """Under a constant gradient each step is the learning rate, but only if the count fits the moments."""
+    w = parameter(ctx=list(map(mx.cpu, before)))
+    trainer = gluon.Trainer([w], "adam", {"learning_rate": 1}, kvstore=kvstore)
+    for contexts in before, before, after, after:
+        if w.list_ctx() != list(map(mx.cpu, contexts)):
+            trainer.save_states(tmp_path / "states")
+            w.reset_ctx(list(map(mx.cpu, contexts)))
+            if by_file:
+                trainer = gluon.Trainer([w], "adam", kvstore=kvstore)
+                trainer.load_states(tmp_path / "states")
+        give_gradients(w, 1, 1)
+        trainer.step(len(contexts) if kvstore else 1)
+    assert values(w) == pytest.approx([-4] * len(after), rel=1e-4)
+
+
 def test_only_parameters_are_accepted():
     with pytest.raises(ValueError, match="Parameters"):
         gluon.Trainer([nd.ones(1)], "sgd")

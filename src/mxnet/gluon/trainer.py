@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike
+from mxnet.context import Context
 from mxnet.gluon.parameter import Parameter, ParameterDict
-from mxnet.kvstore import KVStore
-from mxnet.kvstore._replicas import ReplicaUpdater, resolve_store
+from mxnet.kvstore import KVStore, KVStoreBase
+from mxnet.kvstore._replicas import ReplicaUpdater, StoreLike, resolve_store
+from mxnet.kvstore.base import Compression
 from mxnet.optimizer import Optimizer, Updater, create
 
 __all__ = ["Trainer"]
+
+Parameters = ParameterDict | Mapping[str, Parameter] | Sequence[Parameter]
 
 
 class Trainer:
@@ -25,43 +29,84 @@ class Trainer:
 
     def __init__(
         self,
-        params: Any,
+        params: Parameters,
         optimizer: str | Optimizer,
-        optimizer_params: Mapping[str, Any] | None = None,
-        kvstore: Any = "device",
-        compression_params: Mapping[str, Any] | None = None,
+        optimizer_params: Mapping[str, object] | None = None,
+        kvstore: StoreLike = "device",
+        compression_params: Compression | None = None,
         update_on_kvstore: bool | None = None,
     ) -> None:
         self._params = _parameter_list(params)
         self._param2idx = {parameter.name: index for index, parameter in enumerate(self._params)}
+        self._compression_params = compression_params
+        self._kvstore_params: dict[str, Any] = {"kvstore": kvstore, "update_on_kvstore": update_on_kvstore}
+        self._contexts = self._check_contexts()
+        self._init_optimizer(optimizer, optimizer_params or {})
+        written, own = self._optimizer._trainer_scaling or (None, 1.0)
+        self._scale = own if self._optimizer.rescale_grad == written else self._optimizer.rescale_grad
+        self._reset_kvstore()
+        # The first gradient must be taken at the same weights everywhere, so they are shared now as well.
+        self._share([index for index, parameter in enumerate(self._params) if parameter._data is not None])
         for parameter in self._params:
-            parameter._has_trainer = True
-        self._contexts = self._params[0].list_ctx() if self._params else []
+            parameter._set_trainer(self)
+
+    def _check_contexts(self) -> list[Context]:
+        contexts = self._params[0].list_ctx() if self._params else []
         for parameter in self._params:
-            assert parameter.list_ctx() == self._contexts, (
-                f"parameter {parameter.name!r} is on {parameter.list_ctx()}, but others are on {self._contexts}"
+            assert parameter.list_ctx() == contexts, (
+                f"parameter {parameter.name!r} is on {parameter.list_ctx()}, but others are on {contexts}"
             )
+        return contexts
+
+    def _init_optimizer(self, optimizer: str | Optimizer, optimizer_params: Mapping[str, object]) -> None:
         if isinstance(optimizer, Optimizer):
             assert not optimizer_params, "optimizer_params cannot change an optimizer that is already made"
         else:
-            optimizer = create(optimizer, **dict(optimizer_params or {}))
-        optimizer.param_dict = dict(enumerate(self._params))
-        self._scale = optimizer.rescale_grad if optimizer_params else 1.0
+            optimizer = create(optimizer, **dict(optimizer_params))
+        self._optimizer = optimizer
+
+    def _reset_kvstore(self) -> None:
+        """Fit the store and the updaters to the contexts. The next step starts by sharing the weights."""
         count = max(len(self._contexts), 1)
-        self._kvstore = resolve_store(kvstore, count, compression_params)
-        self._replicas = ReplicaUpdater(optimizer, self._kvstore, count)
-        self._params_to_init = list(range(len(self._params)))
-        self._share_new_weights()
+        store = resolve_store(self._kvstore_params["kvstore"], count, self._compression_params)
+        self._replicas.spread(store, count)
+        self._kv_initialized, self._params_to_init = False, list(self._params)
 
     @property
     def optimizer(self) -> Optimizer:
         return self._replicas.optimizer
 
-    _optimizer = optimizer
+    # Subclasses and programs written for MXNet read and replace these.
+
+    _update_on_kvstore = False
+
+    @property
+    def _optimizer(self) -> Optimizer:
+        return self._replicas.optimizer
+
+    @_optimizer.setter
+    def _optimizer(self, optimizer: Optimizer) -> None:
+        optimizer.param_dict = dict(enumerate(self._params))
+        if "_replicas" not in vars(self):
+            self._replicas = ReplicaUpdater(optimizer, None, 1)
+        for updater in self._replicas.updaters:
+            updater.optimizer = optimizer
 
     @property
     def _updaters(self) -> list[Updater]:
         return self._replicas.updaters
+
+    @_updaters.setter
+    def _updaters(self, updaters: list[Updater]) -> None:
+        self._replicas.updaters = updaters
+
+    @property
+    def _kvstore(self) -> KVStoreBase | None:
+        return self._replicas.store
+
+    @_kvstore.setter
+    def _kvstore(self, store: KVStoreBase | None) -> None:
+        self._replicas.spread(store, max(len(self._contexts), 1))
 
     @property
     def learning_rate(self) -> float:
@@ -76,18 +121,22 @@ class Trainer:
         A parameter that no `backward` has reached since the last step raises UserWarning, or with
         `ignore_stale_grad` is left as it is.
         """
-        if ignore_stale_grad and self._kvstore is not None:
+        self._check_and_rescale_grad(self._scale / batch_size)
+        self._prepare_step()
+        if ignore_stale_grad and self._replicas.store is not None:
             self._agree_on_freshness()
         self._allreduce_grads()
-        self.update(batch_size, ignore_stale_grad)
+        self._update(ignore_stale_grad)
 
     def allreduce_grads(self) -> None:
         """The first half of `step`, for those who change the summed gradients before calling `update`."""
+        self._prepare_step()
         self._allreduce_grads()
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`."""
-        self._replicas.optimizer.rescale_grad = self._scale / batch_size
+        self._check_and_rescale_grad(self._scale / batch_size)
+        self._prepare_step()
         self._update(ignore_stale_grad)
 
     def save_states(self, fname: PathLike) -> None:
@@ -101,12 +150,40 @@ class Trainer:
     def _trained(self) -> dict[int, Parameter]:
         return {i: p for i, p in enumerate(self._params) if p.grad_req != "null" and p._data is not None}
 
-    def _share_new_weights(self) -> None:
-        """Make replicas agree on each weight, as soon as its shape is known."""
-        ready = {i: self._params[i]._replicas() for i in self._params_to_init if self._params[i]._data is not None}
-        if self._kvstore is not None and ready:
-            self._kvstore._equalize(list(ready), list(ready.values()))
-        self._params_to_init = [index for index in self._params_to_init if index not in ready]
+    def _check_and_rescale_grad(self, scale: float) -> None:
+        optimizer = self._replicas.optimizer
+        optimizer.rescale_grad, optimizer._trainer_scaling = scale, (scale, self._scale)
+
+    def _prepare_step(self) -> None:
+        if self._params and self._params[0].list_ctx() != self._contexts:
+            self._contexts = self._check_contexts()
+            self._reset_kvstore()
+        if not self._kv_initialized:
+            self._init_kvstore()
+        if self._params_to_init:
+            self._init_params()
+
+    def _init_kvstore(self) -> None:
+        """Called before the first step. The store is made with the trainer, so nothing is left to do."""
+        self._kv_initialized = True
+
+    def _init_params(self) -> None:
+        """Share the weights that now have values, since one rank may have loaded others after the trainer was made.
+
+        Running statistics are each replica's own by now.
+        """
+        waiting = {id(parameter) for parameter in self._params_to_init if parameter._data is not None}
+        self._share([index for index, p in enumerate(self._params) if id(p) in waiting and p._differentiable])
+        self._params_to_init = [parameter for parameter in self._params_to_init if parameter._data is None]
+
+    def _share_first_value(self, parameter: Parameter) -> None:
+        """Called when a deferred parameter has got its value, before anything is computed from it."""
+        if self._kvstore is not None and self._kvstore.num_workers > 1:
+            self._share([self._params.index(parameter)])
+
+    def _share(self, indices: list[int]) -> None:
+        if self._kvstore is not None and indices:
+            self._kvstore._equalize(indices, [self._params[index]._replicas() for index in indices])
 
     def _agree_on_freshness(self) -> None:
         """A gradient counts as fresh everywhere if it is fresh anywhere. Its stale replicas add nothing to it."""
@@ -121,10 +198,9 @@ class Trainer:
                 weight._fresh_grad = bool(count)
 
     def _allreduce_grads(self) -> None:
-        if self._kvstore is not None:
-            self._share_new_weights()
+        if (store := self._replicas.store) is not None:
             trained = self._trained()
-            self._kvstore._allreduce(list(trained), [parameter.list_grad() for parameter in trained.values()])
+            store._allreduce(list(trained), [parameter.list_grad() for parameter in trained.values()])
 
     def _update(self, ignore_stale_grad: bool = False) -> None:
         indices, weights, grads = [], [], []
@@ -150,9 +226,9 @@ class Trainer:
                 weight._fresh_grad = False
 
 
-def _parameter_list(params: Any) -> list[Parameter]:
+def _parameter_list(params: Parameters) -> list[Parameter]:
     """A dictionary's parameters go in the order of their names, which is the order that state files assume."""
-    if isinstance(params, dict | ParameterDict):
+    if isinstance(params, Mapping | ParameterDict):
         params = [params[name] for name in sorted(params.keys())]
     if not isinstance(params, list | tuple) or not all(isinstance(entry, Parameter) for entry in params):
         raise ValueError(f"Trainer takes a list or a dict of Parameters, not {params!r:.100}")

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from mxnet._formats.files import PathLike
 from mxnet.kvstore import KVStore, KVStoreBase, create
-from mxnet.kvstore.base import Key, Replicas, copy_to_each
+from mxnet.kvstore.base import Compression, Key, Replicas, copy_to_each
 from mxnet.optimizer import Optimizer, Updater
 
+StoreLike = str | KVStoreBase | None
 
-def resolve_store(kvstore: Any, contexts: int, compression: Mapping[str, Any] | None) -> KVStoreBase | None:
+
+def resolve_store(kvstore: StoreLike, contexts: int, compression: Compression | None) -> KVStoreBase | None:
     """The store that a `kvstore` argument asks for, or None where one would have nothing to add up."""
     store = create(kvstore) if isinstance(kvstore, str) else kvstore
     if store is not None and not isinstance(store, KVStoreBase):
@@ -31,8 +32,16 @@ class ReplicaUpdater:
     """
 
     def __init__(self, optimizer: Optimizer, store: KVStoreBase | None, contexts: int) -> None:
+        self.updaters = [Updater(optimizer)]
+        self.updaters[0]._counter = 0
+        self.spread(store, contexts)
+
+    def spread(self, store: KVStoreBase | None, contexts: int) -> None:
+        """Go on with so many replicas, from the first one's states."""
+        first = self.updaters[0]
+        first.states_synced = {}
         self.store = store
-        self.updaters = [Updater(optimizer) for _ in range(contexts if store is None else 1)]
+        self.updaters = [first, *map(first._replica, range(1, contexts if store is None else 1))]
 
     @property
     def optimizer(self) -> Optimizer:

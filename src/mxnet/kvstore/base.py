@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from mxnet._support.coerce import as_list
@@ -12,6 +12,7 @@ from mxnet.ndarray import NDArray
 Key = int | str
 Replicas = Sequence[Sequence[NDArray]]
 """For each key, its array on each context."""
+Compression = Mapping[str, str | float]
 StoreClass = TypeVar("StoreClass", bound=type)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import os
 import sys
@@ -13,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from mxnet.base import require
-from mxnet.kvstore.base import copy_to_each
+from mxnet.kvstore import _launchers as launchers
+from mxnet.kvstore.base import Key, copy_to_each
 from mxnet.kvstore.kvstore import KVStore, _pair
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.sparse import RowSparseNDArray
@@ -22,6 +24,8 @@ from regluon import settings
 
 BUCKET_BYTES = 1 << 20
 """Smaller arrays travel together, to share a message's latency. Larger ones go alone, without being copied."""
+_MESSAGE_BYTES = 1 << 30
+"""MPI libraries count in 32 bits, so a larger array goes in pieces."""
 _LEAVING = -1
 
 
@@ -52,27 +56,23 @@ class DistributedStore(KVStore):
         for total, targets in zip(self._sums(*_pair(key, value)), _pair(key, value if out is None else out)[1]):
             copy_to_each(total, targets)
 
-    def _broadcast_ranks(self, arrays: Sequence[NDArray]) -> None:
+    def _broadcast_ranks(self, keys: Sequence[Key], arrays: Sequence[NDArray]) -> None:
         with stand_ins(arrays) as dense:
-            self._job.exchange("broadcast", dense, lambda flat: self._job.world.Bcast(flat.view(np.uint8)))
+            self._job.exchange(
+                f"broadcast {list(map(str, keys))}", dense, lambda flat: self._job.world.Bcast(flat.view(np.uint8))
+            )
 
     def _sum_ranks(self, arrays: Sequence[NDArray]) -> None:
         with stand_ins([array for array in arrays if array.stype != "row_sparse"]) as dense:
             self._job.exchange("sum", dense, self._job.add)
         for array in arrays:
             if isinstance(array, RowSparseNDArray):
-                with stand_ins([array], self._rows_of_any_rank(array.indices.array)) as rows:
+                with stand_ins([array], self._rows_of_any_rank(array.indices.asnumpy())) as rows:
                     self._job.exchange("sum of rows", rows, self._job.add)
 
     def _rows_of_any_rank(self, own: np.ndarray) -> np.ndarray:
-        """The union of the ranks' row numbers. Each rank fills its own part of a vector, and a sum joins them."""
-        counts = NDArray(np.zeros(self.num_workers, np.int64))
-        counts.array[self.rank] = len(own)
-        self._job.exchange("count of rows", [counts], self._job.add)
-        rows, start = NDArray(np.zeros(counts.array.sum(), np.int64)), counts.array[: self.rank].sum()
-        rows.array[start : start + len(own)] = own
-        self._job.exchange("numbers of rows", [rows], self._job.add)
-        return np.unique(rows.array)
+        """The union of the ranks' row numbers."""
+        return np.unique(np.concatenate(self._job.gather("numbers of rows", own)))
 
     def _barrier(self) -> None:
         self._job.meet("barrier")
@@ -82,7 +82,9 @@ class _Job:
     """This process's part in an MPI job."""
 
     def __init__(self) -> None:
+        launch = launchers.this_launch()
         self.mpi = require("mpi4py.MPI", extra="distributed")
+        launchers.check_joined(launch, self.mpi.COMM_WORLD.size, self.mpi.get_vendor()[0])
         self.world = self.mpi.COMM_WORLD.Dup()  # Keeps our messages apart from the program's own.
         self.host = self.world.Split_type(self.mpi.COMM_TYPE_SHARED)
         self._pid = os.getpid()
@@ -96,7 +98,7 @@ class _Job:
         rivals = sum(not cores.isdisjoint(theirs) for theirs in self.host.allgather(cores))
         settings.limit_threads(len(cores) // rivals)
 
-    def _fail(self, report: Callable[..., None], *exception: Any) -> None:
+    def _fail(self, report: Callable[..., None], *exception: object) -> None:
         report(*exception)
         if os.getpid() == self._pid:
             self._abort("failed")
@@ -121,6 +123,11 @@ class _Job:
                 "found that " + ("a rank exited early" if someone_left else "the ranks' calls or shapes differ")
             )
 
+    def gather(self, purpose: str, own: np.ndarray) -> list[np.ndarray]:
+        """Every rank's vector, whatever their lengths."""
+        self.meet(purpose)
+        return self.world.allgather(own)
+
     def add(self, flat: np.ndarray) -> None:
         wide = flat.astype(np.float32) if flat.dtype == np.float16 else flat  # MPI has no half precision.
         self.world.Allreduce(self.mpi.IN_PLACE, wide, self.mpi.SUM)
@@ -131,30 +138,31 @@ class _Job:
         """Run a collective that works in place on flat arrays."""
         if self.world.size == 1:
             return
-        self.meet(f"{purpose}{[(array.array.size, array.array.dtype.char) for array in arrays]}")
-        for bucket in _buckets([array.array.reshape(-1) for array in arrays]):
-            if len(bucket) == 1:
-                collective(bucket[0])
-                continue
-            joined, start = np.concatenate(bucket), 0
-            collective(joined)
-            for part in bucket:
-                part[:] = joined[start : start + part.size]
-                start += part.size
-        for array in arrays:
-            array.storage.touch()
+        self.meet(f"{purpose}{[(array.size, array.element_type.char) for array in arrays]}")
+        with contextlib.ExitStack() as stack:
+            flats = [stack.enter_context(array.editing()).reshape(-1) for array in arrays]
+            for bucket in _buckets(flats):
+                if len(bucket) == 1:
+                    collective(bucket[0])
+                    continue
+                joined, start = np.concatenate(bucket), 0
+                collective(joined)
+                for part in bucket:
+                    part[:] = joined[start : start + part.size]
+                    start += part.size
 
 
 _job = functools.cache(_Job)
 
 
 def _buckets(arrays: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
-    """Groups of one dtype: a large array alone, or small ones until they fill a bucket."""
+    """Groups of one dtype: a piece of a large array alone, or small ones until they fill a bucket."""
     for dtype in dict.fromkeys(array.dtype for array in arrays):
         bucket, size = [], 0
         for array in (array for array in arrays if array.dtype == dtype):
             if array.nbytes >= BUCKET_BYTES:
-                yield [array]
+                length = _MESSAGE_BYTES // max(dtype.itemsize, 4)  # Half precision is summed as single.
+                yield from ([array[start : start + length]] for start in range(0, array.size, length))
                 continue
             bucket.append(array)
             size += array.nbytes

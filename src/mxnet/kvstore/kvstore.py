@@ -57,7 +57,7 @@ class KVStore(KVStoreBase):
             if name in self._values:
                 raise MXNetError(f"kvstore key {name!r} is already initialized")
         copies = [arrays[0].copy() for arrays in replicas]
-        self._broadcast_ranks(copies)
+        self._broadcast_ranks(keys, copies)
         self._values.update(zip(keys, copies))
 
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
@@ -141,7 +141,7 @@ class KVStore(KVStoreBase):
         return sent
 
     def _equalize(self, keys: Sequence[Key], replicas: Replicas) -> None:
-        self._broadcast_ranks([arrays[0] for arrays in replicas])
+        self._broadcast_ranks(keys, [arrays[0] for arrays in replicas])
         for arrays in replicas:
             copy_to_each(arrays[0], arrays)
 
@@ -151,7 +151,7 @@ class KVStore(KVStoreBase):
 
     # With one rank, these three have nothing to do.
 
-    def _broadcast_ranks(self, arrays: Sequence[NDArray]) -> None:
+    def _broadcast_ranks(self, keys: Sequence[Key], arrays: Sequence[NDArray]) -> None:
         """Overwrite arrays with rank 0's."""
 
     def _sum_ranks(self, arrays: Sequence[NDArray]) -> None:

@@ -43,7 +43,7 @@ class Adam(MomentOptimizer):
         self.lazy_update = lazy_update
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
-        rates = zip(settings["lr"], self._steps(indices))
+        rates = zip(settings["lr"], self._update_counts_of(indices))
         corrected = [lr * math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t) for lr, t in rates]
         settings.update(self._moment_settings(), lr=corrected)
         return rules.adam
@@ -61,7 +61,7 @@ class Adamax(RuleOptimizer):
         return zeros_like(weight, 2)
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
-        corrected = [lr / (1 - self.beta1**t) for lr, t in zip(settings["lr"], self._steps(indices))]
+        corrected = [lr / (1 - self.beta1**t) for lr, t in zip(settings["lr"], self._update_counts_of(indices))]
         settings.update(lr=corrected, beta1=self.beta1, beta2=self.beta2)
         return rules.adamax
 
@@ -83,7 +83,7 @@ class Nadam(MomentOptimizer):
         self.schedule_decay, self.m_schedule = schedule_decay, 1.0
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
-        grad_share, mean_share, steps = [], [], self._steps(indices)
+        grad_share, mean_share, steps = [], [], self._update_counts_of(indices)
         for t in steps:
             now, upcoming = (self.beta1 * (1 - 0.96 ** (step * self.schedule_decay) / 2) for step in (t, t + 1))
             self.m_schedule *= now  # As in MXNet, all weights share this product, and each one advances it.
@@ -105,7 +105,9 @@ class FTML(MomentOptimizer):
         return zeros_like(weight, 3)
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
-        settings.update(self._moment_settings(), **rules.bias_corrections(self.beta1, self.beta2, self._steps(indices)))
+        settings.update(
+            self._moment_settings(), **rules.bias_corrections(self.beta1, self.beta2, self._update_counts_of(indices))
+        )
         return rules.ftml
 
 

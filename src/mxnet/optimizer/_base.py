@@ -7,19 +7,40 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
+from mxnet.lr_scheduler import LRScheduler
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.sparse import RowSparseNDArray
 from mxnet.ndarray.sparse._dispatch import stand_ins
+from mxnet.symbol import Symbol
 from mxnet.util import is_np_array
 
 Index = int | str
 State = Any
 """None, an array, or nested tuples of them."""
+Indices = Index | Sequence[Index]
+Arrays = NDArray | Sequence[NDArray]
+Update = Callable[[Index, NDArray, NDArray, State], None]
 OptimizerClass = TypeVar("OptimizerClass", bound=type)
+
+
+class Multipliers(Protocol):
+    """What an optimizer reads of a Gluon `Parameter`."""
+
+    lr_mult: float
+    wd_mult: float
+
+
+def each_weight(
+    index: Indices, weight: Arrays, grad: Arrays, state: State
+) -> Iterator[tuple[Index, NDArray, NDArray, State]]:
+    """The arguments of an update, which are one weight's or lists, for one weight at a time."""
+    columns: tuple[Any, ...] = index, weight, grad, state
+    return zip(*columns, strict=True) if isinstance(index, list | tuple) else iter([columns])
 
 
 class Optimizer:
@@ -35,6 +56,8 @@ class Optimizer:
     _master_comes_last: ClassVar[bool] = False
     """Whether a multi-precision state is (state, master), as MXNet has it for SGD, instead of (master, state)."""
     _decayed_suffixes: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
+    _trainer_scaling: tuple[float, float] | None = None
+    """The `rescale_grad` that a Trainer last wrote, and the program's own, which that divided by a batch size."""
 
     def __init__(
         self,
@@ -43,11 +66,11 @@ class Optimizer:
         wd: float = 0.0,
         clip_gradient: float | None = None,
         learning_rate: float | None = None,
-        lr_scheduler: Any = None,
-        sym: Any = None,
+        lr_scheduler: LRScheduler | None = None,
+        sym: Symbol | None = None,
         begin_num_update: int = 0,
         multi_precision: bool = False,
-        param_dict: dict[Index, Any] | None = None,
+        param_dict: Mapping[Index, Multipliers] | None = None,
     ) -> None:
         assert param_idx2name is None or isinstance(param_idx2name, dict), "param_idx2name maps indices to names"
         if lr_scheduler is not None and learning_rate is not None:
@@ -97,7 +120,7 @@ class Optimizer:
         """Whatever `update` needs to remember about this weight."""
         return None
 
-    def update(self, index: Any, weight: Any, grad: Any, state: State) -> None:
+    def update(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
         """Take one step, changing `weight` and `state` in place."""
         raise NotImplementedError(f"{type(self).__name__} must define update")
 
@@ -112,20 +135,22 @@ class Optimizer:
         state = self.create_state(index, master)
         return (state, master) if self._master_comes_last else (master, state)
 
-    def update_multi_precision(self, index: Any, weight: Any, grad: Any, state: State) -> None:
+    def update_multi_precision(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
         """`update`, for a state from `create_state_multi_precision`."""
-        if isinstance(index, list | tuple):
-            for arguments in zip(index, weight, grad, state, strict=True):
-                Optimizer.update_multi_precision(self, *arguments)
-            return
+        for arguments in each_weight(index, weight, grad, state):
+            self._through_master(self.update, *arguments)
+
+    def _through_master(self, update: Update, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
         master, state = self._split_master(weight, state)
         if master is None:
-            self.update(index, weight, grad, state)
-        else:
-            self.update(index, master, grad.astype(np.float32), state)
-            rows = grad._form.keys if self._is_lazy(weight, grad) else None
-            with stand_ins((master, weight), rows) as (source, target):
-                source.astype(weight.dtype).copyto(target)
+            update(index, weight, grad, state)
+            return
+        update(index, master, grad.astype(np.float32), state)
+        rows = (
+            grad.indices.host_values() if isinstance(grad, RowSparseNDArray) and self._is_lazy(weight, grad) else None
+        )
+        with stand_ins((master, weight), rows) as (source, target):
+            source.astype(weight.dtype).copyto(target)
 
     def _is_lazy(self, weight: NDArray, grad: NDArray) -> bool:
         """Whether this step changes only the rows that the gradient stores."""
@@ -136,16 +161,16 @@ class Optimizer:
             return None, state
         return (state[1], state[0]) if self._master_comes_last else (state[0], state[1])
 
-    def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
+    def set_lr_mult(self, args_lr_mult: Mapping[Index, float]) -> None:
         """Set multipliers of the learning rate, by name or index, over those that the symbol gives."""
         self.lr_mult = {**self._symbol_multipliers("__lr_mult__"), **args_lr_mult}
 
-    def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
+    def set_wd_mult(self, args_wd_mult: Mapping[Index, float]) -> None:
         """Set multipliers of the decay, likewise. By default, named parameters other than weights do not decay."""
-        exempt = {name: 0.0 for name in self.idx2name.values() if not name.endswith(self._decayed_suffixes)}
-        self.wd_mult = {**exempt, **self._symbol_multipliers("__wd_mult__"), **args_wd_mult}
+        exempt: list[Index] = [name for name in self.idx2name.values() if not name.endswith(self._decayed_suffixes)]
+        self.wd_mult = {**dict.fromkeys(exempt, 0.0), **self._symbol_multipliers("__wd_mult__"), **args_wd_mult}
 
-    def _symbol_multipliers(self, key: str) -> dict[Any, float]:
+    def _symbol_multipliers(self, key: str) -> dict[Index, float]:
         attributes, names = self.sym_info or ({}, ())
         return {name: float(attributes[name][key]) for name in names if key in attributes.get(name, ())}
 
@@ -153,36 +178,36 @@ class Optimizer:
         """Each replica of the weights counts its own updates."""
         self._index_update_count = self._all_index_update_counts.setdefault(device_id, {})
 
-    def _update_count(self, index: Any) -> None:
+    def _update_count(self, index: Indices) -> None:
         counts, start = self._index_update_count, self.begin_num_update
-        for key in index if isinstance(index, (list, tuple)) else (index,):
+        keys: Any = index if isinstance(index, (list, tuple)) else (index,)
+        for key in keys:
             counts[key] = count = counts.get(key, start) + 1
             if count > self.num_update:
                 self.num_update = count
 
-    def _multiplier(self, table: Mapping[Any, float], index: Index) -> float:
+    def _multiplier_in(self, table: Mapping[Any, float], index: Index) -> float:
         return table[index] if index in table else table.get(self.idx2name.get(index), 1.0)
 
-    def _get_lr(self, index: Index) -> float:
-        lr = self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
-        parameter = self.param_dict.get(index)
-        return lr * (self._multiplier(self.lr_mult, index) if parameter is None else parameter.lr_mult)
-
-    def _get_wd(self, index: Index) -> float:
-        parameter = self.param_dict.get(index)
-        return self.wd * (self._multiplier(self.wd_mult, index) if parameter is None else parameter.wd_mult)
-
     def _get_lrs(self, indices: Iterable[Index]) -> list[float]:
-        return list(map(self._get_lr, indices))
+        lr, known = self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update), self.param_dict
+        return [lr * (known[i].lr_mult if i in known else self._multiplier_in(self.lr_mult, i)) for i in indices]
 
     def _get_wds(self, indices: Iterable[Index]) -> list[float]:
-        return list(map(self._get_wd, indices))
+        wd, known = self.wd, self.param_dict
+        return [wd * (known[i].wd_mult if i in known else self._multiplier_in(self.wd_mult, i)) for i in indices]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _get_lr(self, index: Index) -> float:
+        return self._get_lrs([index])[0]
+
+    def _get_wd(self, index: Index) -> float:
+        return self._get_wds([index])[0]
+
+    def __getstate__(self) -> dict[str, object]:
         # Parameters belong to the network. Whoever loads the state supplies them again.
         return {key: value for key, value in vars(self).items() if key != "param_dict"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         # Files from before MXNet 1.5 have one table of counts.
         counts = {0: state.get("_index_update_count", {})}
         vars(self).update({"_all_index_update_counts": counts, "aggregate_num": 0, **state, "param_dict": {}})

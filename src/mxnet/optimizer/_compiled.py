@@ -5,22 +5,26 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from mxnet._ops import update_rules as rules
 from mxnet._sparse.forms import INDEX, Rows
+from mxnet._support.coerce import as_list
+from mxnet._support.nesting import flatten
+from mxnet._support.overrides import overrides
 from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray, zeros
 from mxnet.ndarray.sparse._arrays import holding
 from mxnet.ndarray.sparse._dispatch import stand_ins, touched_rows
-from mxnet.optimizer._base import Index, Optimizer, State
+from mxnet.optimizer._base import Arrays, Index, Indices, Optimizer, State, each_weight
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, Value
 from regluon.runtime import CachedGraph, Tensor
 
 _IS_DENSE = operator.attrgetter("_is_dense")
+_SKIPPED = ("update", "update_multi_precision", "_update_count", "_get_lr", "_get_lrs", "_get_wd", "_get_wds")
+_STEP, _AGGREGATING_STEP = ((names, operator.attrgetter(*names)) for names in (_SKIPPED, (*_SKIPPED, "_update_impl")))
 
 Structure = tuple[tuple[bool, int], ...]
 """For each weight: whether it has a master copy, and how many arrays of state."""
@@ -38,11 +42,11 @@ def zeros_like(weight: NDArray, count: int, lazy: bool = False) -> tuple[NDArray
 
 
 def arrays_in(state: State) -> list[NDArray]:
-    if isinstance(state, list | tuple):
-        return [array for part in state for array in arrays_in(part)]
-    if state is not None and not isinstance(state, NDArray):
-        raise MXNetError(f"an optimizer takes NDArrays, not {type(state).__name__}")
-    return [] if state is None else [state]
+    arrays = [leaf for leaf in flatten(state)[0] if leaf is not None]
+    for array in arrays:
+        if not isinstance(array, NDArray):
+            raise MXNetError(f"an optimizer takes NDArrays, not {type(array).__name__}")
+    return arrays
 
 
 def are_dense(arrays: Sequence[NDArray]) -> bool:
@@ -54,34 +58,38 @@ class RuleOptimizer(Optimizer):
 
     lazy_update = False
     """Whether a row_sparse gradient steps only its own rows, so that all others neither decay nor coast."""
+    _steps_jointly = True
+    """False where a class adds to `_apply_rule`."""
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         """Choose the rule for this step, and adapt the usual settings (lr, wd, rescale, clip) to it in place."""
         raise NotImplementedError
 
-    def _begin_step(self, indices: Sequence[Index]) -> tuple[rules.Rule, rules.Settings]:
-        self._update_count(indices)
-        settings: rules.Settings = {
-            "lr": list(map(self._get_lr, indices)),
-            "wd": list(map(self._get_wd, indices)),
-            "rescale": self.rescale_grad,
-            "clip": rules.limit(self.clip_gradient or None),
-        }
+    def _rule_for(
+        self, indices: Sequence[Index], lrs: list[float], wds: list[float]
+    ) -> tuple[rules.Rule, rules.Settings]:
+        clip = rules.limit(self.clip_gradient or None)
+        settings: rules.Settings = {"lr": lrs, "wd": wds, "rescale": self.rescale_grad, "clip": clip}
         return self._plan(indices, settings), settings
 
     def _is_lazy(self, weight: NDArray, grad: NDArray) -> bool:
         return self.lazy_update and grad.stype == "row_sparse"
 
-    def _steps(self, indices: Sequence[Index]) -> list[int]:
+    def _update_counts_of(self, indices: Sequence[Index]) -> list[int]:
         """How many updates each weight has had, this one included."""
         return [self._index_update_count[index] for index in indices]
 
-    def update(self, index: Any, weight: Any, grad: Any, state: State) -> None:
-        if isinstance(index, list | tuple):
-            for arguments in zip(index, weight, grad, state, strict=True):
-                RuleOptimizer.update(self, *arguments)
-            return
-        rule, settings = self._begin_step((index,))
+    def update(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
+        for arguments in each_weight(index, weight, grad, state):
+            self._apply_rule(*arguments)
+
+    def _rate_and_decay(self, index: Index) -> tuple[float, float]:
+        return self._get_lr(index), self._get_wd(index)
+
+    def _apply_rule(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
+        self._update_count(index)
+        lr, wd = self._rate_and_decay(index)
+        rule, settings = self._rule_for((index,), [lr], [wd])
         states = arrays_in(state)
         graph = _single_update(rule, rules.layout_of(settings), len(states))
         numbers, operands = Tensor(np.array(rules.pack(settings), np.float64)), arrays_in((weight, grad, states))
@@ -93,14 +101,52 @@ class RuleOptimizer(Optimizer):
             _run(self, graph, (numbers, *dense), ())
 
 
-def follows_rule(optimizer: Optimizer) -> bool:
-    """Whether the rule is all there is to this optimizer's step, with nothing overridden."""
-    kind = type(optimizer)
-    return (
-        kind.update is RuleOptimizer.update
-        and kind.update_multi_precision is Optimizer.update_multi_precision
-        and "update" not in optimizer.__dict__
-    )
+class AggregatingOptimizer(RuleOptimizer):
+    """One whose steps all pass through `_update_impl`, which a subclass may override. It gets lists of weights where
+    `aggregate_num` is positive.
+    """
+
+    def update(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
+        self._update_impl(index, weight, grad, state, multi_precision=False)
+
+    def update_multi_precision(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
+        if overrides(self, "update"):
+            super().update_multi_precision(index, weight, grad, state)
+        else:
+            has_master = self.multi_precision and as_list(weight)[0].dtype == np.float16
+            self._update_impl(index, weight, grad, state, multi_precision=has_master)
+
+    def _update_impl(
+        self, indices: Indices, weights: Arrays, grads: Arrays, states: State, multi_precision: bool = False
+    ) -> None:
+        step = functools.partial(self._through_master, self._apply_rule) if multi_precision else self._apply_rule
+        for arguments in each_weight(indices, weights, grads, states):
+            step(*arguments)
+
+    def _rate_and_decay(self, index: Index) -> tuple[float, float]:
+        """A subclass that overrides both forms means them as alternatives, so only one of them applies."""
+        lr = self._get_lrs([index])[0] if self.aggregate_num and overrides(self, "_get_lrs") else self._get_lr(index)
+        wd = self._get_wds([index])[0] if self.aggregate_num and overrides(self, "_get_wds") else self._get_wd(index)
+        return lr, wd
+
+
+class RuleCheck:
+    """Says whether the rule is all there is to an optimizer's step, so that a `JointUpdate` skips nothing.
+
+    It is asked at every step, so it looks closely only when the class's methods or the attributes' number has changed.
+    """
+
+    def __init__(self) -> None:
+        self._seen: tuple[object, ...] = ()
+        self._follows = False
+
+    def __call__(self, optimizer: Optimizer) -> bool:
+        if not (isinstance(optimizer, RuleOptimizer) and optimizer._steps_jointly):
+            return False
+        names, methods = _AGGREGATING_STEP if isinstance(optimizer, AggregatingOptimizer) else _STEP
+        if (seen := (optimizer, methods(type(optimizer)), len(vars(optimizer)))) != self._seen:
+            self._seen, self._follows = seen, not overrides(optimizer, *names)
+        return self._follows
 
 
 def _build(
@@ -128,7 +174,7 @@ def _single_update(rule: rules.Rule, layout: rules.Layout, count: int) -> Cached
 def _run(optimizer: Optimizer, graph: CachedGraph, data: Sequence[Tensor], parameters: tuple[Tensor, ...]) -> None:
     try:
         graph.run(data, parameters)
-    except GraphError as error:
+    except (GraphError, MemoryError) as error:
         raise MXNetError(f"{type(optimizer).__name__}: {error}") from error
 
 
@@ -137,13 +183,15 @@ class JointUpdate:
 
     def __init__(self, indices: Sequence[Index]) -> None:
         self._indices = indices
-        self._members: list[Any] = []
-        self._form: tuple[Any, ...] = ()
+        self._members: list[object] = []
+        self._form: tuple[object, ...] = ()
 
     def __call__(
         self, optimizer: RuleOptimizer, weights: Sequence[NDArray], grads: Sequence[NDArray], states: Sequence[State]
     ) -> None:
-        rule, settings = optimizer._begin_step(self._indices)
+        indices = self._indices
+        optimizer._update_count(indices)
+        rule, settings = optimizer._rule_for(indices, optimizer._get_lrs(indices), optimizer._get_wds(indices))
         numbers = rules.pack(settings)
         members = [rule, optimizer, *weights, *grads, *states]
         if len(members) != len(self._members) or not all(map(operator.is_, members, self._members)):
@@ -152,11 +200,10 @@ class JointUpdate:
                 self._form, self._graph = form, CachedGraph(functools.partial(_build, *form))
             dtype = np.result_type(np.float32, *{weight.dtype for weight in weights})
             self._members, self._settings = members, Tensor(np.empty(len(numbers), dtype))
-        self._settings.array[:] = numbers
-        self._settings.storage.touch()
+        self._settings.overwrite(numbers)
         _run(optimizer, self._graph, (self._settings,), self._operands)
 
-    def _collect(self, optimizer: Optimizer, *columns: Sequence[Any]) -> Structure:
+    def _collect(self, optimizer: Optimizer, *columns: Sequence[State]) -> Structure:
         """Lay the arrays out as the graph takes them. The engine knows that tuple again at a glance."""
         operands, structure = [], []
         for weight, grad, state in zip(*columns, strict=True):

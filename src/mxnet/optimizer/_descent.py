@@ -10,7 +10,7 @@ from mxnet import ndarray as nd
 from mxnet._ops import update_rules as rules
 from mxnet.ndarray import NDArray
 from mxnet.optimizer._base import Index, Optimizer, State, register
-from mxnet.optimizer._compiled import RuleOptimizer, zeros_like
+from mxnet.optimizer._compiled import AggregatingOptimizer, RuleOptimizer, zeros_like
 
 
 class MomentumOptimizer(RuleOptimizer):
@@ -29,7 +29,7 @@ class MomentumOptimizer(RuleOptimizer):
 
 
 @register
-class SGD(MomentumOptimizer):
+class SGD(MomentumOptimizer, AggregatingOptimizer):
     """Gradient descent with momentum. The learning rate scales what enters the velocity.
 
     With `lazy_update`, a row_sparse gradient steps only its own rows.
@@ -48,7 +48,7 @@ class ccSGD(SGD):
 
 
 @register
-class NAG(MomentumOptimizer):
+class NAG(MomentumOptimizer, AggregatingOptimizer):
     """Gradient descent with Nesterov's momentum."""
 
     _master_comes_last = True
@@ -94,12 +94,14 @@ class DCASGD(MomentumOptimizer):
 class SGLD(RuleOptimizer):
     """Langevin dynamics: half a step of descent, plus Gaussian noise whose variance is the learning rate."""
 
+    _steps_jointly = False
+
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         settings["lr"] = [lr / 2 for lr in settings["lr"]]
         return rules.sgd
 
-    def update(self, index: Any, weight: Any, grad: Any, state: State) -> None:
-        super().update(index, weight, grad, state)
+    def _apply_rule(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
+        super()._apply_rule(index, weight, grad, state)
         deviation = math.sqrt(self._get_lr(index))
         weight += nd.random.normal(0, deviation, shape=weight.shape, dtype=weight.dtype, ctx=weight.context)
 
@@ -111,6 +113,6 @@ class Test(Optimizer):
     def create_state(self, index: Index, weight: NDArray) -> State:
         return zeros_like(weight, 1)[0]
 
-    def update(self, index: Any, weight: Any, grad: Any, state: State) -> None:
+    def update(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
         weight += self.rescale_grad * grad
         weight.copyto(state)

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from mxnet._ops import update_rules as rules
+from mxnet.ndarray import NDArray
 from mxnet.optimizer._adaptive import MomentOptimizer
 from mxnet.optimizer._base import Index, State, register
+from mxnet.optimizer._compiled import AggregatingOptimizer
 from mxnet.optimizer._descent import SGD
 
 
 @register
-class LAMB(MomentOptimizer):
+class LAMB(MomentOptimizer, AggregatingOptimizer):
     """Adam, with each layer's step in proportion to its norm, held between the bounds (You and others, 2019)."""
 
     def __init__(
@@ -32,7 +34,9 @@ class LAMB(MomentOptimizer):
         self.aggregate_num = 45
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
-        corrections = rules.bias_corrections(self.beta1, self.beta2, self._steps(indices), self.bias_correction)
+        corrections = rules.bias_corrections(
+            self.beta1, self.beta2, self._update_counts_of(indices), self.bias_correction
+        )
         settings.update(self._moment_settings(), **corrections)
         settings.update(lower=self.lower_bound or 0.0, upper=rules.limit(self.upper_bound or None))
         return rules.lamb
@@ -85,6 +89,8 @@ class LBSGD(SGD):
     over its gradient's. `num_epochs` has no effect.
     """
 
+    _steps_jointly = False
+
     def __init__(
         self,
         momentum: float = 0.0,
@@ -103,7 +109,7 @@ class LBSGD(SGD):
         self.init_updates, self.lbmult, self.aggregate_num = begin_epoch * updates_per_epoch, 1.0, 0
         self.cumgrads: dict[Index, dict[str, Any]] = {}
 
-    def update(self, index: Any, weight: Any, grad: Any, state: State) -> None:
+    def _apply_rule(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
         pending = self.cumgrads.setdefault(index, {"cum_grad": 0, "num_cums": self.init_updates})
         pending.update(cum_grad=grad + pending["cum_grad"], num_cums=pending["num_cums"] + 1)
         if pending["num_cums"] % self.batch_scale:
@@ -111,14 +117,16 @@ class LBSGD(SGD):
             return
         grad, pending["cum_grad"] = pending["cum_grad"] / self.batch_scale, 0
         if self.warmup_strategy == "lars":
-            weight_square, grad_square = (float(array.norm().asscalar()) ** 2 for array in (weight, grad))
-            ratio = math.sqrt(weight_square / (grad_square + self._get_wd(index) * weight_square + 1e-18))
-            self.lbmult = min(max(ratio, 0.01), 100.0)
+            self.lbmult = self._get_lars(weight, grad, self._get_wd(index))
         else:
-            self.lbmult = self._warmup(pending["num_cums"])
-        super().update(index, weight, grad, state)
+            self.lbmult = self._get_lbmult(pending["num_cums"])
+        super()._apply_rule(index, weight, grad, state)
 
-    def _warmup(self, count: int) -> float:
+    def _get_lars(self, weight: NDArray, g: NDArray, wd: float) -> float:
+        weight_square, grad_square = (float(array.norm().asscalar()) ** 2 for array in (weight, g))
+        return min(max(math.sqrt(weight_square / (grad_square + wd * weight_square + 1e-18)), 0.01), 100.0)
+
+    def _get_lbmult(self, count: int) -> float:
         length = self.warmup_epochs * self.updates_per_epoch
         if count >= length:
             return self.batch_scale

@@ -28,7 +28,7 @@ class GroupAdaGrad(RuleOptimizer):
         return zeros((weight.shape[0], 1), weight.context, dtype=weight.dtype)
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
-        assert not any(map(self._get_wd, indices)), "GroupAdaGrad has no weight decay"
+        assert not any(settings["wd"]), "GroupAdaGrad has no weight decay"
         del settings["wd"]
         settings["epsilon"] = self.float_stable_eps
         return rules.group_adagrad
