@@ -71,11 +71,26 @@ class Initializer:
 
     def __call__(self, desc: str, arr: NDArray) -> None:
         """Fill `arr` by the rule that its `__init__` attribute asks for, or else that the end of its name implies."""
-        if isinstance(desc, InitDesc) and desc.global_init is None:
+        if not isinstance(desc, InitDesc):
+            self._legacy_init(desc, arr)
+            return
+        if desc.global_init is None:
             desc.global_init = self
-        requested = desc.attrs.get("__init__") if isinstance(desc, InitDesc) else None
-        rule = create(requested)._init_weight if requested else getattr(self, _rule_for_name(desc))
-        rule(desc, arr)
+        requested, rule = desc.attrs.get("__init__"), _rule_for_name(desc)
+        (create(requested)._init_weight if requested else getattr(self, rule))(desc, arr)
+        self._verbose_print(desc, requested or rule.removeprefix("_init_"), arr)
+
+    def _legacy_init(self, name: str, arr: NDArray) -> None:
+        """Bare names come from programs that relied on two prefixes as well."""
+        rule = _rule_for_name(name)
+        if name.startswith("upsampling"):
+            rule = "_init_bilinear"
+        elif name.startswith("stn_loc") and name.endswith(("weight", "bias")):
+            rule = "_init_loc_bias" if name.endswith("bias") else "_init_zero"
+        getattr(self, rule)(name, arr)
+        self._verbose_print(name, rule.removeprefix("_init_"), arr)
+
+    def _verbose_print(self, desc: str, init: object, arr: NDArray) -> None:
         if getattr(self, "_verbose", False):
             logging.info("%s starts as %s", desc, self._print_func(arr))
 
@@ -112,11 +127,6 @@ class Initializer:
 
 
 def _rule_for_name(name: str) -> str:
-    if not isinstance(name, InitDesc):  # Bare names come from programs that relied on these prefixes.
-        if name.startswith("upsampling"):
-            return "_init_bilinear"
-        if name.startswith("stn_loc") and name.endswith(("weight", "bias")):
-            return "_init_loc_bias" if name.endswith("bias") else "_init_zero"
     return next((rule for suffix, rule in _RULE_OF_SUFFIX.items() if name.endswith(suffix)), "_init_default")
 
 

@@ -100,7 +100,7 @@ class FeedForward:
         """A module for prediction, which is kept while the weights and the inputs' names stay the same."""
         arrays = [*(self.arg_params or {}).values(), *(self.aux_params or {}).values()]
         names = [desc[0] for desc in (*batches.provide_data, *(batches.provide_label or ()))]
-        key = names, [(array.storage, array.storage.version) for array in arrays]
+        key = names, [array.revision for array in arrays]
         if self._predictor is None or self._predictor[1] != key:
             module = self._module(batches, self.ctx[:1])
             module.bind(batches.provide_data, batches.provide_label, for_training=False)

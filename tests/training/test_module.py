@@ -87,9 +87,84 @@ def test_wrong_weights_are_named():
     with pytest.raises(RuntimeError, match="fc_weight"):
         module.set_params({}, {})
     with pytest.raises(ValueError, match="other"):
-        module.set_params({"fc_weight": nd.array(W), "other": nd.ones(1)}, {})
+        module.set_params({"fc_weight": nd.array(W), "other": nd.ones(1)}, {}, allow_missing=True)
     with pytest.raises(mx.MXNetError, match="needs shape"):
         module.set_params({"fc_weight": nd.ones(3)}, {})
+
+
+def test_an_old_head_s_weights_are_ignored():
+    weights = {"fc_weight": nd.array(W), "old_weight": nd.ones(7)}
+    assert_allclose(fit(mx.mod.Module(regression()), 1, arg_params=weights), descended(1), atol=1e-6)
+
+
+@pytest.mark.parametrize("contexts", [1, 2])
+def test_edits_to_the_module_s_own_weights_count(contexts):
+    module = mx.mod.Module(regression(), context=list(map(mx.cpu, range(contexts))))
+    fit(module, 0)
+    module._arg_params["fc_weight"][:] = 2
+    module.set_params(module._arg_params, module._aux_params)
+    assert_allclose(module.predict(X).asnumpy()[:, 0], 2 * X.sum(1), atol=1e-5)
+    module._arg_params["fc_weight"] = nd.array(W)
+    assert_allclose(module.predict(X).asnumpy(), X @ W.T, atol=1e-5)
+
+
+def test_weights_that_a_checkpoint_lacks_predict_nothing_but_can_be_trained(tmp_path):
+    mx.model.save_checkpoint(tmp_path / "m", 0, regression(), {}, {})
+    module = mx.mod.Module.load(tmp_path / "m", 0)
+    module.bind([("data", (10, 3))], [("softmax_label", (10, 1))])
+    with pytest.raises(mx.MXNetError, match="no values were loaded for .*fc_weight"):
+        module.predict(X)
+    assert (fit(module, 0, arg_params=None, initializer=mx.init.One()) == 1).all()
+    assert_allclose(module.predict(X).asnumpy()[:, 0], X.sum(1), atol=1e-5)
+
+
+def test_what_may_be_missing_gets_its_default():
+    module = mx.mod.Module(sym.BatchNorm(linear(), fix_gamma=False, eps=0) + sym.var("state"), label_names=None)
+    module.bind([("data", (10, 3))], for_training=False)
+    module.set_params({"fc_weight": nd.array(W)}, {}, allow_missing=True)
+    assert_allclose(module.predict(X).asnumpy(), X @ W.T, atol=1e-4)
+
+
+def test_sync_batch_norm_does_not_train_on_several_contexts():
+    module = mx.mod.Module(sym.contrib.SyncBatchNorm(linear(), key="k"), label_names=(), context=[mx.cpu(0), mx.cpu(1)])
+    with pytest.raises(mx.MXNetError, match="SyncBatchNorm"):
+        module.bind([("data", (4, 3))])
+    module.bind([("data", (4, 3))], for_training=False)
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_an_executor_differentiates_batch_norm_in_the_mode_asked_for(watched):
+    executor = sym.BatchNorm(sym.var("x"), eps=0, momentum=1, name="bn").simple_bind(mx.cpu(), x=(10, 3))
+    executor.aux_dict["bn_moving_var"][:] = 4
+    if watched:
+        executor.set_monitor_callback(lambda name, array: None)
+    executor.forward(is_train=True, x=X)
+    for is_train, slope in (True, 0), (False, 0.5):
+        executor.backward(nd.ones((10, 3)), is_train=is_train)
+        assert_allclose(executor.grad_dict["x"].asnumpy(), slope, atol=1e-5)
+
+
+def test_backward_can_be_repeated_after_an_update():
+    net = sym.make_loss(sym.Dropout(sym.BatchNorm(sym.var("data"), name="bn", fix_gamma=False)))
+    module = mx.mod.Module(net, label_names=None)
+    module.bind([("data", (10, 3))])
+    module.init_params()
+    module.init_optimizer(optimizer_params={"learning_rate": 0})
+    module.forward_backward(DataBatch([nd.array(X)]))
+    grad, mean = module._exec_group.grad_arrays[0][0], module._aux_params["bn_moving_mean"]
+    before = grad.asnumpy(), mean.asnumpy()
+    module.update()
+    module.backward()
+    assert_array_equal((grad.asnumpy(), mean.asnumpy()), before)
+
+
+def test_states_that_mxnet_numbered_for_each_context_load(tmp_path):
+    (tmp_path / "two").write_bytes(pickle.dumps({0: nd.ones((1, 3)), 1: nd.zeros((1, 3))}))
+    module = mx.mod.Module(regression())
+    fit(module, 0, 1.0)
+    module.load_optimizer_states(tmp_path / "two")
+    assert list(module._updater.states) == [0]
+    assert_allclose(fit(module, 1), descended(1) + 1, atol=1e-5)
 
 
 def test_buckets_share_weights_and_optimizer_states(tmp_path):

@@ -51,9 +51,6 @@ def reuse(array: NDArray | None, shape: tuple[int, ...], dtype: np.dtype) -> NDA
     """The start of an array in another shape, if the array is large enough. A sparse one serves only as it is."""
     if array is not None and not array._is_dense:
         return array if (array.shape, array.dtype) == (shape, dtype) else None
-    size = math.prod(shape)
-    if array is None or array.array.dtype != dtype or array.array.size < size:
+    if array is None or array.element_type != dtype or array.size < math.prod(shape):
         return None
-    if array.shape == shape:
-        return array
-    return NDArray.wrap(array.array.reshape(-1)[:size].reshape(shape), array.context, array.storage)
+    return array if array.shape == shape else NDArray.sharing(array, array.context, shape)

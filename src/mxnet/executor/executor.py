@@ -17,6 +17,7 @@ from mxnet._graph.lowering import head_types
 from mxnet._graph.node import Node
 from mxnet._graph.printing import describe
 from mxnet._graph.program import Program
+from mxnet._ops.python_steps import BoundOperators
 from mxnet._tape import keys as key_streams
 from mxnet.base import MXNetError
 from mxnet.context import Context
@@ -25,9 +26,11 @@ from mxnet.ndarray.cached_op import call_program, is_one_call, sightings
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol
 from regluon.ir import GraphError
+from regluon.runtime import KeyStream
 
+HeadGradients = NDArray | Sequence[NDArray | None] | Mapping[str, NDArray] | None
 Gradients = Callable[..., Sequence[np.ndarray | None]]
-"""Finishes a recorded forward pass, as `Frame.backward` does."""
+"""Finishes a recorded forward pass, as `Frame.backward` does after a first argument, which is `is_train`."""
 
 
 class Executor:
@@ -58,13 +61,16 @@ class Executor:
         self._plan_gradients()
         self._monitor: tuple[Callable[[bytes, NDArray], Any], bool] | None = None
         self._gradients: Gradients | None = None
-        self._replay_keys: Any = None
+        self._last_pass: tuple[bool, KeyStream] | None = None
+        """The mode and the random state of the last forward pass, from which it can be repeated."""
+        self._differentiated = False
+        self._custom_operators = BoundOperators()
 
         inputs = self._data + self._parameters
         self._is_one_call = is_one_call(program, (*inputs, *(grad for grad in self._into if grad is not None)))
         self.outputs: list[NDArray] = []
         if not program.is_dynamic:
-            types = [(x.shape, np.dtype(x.dtype)) for x in map(arrays.__getitem__, program.graph.variables)]
+            types = [(x.shape, x.element_type) for x in map(arrays.__getitem__, program.graph.variables)]
             stypes = ["default"] * len(program.graph.heads)
             if not self._is_one_call:
                 stypes = list(map(program.storage_types([x.stype for x in inputs]).of, program.flattened.heads))
@@ -82,7 +88,7 @@ class Executor:
             if grad is None or request == "null":
                 continue
             if grad.shape != array.shape or grad.dtype != array.dtype:
-                mine, theirs = (f"{x.array.dtype}{x.shape}" for x in (array, grad))
+                mine, theirs = (f"{x.element_type}{x.shape}" for x in (array, grad))
                 raise MXNetError(f"{variable.name!r} is {mine}, but the array for its gradient is {theirs}")
             targets[variable] = grad
             if request == "add":
@@ -93,7 +99,7 @@ class Executor:
         self._cleared = [targets[variable] for variable in shared - added]
         self._into = [targets.get(variable) for variable in self._program.inputs]
         self._add = [variable in added or variable in shared for variable in self._program.inputs]
-        self._wanted = tuple(grad is not None and np.dtype(grad.dtype).kind != "b" for grad in self._into)
+        self._wanted = tuple(grad is not None and grad.element_type.kind != "b" for grad in self._into)
 
     @cached_property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -113,6 +119,7 @@ class Executor:
 
     def forward(self, /, is_train: bool = False, **kwargs: NDArray | np.ndarray) -> list[NDArray]:
         """Copy the given arrays into the arguments of those names, then compute `outputs`."""
+        self._gradients = None  # First, or it would be owed a copy of each input that is overwritten.
         for name, source in kwargs.items():
             if name not in self.arg_dict:
                 raise TypeError(f"forward: the symbol has no argument {name!r}")
@@ -123,24 +130,42 @@ class Executor:
                 raise ValueError(f"forward: {name!r} is bound with shape {target.shape}, but was given {source.shape}")
             _overwrite(target, source)
 
-        self._gradients = None
-        program, is_train = self._program, bool(is_train)
-        keys = key_streams.stream(self._ctx)
+        is_train, keys = bool(is_train), key_streams.stream(self._ctx)
+        self._last_pass, self._differentiated = (is_train, copy.copy(keys)) if any(self._wanted) else None, False
         try:
-            if self._monitor or not self._is_one_call:
-                self._forward_on_tape(is_train)
-            elif is_train and any(self._wanted):
-                self._record(True, keys, self._outputs)
-            else:
-                self._replay_keys = copy.copy(keys) if any(self._wanted) else None
-                program.engine.run(self._data, self._parameters, is_train, keys, self._outputs)
-        except GraphError as error:
+            with self._custom_operators:
+                if self._monitor or not self._is_one_call:
+                    self._forward_on_tape(is_train)
+                elif is_train and any(self._wanted):
+                    self._record(True, keys, self._outputs)
+                else:
+                    self._program.engine.run(self._data, self._parameters, is_train, keys, self._outputs)
+        except (GraphError, MemoryError) as error:
             raise MXNetError(str(error)) from error
         return self.outputs
 
-    def _record(self, training: bool, keys: Any, out: list[NDArray] | None) -> None:
+    def _record(self, training: bool, keys: KeyStream, out: list[NDArray] | None) -> None:
         _, frame = self._program.engine.record(self._data, self._parameters, training, self._wanted, keys, out)
-        self._gradients = frame.backward
+        self._gradients = lambda is_train, *rest: (frame if is_train else frame.as_at_inference()).backward(*rest)
+
+    def _release(self, regardless: bool = False) -> None:
+        """Drop what a pass saved for a backward that has been run, since it costs a copy of each array written now."""
+        if regardless or (self._differentiated and self._is_one_call):
+            self._gradients = None
+
+    def _repeat_forward(self) -> None:
+        """Run the last pass again for what it did not keep, with the same draws and no effect on the states."""
+        if self._program.is_dynamic:
+            raise MXNetError("backward needs a forward pass first")
+        training, keys = self._last_pass or (False, key_streams.stream(self._ctx))
+        states = [array.copy() for array in self.aux_arrays if training]
+        with self._custom_operators:
+            if self._is_one_call:
+                self._record(training, copy.copy(keys), None)
+            else:
+                self._forward_on_tape(training)
+        for array, state in zip(self.aux_arrays, states):
+            _overwrite(array, state)
 
     def _forward_on_tape(self, training: bool) -> None:
         """The forward pass where it is not one call with fixed outputs. Autograd keeps what backward needs."""
@@ -165,40 +190,39 @@ class Executor:
             for name, _, array in sightings(program, inputs, results, inputs_too, variables_too=True):
                 callback(name, array)
 
-        def gradients(heads: list[np.ndarray], into: Sequence[Any], add: Sequence[bool]) -> list[np.ndarray | None]:
+        def gradients(
+            is_train: bool, heads: list[np.ndarray], into: Sequence[NDArray | None], add: Sequence[bool]
+        ) -> list[np.ndarray | None]:
             arrays = [NDArray.wrap(head, self._ctx) for head in heads]
-            autograd.backward(outputs, arrays, retain_graph=True, train_mode=training)
+            autograd.backward(outputs, arrays, retain_graph=True, train_mode=is_train)
             found = [leaf.grad if wanted else None for leaf, wanted in zip(inputs, self._wanted)]
             for result, target, adds in zip(found, into, add):
                 if result is not None and target is not None:
                     _overwrite(target, target + result if adds else result)
-            return [None if grad is None else grad.array if grad._is_dense else grad.data.array for grad in found]
+            return [None if grad is None else (grad if grad._is_dense else grad.data).host_values() for grad in found]
 
         self._gradients = gradients if leaves else None
 
-    def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
-        """Write or add the arguments' gradients, for the last forward pass and in its mode, whatever `is_train` is.
+    def backward(self, out_grads: HeadGradients = None, is_train: bool = True) -> None:
+        """Write or add the arguments' gradients, for the last forward pass.
 
         `out_grads` holds the outputs' gradients, in a list or by name. Those left out are ones; extra ones are ignored.
+        Without `is_train`, a BatchNorm that trained is differentiated as if it had used its moving statistics.
         """
         try:
-            self._backward(out_grads)
-        except GraphError as error:
+            self._backward(out_grads, is_train)
+        except (GraphError, MemoryError) as error:
             raise MXNetError(str(error)) from error
 
-    def _backward(self, out_grads: Any) -> None:
+    def _backward(self, out_grads: HeadGradients, is_train: bool) -> None:
         if self._gradients is None and any(self._wanted):
-            if self._program.is_dynamic:
-                raise MXNetError("backward needs a forward pass first")
-            # The last pass was for inference and kept nothing, so repeat it with the same random draws.
-            if self._is_one_call:
-                self._record(False, copy.copy(self._replay_keys) or key_streams.stream(self._ctx), None)
-            else:
-                self._forward_on_tape(False)
+            self._repeat_forward()
+        self._differentiated = True
         heads = self._head_gradients(out_grads)
         for shared in self._cleared:
             _overwrite(shared, 0)
-        results = self._gradients(heads, self._into, self._add) if self._gradients else [None] * len(self._into)
+        gradients = self._gradients
+        results = gradients(is_train, heads, self._into, self._add) if gradients else [None] * len(self._into)
         for result, target, adds in zip(results, self._into, self._add):
             if result is None and target is not None and not adds:
                 _overwrite(target, 0)
@@ -207,7 +231,7 @@ class Executor:
                 if grad is not None:
                     self._monitor[0](f"{variable.name}_grad".encode(), grad)
 
-    def _head_gradients(self, given: Any) -> list[np.ndarray]:
+    def _head_gradients(self, given: HeadGradients) -> list[np.ndarray]:
         if isinstance(given, Mapping):
             given = [given.get(name) for name in self._symbol.list_outputs()]
         given = [] if given is None else [given] if isinstance(given, NDArray) else list(given)
@@ -215,23 +239,23 @@ class Executor:
         for i, output in enumerate(self._outputs):
             grad = given[i] if i < len(given) else None
             if grad is None:
-                heads.append(np.ones_like(output.array))
+                heads.append(np.ones(output.shape, output.element_type))
             elif not isinstance(grad, NDArray):
                 raise TypeError(f"backward: gradient {i} must be an NDArray, not {type(grad).__name__}")
             elif grad.size == output.size:
-                heads.append(grad.array.reshape(output.shape).astype(output.array.dtype, copy=False))
+                heads.append(grad.host_values().reshape(output.shape).astype(output.element_type, copy=False))
             elif self._has_gradient(i):
                 raise MXNetError(f"backward: output {i} has shape {output.shape}, but its gradient has {grad.shape}")
             else:
-                heads.append(np.ones_like(output.array))
+                heads.append(np.ones(output.shape, output.element_type))
         return heads
 
     def _has_gradient(self, position: int) -> bool:
         """Whether an output passes anything back. MXNet reads no gradient for one that does not, such as argsort's."""
         if self._gradients is None:
             return False
-        heads = [np.full_like(output.array, i == position) for i, output in enumerate(self._outputs)]
-        results = self._gradients(heads, [None] * len(self._into), [False] * len(self._into))
+        heads = [np.full(out.shape, i == position, out.element_type) for i, out in enumerate(self._outputs)]
+        results = self._gradients(True, heads, [None] * len(self._into), [False] * len(self._into))
         return any(result is not None and result.any() for result in results)
 
     def set_monitor_callback(self, callback: Callable[[bytes, NDArray], Any], monitor_all: bool = False) -> None:
@@ -273,7 +297,7 @@ class Executor:
             shape, name = shapes[variable], variable.name
             if shape != array.shape and name not in kwargs and not partial_shaping:
                 raise MXNetError(f"{name!r} would change from {array.shape} to {shape}; pass partial_shaping=True")
-            dtype = np.dtype(array.dtype)
+            dtype = array.element_type
             shared = reuse(array, shape, dtype)
             if shared is None and array._is_dense and not allow_up_sizing:
                 raise MXNetError(f"{name!r} would grow from {array.shape} to {shape}; pass allow_up_sizing=True")
@@ -295,7 +319,7 @@ class Executor:
     def debug_str(self) -> str:
         """A listing of the graph that runs, and the size of the arrays that are bound to it."""
         arrays = (*self.arg_arrays, *self.grad_arrays, *self.aux_arrays, *self._outputs)
-        size = sum(array.array.nbytes for array in arrays if array is not None and array._is_dense)
+        size = sum(x.size * x.element_type.itemsize for x in arrays if x is not None and x._is_dense)
         return f"{describe(self._program.graph)}Total {size >> 20} MB allocated\n"
 
 
@@ -312,5 +336,4 @@ def _overwrite(target: NDArray, source: Any) -> None:
         with autograd.pause():
             target[:] = source
         return
-    np.copyto(target.array, source.array if isinstance(source, NDArray) else source, casting="unsafe")
-    target.storage.touch()
+    target.overwrite(source.host_values() if isinstance(source, NDArray) else source)

@@ -34,14 +34,14 @@ __all__ = [
 class MAE(classic.MAE):
     """Mean absolute error."""
 
-    def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
         return np.abs(errors(label, pred)).mean() * len(label), len(label)
 
 
 class MSE(classic.MSE):
     """Mean squared error."""
 
-    def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
         return np.square(errors(label, pred)).mean() * len(label), len(label)
 
 
@@ -51,8 +51,8 @@ class RMSE(MSE):
     def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _score(self, total: Any, count: Any) -> float:
-        return math.sqrt(super()._score(total, count))
+    def _score_of_totals(self, total: Any, count: Any) -> float:
+        return math.sqrt(super()._score_of_totals(total, count))
 
 
 class MCC(classic.MCC):
@@ -91,7 +91,7 @@ class CrossEntropy(Mean):
         super().__init__(name or self._default_name, output_names, label_names, **settings)
         self.eps, self.ignore_label, self.axis, self.from_logits = eps, ignore_label, axis, from_logits
 
-    def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
         rows, truth = widened(score_rows(label, pred, self.axis)), label.ravel().astype(np.int64)
         if self.from_logits:
             rows = np.exp(rows - np.logaddexp.reduce(rows, axis=1, keepdims=True))
@@ -104,8 +104,8 @@ class Perplexity(CrossEntropy):
 
     _default_name = "perplexity"
 
-    def _score(self, total: Any, count: Any) -> float:
-        return math.exp(super()._score(total, count))
+    def _score_of_totals(self, total: Any, count: Any) -> float:
+        return math.exp(super()._score_of_totals(total, count))
 
 
 class BinaryAccuracy(Mean):
@@ -117,7 +117,7 @@ class BinaryAccuracy(Mean):
         super().__init__(name, output_names, label_names, threshold=threshold)
         self.threshold = threshold
 
-    def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
         truth, answers = check_label_shapes(label.ravel(), (pred > np.asarray(self.threshold)).ravel())
         return np.count_nonzero(truth == answers), truth.size
 
@@ -131,7 +131,7 @@ class MeanCosineSimilarity(Mean):
         super().__init__(name, output_names, label_names, eps=eps)
         self.eps = eps
 
-    def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
         label, pred = widened(label), widened(pred)
         lengths = np.linalg.norm(label, axis=-1) * np.linalg.norm(pred, axis=-1)
         return ((label * pred).sum(-1) / np.maximum(lengths, self.eps)).sum(), lengths.size
@@ -144,7 +144,7 @@ class MeanPairwiseDistance(Mean):
         super().__init__(name, output_names, label_names, p=p)
         self.p = p
 
-    def _measure(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
         return np.linalg.norm(errors(label, pred).reshape(len(label), -1), self.p, axis=1).sum(), len(label)
 
 

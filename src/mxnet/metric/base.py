@@ -90,13 +90,13 @@ class EvalMetric:
 
     def get(self) -> tuple[Any, Any]:
         """The name and the local score, which is NaN before any update."""
-        return self.name, self._score(self.sum_metric, self.num_inst)
+        return self.name, self._score_of_totals(self.sum_metric, self.num_inst)
 
     def get_global(self) -> tuple[Any, Any]:
         """The name and the global score."""
         if not self._has_global_stats:
             return self.get()
-        return self.name, self._score(self.global_sum_metric, self.global_num_inst)
+        return self.name, self._score_of_totals(self.global_sum_metric, self.global_num_inst)
 
     def get_name_value(self) -> list[tuple[str, Any]]:
         """`get`, as a list of (name, score) pairs."""
@@ -106,10 +106,10 @@ class EvalMetric:
         """`get_global`, as a list of (name, score) pairs."""
         return _paired(*self.get_global()) if self._has_global_stats else self.get_name_value()
 
-    def _score(self, total: Any, count: Any) -> Any:
+    def _score_of_totals(self, total: Any, count: Any) -> Any:
         return total / count if count else math.nan
 
-    def _accumulate(self, total: Any, count: Any) -> None:
+    def _add_to_totals(self, total: Any, count: Any) -> None:
         self.sum_metric += total
         self.global_sum_metric += total
         self.num_inst += count
@@ -208,7 +208,7 @@ class CustomMetric(EvalMetric):
         pairs = zip(host_arrays(labels), host_arrays(preds)) if self._allow_extra_outputs else host_pairs(labels, preds)
         for label, pred in pairs:
             result = self._feval(label, pred)
-            self._accumulate(*(result if isinstance(result, tuple) else (result, 1)))
+            self._add_to_totals(*(result if isinstance(result, tuple) else (result, 1)))
 
     def get_config(self) -> dict[str, Any]:
         raise NotImplementedError("a CustomMetric holds a function, so it has no config")

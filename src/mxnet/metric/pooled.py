@@ -72,7 +72,7 @@ class _Pooled(EvalMetric):
         self.average = average
         super().__init__(name, output_names, label_names, **{"has_global_stats": True, **config})
 
-    def _evaluate(self, pool: Any) -> float:
+    def _score_of_pool(self, pool: Any) -> float:
         raise NotImplementedError
 
     def get_config(self) -> dict[str, Any]:
@@ -91,12 +91,12 @@ class _Pooled(EvalMetric):
         parts = [self._statistics.of(label, pred) for label, pred in host_pairs(labels, preds)]
         batch = functools.reduce(self._statistics.merged, parts)
         if self.average == "macro":
-            self._accumulate(self._evaluate(batch), 1)
+            self._add_to_totals(self._score_of_pool(batch), 1)
             return
         self._local, self._global = (batch.merged(pool) if pool else batch for pool in (self._local, self._global))
         self.num_inst, self.global_num_inst = self._local.size, self._global.size
-        self.sum_metric = self._evaluate(self._local) * self.num_inst
-        self.global_sum_metric = self._evaluate(self._global) * self.global_num_inst
+        self.sum_metric = self._score_of_pool(self._local) * self.num_inst
+        self.global_sum_metric = self._score_of_pool(self._global) * self.global_num_inst
 
 
 def _check_binary(name: str, pool: _Confusion) -> None:
@@ -113,7 +113,7 @@ class F1(_Pooled):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
-    def _evaluate(self, pool: _Confusion) -> float:
+    def _score_of_pool(self, pool: _Confusion) -> float:
         _check_binary("F1", pool)
         return float(2 * pool.right[1] / max(pool.labelled[1] + pool.answered[1], 1))
 
@@ -127,7 +127,7 @@ class MCC(_Pooled):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
-    def _evaluate(self, pool: _Confusion) -> float:
+    def _score_of_pool(self, pool: _Confusion) -> float:
         _check_binary("MCC", pool)
         score = pool.correlation()
         return 0.0 if math.isnan(score) else score
@@ -145,7 +145,7 @@ class PCC(_Pooled):
     def get_config(self) -> dict[str, Any]:
         return EvalMetric.get_config(self)
 
-    def _evaluate(self, pool: _Confusion) -> float:
+    def _score_of_pool(self, pool: _Confusion) -> float:
         return pool.correlation()
 
 
@@ -161,6 +161,6 @@ class PearsonCorrelation(_Pooled):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
-    def _evaluate(self, pool: _Moments) -> float:
+    def _score_of_pool(self, pool: _Moments) -> float:
         spread = pool.scatter[0, 0] * pool.scatter[1, 1]
         return float(pool.scatter[0, 1] / math.sqrt(spread)) if spread else math.nan

@@ -84,7 +84,7 @@ class BaseModule:
         self._check_bound()
         assert self.params_initialized, "the module has no weights yet; call init_params or set_params first"
 
-    def _skips(self, done: bool, force: bool, step: str) -> bool:
+    def _was_done(self, done: bool, force: bool, step: str) -> bool:
         """Whether to leave alone a step that has been taken already."""
         if done and not force:
             self.logger.warning("%s was called before, so this call has no effect unless it is forced", step)
@@ -98,9 +98,17 @@ class BaseModule:
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """Copy weights in. Those that are missing, if that is allowed, keep their values."""
+        """Copy weights in. Those that are missing, if that is allowed, keep any values that they had.
+
+        A surplus name is then refused unless that is allowed too, since it may be a misspelling of a missing one.
+        """
+        if allow_missing and not allow_extra:
+            self._refuse_surplus({*(arg_params or ()), *(aux_params or ())})
         options = {"allow_missing": allow_missing, "force_init": force_init, "allow_extra": allow_extra}
         self.init_params(initializer=None, arg_params=arg_params, aux_params=aux_params, **options)
+
+    def _refuse_surplus(self, names: set[str]) -> None:
+        """Raise if any of these is known not to be a parameter."""
 
     def save_params(self, fname: PathLike) -> None:
         write_params(fname, *self.get_params())
@@ -122,13 +130,15 @@ class BaseModule:
         self.forward(data_batch, is_train=True)
         self.backward()
 
-    def _measure(self, eval_metric: Any, batch: Any) -> None:
+    def _measure_batch(self, eval_metric: Any, batch: Any) -> None:
         if isinstance(batch, list):  # One batch for each context.
             self.update_metric(eval_metric, [part.label for part in batch], pre_sliced=True)
         else:
             self.update_metric(eval_metric, batch.label)
 
-    def _infer(self, batches: Any, num_batch: int | None, reset: bool, sparse_row_id_fn: Any) -> Iterator[Any]:
+    def _predicted_batches(
+        self, batches: Any, num_batch: int | None, reset: bool, sparse_row_id_fn: Any
+    ) -> Iterator[Any]:
         """Yield each batch once it has been run."""
         self._check_ready()
         if reset:
@@ -152,8 +162,8 @@ class BaseModule:
         """Measure predictions against labels, and return the metric's (name, value) pairs."""
         eval_metric, nbatch = metric.create(eval_metric), -1
         eval_metric.reset()
-        for nbatch, eval_batch in enumerate(self._infer(eval_data, num_batch, reset, sparse_row_id_fn)):
-            self._measure(eval_metric, eval_batch)
+        for nbatch, eval_batch in enumerate(self._predicted_batches(eval_data, num_batch, reset, sparse_row_id_fn)):
+            self._measure_batch(eval_metric, eval_batch)
             _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
         _notify(score_end_callback, BatchEndParam(epoch, nbatch + 1, eval_metric, locals()))
         return eval_metric.get_name_value()
@@ -162,7 +172,7 @@ class BaseModule:
         self, eval_data: Any, num_batch: int | None = None, reset: bool = True, sparse_row_id_fn: Any = None
     ) -> Iterator[tuple[list[NDArray], int, Any]]:
         """Yield each batch's outputs without their padding, its number, and the batch itself."""
-        for nbatch, batch in enumerate(self._infer(eval_data, num_batch, reset, sparse_row_id_fn)):
+        for nbatch, batch in enumerate(self._predicted_batches(eval_data, num_batch, reset, sparse_row_id_fn)):
             pad = getattr(batch, "pad", None) or 0
             yield [output[: output.shape[0] - pad] for output in self.get_outputs()], nbatch, batch
 
@@ -232,7 +242,7 @@ class BaseModule:
             start = time.perf_counter()
             eval_metric.reset()
             for nbatch, data_batch in enumerate(train_data):
-                self._train_batch(data_batch, eval_metric, monitor, sparse_row_id_fn)
+                self._train_on_one_batch(data_batch, eval_metric, monitor, sparse_row_id_fn)
                 _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
             # Tools parse these lines, so they keep MXNet's form.
             for name, value in eval_metric.get_global_name_value():
@@ -247,12 +257,12 @@ class BaseModule:
                     self.logger.info("Epoch[%d] Validation-%s=%f", epoch, name, value)
             train_data.reset()
 
-    def _train_batch(self, batch: Any, eval_metric: Any, monitor: Any, sparse_row_id_fn: Any) -> None:
+    def _train_on_one_batch(self, batch: Any, eval_metric: Any, monitor: Any, sparse_row_id_fn: Any) -> None:
         self.prepare(batch, sparse_row_id_fn=sparse_row_id_fn)
         if monitor is not None:
             monitor.tic()
         self.forward_backward(batch)
         self.update()
-        self._measure(eval_metric, batch)
+        self._measure_batch(eval_metric, batch)
         if monitor is not None:
             monitor.toc_print()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike, path_name, together
 from mxnet.context import cpu
-from mxnet.module._checkpoint import Params, load_params, save_checkpoint
+from mxnet.module._checkpoint import Params, epoch_path, load_params
 from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
 from mxnet.module.module import Module
 from mxnet.name import NameManager
@@ -63,9 +63,11 @@ class BucketingModule(BaseModule):
         self._buckets = {default_bucket_key: self._curr_module}
 
     def _make(self, key: Any) -> Module:
+        return Module(*self._call_sym_gen(key), *self._options)
+
+    def _call_sym_gen(self, key: Hashable) -> tuple[Symbol, Any, Any]:
         with NameManager():  # Unnamed layers must get the same names in every bucket.
-            symbol, data_names, label_names = self._sym_gen(key)
-        return Module(symbol, data_names, label_names, *self._options)
+            return self._sym_gen(key)
 
     @property
     def _default(self) -> Module:
@@ -88,7 +90,7 @@ class BucketingModule(BaseModule):
         grad_req: Any = "write",
     ) -> None:
         """Bind the default bucket. The others are bound as batches call for them."""
-        if self._skips(self.binded, force_rebind, "bind"):
+        if self._was_done(self.binded, force_rebind, "bind"):
             return
         default, lender = self._default, shared_module._default if shared_module else None
         default.bind(data_shapes, label_shapes, for_training, inputs_need_grad, True, lender, grad_req)
@@ -124,6 +126,9 @@ class BucketingModule(BaseModule):
         self._default.init_params(initializer, arg_params, aux_params, allow_missing, force_init, allow_extra)
         self.params_initialized = True
 
+    def _refuse_surplus(self, names: set[str]) -> None:
+        self._default._refuse_surplus(names)
+
     def init_optimizer(
         self,
         kvstore: Any = "local",
@@ -150,7 +155,7 @@ class BucketingModule(BaseModule):
     def save_checkpoint(self, prefix: PathLike, epoch: int, remove_amp_cast: bool = False) -> None:
         """Write the weights, the symbol of every bucket so far, and `prefix.buckets` with their integer keys."""
         with together(prefix):
-            save_checkpoint(prefix, epoch, None, *self.get_params())
+            self.save_params(epoch_path(prefix, epoch, "params"))
             for key, module in self._buckets.items():
                 module.symbol.save(f"{path_name(prefix)}-{key}-symbol.json", remove_amp_cast=remove_amp_cast)
             keys = [key for key in self._buckets if isinstance(key, int | np.integer)]

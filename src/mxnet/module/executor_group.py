@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._graph.program import inline_subgraphs
+from mxnet._ops.normalization import SyncBatchNorm
 from mxnet._support.coerce import as_list
 from mxnet.base import MXNetError
 from mxnet.context import Context
+from mxnet.executor import Executor
 from mxnet.executor.arrays import storage_types
 from mxnet.io import DataDesc
 from mxnet.kvstore.base import add_up, copy_to_each
@@ -61,18 +64,30 @@ class DataParallelExecutorGroup:
         self.arg_names, self.aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
         self.param_names, self.state_names = list(param_names), list(state_names or ())
         self.output_names = symbol.list_outputs()
+        if for_training:
+            self._check_batch_statistics()
         self.group2ctxs = _placements(group2ctxs, len(contexts))
         self.grad_req = self._requests(grad_req, describe(data_shapes), set(fixed_param_names or ()))
         self._weights: dict[str, list[NDArray]] = shared_group._weights if shared_group else {}
         self._grads: dict[str, list[NDArray]] = shared_group._grads if shared_group else {}
         self._monitor: Any = None
-        self.execs: list[Any] = []
+        self.execs: list[Executor] = []
         if shared_group and (unknown := {*param_names, *self.aux_names} - self._weights.keys()):
             raise MXNetError(f"the module to share with has no parameters named {sorted(unknown)}")
         self.reshape(data_shapes, label_shapes)
         self.param_arrays = [self._weights[name] for name in self.param_names]
         self.aux_arrays = [self._weights[name] for name in self.aux_names]
         self.grad_arrays = [[run.grad_dict.get(name) for run in self.execs] for name in self.param_names]
+
+    def _check_batch_statistics(self) -> None:
+        """Contexts run one after another, so SyncBatchNorm would see each one's part of the batch alone."""
+        if len(self.contexts) > 1:
+            for node in inline_subgraphs(self.symbol._graph).nodes:
+                if isinstance(node.op, SyncBatchNorm) and not node.op.use_global_stats:
+                    raise MXNetError(
+                        f"SyncBatchNorm {node.name!r} cannot train on {len(self.contexts)} contexts, since it does not"
+                        " synchronise them; one context gives the same result, and uses every core"
+                    )
 
     def _requests(self, given: Any, data: Sequence[DataDesc], fixed: set[str]) -> dict[str, str]:
         requests = dict.fromkeys(self.arg_names, "null")
@@ -148,12 +163,15 @@ class DataParallelExecutorGroup:
         return {name: groups[group] for name, group in asked.items() if groups and group in groups}
 
     def set_params(self, arg_params: Params, aux_params: Params, allow_extra: bool = False) -> None:
+        for run in self.execs:
+            run._release()
         for name, array in {**arg_params, **(aux_params or {})}.items():
             if name in self._weights:
                 replicas = self._weights[name]
                 if tuple(array.shape) != replicas[0].shape:
                     raise MXNetError(f"parameter {name!r} needs shape {replicas[0].shape}, but got {array.shape}")
-                replicas[0][:] = array
+                if array is not replicas[0]:
+                    replicas[0][:] = array
                 copy_to_each(replicas[0], replicas)
             elif name in self.arg_names:  # Such as a dummy label, which people add to get past MXNet's checks.
                 copy_to_each(array, [x for run in self.execs if (x := run.arg_dict[name]).shape == array.shape])
@@ -161,12 +179,16 @@ class DataParallelExecutorGroup:
                 raise ValueError(f"the symbol has no parameter {name!r}; allow_extra=True would ignore it")
 
     def get_params(self, arg_params: Params, aux_params: Params) -> None:
-        """Fill two dicts with copies of the weights, averaged over the contexts where those differ."""
+        """Copy the weights, averaged over the contexts, into two dicts and any arrays that they hold."""
         for found, names in (arg_params, self.param_names), (aux_params, self.aux_names):
             for name in names:
                 first, *others = replicas = self._weights[name]
                 alike = all(np.array_equal(first.asnumpy(), other.asnumpy()) for other in others)
-                found[name] = first.copy() if alike else add_up(replicas) / len(replicas)
+                mean = first if alike else add_up(replicas) / len(replicas)
+                if name in found:
+                    found[name][:] = mean
+                else:
+                    found[name] = mean.copy()
 
     def _share(self, array: Any, axis: int, place: int) -> Any:
         """A context's part of an array, or of a list that has been split already."""
@@ -180,7 +202,10 @@ class DataParallelExecutorGroup:
         return array[(*[slice(None)] * axis, rows)]
 
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+        if is_train and not self.for_training:
+            self._check_batch_statistics()
         for place, run in enumerate(self.execs):
+            run._release(regardless=True)
             split = isinstance(data_batch, list)
             batch, targets = data_batch[place] if split else data_batch, run.arg_dict
             labels = zip(self.label_shapes or (), getattr(batch, "label", None) or ())
@@ -213,7 +238,7 @@ class DataParallelExecutorGroup:
 
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
         assert self.inputs_need_grad, "input gradients need a module that was bound with inputs_need_grad=True"
-        columns = [[run.grad_dict[desc.name] for run in self.execs] for desc in self.data_shapes]
+        columns: list[Any] = [[run.grad_dict[desc.name] for run in self.execs] for desc in self.data_shapes]
         return list(map(_join, columns, map(_batch_axis, self.data_shapes))) if merge_multi_context else columns
 
     def get_states(self, merge_multi_context: bool = True) -> list[Any]:

@@ -4,26 +4,53 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from mxnet import optimizer as optimizers
+from mxnet._formats.checkpoints import save_graph
 from mxnet._formats.files import PathLike, together
 from mxnet._support.coerce import as_list
+from mxnet.base import MXNetError
 from mxnet.context import cpu
-from mxnet.initializer import InitDesc
+from mxnet.initializer import InitDesc, Initializer, _rule_for_name
 from mxnet.io import DataDesc
 from mxnet.kvstore._replicas import ReplicaUpdater, resolve_store
 from mxnet.kvstore.base import copy_to_each
-from mxnet.module._checkpoint import Params, epoch_path, load_checkpoint, save_checkpoint
+from mxnet.module._checkpoint import Params, epoch_path, load_checkpoint
 from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
 from mxnet.module.executor_group import DataParallelExecutorGroup, describe
+from mxnet.ndarray import NDArray
+from mxnet.optimizer._base import Index, State
 from mxnet.symbol import Symbol
 
 
+class _BoundParams(dict[str, NDArray]):
+    """A bound module's own weights, on its first context. An array that is put here is copied into them."""
+
+    def __init__(self, group: DataParallelExecutorGroup, names: Sequence[str]) -> None:
+        super().__init__({name: group._weights[name][0] for name in names})
+        self._group = group
+
+    def __setitem__(self, name: str, array: NDArray) -> None:
+        self._group.set_params({name: array}, {}, allow_extra=True)
+
+    def update(self, *given: Any, **named: NDArray) -> None:
+        self._group.set_params(dict(*given, **named), {}, allow_extra=True)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return dict, (dict(self),)
+
+
 def _half_of_params(half: int) -> property:
-    """The weights or the auxiliary states. What is assigned before `bind` is copied in by it."""
-    return property(lambda self: self.get_params()[half], lambda self, given: self._unbound_params[half].update(given))
+    """The weights or the auxiliary states themselves. What is assigned before `bind` is copied in by it."""
+
+    def read(module: Module) -> Params:
+        if (group := module._exec_group) is None:
+            return module._unbound_params[half]
+        return _BoundParams(group, (group.param_names, group.aux_names)[half])
+
+    return property(read, lambda module, given: read(module).update(given or {}))
 
 
 class Module(BaseModule):
@@ -65,6 +92,8 @@ class Module(BaseModule):
         self._param_names = [name for name in arguments if name not in inputs]
         self._aux_names, self._output_names = symbol.list_auxiliary_states(), symbol.list_outputs()
         self._unbound_params: tuple[Params, Params] = {}, {}
+        self._unloaded: dict[str, Hashable] = {}
+        """The weights for which a load had no values, and their revisions since they were given default ones."""
         self._exec_group: Any = None
         self._replicas: Any = None
         self._indices: dict[str, int] = {}
@@ -84,10 +113,13 @@ class Module(BaseModule):
     def save_checkpoint(
         self, prefix: PathLike, epoch: int, save_optimizer_states: bool = False, remove_amp_cast: bool = True
     ) -> None:
+        weights_file = epoch_path(prefix, epoch, "params")
         with together(prefix):
-            save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast=remove_amp_cast)
+            self.save_params(weights_file)
+            save_graph(prefix, self._symbol.tojson(remove_amp_cast), weights_file)
             if save_optimizer_states:
                 self.save_optimizer_states(epoch_path(prefix, epoch, "states"))
+        logging.info('Saved checkpoint to "%s"', weights_file)
 
     data_names = property(lambda self: self._data_names)
     label_names = property(lambda self: self._label_names)
@@ -97,7 +129,8 @@ class Module(BaseModule):
     output_shapes = property(lambda self: self._group.get_output_shapes())
 
     # Programs written for MXNet reach for these.
-    _data_shapes, _label_shapes = data_shapes, label_shapes
+    _data_shapes = property(lambda self: self._exec_group and self._exec_group.data_shapes)
+    _label_shapes = property(lambda self: self._exec_group and self._exec_group.label_shapes)
     _arg_params, _aux_params = _half_of_params(0), _half_of_params(1)
     _optimizer = property(lambda self: self._replicas and self._replicas.optimizer)
     _updater = property(lambda self: self._replicas and self._replicas.updaters[0])
@@ -124,13 +157,14 @@ class Module(BaseModule):
         grad_req: Any = "write",
     ) -> None:
         """Allocate for these input shapes. With `shared_module`, use that module's very weights and optimizer."""
-        if self._skips(self.binded, force_rebind, "bind"):
+        if self._was_done(self.binded, force_rebind, "bind"):
             return
         assert for_training or not inputs_need_grad, "input gradients need for_training=True"
         self._check_names(data_shapes, label_shapes)
         if shared_module is not None:
             shared_module._check_ready()
         kept = self.get_params() if self.params_initialized and shared_module is None else None
+        unloaded = self._still_unloaded()
         names = [name for name in self._param_names if for_training or not name.endswith("label")]
         self._exec_group = DataParallelExecutorGroup(
             self._symbol, self._context, self._work_load_list, data_shapes, label_shapes, names,
@@ -138,14 +172,12 @@ class Module(BaseModule):
             self._fixed_param_names, grad_req, self._state_names, self._group2ctxs,
         )  # fmt: skip
         self.for_training, self.inputs_need_grad, self._grad_req = for_training, inputs_need_grad, grad_req
+        self.binded, self._unbound_params, self._unloaded = True, ({}, {}), {}
         if kept is not None:
             self._exec_group.set_params(*kept, allow_extra=True)
-            absent = {*names, *self._aux_names} - {*kept[0], *kept[1]}
-            if missing := sorted(name for name in absent if not name.endswith("label")):
-                warnings.warn(f"no values were loaded for {missing}, so they are zero", stacklevel=2)
-        self.binded, self._unbound_params = True, ({}, {})
+            self._stand_in_for({*names, *self._aux_names} - ({*kept[0], *kept[1]} - unloaded), expected=False)
         if shared_module is not None:
-            self.params_initialized = True
+            self.params_initialized, self._unloaded = True, shared_module._unloaded
             if shared_module.optimizer_initialized:
                 self.borrow_optimizer(shared_module)
 
@@ -179,23 +211,63 @@ class Module(BaseModule):
         force_init: bool = False,
         allow_extra: bool = False,
     ) -> None:
-        """Copy in the weights that are given, and initialize the rest. A given dict must be complete unless allowed."""
-        if self._skips(self.params_initialized, force_init, "init_params"):
-            return
-        group, fresh = self._group, {}
-        roles = (arg_params, group.param_names, group.param_arrays), (aux_params, group.aux_names, group.aux_arrays)
-        for given, names, arrays in roles:
-            missing = {name: replicas for name, replicas in zip(names, arrays) if name not in (given or ())}
+        """Copy in the weights that are given, and initialize the rest. A given dict must be complete unless allowed.
+
+        Surplus weights, such as an old head's, are ignored.
+        """
+        group = self._group
+        wanted = {*group.param_names, *group.aux_names}
+        if self.params_initialized and not force_init:
+            wanted = self._still_unloaded()
+            if self._was_done(not wanted, False, "init_params"):
+                return
+            arg_params, aux_params = (
+                {k: v for k, v in (p or {}).items() if k in wanted} for p in (arg_params, aux_params)
+            )
+            allow_missing = True
+        fresh = []
+        for given, names in (arg_params, group.param_names), (aux_params, group.aux_names):
+            missing = [name for name in names if name in wanted and name not in (given or ())]
             if missing and given is not None and not allow_missing:
-                raise RuntimeError(f"no values were given for {list(missing)}; allow_missing=True would permit that")
-            fresh.update(missing)
-        group.set_params(arg_params or {}, aux_params or {}, allow_extra)
+                raise RuntimeError(f"no values were given for {missing}; allow_missing=True would permit that")
+            fresh += missing
+        group.set_params(arg_params or {}, aux_params or {}, allow_extra=True)
         if initializer is not None:
-            attributes = self._symbol.attr_dict()
-            for name, replicas in sorted(fresh.items()):
-                initializer(InitDesc(name, attributes.get(name)), replicas[0])
-                copy_to_each(replicas[0], replicas)
+            self._initialize_weights(fresh, initializer)
+        elif not self.params_initialized:
+            self._stand_in_for(fresh, expected=allow_missing)
         self.params_initialized = True
+
+    def _refuse_surplus(self, names: set[str]) -> None:
+        if extra := sorted(names - {*self._group.arg_names, *self._aux_names}):
+            raise ValueError(f"the symbol has no parameters {extra}; allow_extra=True would ignore them")
+
+    def _initialize_weights(self, names: Iterable[str], initializer: Initializer) -> None:
+        attributes = self._symbol.attr_dict()
+        for name in sorted(names):
+            replicas = self._exec_group._weights[name]
+            initializer(InitDesc(name, attributes.get(name)), replicas[0])
+            copy_to_each(replicas[0], replicas)
+
+    def _stand_in_for(self, missing: Iterable[str], expected: bool) -> None:
+        """Give default values to the weights that a load lacked, so that they can be trained.
+
+        Prediction with them is refused, except for such as biases whose absence was `expected`. What is not named like
+        a weight, such as a label or a recurrence's first state, is an input that stays zero.
+        """
+        rules = {name: _rule_for_name(name) for name in missing}
+        attributes = self._symbol.attr_dict()
+        names = [name for name in rules if rules[name] != "_init_default" or "__init__" in attributes.get(name, ())]
+        self._initialize_weights(names, DEFAULT_INITIALIZER)
+        for name in names:
+            if not expected or rules[name] in ("_init_weight", "_init_default"):
+                self._unloaded[name] = self._exec_group._weights[name][0].revision
+
+    def _still_unloaded(self) -> set[str]:
+        for name, revision in list(self._unloaded.items()):
+            if self._exec_group._weights[name][0].revision != revision:
+                del self._unloaded[name]
+        return set(self._unloaded)
 
     def init_optimizer(
         self,
@@ -206,7 +278,7 @@ class Module(BaseModule):
     ) -> None:
         """An optimizer given by name divides gradients by the batch size of all ranks together, unless told not to."""
         group = self._ready_group
-        if self._skips(self.optimizer_initialized, force_init, "init_optimizer"):
+        if self._was_done(self.optimizer_initialized, force_init, "init_optimizer"):
             return
         store = resolve_store(kvstore, len(self._context), self._compression_params)
         scale = 1 / (group.batch_size * (1 if store is None else store.num_workers))
@@ -248,14 +320,18 @@ class Module(BaseModule):
     def load_optimizer_states(self, fname: PathLike) -> None:
         self._check_optimizer()
         self._replicas.load(fname)
-        for updater in self._replicas.updaters:  # MXNet keys states by name when it trains on several devices.
-            updater.states = {self._indices.get(key, key): state for key, state in updater.states.items()}
+        for updater in self._replicas.updaters:
+            updater.states = _by_index(updater.states, self._indices)
 
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
         """Run a batch of any shape, or a list with a batch for each context."""
         group = self._ready_group
+        if self._unloaded and not self.optimizer_initialized:
+            predicts = not (self.for_training if is_train is None else is_train)
+            if predicts and (unloaded := self._still_unloaded()):
+                raise MXNetError(f"no values were loaded for {sorted(unloaded)}, so predictions would mean nothing")
         if not isinstance(data_batch, list):
-            if len(data_batch.data) != len(group.data_shapes):
+            if len(data_batch.data) < len(group.data_shapes):
                 raise ValueError(
                     f"the module takes {self._data_names}, but the batch has {len(data_batch.data)} arrays"
                 )
@@ -271,7 +347,7 @@ class Module(BaseModule):
         # A batch without labels must not make the module forget that it takes them.
         self._known_labels = self.label_shapes or self._known_labels
         labels = resized(getattr(batch, "provide_label", None) or self._known_labels, getattr(batch, "label", None))
-        self._exec_group.reshape(resized(self.data_shapes, batch.data), labels)
+        self.reshape(resized(self.data_shapes, batch.data), labels or None)
 
     def backward(self, out_grads: Any = None) -> None:
         """Compute gradients. Outputs that are not loss layers need `out_grads`."""
@@ -281,11 +357,17 @@ class Module(BaseModule):
         """Take one optimizer step with the gradients of the last `backward`."""
         group = self._ready_group
         self._check_optimizer()
-        names = [name for name in self._indices if group.grad_req.get(name, "null") != "null"]
-        grads = [group._grads[name] for name in names]
+        for executor in group.execs:
+            executor._release()
+        names, grads, weights = [], [], []
+        for name, gradient, weight in zip(group.param_names, group.grad_arrays, group.param_arrays):
+            if gradient[0] is not None:
+                names.append(name)
+                grads.append(gradient)
+                weights.append(weight)
         if self._replicas.store is not None:
             self._replicas.store._allreduce(names, grads)
-        self._replicas.update([self._indices[name] for name in names], grads, [group._weights[name] for name in names])
+        self._replicas.update([self._indices[name] for name in names], grads, weights)
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
         """The outputs, which the next `forward` overwrites; unmerged, a list for each with its part on each context."""
@@ -306,3 +388,11 @@ class Module(BaseModule):
 
     def install_monitor(self, mon: Any) -> None:
         self._group.install_monitor(mon)
+
+
+def _by_index(states: dict[Index, State], indices: dict[str, int]) -> dict[Index, State]:
+    """The first context's states. On several contexts, MXNet keyed them by name, or gave each replica a number."""
+    numbers = [key for key in states if isinstance(key, int)]
+    contexts = max(numbers, default=0) // max(len(indices), 1) + 1
+    named: dict[Index, State] = {indices.get(key, key): states[key] for key in states if isinstance(key, str)}
+    return named | {key // contexts: states[key] for key in numbers if key % contexts == 0}

@@ -48,7 +48,7 @@ class PythonModule(BaseModule):
         shared_module: Any = None,
         grad_req: str = "write",
     ) -> None:
-        if self._skips(self.binded, force_rebind, "bind"):
+        if self._was_done(self.binded, force_rebind, "bind"):
             return
         assert grad_req == "write", "a PythonModule only overwrites its gradients"
         assert [name for name, _ in data_shapes] == self._data_names, f"the data must be named {self._data_names}"

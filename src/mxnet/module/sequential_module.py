@@ -47,7 +47,7 @@ class SequentialModule(BaseModule):
         shared_module: None = None,
         grad_req: Any = "write",
     ) -> None:
-        if self._skips(self.binded, force_rebind, "bind"):
+        if self._was_done(self.binded, force_rebind, "bind"):
             return
         assert self._modules, "the chain is empty"
         assert shared_module is None, "a SequentialModule cannot share another's weights"
@@ -78,13 +78,11 @@ class SequentialModule(BaseModule):
         force_init: bool = False,
         allow_extra: bool = False,
     ) -> None:
-        if self._skips(self.params_initialized, force_init, "init_params"):
+        if self._was_done(self.params_initialized, force_init, "init_params"):
             return
         for module in self._modules:
-            module.init_params(initializer, arg_params, aux_params, allow_missing, force_init, allow_extra=True)
-        weights, states = self.get_params()
-        if not allow_extra and (extra := {*(arg_params or ()), *(aux_params or ())} - {*weights, *states}):
-            raise ValueError(f"no module has parameters named {sorted(extra)}; allow_extra=True would ignore them")
+            module.init_params(initializer, arg_params, aux_params, allow_missing, force_init, allow_extra)
+        self.get_params()  # Raises if two modules have parameters of one name.
         self.params_initialized = True
 
     def init_optimizer(
