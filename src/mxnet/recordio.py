@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import os
 import struct
 import weakref
 from collections import namedtuple
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,10 @@ from mxnet._support.overrides import overrides
 from mxnet.base import MXNetError
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
+
+
+class _Handle(NamedTuple):
+    tell: Callable[[], int]
 
 
 class MXRecordIO:
@@ -73,6 +78,15 @@ class MXRecordIO:
         self._check_mode(writing=False)
         record, self._position = self._source.find(self._position) or (None, self._position)
         return record
+
+    def tell(self) -> int:
+        """The byte offset of the next record."""
+        return self._position
+
+    @property
+    def handle(self) -> _Handle:
+        """What MXNet's `rec2idx.py` passes to `base._LIB` to ask for the offset, from its own `tell`."""
+        return _Handle(functools.partial(MXRecordIO.tell, self))
 
     def _written_files(self) -> list[str]:
         return [self.uri]
@@ -128,10 +142,6 @@ class MXIndexedRecordIO(MXRecordIO):
         """Make the record with this key the next to be read."""
         self._check_mode(writing=False)
         self._position = self.idx[idx]
-
-    def tell(self) -> int:
-        """The byte offset of the next record."""
-        return self._position
 
     def read_idx(self, idx: Hashable) -> bytes | None:
         """The record with this key. Threads may call this at the same time."""

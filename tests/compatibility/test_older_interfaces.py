@@ -109,8 +109,6 @@ def test_vocabulary_orders_by_count_then_name():
 
 def test_word_vectors(tmp_path, monkeypatch):
     monkeypatch.setenv("MXNET_HOME", str(tmp_path))
-    with pytest.raises(mx.MXNetError, match="does not download"):
-        text.embedding.create("fasttext")
     (folder := tmp_path / "embeddings" / "fasttext").mkdir(parents=True)
     (folder / "wiki.simple.vec").write_text("2 2\ntea 1 2 \njam 3 4 \n")
     assert text.embedding.get_pretrained_file_names("fasttext") == ["wiki.simple.vec"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -12,26 +13,35 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import util
+from mxnet._formats.downloads import check_sha1, download, repository_file_url, repository_url
 from mxnet.context import Context
-from mxnet.gluon._download import _get_repo_file_url, _get_repo_url, check_sha1, download, replace_file
 from mxnet.ndarray import NDArray
 
 __all__ = ["HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known"]
 __all__ += ["_get_repo_file_url", "_get_repo_url", "split_and_load", "split_data"]
+
+replace_file = os.replace
+_get_repo_url, _get_repo_file_url = repository_url, repository_file_url
 
 
 def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[NDArray]:
     """Cut a batch into `num_slice` parts. Without `even_split`, the first parts may be one sample longer."""
     size = data.shape[batch_axis]
     each, spare = divmod(size, num_slice)
-    if not each or (spare and even_split):
-        hint = "; even_split=False allows unequal parts" if each else ""
-        raise ValueError(f"axis {batch_axis} of shape {data.shape} cannot be cut into {num_slice} parts{hint}")
-    edges = [part * each + min(part, spare) for part in range(num_slice + 1)]
+    if spare and even_split:
+        raise ValueError(
+            f"axis {batch_axis} of shape {data.shape} cannot be cut into {num_slice} equal parts;"
+            " even_split=False allows unequal ones"
+        )
+    if not each and not util.is_np_shape():
+        raise ValueError(f"axis {batch_axis} of shape {data.shape} cannot be cut into {num_slice} parts")
+    edges = list(itertools.pairwise(part * each + min(part, spare) for part in range(num_slice + 1)))
+    if batch_axis == 0:
+        return [data[begin:end] for begin, end in edges]
     if data.stype == "csr":  # Only `slice` keeps it sparse.
         whole = (None,) * (batch_axis % 2)
-        return [data.slice((*whole, begin), (*whole, end)) for begin, end in itertools.pairwise(edges)]
-    return [data.slice_axis(axis=batch_axis, begin=begin, end=end) for begin, end in itertools.pairwise(edges)]
+        return [data.slice((*whole, begin), (*whole, end)) for begin, end in edges]
+    return [data.slice_axis(axis=batch_axis, begin=begin, end=end) for begin, end in edges]
 
 
 def split_and_load(
@@ -51,7 +61,7 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
     if not arrays:
         raise AssertionError("clip_global_norm needs at least one array")
     stored = (array if array._is_dense else array.data for array in arrays)  # type: ignore[attr-defined]
-    norm = math.sqrt(sum(np.square(array.asnumpy(), dtype=np.float64).sum() for array in stored))
+    norm = math.sqrt(sum(np.square(array.host_values(), dtype=np.float64).sum() for array in stored))
     if check_isfinite and not math.isfinite(norm):
         warnings.warn(f"the arrays' norm is {norm}, so clipping them gives nothing useful", stacklevel=2)
     if norm > max_norm:

@@ -6,17 +6,28 @@ import bz2
 import gzip
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import mxnet as mx
-from mxnet._formats import archives
+from mxnet._formats import archives, downloads
 from mxnet._formats.files import atomic_write
 
 _DATA_URL = "http://data.mxnet.io/mxnet/data/"
+_MODEL_URL = "http://data.mxnet.io/models/"
+_CHECKPOINTS = {
+    "imagenet1k-inception-bn": ("imagenet/inception-bn/Inception-BN", 126),
+    **{
+        f"imagenet1k-{family}-{size}": (f"imagenet/{family}/{size.partition('-')[0]}-layers/{family}-{size}", 0)
+        for family, sizes in {"resnet": "18 34 50 101 152", "resnext": "50 101 101-64x4d"}.items()
+        for size in sizes.split()
+    },
+    "imagenet11k-resnet-152": ("imagenet-11k/resnet-152/resnet-152", 0),
+    **{f"imagenet11k-place365ch-resnet-{size}": (f"imagenet-11k-place365-ch/resnet-{size}", 0) for size in (50, 152)},
+}
 
 
 def download(
@@ -24,7 +35,32 @@ def download(
 ) -> str:
     """Save `url` as `fname` (by default its last part) under `dirname`, unless it is there. Returns the path."""
     path = os.path.join(dirname or "", fname or url.rsplit("/", 1)[-1])
-    return mx.gluon.utils.download(url, path, overwrite=overwrite, retries=retries)
+    return downloads.download(url, path, overwrite=overwrite, retries=retries)
+
+
+def download_model(
+    model_name: str, dst_dir: str = "./", meta_info: Mapping[str, Mapping[str, str]] | None = None
+) -> tuple[str | None, int]:
+    """Fetch a checkpoint, and return its prefix, or None for an unknown name, and its epoch, 0.
+
+    `meta_info` gives the addresses of each name's "symbol" and "params", in place of MXNet's ImageNet models.
+    """
+    if meta_info is None:
+        meta_info = {
+            name: {"symbol": f"{_MODEL_URL}{stem}-symbol.json", "params": f"{_MODEL_URL}{stem}-{epoch:04d}.params"}
+            for name, (stem, epoch) in _CHECKPOINTS.items()
+        }
+    if model_name not in meta_info:
+        return None, 0
+    prefix = os.path.join(dst_dir, model_name)
+    for part, ending in ("symbol", "symbol.json"), ("params", "0000.params"):
+        download(meta_info[model_name][part], f"{prefix}-{ending}")
+    return prefix, 0
+
+
+def get_mnist_pkl(path: str = "data") -> None:
+    """Put Theano's pickle of MNIST under `path`."""
+    download("http://deeplearning.net/data/mnist/mnist.pkl.gz", dirname=path)
 
 
 def get_mnist(path: str = "data") -> dict[str, np.ndarray]:
@@ -91,7 +127,7 @@ class DummyIter(mx.io.DataIter):
     def __init__(self, real_iter: Any) -> None:
         super().__init__(real_iter.batch_size)
         self.provide_data, self.provide_label = real_iter.provide_data, real_iter.provide_label
-        self.the_batch = next(real_iter)
+        self.real_iter, self.the_batch = real_iter, next(real_iter)
 
     def next(self) -> Any:
         return self.the_batch

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import io
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import registry
-from mxnet._formats import files
+from mxnet._formats import downloads, files
 from mxnet.base import MXNetError, _as_list, data_dir
-from mxnet.contrib.text.vocab import UNKNOWN_IDX, Vocabulary
+from mxnet.contrib.text.vocab import UNKNOWN_IDX, Vocabulary, alias
 from mxnet.ndarray import NDArray
 from mxnet.util import as_switched
 
@@ -23,6 +24,7 @@ class _TokenEmbedding(Vocabulary):
     """A vocabulary with a vector for each token: the rows of `idx_to_vec`."""
 
     idx_to_vec: NDArray
+    _idx_to_vec = alias("idx_to_vec")
 
     @property
     def vec_len(self) -> int:
@@ -46,16 +48,45 @@ class _TokenEmbedding(Vocabulary):
             raise ValueError(f"unknown tokens {strangers}; name {self.unknown_token!r} to change the vector for those")
         self.idx_to_vec[self.to_indices(listed)] = rows
 
+    def _load_embedding(
+        self,
+        pretrained_file_path: files.PathLike,
+        elem_delim: str,
+        init_unknown_vec: Callable[..., NDArray],
+        encoding: str = "utf8",
+    ) -> None:
+        """Add a file's tokens, and take its vectors."""
+        vectors = _read_vectors(Path(files.path_name(pretrained_file_path)).expanduser(), elem_delim, encoding)
+        self._vec_len = len(next(iter(vectors.values())))
+        self._number(list(dict.fromkeys([*self.idx_to_token, *vectors])))
+        unknown = vectors.get(self.idx_to_token[UNKNOWN_IDX])
+        if unknown is None:
+            unknown = init_unknown_vec(shape=self._vec_len).asnumpy()
+        self.idx_to_vec = as_switched(nd.array(np.stack([vectors.get(token, unknown) for token in self.idx_to_token])))
+
+    def _build_embedding_for_vocabulary(self, vocabulary: Vocabulary | None) -> None:
+        """Given a vocabulary, keep only its tokens."""
+        if vocabulary is not None:
+            self._adopt(vocabulary, [self])
+
     def _adopt(self, vocabulary: Vocabulary, sources: Sequence[_TokenEmbedding]) -> None:
         """Take a vocabulary's tokens, with the sources' vectors for them side by side."""
         parts = [source.get_vecs_by_tokens(vocabulary.idx_to_token).host_values() for source in sources]
         self.idx_to_vec = as_switched(nd.array(np.hstack(parts)))
+        self._vec_len = self.vec_len
         self.unknown_token, self.reserved_tokens = vocabulary.unknown_token, vocabulary.reserved_tokens
         self._number(vocabulary.idx_to_token)
 
 
-register = registry.get_register_func(_TokenEmbedding, "token embedding")
+_Embedding = TypeVar("_Embedding", bound=_TokenEmbedding)
+_register = registry.get_register_func(_TokenEmbedding, "token embedding")
 _create = registry.get_create_func(_TokenEmbedding, "token embedding")
+
+
+def register(embedding_cls: type[_Embedding]) -> type[_Embedding]:
+    """Let `create` make this class, by its name in any case."""
+    _register(embedding_cls)
+    return embedding_cls
 
 
 def create(embedding_name: str, **kwargs: Any) -> Any:
@@ -86,15 +117,8 @@ class CustomEmbedding(_TokenEmbedding):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        vectors = _read_vectors(Path(files.path_name(pretrained_file_path)).expanduser(), elem_delim, encoding)
-        length = len(next(iter(vectors.values())))
-        self._number(list(dict.fromkeys([*self.idx_to_token, *vectors])))
-        unknown = vectors.get(self.idx_to_token[UNKNOWN_IDX])
-        if unknown is None:
-            unknown = init_unknown_vec(shape=length).asnumpy()
-        self.idx_to_vec = as_switched(nd.array(np.stack([vectors.get(token, unknown) for token in self.idx_to_token])))
-        if vocabulary is not None:
-            self._adopt(vocabulary, [self])
+        self._load_embedding(pretrained_file_path, elem_delim, init_unknown_vec, encoding)
+        self._build_embedding_for_vocabulary(vocabulary)
 
 
 def _read_vectors(path: Path, delimiter: str, encoding: str) -> dict[str, np.ndarray]:
@@ -104,13 +128,15 @@ def _read_vectors(path: Path, delimiter: str, encoding: str) -> dict[str, np.nda
         try:
             for number, line in enumerate(lines, 1):
                 token, *fields = line.removeprefix("\ufeff").rstrip().split(delimiter)
+                fields = [field for field in fields if field]
                 # fastText starts with its count of tokens, and their length.
                 is_heading = number == 1 and len(fields) == 1 and (token + fields[0]).isdigit()
                 if is_heading or not line.strip():
                     continue
                 length = length or len(fields)
                 if not fields or len(fields) != length:
-                    raise MXNetError(f"{path}, line {number}: expected a token and {length or 'its'} numbers")
+                    wanted = f"a token and {length or 'its'} numbers, with elem_delim={delimiter!r} between"
+                    raise MXNetError(f"{path}, line {number}: expected {wanted}")
                 if token in vectors:
                     warnings.warn(f"{path}, line {number}: keeping the earlier vector of {token!r}", stacklevel=3)
                 else:
@@ -125,7 +151,10 @@ def _read_vectors(path: Path, delimiter: str, encoding: str) -> dict[str, np.nda
 
 
 class _Published(CustomEmbedding):
-    """Vectors from a file in the class's folder of `embedding_root`, which defaults to MXNET_HOME/embeddings."""
+    """Vectors from a file in the class's folder of `embedding_root`, which defaults to MXNET_HOME/embeddings.
+
+    A file that is not there is fetched from the Gluon repository.
+    """
 
     _default_file: str
 
@@ -139,7 +168,9 @@ class _Published(CustomEmbedding):
     ) -> None:
         path = _folder(type(self).__name__, embedding_root) / (pretrained_file_name or self._default_file)
         if not path.is_file():
-            raise MXNetError(f"regluon does not download word vectors: fetch {path.name}, and put it in {path.parent}")
+            archive = re.sub(r"(\.(6|27)B)\.\d+d$", r"\1", path.stem)  # These two hold vectors of several lengths.
+            url = downloads.repository_file_url(f"gluon/embeddings/{path.parent.name}", f"{archive}.zip")
+            downloads.download_files(url, path.parent, [path.name])
         super().__init__(path, init_unknown_vec=init_unknown_vec, vocabulary=vocabulary, **kwargs)
 
 

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 UNKNOWN_IDX = 0
+
+
+def alias(name: str) -> property:
+    """Another name for an attribute."""
+    return property(operator.attrgetter(name), lambda self, value: setattr(self, name, value))
 
 
 class Vocabulary:
@@ -13,6 +19,10 @@ class Vocabulary:
 
     Of the counted tokens it keeps at most `most_freq_count`, each of which occurs at least `min_freq` times.
     """
+
+    # The names that subclasses written for MXNet use.
+    _idx_to_token, _token_to_idx = alias("idx_to_token"), alias("token_to_idx")
+    _unknown_token, _reserved_tokens = alias("unknown_token"), alias("reserved_tokens")
 
     def __init__(
         self,

@@ -6,10 +6,9 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from mxnet._formats import archives
+from mxnet._formats import archives, downloads
 from mxnet._formats.files import PathLike
 from mxnet.base import data_dir
-from mxnet.gluon import _download
 from mxnet.gluon.data.dataset import _DownloadedDataset
 
 
@@ -25,8 +24,8 @@ class DownloadedDataset(_DownloadedDataset):
         """A file under `root`. One that is there already is used as it is, so a copy from any mirror works offline."""
         path = Path(self._root, name)
         if not path.exists():
-            url = _download._get_repo_file_url(f"gluon/dataset/{self._namespace}", name)
-            _download.download(url, path, sha1_hash=sha1)
+            url = downloads.repository_file_url(f"gluon/dataset/{self._namespace}", name)
+            downloads.download(url, path, sha1_hash=sha1)
         return path
 
     def _unpack(self, archive: tuple[str, str], names: list[str]) -> list[Path]:

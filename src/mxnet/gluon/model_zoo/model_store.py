@@ -5,9 +5,9 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
-from mxnet._formats import archives
+from mxnet._formats.downloads import download_files
 from mxnet.base import data_dir
-from mxnet.gluon.utils import _get_repo_file_url, check_sha1, download
+from mxnet.gluon.utils import _get_repo_file_url, check_sha1
 
 _model_sha1 = {
     name: digest
@@ -34,8 +34,8 @@ def get_model_file(name: str, root: str | Path | None = None) -> str:
         return str(target)
     url = _get_repo_file_url("gluon/models", f"{stem}.zip")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:  # Other processes may be fetching the same file.
-        archives.unpack(Path(download(url, scratch)), Path(scratch), [target.name])
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:  # Only checked weights get their name.
+        download_files(url, Path(scratch), [target.name])
         unpacked = Path(scratch, target.name)
         if not check_sha1(unpacked, _model_sha1[name]):
             raise ValueError(f"the weights in {url} do not have the checksum {_model_sha1[name]}")

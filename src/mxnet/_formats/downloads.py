@@ -5,24 +5,24 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import tempfile
 import warnings
 from pathlib import Path
 
+from mxnet._formats import archives
 from mxnet._formats.files import PathLike, atomic_write, path_name
 
 DEFAULT_REPO = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _SILENCE_LIMIT_SECONDS = 60
 
-replace_file = os.replace
 
-
-def _get_repo_url() -> str:
+def repository_url() -> str:
     """Where models and data sets come from: MXNET_GLUON_REPO, if it is set."""
     return (os.environ.get("MXNET_GLUON_REPO") or DEFAULT_REPO).rstrip("/") + "/"
 
 
-def _get_repo_file_url(namespace: str, filename: str) -> str:
-    return f"{_get_repo_url()}{namespace}/{filename}"
+def repository_file_url(namespace: str, filename: str) -> str:
+    return f"{repository_url()}{namespace}/{filename}"
 
 
 def check_sha1(filename: PathLike, sha1_hash: str) -> bool:
@@ -67,6 +67,13 @@ def download(
         except OSError as error:
             failure = error
     raise DownloadError(f"cannot download {url}: {failure}") from failure
+
+
+def download_files(url: str, folder: Path, names: list[str]) -> None:
+    """Put these files from the archive at `url` into `folder`. The archive is not kept."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:  # Other processes may be fetching the same files.
+        archives.unpack(Path(download(url, scratch)), folder, names)
 
 
 class DownloadError(OSError, RuntimeError):
