@@ -91,3 +91,11 @@ def data_dir_default() -> str:
 def data_dir() -> str:
     """Where models and data sets are kept: MXNET_HOME, if it is set."""
     return os.environ.get("MXNET_HOME") or data_dir_default()
+
+
+def __getattr__(name: str) -> object:
+    from mxnet._support import c_interface
+
+    if name.startswith("__") or name not in vars(c_interface):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return vars(c_interface)[name]

@@ -1,5 +1,5 @@
 """Compiled extension libraries, which are not supported."""
 
-from mxnet._support.absent import refuse_calls
+from mxnet._support.absent import NO_C_API, refuse_calls
 
-globals().update(refuse_calls(__name__, "load", "regluon has no C API; use mx.operator or mx.subgraph from Python"))
+globals().update(refuse_calls(__name__, "load", NO_C_API))

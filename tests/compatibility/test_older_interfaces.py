@@ -137,6 +137,8 @@ def test_import_notices_apache_mxnet(tmp_path):
     assert b"Apache" not in errors()
     (folder / "libmxnet.so").touch()
     assert b"hides the Apache MXNet" in errors()
+    shutil.copytree(Path(mx.__file__).parent / "_support", folder / "_support")
+    shutil.copytree(Path(mx.__file__).parent / "_support", folder / "_support")
     for module in Path(mx.__file__).parent.glob("*.py"):
         shutil.copy(module, folder)
     assert b"ImportError: Apache MXNet and regluon have overwritten" in errors()

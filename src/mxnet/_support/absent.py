@@ -21,19 +21,23 @@ def refuse_names(module: str, reason: str) -> Callable[[str], NoReturn]:
     return refuse
 
 
-def refuse_calls(module: str, names: str, reason: str) -> dict[str, Callable[..., NoReturn]]:
-    """Functions with these space-separated names, which can be imported, and say why they cannot be called."""
+class Refusal:
+    """Stands for a function: it can be imported and passed around, and says why it cannot be called."""
 
-    def refusal(name: str) -> Callable[..., NoReturn]:
-        def refuse(*args: object, **kwargs: object) -> NoReturn:
-            raise MXNetError(f"{module}.{name} is not available: {reason}")
+    def __init__(self, module: str, name: str, reason: str) -> None:
+        self.__name__, self.__doc__ = name, f"Raise an error: {reason}."
+        self.message = f"{module}.{name} is not available: {reason}"
 
-        refuse.__name__, refuse.__doc__ = name, f"Raise an error: {reason}."
-        return refuse
-
-    return {name: refusal(name) for name in names.split()}
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise MXNetError(self.message)
 
 
+def refuse_calls(module: str, names: str, reason: str) -> dict[str, Refusal]:
+    """A Refusal for each of these space-separated names."""
+    return {name: Refusal(module, name, reason) for name in names.split()}
+
+
+NO_C_API = "regluon has no C API, so use the Python one, with mx.operator for operators of your own"
 NO_GPU = "regluon has no GPU back end"
 NO_INT8 = "regluon has no int8 kernels, so use the float32 model"
 _OPERATOR_FAMILIES = {
