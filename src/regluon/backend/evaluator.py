@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from operator import is_, itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from regluon.primitives.host import Host
 from regluon.primitives.matmul import MatMul
 from regluon.primitives.views import Broadcast, View, viewed
 
+Function = Callable[..., np.ndarray]
+Result = TypeVar("Result")
 SMALL_WORK = 1 << 16
 _SLOWER = {"erf": 64, "where": 16, "exp": 8, "softmax": 16, "normalize": 16, "pool": 8, "relu": 4}
 """How many simple operations NumPy could do in the time that it takes over one of these."""
@@ -52,12 +54,12 @@ def _node_work(node: Value) -> float:
 class _Errstate:
     """Runs a function in the caller's context, with NumPy's floating-point warnings off."""
 
-    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def run(self, function: Callable[..., Result], *arguments: object) -> Result:
         with np.errstate(all="ignore"):
             return function(*arguments)
 
 
-_quiet: Callable[[], Any] = _Errstate
+_quiet: Callable[[], _Errstate | contextvars.Context] = _Errstate
 if not np.__version__.startswith("1."):  # NumPy 2 keeps the setting in a context, which is far cheaper to enter.
     _context = contextvars.Context()
     _context.run(np.seterr, all="ignore")
@@ -71,8 +73,8 @@ class Interpreted:
         self._name = "numpy " + "+".join(
             dict.fromkeys(n.op.name for n in graph.nodes if not isinstance(n.op, View | Full))
         )
-        self._literals: list[Any] = []
-        calls: dict[Value, tuple[Callable[..., Any], list[Any]]] = {}
+        self._literals: list[np.ndarray] = []
+        calls: dict[Value, tuple[Function, list[Value | np.ndarray]]] = {}
         needed = set(graph.outputs)
         for node in reversed(graph.nodes):
             if node in needed:
@@ -111,7 +113,7 @@ class Interpreted:
             tracing.report([tracing.Event(self._name, start, time.perf_counter_ns() - start)])
         return results
 
-    def _compute(self, values: list[Any]) -> None:
+    def _compute(self, values: list[np.ndarray | None]) -> None:
         for at, (function, pick) in enumerate(self._steps, self._first_result):
             values[at] = function(*pick(values))
 
@@ -142,13 +144,13 @@ class Evaluator(HostBackend):
 EVALUATOR = Evaluator()
 
 
-def _lone_ufunc(graph: Graph, function: Callable[..., Any], operands: list[Any]) -> np.ufunc | None:
+def _lone_ufunc(graph: Graph, function: Function, operands: list[Value | np.ndarray]) -> np.ufunc | None:
     """The function of a graph's only step, if it is a ufunc that takes the inputs as they come."""
     takes_inputs = len(operands) == len(graph.inputs) and all(map(is_, operands, graph.inputs))
     return function if isinstance(function, np.ufunc) and takes_inputs else None
 
 
-def _picker(places: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
+def _picker(places: list[int]) -> Callable[[Sequence[object]], Sequence[object]]:
     return (
         itemgetter(*places)
         if len(places) > 1
@@ -156,7 +158,7 @@ def _picker(places: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
     )
 
 
-def _function(node: Value) -> Callable[..., Any]:
+def _function(node: Value) -> Function:
     function = node.op.function if isinstance(node.op, Pointwise) else node.op.evaluate
     if node.inputs and node.inputs[0].is_tuple:
         return itemgetter(vars(node.op)["index"])
@@ -165,7 +167,7 @@ def _function(node: Value) -> Callable[..., Any]:
     return function
 
 
-def _operands(node: Value) -> list[Any]:
+def _operands(node: Value) -> list[Value | np.ndarray]:
     """NumPy broadcasts faster by itself, as long as one operand is there to give the result its shape."""
     if not isinstance(node.op, Pointwise) or all(isinstance(x.op, Full | Broadcast) for x in node.inputs):
         return list(node.inputs)

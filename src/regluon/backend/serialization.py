@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from regluon.ir import Dim, Expr, Graph, Symbols, Value
+from regluon.ir import Expr, Graph, Symbols, Value
 from regluon.primitives import elementwise
 
 Field = int | str | None | tuple[int]
@@ -110,13 +110,13 @@ class _Writer:
 
     def _parts(self, item: Any) -> Sequence[Any]:
         """The kind of row, and what its fields stand for."""
-        kind = type(item)
+        kind: type = type(item)
         if kind is Value:
             return "value", item.op, item.type, *item.inputs
         if kind is tuple or kind is list:
             return kind.__name__, *item
-        if kind is elementwise.Pointwise and vars(elementwise).get(item.name) is item:  # Passes know these by identity.
-            return "pointwise", item.name
+        if kind is elementwise.Pointwise and vars(elementwise).get(name := item.name) is item:
+            return "pointwise", name  # Passes know these by identity.
         if (names := _field_names(kind)) is not None:
             path = f"{kind.__module__.removeprefix('regluon.')}:{kind.__name__}"
             return path, *[getattr(item, name) for name in names]
@@ -144,7 +144,7 @@ class _Writer:
         return "borrowed", self._borrowed.setdefault(item, len(self._borrowed))
 
 
-def _dimension_parts(dim: Expr) -> Sequence[str | Dim | tuple[Dim, ...]]:
+def _dimension_parts(dim: Expr) -> Sequence[object]:
     """Quotients are written out, since their numbers depend on the order in which a process came to need them."""
     match dim.terms:
         case (((atom,), 1),):

@@ -185,7 +185,7 @@ class _Assembler:
             # Start where the step before ended, with what is still in the cache.
             self._runs_backward = not (self._runs_backward or launch.has_direction)
             tasks = -tasks if self._runs_backward else tasks
-        arguments = [locate(x) if type(x) is Region else x for x in launch.arguments.items]
+        arguments = [locate(x) if isinstance(x, Region) else x for x in launch.arguments.items]
         start = self._emit(RUN, launch.spec, tasks, *arguments)
         if isinstance(written, Expr):
             self.task_conditions[start + 3] = self._number(written)

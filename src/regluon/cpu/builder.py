@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import struct
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Union, overload
 
 import numpy as np
 
@@ -55,8 +55,15 @@ BOOL, BYTE, I32, I64, F32, POINTER = (
 )
 
 
-def _arithmetic(floating: str, signed: str, unsigned: str = "", reflected: bool = False) -> Any:
-    def method(self: Register, other: Any) -> Register:
+Number = Union["Register", float]
+"""What can stand beside a register."""
+Index = Union["Register", int]
+"""An integer that is known either now or when the code runs."""
+_Operator = Callable[["Register", Number], "Register"]
+
+
+def _arithmetic(floating: str, signed: str, unsigned: str = "", reflected: bool = False) -> _Operator:
+    def method(self: Register, other: Number) -> Register:
         if type(other) is int and self.type.kind != "f" and other == {"add": 0, "mul": 1}.get(signed):
             return self
         opcode = floating if self.type.kind == "f" else signed if self.type.kind == "i" else unsigned or signed
@@ -66,8 +73,8 @@ def _arithmetic(floating: str, signed: str, unsigned: str = "", reflected: bool 
     return method
 
 
-def _comparison(relation: str) -> Any:
-    def method(self: Register, other: Any) -> Register:
+def _comparison(relation: str) -> _Operator:
+    def method(self: Register, other: Number) -> Register:
         if self.type.kind == "f":
             opcode = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
         else:
@@ -88,7 +95,7 @@ class Register:
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
-    def lift(self, other: Any) -> Register:
+    def lift(self, other: Number) -> Register:
         return other if isinstance(other, Register) else self.builder.constant(self.type, other)
 
     __add__ = __radd__ = _arithmetic("fadd", "add")
@@ -110,26 +117,26 @@ class Register:
     def __bool__(self) -> bool:
         raise TypeError("a register has no value until the code runs")
 
-    def select(self, a: Any, b: Any) -> Register:
+    def select(self, a: Number, b: Number) -> Register:
         typed = a if isinstance(a, Register) else b if isinstance(b, Register) else self.builder.constant(I64, 0)
         return self.builder.assign(typed.type, f"select {self}, {typed.lift(a)}, {typed.lift(b)}")
 
-    def min(self, other: Any) -> Register:
+    def min(self, other: Number) -> Register:
         """`other` if either is NaN."""
         return (self < other).select(self, other)
 
-    def max(self, other: Any) -> Register:
+    def max(self, other: Number) -> Register:
         return (self > other).select(self, other)
 
     def convert(self, opcode: str, element: Type) -> Register:
         target = self.type.like(element)
         return self.builder.assign(target, f"{opcode} {self} to {target}")
 
-    def intrinsic(self, name: str, *others: Any) -> Register:
+    def intrinsic(self, name: str, *others: Number) -> Register:
         """An LLVM intrinsic whose operands and result all have this type."""
         return self.builder.call(f"@llvm.{name}.{self.type.mangled}", self.type, self, *map(self.lift, others))
 
-    def fma(self, factor: Any, addend: Any) -> Register:
+    def fma(self, factor: Number, addend: Number) -> Register:
         return self.intrinsic("fmuladd", factor, addend) if self.type.kind == "f" else self * factor + addend
 
     def splat(self, lanes: int) -> Register:
@@ -146,7 +153,7 @@ class Register:
         order = self.builder.vector(I32, picks)
         return self.builder.assign(self.type._replace(lanes=len(picks)), f"shufflevector {self}, {other}, {order}")
 
-    def offset(self, count: Any, element: Type = BYTE) -> Register:
+    def offset(self, count: Index, element: Type = BYTE) -> Register:
         """This pointer, moved by `count` elements; or several pointers, for a vector of counts."""
         if type(count) is int and count == 0:
             return self
@@ -167,7 +174,7 @@ class Register:
         flags = (self.builder.constant(I32, flag) for flag in (for_writing, 4 - level, 1))
         self.builder.call("@llvm.prefetch.p0", None, self, *flags)
 
-    def store(self, value: Any, mask: Register | None = None) -> None:
+    def store(self, value: Number, mask: Register | None = None) -> None:
         value = self.builder.index(value)
         if mask is None:
             self.builder.emit(f"store {value}, {self}, align {value.type.size}")
@@ -179,7 +186,7 @@ class Register:
 class Variable:
     """A slot on the stack, which LLVM turns into registers."""
 
-    def __init__(self, builder: Builder, first: Any) -> None:
+    def __init__(self, builder: Builder, first: Number) -> None:
         self.type = builder.index(first).type
         self._slot = builder.stack(self.type, 1)
         self.set(first)
@@ -187,7 +194,7 @@ class Variable:
     def get(self) -> Register:
         return self._slot.load(self.type)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: Number) -> None:
         self._slot.store(value)
 
 
@@ -219,7 +226,7 @@ class Builder:
         self._lines.append(f"{result.name} = {instruction}")
         return result
 
-    def constant(self, value_type: Type, number: Any) -> Register:
+    def constant(self, value_type: Type, number: float | np.generic) -> Register:
         if value_type.kind == "f":
             rounded = float(np.dtype(f"f{value_type.size}").type(number))
             text = "0x" + struct.pack(">d", rounded).hex()
@@ -227,7 +234,7 @@ class Builder:
             text = str(int(number) & 1 if value_type.kind == "b" else int(number))
         return Register(self, value_type, f"splat ({value_type.element} {text})" if value_type.lanes else text)
 
-    def index(self, number: Any) -> Register:
+    def index(self, number: Number) -> Register:
         return number if isinstance(number, Register) else self.constant(I64, number)
 
     def vector(self, element: Type, numbers: Sequence[int]) -> Register:
@@ -241,17 +248,24 @@ class Builder:
         self._slots.append(f"{slot.name} = alloca {f'[{count} x {element}], align 64' if count > 1 else element}")
         return slot
 
-    def variable(self, first: Any) -> Variable:
+    def variable(self, first: Number) -> Variable:
         return Variable(self, first)
 
-    def call(self, function: str | Register, result: Type | None, *arguments: Any) -> Any:
+    @overload
+    def call(self, function: str | Register, result: Type, *arguments: Index) -> Register: ...
+    @overload
+    def call(self, function: str | Register, result: None, *arguments: Index) -> None: ...
+    def call(self, function: str | Register, result: Type | None, *arguments: Index) -> Register | None:
         """Call a function by name, or through a pointer."""
         given = [self.index(argument) for argument in arguments]
         if isinstance(function, str):
             types = ", ".join(str(argument.type) for argument in given)
             self._declarations[function] = f"declare {result or 'void'} {function}({types})"
         text = f"call {result or 'void'} {getattr(function, 'name', function)}({', '.join(map(str, given))})"
-        return self.assign(result, text) if result else self.emit(text)
+        if result:
+            return self.assign(result, text)
+        self.emit(text)
+        return None
 
     def label(self, name: str) -> None:
         """Start a block, falling into it from the one before."""
@@ -264,7 +278,7 @@ class Builder:
         otherwise = self.fresh("next")
         self._lines += [f"br {condition}, label %{name}, label %{otherwise}", f"{otherwise}:"]
 
-    def leave(self, value: Any = None) -> None:
+    def leave(self, value: Index | None = None) -> None:
         self._lines += ["ret void" if value is None else f"ret {self.index(value)}", f"{self.fresh('dead')}:"]
 
     @contextlib.contextmanager
@@ -283,7 +297,7 @@ class Builder:
         self._lines += [f"br label %{top}", f"{end}:"]
 
     @contextlib.contextmanager
-    def loop(self, start: Any, stop: Any, step: Any = 1) -> Iterator[Register]:
+    def loop(self, start: Index, stop: Index, step: Index = 1) -> Iterator[Register]:
         counter, top = self.variable(start), self.fresh("loop")
         with self.when(self.index(start) < stop):
             self.label(top)

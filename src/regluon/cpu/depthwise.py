@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from regluon import primitives as P
+from regluon.cpu.body import Body, BodyBuilder, Place
 from regluon.cpu.builder import F32, Builder
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
 from regluon.cpu.loops import runs, share, share_out, vectors
-from regluon.cpu.recipe import Draft, Place, Recipe
 from regluon.cpu.target import Target
 from regluon.ir import Graph, Value, ceil_div, hint, same, transform
 from regluon.plan.regions import Region
@@ -51,7 +51,7 @@ def _suits_kernel(windows: Windows, image: Value) -> bool:
 
 @dataclass(frozen=True)
 class DepthwiseKernel:
-    epilogue: Recipe
+    epilogue: Body
     """Its loops are the batch, the height, the width and the channels."""
     window: tuple[int, ...]
     band: int
@@ -67,6 +67,11 @@ class DepthwiseKernel:
     tasks: Argument
 
     def emit(self, target: Target) -> Builder:
+        """For each sample, band, column and vector of channels, and each column of the filter: load every image row
+        that the band touches once, and add it to the sum of each result row whose window holds it.
+
+        A last band that is short reads the image's last row again, and stores nothing for the rows that it lacks.
+        """
         b, vector, (tall, wide) = KernelBuilder(), F32._replace(lanes=target.lanes()), self.window
         place, tasks = Place.start(b, self.epilogue, vector.lanes, 3), b.size(self.tasks)
         image, filters, (batch, height, width, channels) = (
@@ -101,7 +106,7 @@ class DepthwiseKernel:
         return b
 
 
-def launch_depthwise(op: Depthwise, image: Region, filters: Region, epilogue: Draft, target: Target) -> Launch:
+def launch_depthwise(op: Depthwise, image: Region, filters: Region, epilogue: BodyBuilder, target: Target) -> Launch:
     (batch, height, width, channels), windows, arguments = epilogue.shape, op.windows, Arguments()
     fitting = [band for band in BAND_HEIGHTS if band + windows.kernel[0] + 2 <= target.registers]
     band = min(

@@ -26,6 +26,8 @@ from regluon.ir import Dim, Expr, GraphError, Primitive, Shape, Sizes, TensorTyp
 from regluon.plan.memory import Temporary, lay_out
 
 BYTE = np.dtype(np.uint8)
+HostOperand = tuple[int, np.dtype, Shape, Shape]
+"""Where the table has its address, and its dtype, shape and strides."""
 
 
 class Relocations(NamedTuple):
@@ -59,8 +61,8 @@ class StepRecord(NamedTuple):
 
 class HostStep(NamedTuple):
     op: Primitive
-    operands: tuple[tuple[int, np.dtype, Shape, Shape], ...]
-    """For each read and then each write: where the table has its address, and its dtype, shape and strides."""
+    operands: tuple[HostOperand, ...]
+    """The reads, and then the writes."""
     read_count: int
 
 
@@ -163,17 +165,16 @@ class Native:
         elif status >= driver.FIRST_HOST_STEP:
             op, operands, count = self._plan.host_steps[status - driver.FIRST_HOST_STEP]
             op, operands = resolve((op, operands), self._sizes) if self._sizes else (op, operands)
-            reads = [self._array(arrays, *operand, writable=False) for operand in operands[:count]]
+            reads = [self._array(arrays, operand, False) for operand in operands[:count]]
             with np.errstate(all="ignore"):
                 results = op.evaluate(*(reads if op.pure else [read.copy() for read in reads]))
             listed = results if isinstance(results, list | tuple) else [results]
             for operand, result in zip(operands[count:], listed, strict=True):
-                self._array(arrays, *operand, writable=True)[...] = result
+                self._array(arrays, operand, True)[...] = result
 
-    def _array(
-        self, arrays: tuple[np.ndarray, ...], place: int, dtype: np.dtype, shape: Shape, strides: Shape, writable: bool
-    ) -> np.ndarray:
+    def _array(self, arrays: tuple[np.ndarray, ...], operand: HostOperand, writable: bool) -> np.ndarray:
         """A view of the call's memory, which keeps that memory alive."""
+        place, dtype, shape, strides = operand
         register, offset = self._words[place : place + 2].tolist()
         address = _register(arrays, register) + offset
         interface = {"version": 3, "typestr": dtype.str, "shape": shape, "data": (address, not writable)}

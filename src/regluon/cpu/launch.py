@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from regluon.cpu.builder import I64, POINTER, Builder, Register
+from regluon.cpu.builder import I64, POINTER, Builder, Index, Register
 from regluon.cpu.jit import Spec
 from regluon.ir import Dim, same
 from regluon.plan.regions import Region
@@ -63,12 +63,15 @@ class KernelBuilder(Builder):
         super().__init__([POINTER, POINTER, I64])
         self._arguments, self._bases, self.task = self.parameters
 
-    def size(self, size: Size) -> Any:
-        """A Register, or an int that is built in."""
-        return self._arguments.offset(size.position, I64).load() if isinstance(size, Argument) else size
+    def size(self, argument: Argument) -> Register:
+        return self._arguments.offset(argument.position, I64).load()
 
-    def sizes(self, sizes: Sequence[Size]) -> list[Any]:
-        return list(map(self.size, sizes))
+    def sizes(self, arguments: Sequence[Argument]) -> list[Register]:
+        return list(map(self.size, arguments))
+
+    def indices(self, sizes: Sequence[Size]) -> list[Index]:
+        """Those that are built in stay Python's integers."""
+        return [self.size(size) if isinstance(size, Argument) else size for size in sizes]
 
     def function(self, argument: Argument) -> Register:
         return self._arguments.offset(argument.position, I64).load(POINTER)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from regluon.cpu.builder import I32, Builder, Register
+from regluon.cpu.builder import I32, Builder, Index, Register
 from regluon.ir import Dim, ceil_div, hint
 from regluon.settings import thread_count
 
@@ -28,24 +27,24 @@ def share_out(total: Dim, work_each: float, granule: int = 1) -> int:
     return max(1, min(task_count(hint(total) * work_each), ceil_div(hint(total), granule)))
 
 
-def share(task: Register, tasks: Register, total: Any, granule: int = 1) -> tuple[Register, Register]:
+def share(task: Register, tasks: Register, total: Index, granule: int = 1) -> tuple[Register, Register]:
     """Where a task's items start and stop. Shares are even, so that the steps of a plan split at the same places."""
     granules = (task.builder.index(total) + (granule - 1)) / granule
     start, stop = (((task + k) * granules / tasks * granule).min(total) for k in (0, 1))
     return start, stop
 
 
-def dot(indices: Sequence[Any], strides: Sequence[Any]) -> Any:
+def dot(indices: Sequence[Index], strides: Sequence[Index]) -> Index:
     return sum(
         index * stride for index, stride in zip(indices, strides) if not _is_zero(index) and not _is_zero(stride)
     )
 
 
-def _is_zero(number: Any) -> bool:
+def _is_zero(number: Index) -> bool:
     return isinstance(number, int) and number == 0
 
 
-def unravel(position: Register, lengths: Sequence[Any]) -> list[Register]:
+def unravel(position: Register, lengths: Sequence[Index]) -> list[Register]:
     indices = []
     for length in lengths[:0:-1]:
         outer = position / length
@@ -55,7 +54,7 @@ def unravel(position: Register, lengths: Sequence[Any]) -> list[Register]:
 
 
 def runs(
-    b: Builder, lengths: Sequence[Any], start: Any, stop: Any
+    b: Builder, lengths: Sequence[Index], start: Index, stop: Index
 ) -> Iterator[tuple[list[Register], Register, Register]]:
     """Positions `start` to `stop` of a row-major grid, a stretch of its last axis at a time.
 
@@ -75,7 +74,7 @@ def runs(
             left.set(left.get() - (last - first))
             b.jump_if(left.get() <= 0, done)
             column.set(0)
-            carry: Any = 1
+            carry: Index = 1  # Count up as an odometer does, which needs no division.
             for counter, index, length in list(zip(counters, indices, lengths))[:0:-1]:
                 wraps = (index + carry).equals(length)
                 counter.set(wraps.select(0, index + carry))
@@ -88,9 +87,12 @@ def lane_mask(b: Builder, count: Register, lanes: int) -> Register:
     return b.vector(I32, range(lanes)) < count.convert("trunc", I32).splat(lanes)
 
 
-def vectors(b: Builder, start: Any, stop: Any, lanes: int, ragged: bool) -> Iterator[tuple[Register, Register | None]]:
+def vectors(
+    b: Builder, start: Index, stop: Index, lanes: int, ragged: bool
+) -> Iterator[tuple[Register, Register | None]]:
     """Whole vectors from `start`, and then, if `ragged`, the rest under a mask. Yields the position and the mask."""
-    whole = stop - ((b.index(stop) - start) & (lanes - 1)) if ragged else stop
+    stop = b.index(stop)
+    whole = stop - ((stop - start) & (lanes - 1)) if ragged else stop
     with b.loop(start, whole, lanes) as position:
         yield position, None
     if ragged:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from regluon import primitives as P
 from regluon import settings
@@ -12,6 +11,7 @@ from regluon.cpu.depthwise import choose_depthwise
 from regluon.cpu.microkernel import widest_tile
 from regluon.cpu.packing import pack_operands
 from regluon.cpu.target import Target
+from regluon.cpu.winograd import winograd
 from regluon.ir import Graph, Value, hint, transform
 from regluon.ir.rewrite import map_subgraphs
 from regluon.primitives.control import Cond, Scan
@@ -24,7 +24,6 @@ from regluon.transforms.invariants import cannot_raise, hoist_invariants, invari
 from regluon.transforms.layout import sink_transposes
 from regluon.transforms.pipeline import expand_products, nested, optimize_for_any_device, run_passes
 from regluon.transforms.simplify import join_multiply_add, simplify_late
-from regluon.transforms.winograd import winograd
 
 
 def optimize(graph: Graph, training: bool, target: Target) -> Graph:
@@ -48,7 +47,7 @@ def _is_empty(value: Value) -> bool:
 def pack(graph: Graph, invariant_inputs: Sequence[Value], target: Target) -> Graph:
     """Pack the operands of contractions, outside the loops that they do not change in. Drops what needs no kernel."""
 
-    def visit(node: Value, operands: tuple[Value, ...]) -> Any:
+    def visit(node: Value, operands: tuple[Value, ...]) -> Value | Sequence[Value] | None:
         op = node.op
         if isinstance(op, After):
             return operands[0]

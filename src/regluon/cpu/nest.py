@@ -10,14 +10,13 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from regluon.cpu.builder import Builder, Register
+from regluon.cpu.body import Body, BodyBuilder, Instruction, Place, Store, dependencies
+from regluon.cpu.builder import Builder, Index, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Size
 from regluon.cpu.loops import runs, share, share_out, vectors
-from regluon.cpu.recipe import Draft, Instruction, Place, Recipe, Store, dependencies
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import is_polynomial, pointwise
 from regluon.ir import Dim, ceil_div, hint, same
@@ -32,7 +31,7 @@ MOST_UNROLLED = 25
 
 @dataclass(frozen=True)
 class Nest:
-    recipe: Recipe
+    body: Body
     outer: tuple[Argument, ...]
     reduced: tuple[Size, ...]
     lanes: int
@@ -48,15 +47,15 @@ class Nest:
         b = KernelBuilder()
         count = len(self.outer)
         reducing = range(count, count + len(self.reduced))
-        place = Place.start(b, self.recipe, self.lanes, reducing[-1] if self.across else count - 1, reducing)
-        outer, reduced, tasks = b.sizes(self.outer), b.sizes(self.reduced), b.size(self.tasks)
+        place = Place.start(b, self.body, self.lanes, reducing[-1] if self.across else count - 1, reducing)
+        outer, reduced, tasks = b.sizes(self.outer), b.indices(self.reduced), b.size(self.tasks)
         task = b.task
-        span: tuple[Any, Any] = 0, math.prod(reduced)
+        span: tuple[Index, Index] = 0, math.prod(reduced)
         if self.parts:
             parts, distance = b.sizes(self.parts)
             part, task = task / tasks, task % tasks
             span = share(part, parts, span[1], self.lanes if self.across else 1)
-            sums = {store.operand for store in self.recipe.stores if not self._is_inner(store)}
+            sums = {store.operand for store in self.body.stores if not self._is_inner(store)}
             place = place.shift([part * distance if at in sums else 0 for at in range(len(place.origins))], ())
         for result in self._sweep(
             place, 0, outer, *share(task, tasks, math.prod(outer), 1 if self.across else self.lanes)
@@ -65,12 +64,15 @@ class Nest:
         return b
 
     def _is_inner(self, store: Store) -> bool:
-        return any(stride != 0 for stride in self.recipe.operands[store.operand].strides[len(self.outer) :])
+        """Whether it writes an element for each step of the reducing loops, and not one for each result."""
+        return any(stride != 0 for stride in self.body.operands[store.operand].strides[len(self.outer) :])
 
-    def _sweep(self, place: Place, first_loop: int, lengths: Sequence[Any], start: Any, stop: Any) -> Iterator[Place]:
+    def _sweep(
+        self, place: Place, first_loop: int, lengths: Sequence[Index], start: Index, stop: Index
+    ) -> Iterator[Place]:
         b, last_loop = place.b, first_loop + len(lengths) - 1
-        if all(isinstance(length, int) for length in lengths):
-            for tap in itertools.product(*map(range, lengths)):
+        if len(taps := [range(length) for length in lengths if isinstance(length, int)]) == len(lengths):
+            for tap in itertools.product(*taps):
                 yield place.enter(dict(enumerate(tap, first_loop)))
             return
         is_vector = last_loop == place.vector_loop
@@ -79,14 +81,19 @@ class Nest:
             for position, mask in vectors(b, first, last, self.lanes if is_vector else 1, is_vector and self.ragged):
                 yield row.enter({last_loop: position}, mask)
 
-    def _compute(self, place: Place, reduced: Sequence[Any], span: tuple[Any, Any]) -> None:
-        b, instructions = place.b, self.recipe.instructions
+    def _compute(self, place: Place, reduced: Sequence[Index], span: tuple[Index, Index]) -> None:
+        """One result, or vector of them. A value's stage is how many reductions lie on its longest path from a load.
+
+        Each stage is one sweep over the reduced axes, which stores that stage's values and totals the next one's.
+        Nothing is kept between sweeps but the totals, so softmax reads its row three times.
+        """
+        b, instructions = place.b, self.body.instructions
         stages: list[int] = []
         for instruction in instructions:
             stages.append(max([stages[x] for x in instruction.sources], default=0) + (instruction.name == "reduce"))
         for stage in range(max(stages) + 1):
             folds = {at: x for at, x in enumerate(instructions) if x.name == "reduce" and stages[at] == stage + 1}
-            stores = [x for x in self.recipe.stores if self._is_inner(x) and stages[x.source] == stage]
+            stores = [x for x in self.body.stores if self._is_inner(x) and stages[x.source] == stage]
             if not (folds or stores):
                 continue
             totals = {at: b.variable(self._identity(b, fold)) for at, fold in folds.items()}
@@ -103,7 +110,7 @@ class Nest:
                 for store in stores:
                     inner.store(store)
             place = place.knowing({at: self._total(fold, totals[at].get()) for at, fold in folds.items()})
-        for store in self.recipe.stores:
+        for store in self.body.stores:
             if not self._is_inner(store):
                 place.store(store)
 
@@ -128,17 +135,17 @@ def _cost(axis: Axis, lanes: int, operations: int, is_reduced: bool) -> float:
 
 
 def launch_nest(
-    draft: Draft, target: Target, axes: Sequence[int] = (), parts: int = 0, part_distance: Dim = 0
+    builder: BodyBuilder, target: Target, axes: Sequence[int] = (), parts: int = 0, part_distance: Dim = 0
 ) -> Launch:
-    strides, lanes = [region.strides for region in draft.regions], target.lanes()
-    outer = loops_over([k for k in range(len(draft.shape)) if k not in axes], draft.shape, strides)
-    reduced = loops_over(axes, draft.shape, strides) or [Axis(1, (0,) * len(strides))] * bool(axes)
+    strides, lanes = [region.strides for region in builder.regions], target.lanes()
+    outer = loops_over([k for k in range(len(builder.shape)) if k not in axes], builder.shape, strides)
+    reduced = loops_over(axes, builder.shape, strides) or [Axis(1, (0,) * len(strides))] * bool(axes)
     options = [
         (loops, at) for loops in (outer, reduced) for at in reversed(range(len(loops))) if not same(loops[at].length, 1)
     ]
-    across = False
+    across = False  # The loop that is cheapest in vectors goes last in its group.
     if options:
-        loops, at = min(options, key=lambda x: _cost(x[0][x[1]], lanes, len(draft.instructions), x[0] is reduced))
+        loops, at = min(options, key=lambda x: _cost(x[0][x[1]], lanes, len(builder.instructions), x[0] is reduced))
         loops.append(loops.pop(at))
         across = loops is reduced
     outer = outer or [Axis(1, (0 if across else 1,) * len(strides))]
@@ -147,7 +154,7 @@ def launch_nest(
     vector_axis, vector_loop = (reduced if across else outer)[-1], len(outer) + len(reduced) * across - 1
     results, length = (math.prod(axis.length for axis in loops) for loops in (outer, reduced))
 
-    scatters = any(store.place is not None for store in draft.stores)
+    scatters = any(store.place is not None for store in builder.stores)
     # Small work is not worth a kernel of its own, so it takes the form that suits the most sizes.
     is_small = hint(results) * hint(length) < TINY_WORK
     is_window = (
@@ -158,19 +165,19 @@ def launch_nest(
         and all(isinstance(x.length, int) for x in reduced)
         and length <= MOST_UNROLLED
     )
-    if scatters and _may_collide(draft, outer):
+    if scatters and _may_collide(builder, outer):
         lanes = 1
     elif not is_window and not is_small and all(same(x, 0) or same(x, 1) for x in vector_axis.strides):
-        lanes *= _widening(vector_axis.length, lanes, draft)
+        lanes *= _widening(vector_axis.length, lanes, builder)
 
     arguments = Arguments()
-    recipe = draft.finish(arguments, outer + reduced, vector_loop)
-    work = hint(length) * max(1, len(draft.instructions) / 6) / max(parts, 1)
+    body = builder.finish(arguments, outer + reduced, vector_loop)
+    work = hint(length) * max(1, len(builder.instructions) / 6) / max(parts, 1)
     tasks = 1 if scatters else share_out(results, work if parts < 8 else 0, 1 if across else lanes)
     nest = Nest(
-        recipe,
+        body,
         arguments.add_all([axis.length for axis in outer]),
-        tuple(axis.length if is_window else arguments.add(axis.length) for axis in reduced),
+        tuple(int(axis.length) if is_window else arguments.add(axis.length) for axis in reduced),
         lanes,
         across,
         is_small or not same(vector_axis.length % lanes, 0),
@@ -178,30 +185,30 @@ def launch_nest(
         arguments.add_all([parts, part_distance] if parts else []),
     )
     varies = dependencies(
-        recipe.instructions, [x.strides for x in recipe.operands], set(range(len(outer), len(outer + reduced)))
+        body.instructions, [x.strides for x in body.operands], set(range(len(outer), len(outer + reduced)))
     )
     repeats = (
         length if x.name == "reduce" or max(v, default=0) >= len(outer) else 1
-        for x, v in zip(recipe.instructions, varies)
+        for x, v in zip(body.instructions, varies)
         if x.name != "load"
     )
     return Launch(nest, arguments, tasks * max(parts, 1), results * sum(repeats))
 
 
-def _widening(length: Dim, lanes: int, draft: Draft) -> int:
+def _widening(length: Dim, lanes: int, builder: BodyBuilder) -> int:
     """Registers side by side hide the latency of a running total or a polynomial, and read whole cache lines."""
-    count, totals = len(draft.instructions), sum(x.name == "reduce" for x in draft.instructions)
+    count, totals = len(builder.instructions), sum(x.name == "reduce" for x in builder.instructions)
     if totals:
         factors = [k for k in ((4, 2) if totals <= 2 else (2,)) if count < 64 // k]
-    elif any(is_polynomial(x.name, x.type) for x in draft.instructions):
+    elif any(is_polynomial(x.name, x.type) for x in builder.instructions):
         factors = [k for k in (4, 2) if count < 128 // k]
     else:
         factors = []
     return next((k for k in factors if same(length % (k * lanes), 0)), 1)
 
 
-def _may_collide(draft: Draft, loops: Sequence[Axis]) -> bool:
+def _may_collide(builder: BodyBuilder, loops: Sequence[Axis]) -> bool:
     """Whether two lanes of a scatter could add to one element."""
     moves = [[0 if same(stride, 0) else 1 for stride in column] for column in zip(*[loop.strides for loop in loops])]
-    varies, last = dependencies(draft.instructions, moves, set()), len(loops) - 1
-    return any(x.place is not None and (last in varies[x.place] or not moves[x.operand][last]) for x in draft.stores)
+    varies, last = dependencies(builder.instructions, moves, set()), len(loops) - 1
+    return any(x.place is not None and (last in varies[x.place] or not moves[x.operand][last]) for x in builder.stores)

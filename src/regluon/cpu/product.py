@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
+from regluon.cpu.body import Body, BodyBuilder, Place
 from regluon.cpu.builder import I64, POINTER, Builder, Register, Type
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
 from regluon.cpu.loops import dot, runs, share, task_count, unravel, vectors
 from regluon.cpu.microkernel import Microkernel, tallest_tile, widest_tile
 from regluon.cpu.packing import tile_vectors
-from regluon.cpu.recipe import Draft, Place, Recipe
 from regluon.cpu.target import Target
 from regluon.ir import Dim, ceil_div, hint, same
 from regluon.plan.regions import Axis, Region, loops_over, merged
@@ -39,7 +38,7 @@ PRODUCTS_PER_ELEMENT = 10
 
 @dataclass(frozen=True)
 class Product:
-    epilogue: Recipe
+    epilogue: Body
     """Its loops are the batch axes, the row axes, and the columns."""
     element: Type
     lanes: int
@@ -51,10 +50,10 @@ class Product:
     """Whether to prefetch each tile's part of the epilogue's arrays, while its sums are computed."""
     left: Argument
     right: Argument
-    batch: tuple[Numbers, Numbers, Numbers]
+    batch: tuple[Numbers, ...]
     """Lengths, then the strides of the left and right operands, in bytes."""
-    rows: tuple[Numbers, Numbers]
-    summed: tuple[Numbers, Numbers, Numbers]
+    rows: tuple[Numbers, ...]
+    summed: tuple[Numbers, ...]
     columns: Numbers
     """How many there are, how many in a panel, and the bytes from one panel to the next."""
     blocks: Numbers
@@ -71,6 +70,17 @@ class Product:
 
 
 class _Emitter:
+    """A task is one block of rows by one block of columns, in one matrix of the batch:
+
+    tabulate the addresses of the block's rows
+    for each span of columns:
+        for each block of the summed axes:
+            list its runs, the stretches that have one stride
+            for each tile of rows:
+                for each panel of the span: call a microkernel, which adds to `sums`
+                after the last block, run the epilogue on the tile
+    """
+
     def __init__(self, product: Product, target: Target) -> None:
         self.product, self.lanes = product, product.lanes
         b = self.b = KernelBuilder()
@@ -161,10 +171,10 @@ class _Emitter:
                 self._finish_tile(tile, row, rows, column, columns)
 
     def _prefetch_tile(self, row: Register, rows: Register, column: Register) -> None:
-        b, recipe = self.b, self.product.epilogue
-        written = {store.operand for store in recipe.stores}
+        b, body = self.b, self.product.epilogue
+        written = {store.operand for store in body.stores}
         with b.loop(row, row + rows) as i:
-            for at, (operand, origin, table) in enumerate(zip(recipe.operands, self.place.origins, self.offsets)):
+            for at, (operand, origin, table) in enumerate(zip(body.operands, self.place.origins, self.offsets)):
                 if table is not None and operand.strides[-1] == 1 and not operand.counts:
                     first = origin.offset(table.offset(i, I64).load() + column, operand.type)
                     for line in range(0, self.tile_bytes, LINE_BYTES):
@@ -179,7 +189,7 @@ class _Emitter:
                 strip.shift(offsets, self.row_loops).finish(tile.offset(i * self.span + position, vector).load(vector))
 
 
-def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draft, target: Target) -> Launch:
+def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: BodyBuilder, target: Target) -> Launch:
     shape, element = epilogue.shape, Type.of(left.buffer.dtype)
     last, lanes = len(shape) - 1, target.lanes(element.size)
     operands = [
@@ -209,6 +219,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     by_columns = hint(batch_count * depth * op.columns) > SHARING * (left_size + hint(math.prod(shape)))
     result = epilogue.stores[0].operand
     rows_first = not by_columns and all(hint(x.strides[result]) < hint(rows[0].strides[result]) for x in batch)
+    # Tasks are numbered over the batch, the blocks of rows and the blocks of columns, outermost first.
     nesting = "bcr" if by_columns else "rbc" if rows_first else "brc"
     row_blocks, block_spans = _blocks(
         hint(batch_count), row_count, hint(op.columns), hint(depth), tile_rows, span, nesting
@@ -219,10 +230,10 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     counts = {"r": row_blocks, "c": column_blocks, "b": batch_count}
     arguments = Arguments()
 
-    def period(kind: str) -> Any:
+    def period(kind: str) -> Dim:
         return math.prod(counts[inner] for inner in nesting.partition(kind)[2])
 
-    def sizes(axes: list[Axis], *which: int) -> Any:
+    def sizes(axes: list[Axis], *which: int) -> tuple[Numbers, ...]:
         in_bytes = (arguments.add_all([axis.strides[k] * element.size for axis in axes]) for k in which)
         return arguments.add_all([axis.length for axis in axes]), *in_bytes
 
@@ -253,7 +264,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Draf
     return Launch(product, arguments, batch_count * row_blocks * column_blocks, 2 * math.prod(shape) * depth, True)
 
 
-def _epilogue_registers(epilogue: Draft, span: int, columns: Dim, lanes: int) -> int:
+def _epilogue_registers(epilogue: BodyBuilder, span: int, columns: Dim, lanes: int) -> int:
     if not isinstance(columns, int) or not all(
         same(x.strides[-1], 0) or same(x.strides[-1], 1) for x in epilogue.regions
     ):

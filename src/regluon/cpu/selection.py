@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
+from regluon.cpu.body import BodyBuilder
 from regluon.cpu.border import launch_border
 from regluon.cpu.depthwise import launch_depthwise
 from regluon.cpu.launch import Launch
 from regluon.cpu.nest import launch_nest
 from regluon.cpu.product import launch_product
-from regluon.cpu.recipe import Draft
 from regluon.cpu.target import Target
 from regluon.cpu.tiles import launch_merge, launch_transform
 from regluon.cpu.transposition import launch_transposition
@@ -37,9 +37,9 @@ def select_kernel(step: Step, target: Target) -> Launch | None:
         case TileTransform():
             return launch_transform(step.op, step.reads[0], step.writes[0], target)
         case ScatterAdd(axis):
-            draft = Draft(step.reads[0].shape)
-            draft.store(draft.load(step.reads[0]), step.writes[0], axis, draft.load(step.reads[1]))
-            return launch_nest(draft, target)
+            builder = BodyBuilder(step.reads[0].shape)
+            builder.store(builder.load(step.reads[0]), step.writes[0], axis, builder.load(step.reads[1]))
+            return launch_nest(builder, target)
     return None
 
 
@@ -49,9 +49,9 @@ def _copy(source: Region, result: Region, target: Target) -> Launch:
         source, result = (
             x._replace(shape=permute(x.shape, order), strides=permute(x.strides, order)) for x in (source, result)
         )
-    draft = Draft(result.shape)
-    draft.store(draft.load(source), result)
-    return launch_nest(draft, target)
+    builder = BodyBuilder(result.shape)
+    builder.store(builder.load(source), result)
+    return launch_nest(builder, target)
 
 
 def _has_short_rows(region: Region) -> bool:
@@ -69,15 +69,15 @@ def _fused(op: Fused, step: Step, target: Target) -> Launch:
         if isinstance(output.op, PartialReduce):
             writes[at] = writes[at]._replace(shape=writes[at].shape[1:], strides=writes[at].strides[1:])
             part_size = math.prod(writes[at].shape)
-    draft, reads = Draft.of(op.body, op.shape, step.reads, writes), dict(zip(op.body.inputs, step.reads))
+    builder, reads = BodyBuilder.of(op.body, op.shape, step.reads, writes), dict(zip(op.body.inputs, step.reads))
     for node in op.body.nodes:
         if isinstance(node.op, PanelProduct):
-            return launch_product(node.op, reads[node.inputs[0]], reads[node.inputs[1]], draft, target)
+            return launch_product(node.op, reads[node.inputs[0]], reads[node.inputs[1]], builder, target)
         if isinstance(node.op, Depthwise):
-            return launch_depthwise(node.op, reads[node.inputs[0]], reads[node.inputs[1]], draft, target)
+            return launch_depthwise(node.op, reads[node.inputs[0]], reads[node.inputs[1]], builder, target)
         if isinstance(node.op, TileMerge):
-            return launch_merge(node.op, [reads[x] for x in node.inputs], draft, target)
-    return launch_nest(draft, target, op.axes, op.parts, part_size)
+            return launch_merge(node.op, [reads[x] for x in node.inputs], builder, target)
+    return launch_nest(builder, target, op.axes, op.parts, part_size)
 
 
 def describe(step: Step) -> str:

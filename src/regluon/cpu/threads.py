@@ -11,16 +11,17 @@ from __future__ import annotations
 import ctypes
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from regluon import settings
 from regluon.backend.building import build_lock
 from regluon.cpu import jit
-from regluon.cpu.builder import I32, I64, POINTER, Builder, Register
+from regluon.cpu.builder import I32, I64, POINTER, Builder, Index, Register
 from regluon.cpu.target import Target
 
+Item = TypeVar("Item")
 MOST_THREADS = 256
 SPINS, YIELDS = 128, 200
 """A waiting thread offers its core to others after each SPINS polls. A worker sleeps after YIELDS such offers."""
@@ -38,7 +39,7 @@ RANGE, ASLEEP, ALARM, FUNCTION, ARGUMENTS, BASES, MIRROR, NUMBER = range(8)
 if its tasks are to run from the last, the sum of the first and the last; and its number."""
 
 
-def _seat(state: Register, thread: Any, field: int) -> Register:
+def _seat(state: Register, thread: Index, field: int) -> Register:
     return state.offset((thread + FIRST_SEAT) * LINE + field, I64)
 
 
@@ -46,11 +47,11 @@ def _read(word: Register) -> Register:
     return word.builder.assign(I64, f"load atomic i64, {word} seq_cst, align 8")
 
 
-def _update(operation: str, word: Register, value: Any) -> Register:
+def _update(operation: str, word: Register, value: Index) -> Register:
     return word.builder.assign(I64, f"atomicrmw {operation} {word}, {word.builder.index(value)} seq_cst")
 
 
-def _swap_if(word: Register, expected: Any, value: Any) -> Register:
+def _swap_if(word: Register, expected: Index, value: Index) -> Register:
     b = word.builder
     pair = b.assign(I64, f"cmpxchg {word}, {b.index(expected)}, {b.index(value)} seq_cst seq_cst")
     return b.assign(I64, f"extractvalue {{ i64, i1 }} {pair.name}, 0").equals(expected)
@@ -60,7 +61,8 @@ def _has_tasks(span: Register) -> Register:
     return (span & 0xFFFFFFFF) < (span >> 32)
 
 
-def _work(state: Register, thread: Any) -> None:
+def _work(state: Register, thread: Index) -> None:
+    """Go round the seats from the thread's own. A claim is one swap of a seat's range, so each task runs once."""
     b, count = state.builder, state.offset(THREADS, I64).load()
     with b.loop(0, count) as turn:
         seat = (turn + thread < count).select(turn + thread, turn + thread - count)
@@ -149,11 +151,11 @@ class Worker:
         return b
 
 
-def _address(function: Any) -> int:
+def _address(function: ctypes._CData) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-def _immortal(item: Any) -> Any:
+def _immortal(item: Item) -> Item:
     """Workers may still be spinning while the interpreter frees everything else."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(item))
     return item

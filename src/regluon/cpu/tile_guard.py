@@ -67,10 +67,9 @@ class Guard:
     direct_sizes: Numbers
 
     @staticmethod
-    def of(
-        side: int, reach: int, factors: Region, windows: Region, magnitudes: Region, limit: Region, arguments: Arguments
-    ) -> Guard:
+    def of(side: int, reach: int, operands: Sequence[Region], arguments: Arguments) -> Guard:
         """For tiles of `side` by `side` results, from `reach` by `reach` inputs."""
+        factors, windows, magnitudes, limit = operands
         return Guard(
             side,
             reach - side + 1,

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from regluon.cpu.body import Body, BodyBuilder, Place
 from regluon.cpu.builder import F32, Builder, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
 from regluon.cpu.loops import dot, runs, share, share_out, vectors
-from regluon.cpu.recipe import Draft, Place, Recipe
 from regluon.cpu.target import Target
 from regluon.cpu.tile_guard import Guard
 from regluon.ir import hint, same
@@ -91,7 +90,7 @@ class Merge:
 
     tiles: _Tiles
     guard: Guard
-    epilogue: Recipe
+    epilogue: Body
     """Its loops are the batch, the height, the width and the channels."""
     space: Numbers
 
@@ -120,7 +119,7 @@ class Merge:
         return b
 
 
-def _tiles(op: TileTransform, source: Region, arguments: Arguments, target: Target) -> tuple[_Tiles, Any]:
+def _tiles(op: TileTransform, source: Region, arguments: Arguments, target: Target) -> tuple[_Tiles, int]:
     counts, channels = source.shape[:-3], source.shape[-1]
     tasks = share_out(math.prod(counts), hint(channels) * 2 * len(op.matrix) * len(op.matrix[0]))
     lengths, strides = arguments.add_all([*counts, channels]), arguments.add_all(source.strides[:-1])
@@ -134,9 +133,9 @@ def launch_transform(op: TileTransform, source: Region, result: Region, target: 
     return Launch(Transform(tiles, arguments.address(result), arguments.add_all(result.strides[:-1])), arguments, tasks)
 
 
-def launch_merge(op: TileMerge, operands: Sequence[Region], epilogue: Draft, target: Target) -> Launch:
+def launch_merge(op: TileMerge, operands: Sequence[Region], epilogue: BodyBuilder, target: Target) -> Launch:
     arguments = Arguments()
     tiles, tasks = _tiles(op.transform, operands[0], arguments, target)
-    guard = Guard.of(len(op.transform.matrix), len(op.transform.matrix[0]), *operands[1:], arguments=arguments)
+    guard = Guard.of(len(op.transform.matrix), len(op.transform.matrix[0]), operands[1:], arguments)
     merge = Merge(tiles, guard, epilogue.finish(arguments, epilogue.axes(), 3), arguments.add_all(op.space))
     return Launch(merge, arguments, tasks)

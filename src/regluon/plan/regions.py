@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Region(NamedTuple):
     """The offset and strides count elements."""
 
     buffer: Buffer
-    offset: Any
+    offset: Dim
     shape: Shape
     strides: Shape
 
@@ -91,32 +91,33 @@ class Region(NamedTuple):
         return Region(self.buffer, offset, part.shape, tuple(a * b for a, b in zip(part.steps, self.strides)))
 
     def reshaped(self, shape: Shape) -> Region | None:
+        """From the last axis, each new one takes a factor of a run. One that would straddle two runs needs a copy."""
         runs = merged(self.shape, [self.strides])
         if len(runs) <= 1 or any(same(dim, 0) for dim in shape):
             return Region(self.buffer, self.offset, shape, row_major(shape, runs[0].strides[0] if runs else 1))
         strides: list[Dim] = []
-        left: Any = 1
-        stride: Any = 0
+        left: Dim = 1
+        stride: Dim = 0
         for dim in reversed(shape):
             if same(left, 1) and not same(dim, 1):
                 if not runs:
                     return None
                 left, (stride,) = runs.pop()
             strides.append(stride)
-            left, stride = exact_quotient(left, dim), stride * dim
-            if left is None:
+            if (rest := exact_quotient(left, dim)) is None:
                 return None
+            left, stride = rest, stride * dim
         return Region(self.buffer, self.offset, shape, tuple(strides[::-1])) if same(left, 1) and not runs else None
 
 
 class Axis(NamedTuple):
     """One loop over several regions: its length, and each region's stride."""
 
-    length: Any
+    length: Dim
     strides: Shape
 
 
-def row_major(shape: Shape, stride: Any = 1) -> Shape:
+def row_major(shape: Shape, stride: Dim = 1) -> Shape:
     strides = []
     for dim in reversed(shape):
         strides.append(stride)
@@ -129,7 +130,7 @@ def loops_over(axes: Sequence[int], shape: Shape, strides: Sequence[Shape]) -> l
     return merged(permute(shape, axes), [permute(row, axes) for row in strides])
 
 
-def merged(shape: Sequence[Any], strides: Sequence[Sequence[Any]]) -> list[Axis]:
+def merged(shape: Sequence[Dim], strides: Sequence[Sequence[Dim]]) -> list[Axis]:
     """The fewest loops that visit regions of one shape in row-major order."""
     axes: list[Axis] = []
     for length, steps in zip(shape, zip(*strides)):

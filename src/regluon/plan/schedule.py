@@ -1,4 +1,8 @@
-"""Scheduling: every value gets a region, and every computation becomes a step."""
+"""Scheduling: every value gets a region, and every computation becomes a step.
+
+Outside a loop's carries and a scatter's sums, each element of a buffer is written once, before any step reads it. So a
+view is a region of its source's buffer, and stays right for as long as it is read. Reusing memory is the planner's job.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from regluon import primitives as P
-from regluon.ir import Graph, Output, Primitive, TensorType, Value, placeholder, same
+from regluon.ir import Graph, Output, Shape, TensorType, Value, placeholder, same
 from regluon.plan.regions import Buffer, Region
 from regluon.plan.steps import Border, Schedule, Step
 from regluon.primitives.assembly import Assembly, Pad
@@ -28,7 +32,8 @@ class _Scheduler:
         inputs = [_rebased(layout) for layout in layouts] if layouts else [Region.whole(x.type) for x in graph.inputs]
         self.result = Schedule([region.buffer for region in inputs], overwrites)
         self.regions: dict[Value, Any] = dict(zip(graph.inputs, inputs))
-        self.homes = _homes(graph)
+        """A Region for each value, and a list of them for a node that has several results."""
+        self.homes, self._emit = _homes(graph), self.result.steps.append
         results: dict[Value, Region | None] = dict.fromkeys(graph.outputs)
         for node in graph.thrifty_order:
             self.regions[node] = self._visit(node)
@@ -36,19 +41,16 @@ class _Scheduler:
                 results[node] = self.regions[node] if self.regions[node].is_whole else self._copy(self.regions[node])
         self._deliver([results[output] or self.regions[output] for output in graph.outputs])
 
-    def _emit(self, op: Primitive, reads: Sequence[Region], writes: Sequence[Region], **details: Any) -> None:
-        self.result.steps.append(Step(op, tuple(reads), tuple(writes), **details))
-
     def _copy(self, source: Region, target: Region | None = None) -> Region:
         target = target or Region.whole(source.type)
-        self._emit(Copy(), [source], [target], in_step=(True,))
+        self._emit(Step(Copy(), (source,), (target,), in_step=(True,)))
         return target
 
     def _move(self, source: Region, target: Region) -> Region:
         """Copy, unless it was computed in place."""
         return target if source.buffer is target.buffer and source.same_as(target) else self._copy(source, target)
 
-    def _fill(self, target: Region, number: Any) -> None:
+    def _fill(self, target: Region, number: float) -> None:
         self._copy(self._visit(P.full(target.shape, number, target.buffer.dtype)), target)
 
     def _in_memory(self, region: Region) -> Region:
@@ -90,7 +92,7 @@ class _Scheduler:
                 reads, writes = [self._with_unit_stride(reads[0])], [self._home(node)]
             case Cond(then, otherwise):
                 inner = (schedule(then, {}, reads[1:]), schedule(otherwise, {}, reads[1:]))
-        self._emit(op, reads, writes, inner=inner)
+        self._emit(Step(op, tuple(reads), tuple(writes), inner=inner))
         return writes if node.is_tuple else writes[0]
 
     def _with_unit_stride(self, region: Region) -> Region:
@@ -107,7 +109,7 @@ class _Scheduler:
                 reads[at] = self._in_memory(reads[at])
             in_step.append(isinstance(user.op, Elementwise) and not op.axes)
         writes = [self._home(node, index) for index in range(len(node.type))]
-        self._emit(op, reads, writes, in_step=tuple(in_step))
+        self._emit(Step(op, tuple(reads), tuple(writes), tuple(in_step)))
         return writes
 
     def _assemble(self, op: Assembly, pieces: list[Region], whole: Region) -> Region:
@@ -115,7 +117,7 @@ class _Scheduler:
         for piece, target in zip(pieces, map(whole.sliced, places)):
             self._move(piece, target)
         if isinstance(op, Pad) and whole.is_contiguous and set(op.steps) == {1}:
-            self._emit(Border(places[0]), [self._visit(P.full((), op.fill, whole.buffer.dtype))], [whole])
+            self._emit(Step(Border(places[0]), (self._visit(P.full((), op.fill, whole.buffer.dtype)),), (whole,)))
         elif isinstance(op, Pad):
             for part in _surroundings(places[0], op.shape):
                 self._fill(whole.sliced(part), op.fill)
@@ -130,7 +132,7 @@ class _Scheduler:
         rows = [x._replace(shape=x.shape[1:], strides=x.strides[1:]) for x in reads[: op.sequences]]
         states = [placeholder(*carry.type) for carry in carries]
         inner = schedule(op.body, {}, [*carries, *rows, *reads[op.sequences :]]), schedule(Graph(states, states), {})
-        self._emit(op, reads, [*carries, *stacks, *spares], inner=inner)
+        self._emit(Step(op, tuple(reads), (*carries, *stacks, *spares), inner=inner))
         return carries + stacks
 
     def _deliver(self, results: list[Region]) -> None:
@@ -164,7 +166,11 @@ def _rebased(layout: Region) -> Region:
 
 
 def _homes(graph: Graph) -> dict[tuple[Value, int], Region]:
-    """Where to compute results that would otherwise be copied: into an assembly, or into another order of axes."""
+    """Where to compute results that would otherwise be copied: into an assembly, or into another order of axes.
+
+    Consumers are visited first, so a piece of a piece lands in the outermost assembly. A result has one home, and any
+    other consumer reads it there.
+    """
     homes: dict[tuple[Value, int], Region] = {}
     outputs = set(graph.outputs)
 
@@ -196,7 +202,7 @@ def _homes(graph: Graph) -> dict[tuple[Value, int], Region]:
     return homes
 
 
-def _surroundings(inside: Slice, shape: tuple[Any, ...]) -> Iterator[Slice]:
+def _surroundings(inside: Slice, shape: Shape) -> Iterator[Slice]:
     """Regions that together cover what `inside` leaves out."""
     starts, steps, lengths = (0,) * len(shape), (1,) * len(shape), shape
     for axis, (start, step, count) in enumerate(zip(inside.starts, inside.steps, inside.shape)):

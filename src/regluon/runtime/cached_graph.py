@@ -17,7 +17,7 @@ from regluon.runtime.plan_cache import PlanCache
 from regluon.runtime.program import Build
 from regluon.runtime.storage import Snapshot, Tensor, last_watched_write
 
-_Binding = tuple[Sequence[Tensor] | None, list[Any], int | None, Any, list[np.ndarray], list[np.ndarray]]
+_Binding = tuple[Sequence[Tensor] | None, list[object], int | None, Any, list[np.ndarray], list[np.ndarray]]
 """The latest call: its parameters, key, stamp of the last watched write, Call, parameter arrays and derived arrays."""
 _UNBOUND: _Binding = (None, [], None, None, [], [])
 
@@ -47,10 +47,11 @@ class CachedGraph:
         return CachedGraph(build, self._eager)
 
     def _bind(
-        self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool, wanted: Any
+        self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool, wanted: tuple[bool, ...] | None
     ) -> tuple[Call, list[np.ndarray], list[np.ndarray]]:
         """The call, its inputs, and what is derived from its parameters."""
-        key, inputs = [training, wanted, len(parameters)], []
+        key: list[object] = [training, wanted, len(parameters)]
+        inputs = []
         for tensor in data:
             inputs.append(array := tensor.array)
             key.append((array.shape, array.dtype))
@@ -116,7 +117,7 @@ def _forward(
     if out is not None and [(x.array.shape, x.array.dtype) for x in out] != call.output_types:
         given = ", ".join(f"{x.array.dtype}{list(x.array.shape)}" for x in out)
         raise GraphError(f"the outputs are {call.output_types}, but the arrays given for them are [{given}]")
-    targets: list[Any] = [None] * call.output_count if out is None else list(out)
+    targets: list[Tensor | None] = [None] * call.output_count if out is None else list(out)
     targets += [tensors[at] for at in call.updates]
     arrays = writable_arrays(targets)
     is_direct = not aliased(arrays, [inputs[at] for at in call.read_only])
@@ -129,7 +130,7 @@ def _forward(
     state = HostState(call, tensors) if call.stateful else None
     results = run_into(call.forward, inputs + derived, targets, arrays, state)
     for at in () if is_direct else reversed(range(len(targets))):
-        if targets[at] is not None:
-            targets[at].overwrite(results[at])
-            results[at] = targets[at].array
+        if (target := targets[at]) is not None:
+            target.overwrite(results[at])
+            results[at] = target.array
     return results, state

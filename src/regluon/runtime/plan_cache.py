@@ -13,7 +13,7 @@ from typing import Any
 
 from regluon.backend import Backend
 from regluon.backend.building import building
-from regluon.ir import Expr, Sizes, Symbols, TensorType, hint
+from regluon.ir import Dim, Expr, Sizes, Symbols, TensorType, hint
 from regluon.runtime.bounded import BoundedCache
 from regluon.runtime.call import Call
 from regluon.runtime.program import Build, Derivations, Mode, Program, Source
@@ -27,7 +27,7 @@ TUNING_RANGE = 8
 @dataclass(eq=False)
 class _Candidate:
     program: Program
-    dims: list[Any]
+    dims: list[Dim]
     """The dimensions of all inputs in a row: integers and symbols."""
 
     def sizes_for(self, dims: Sequence[int]) -> Sizes | None:
@@ -74,7 +74,7 @@ class PlanCache:
                 self._candidates.get(candidate)
                 return candidate.program, sizes
         pattern, symbols = _generalize(dims, [relative.dims for relative in relatives])
-        while symbols.count or source is None:
+        while symbols.count or source is None:  # Where building pins a symbol, build again with a plain number.
             listed = iter(pattern)
             source = Source(
                 self._build, [TensorType(tuple(next(listed) for _ in x.shape), x.dtype) for x in types], mode
@@ -90,22 +90,20 @@ class PlanCache:
         return candidate.program, symbols.hints[:]
 
 
-def _number(dim: Any) -> int | None:
+def _number(dim: Dim) -> int | None:
     return dim.symbol if isinstance(dim, Expr) else None
 
 
-def _generalize(dims: list[int], earlier: list[list[Any]]) -> tuple[list[Any], Symbols]:
+def _generalize(dims: list[int], earlier: list[list[Dim]]) -> tuple[list[Dim], Symbols]:
     """A symbol for each dimension that has changed, shared by those that have always been equal. 0 and 1 stay."""
-    histories: list[tuple[Any, ...]] = [
-        (dim, *[(hint(past[at]), _number(past[at])) for past in earlier]) for at, dim in enumerate(dims)
-    ]
-    changed = [x for x in histories if x[0] > 1 and any(past != (x[0], None) for past in x[1:])]
+    histories = [(dim, tuple((hint(past[at]), _number(past[at])) for past in earlier)) for at, dim in enumerate(dims)]
+    changed = [x for x in histories if x[0] > 1 and any(past != (x[0], None) for past in x[1])]
     numbers = {history: at for at, history in enumerate(dict.fromkeys(changed))}
     symbols = Symbols(history[0] for history in numbers)
     return [symbols[numbers[history]] if history in numbers else history[0] for history in histories], symbols
 
 
-def _renumber(pattern: list[Any]) -> tuple[list[Any], Symbols]:
+def _renumber(pattern: list[Dim]) -> tuple[list[Dim], Symbols]:
     """The same pattern over fresh symbols, without guards."""
     hints = {_number(dim): dim.hint for dim in pattern if isinstance(dim, Expr)}
     symbols, order = Symbols(hints.values()), list(hints)

@@ -33,6 +33,7 @@ def save_checkpoints(forward: Graph, read: list[Value]) -> list[Value]:
             changes[last] -= _bytes(value)
     crossing = list(itertools.accumulate(changes))
 
+    # Once a stretch is half as large again as its budget, cut it where the fewest bytes cross.
     budget, saved_anyway = sum(map(_bytes, usual)) / STRETCHES, set(usual)
     spent = list(itertools.accumulate(_bytes(node) * (node in saved_anyway) for node in order))
     is_cut, start = [False] * len(order), 0

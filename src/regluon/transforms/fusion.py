@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from regluon import primitives as P
 from regluon import settings
@@ -182,6 +181,7 @@ def _groups(graph: Graph) -> tuple[list[_Group], dict[Value, _Group]]:
         sweeps = isinstance(root.op, Elementwise | Gather | Reduce | PartialReduce)
         siblings = [last_reader[x] for x in map(viewed, filter(is_dense, operands)) if x in last_reader]
         for group in producers + siblings if sweeps and merge else ():
+            # A group that runs too early for the tree can move to the end, as long as nothing has read its results.
             is_ready = not producers or group.position >= producers[0].position
             level = group.level_for(root, operands, owner) if is_ready or not group.consumed else None
             if level is not None:
@@ -223,6 +223,7 @@ def fuse(graph: Graph) -> Graph:
     new: dict[Value, Value] = {value: value for value in graph.inputs}
 
     def outside(value: Value) -> Value:
+        """Groups come in running order, so all that is not rebuilt yet is a chain of views, or a constant."""
         chain = [value]
         while chain[-1] not in new and chain[-1].inputs:
             chain.append(chain[-1].inputs[0])
@@ -246,7 +247,7 @@ def fuse(graph: Graph) -> Graph:
 
 def _body(group: _Group, results: list[Value], owner: dict[Value, _Group]) -> tuple[Graph, list[tuple[Value, Shape]]]:
     """The group as a graph, and what to give each of its inputs in which shape."""
-    inputs: dict[tuple[Value, Shape, Any], Value] = {}
+    inputs: dict[tuple[Value, Shape, Value | None], Value] = {}
     inner: dict[Value, Value] = {}
 
     def operand(x: Value, level: Shape, indexed_by: Value | None) -> Value:

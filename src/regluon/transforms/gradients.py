@@ -57,6 +57,7 @@ def differentiate(
     joint = optimize(Graph([*graph.inputs, *heads], [*outputs, *filter(None, gradients)]))
     forward, gradient_values = Graph(graph.inputs, joint.outputs[: len(outputs)]), joint.outputs[len(outputs) :]
 
+    # The cut: what the outputs need is early, the rest is late, and `read` is what the late part takes from the early.
     early = {*forward.inputs, *forward.nodes}
     early.update(node for node in joint.nodes if isinstance(node.op, Output) and node.inputs[0] in early)
     late = postorder(gradient_values, early)
@@ -65,6 +66,7 @@ def differentiate(
     within = _pieces_within(chosen)
     saved = [value for value in chosen if value not in within]
 
+    # An input or an output is saved where it lies, unless the call overwrites it. Other values become more outputs.
     places = {value: at for at, value in enumerate(forward.inputs) if at not in overwritten}
     for at, value in enumerate(forward.outputs[:output_count], len(forward.inputs)):
         places.setdefault(value, at)

@@ -69,6 +69,7 @@ def _reshaped(stored: Value, axes: tuple[int, ...], shape: Shape) -> Value | Non
     """Reshape first, if the axes that the reshape merges are neighbours in storage too."""
     sources = [axis for axis in axes if not same(stored.shape[axis], 1)]
     ranks = {axis: rank for rank, axis in enumerate(sorted(sources))}
+    # Each block pairs source axes, by their rank in storage, with the target axes that hold the same elements.
     blocks: list[tuple[list[int], list[int]]] = []
     remaining, have, need = iter(sources), 1, 1
     for target, dim in enumerate(shape):

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from regluon import primitives as P
 from regluon.ir import Graph, Input, Value, hint, transform
@@ -34,7 +33,7 @@ def hoist(graph: Graph) -> Graph:
 
 
 def _shrink_loops(graph: Graph) -> Graph:
-    def visit(node: Value, operands: tuple[Value, ...]) -> Any:
+    def visit(node: Value, operands: tuple[Value, ...]) -> Sequence[Value] | None:
         if not subgraphs(node.op):
             return None
         op = map_subgraphs(node.op, _shrink_loops)  # What leaves an inner loop may leave this one too.

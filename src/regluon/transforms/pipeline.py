@@ -1,13 +1,16 @@
-"""The order of the passes that do not depend on the machine."""
+"""Running passes, and the order of those that do not depend on the device.
+
+A pass keeps its graph's inputs and the types of its outputs. To choose by speed it reads a dimension's `hint`, and to
+rely on an equality it asks `same`. Any other comparison records a guard, which narrows the sizes that the graph serves.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from regluon import settings
-from regluon.ir import Graph, GraphError, Value, show, transform, unpack, verify
+from regluon.ir import Graph, GraphError, TensorType, Value, show, transform, unpack, verify
 from regluon.ir.rewrite import map_subgraphs, subgraphs
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter
 from regluon.primitives.matmul import MatMul
@@ -37,14 +40,14 @@ def run_passes(graph: Graph, *passes: Pass) -> Graph:
     return graph
 
 
-def _signature(graph: Graph) -> list[Any]:
+def _signature(graph: Graph) -> list[TensorType]:
     return [value.type for value in (*graph.inputs, *graph.outputs)]
 
 
 def nested(change: Pass) -> Pass:
     """The pass, applied to every subgraph and then to the graph."""
 
-    def visit(node: Value, operands: tuple[Value, ...]) -> Any:
+    def visit(node: Value, operands: tuple[Value, ...]) -> Value | Sequence[Value] | None:
         return unpack(Value(map_subgraphs(node.op, everywhere), operands, node.type)) if subgraphs(node.op) else None
 
     def everywhere(graph: Graph) -> Graph:

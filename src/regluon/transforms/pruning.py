@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regluon.ir import Graph, Output, Primitive, Value, transform
 from regluon.primitives import full
@@ -30,8 +30,8 @@ def prune(graph: Graph) -> Graph:
         if node not in live:
             continue
         if isinstance(node.op, Scan | Cond):
-            narrow: Any = _narrow_loop if isinstance(node.op, Scan) else _narrow_branches
-            narrowed[node] = narrow(node.op, read[node])
+            op, results = node.op, read[node]
+            narrowed[node] = _narrow_loop(op, results) if isinstance(op, Scan) else _narrow_branches(op, results)
             live.update(node.inputs[i] for i in narrowed[node].operands)
         else:
             live.update(node.inputs)
@@ -62,7 +62,7 @@ def _taking(graph: Graph, inputs: Sequence[int]) -> Graph:
 
 def _narrow_loop(op: Scan, read: set[int]) -> _Narrowed:
     results = read | {0} if isinstance(op, While) else set(read)
-    while True:
+    while True:  # A carry that the kept results read is needed too, and so is whatever computes it.
         body, used = _computing(op.body, sorted(results))
         fed_back = {i for i in used if i < op.carries}
         if fed_back <= results:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from regluon.primitives.views import Broadcast, Reshape, Slice, Transpose, inver
 NARROW = 8
 """An innermost axis shorter than this fills too little of a vector to be worth making contiguous."""
 
-_POWERS: dict[float, Callable[[Value], Value]] = {
+_POWERS: dict[float | None, Callable[[Value], Value]] = {
     1: lambda x: x,
     2: lambda x: x * x,
     3: lambda x: x * x * x,
@@ -31,7 +30,7 @@ _POWERS: dict[float, Callable[[Value], Value]] = {
 }
 
 
-def _number(value: Value) -> Any:
+def _number(value: Value) -> float | None:
     return value.op.scalar.item() if isinstance(value.op, Full) else None
 
 

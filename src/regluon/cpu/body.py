@@ -1,14 +1,14 @@
-"""The elementwise part of a fused kernel, apart from the loops around it."""
+"""A fused kernel's loop body: its elementwise work, apart from the loops around it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from regluon.cpu.builder import BOOL, BYTE, I64, Register, Type
+from regluon.cpu.builder import BOOL, BYTE, I64, Index, Register, Type
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Size
 from regluon.cpu.loops import dot
 from regluon.cpu.vector_math import cast, pointwise
@@ -49,14 +49,16 @@ class Operand(NamedTuple):
     """The stride and length of the axis that data indexes, if there is one."""
 
 
-class Recipe(NamedTuple):
+class Body(NamedTuple):
+    """Straight-line code for one element. Instructions are in running order, and name earlier ones by position."""
+
     instructions: tuple[Instruction, ...]
     stores: tuple[Store, ...]
     operands: tuple[Operand, ...]
 
 
-class Draft:
-    """A recipe whose operands are still regions, all of the shape that the kernel sweeps over."""
+class BodyBuilder:
+    """A body whose operands are still regions, all of the shape that the kernel sweeps over."""
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -66,35 +68,37 @@ class Draft:
         self.indexed: dict[int, tuple[Dim, Dim]] = {}
 
     @staticmethod
-    def of(body: Graph, shape: Shape, reads: Sequence[Region], writes: Sequence[Region]) -> Draft:
-        draft, regions = Draft(shape), dict(zip(body.inputs, reads))
+    def of(graph: Graph, shape: Shape, reads: Sequence[Region], writes: Sequence[Region]) -> BodyBuilder:
+        builder, regions = BodyBuilder(shape), dict(zip(graph.inputs, reads))
         known: dict[Value, int] = {}
 
         def source(value: Value) -> int:
-            return known[value] if value in known else known.setdefault(value, draft.load(regions[value]))
+            return known[value] if value in known else known.setdefault(value, builder.load(regions[value]))
 
-        for node in body.nodes:
+        for node in graph.nodes:
             element = Type.of(node.dtype)
             match node.op:
                 case Broadcast():
                     known[node] = source(node.inputs[0])
                 case Producer():
-                    known[node] = draft.add(Instruction("produced", element))
+                    known[node] = builder.add(Instruction("produced", element))
                 case Gather(axis):
-                    known[node] = draft.load(regions[node.inputs[0]], axis, source(node.inputs[1]))
+                    known[node] = builder.load(regions[node.inputs[0]], axis, source(node.inputs[1]))
                 case Reduce(combine) | PartialReduce(Reduce(combine)):
-                    known[node] = draft.add(Instruction("reduce", element, (source(node.inputs[0]),), -1, combine.name))
+                    known[node] = builder.add(
+                        Instruction("reduce", element, (source(node.inputs[0]),), -1, combine.name)
+                    )
                 case Pointwise("maximum" | "minimum" as name) if _is_number(regions.get(node.inputs[1])):
-                    known[node] = draft.add(
+                    known[node] = builder.add(
                         Instruction(f"{name}_with_number", element, tuple(map(source, node.inputs)))
                     )
                 case Elementwise():
-                    known[node] = draft.add(Instruction(node.op.name, element, tuple(map(source, node.inputs))))
+                    known[node] = builder.add(Instruction(node.op.name, element, tuple(map(source, node.inputs))))
                 case _:
                     raise NotImplementedError(node)
-        for output, region in zip(body.outputs, writes):
-            draft.store(known[output], region)
-        return draft
+        for output, region in zip(graph.outputs, writes):
+            builder.store(known[output], region)
+        return builder
 
     def add(self, instruction: Instruction) -> int:
         self.instructions.append(instruction)
@@ -117,7 +121,7 @@ class Draft:
         """A loop for each axis, with none merged."""
         return [Axis(*axis) for axis in zip(self.shape, zip(*[region.strides for region in self.regions]))]
 
-    def finish(self, arguments: Arguments, loops: Sequence[Axis], vector_loop: int) -> Recipe:
+    def finish(self, arguments: Arguments, loops: Sequence[Axis], vector_loop: int) -> Body:
         """The first strides of each loop are those of `regions`."""
         operands = []
         for at, region in enumerate(self.regions):
@@ -126,7 +130,7 @@ class Draft:
             strides = tuple(arguments.stride(loop.strides[at], k == vector_loop) for k, loop in enumerate(loops))
             indexed = arguments.add_all(self.indexed.get(at, ()))
             operands.append(Operand(Type.of(region.buffer.dtype), address, counts, strides, indexed))
-        return Recipe(tuple(self.instructions), tuple(self.stores), tuple(operands))
+        return Body(tuple(self.instructions), tuple(self.stores), tuple(operands))
 
 
 def _is_number(region: Region | None) -> bool:
@@ -136,7 +140,7 @@ def _is_number(region: Region | None) -> bool:
 
 
 def dependencies(
-    instructions: Sequence[Instruction], strides: Sequence[Sequence[Any]], reduced: set[int]
+    instructions: Sequence[Instruction], strides: Sequence[Sequence[Size]], reduced: set[int]
 ) -> list[set[int]]:
     """For each instruction, the loops along which its value changes."""
     loops: list[set[int]] = []
@@ -155,12 +159,12 @@ class Place:
     """A point in a kernel's loops, with the values known there. Each is computed as far out as it can be."""
 
     b: KernelBuilder
-    recipe: Recipe
+    body: Body
     lanes: int
     vector_loop: int
     varies: list[set[int]]
-    strides: list[list[Any]]
-    indexed: list[list[Any]]
+    strides: list[list[Index]]
+    indexed: list[list[Register]]
     origins: list[Register]
     """Each operand's address at this point."""
     values: dict[int, Register]
@@ -168,23 +172,23 @@ class Place:
     mask: Register | None = None
 
     @staticmethod
-    def start(b: KernelBuilder, recipe: Recipe, lanes: int, vector_loop: int, reduced: Sequence[int] = ()) -> Place:
-        operands = recipe.operands
-        varies = dependencies(recipe.instructions, [operand.strides for operand in operands], set(reduced))
+    def start(b: KernelBuilder, body: Body, lanes: int, vector_loop: int, reduced: Sequence[int] = ()) -> Place:
+        operands = body.operands
+        varies = dependencies(body.instructions, [operand.strides for operand in operands], set(reduced))
         origins = [b.size(x.address) if x.counts else b.address(x.address) for x in operands]
-        strides, indexed = [b.sizes(x.strides) for x in operands], [b.sizes(x.indexed) for x in operands]
-        return Place(b, recipe, lanes, vector_loop, varies, strides, indexed, origins, {}).enter({})
+        strides, indexed = [b.indices(x.strides) for x in operands], [b.sizes(x.indexed) for x in operands]
+        return Place(b, body, lanes, vector_loop, varies, strides, indexed, origins, {}).enter({})
 
-    def enter(self, indices: Mapping[int, Any], mask: Register | None = None) -> Place:
+    def enter(self, indices: Mapping[int, Index], mask: Register | None = None) -> Place:
         """The place inside more loops, given the index along each."""
         offsets = [dot(list(indices.values()), [strides[loop] for loop in indices]) for strides in self.strides]
         return self.shift(offsets, list(indices), mask)
 
-    def shift(self, offsets: Sequence[Any], loops: Sequence[int], mask: Register | None = None) -> Place:
+    def shift(self, offsets: Sequence[Index], loops: Sequence[int], mask: Register | None = None) -> Place:
         """The same, given how many elements each operand moves by."""
         origins = [
             origin + offset if operand.counts else origin.offset(offset, operand.type)
-            for origin, offset, operand in zip(self.origins, offsets, self.recipe.operands)
+            for origin, offset, operand in zip(self.origins, offsets, self.body.operands)
         ]
         entered, mask = self.entered.union(loops), self.mask if mask is None else mask
         return replace(self, origins=origins, entered=entered, mask=mask).knowing({})
@@ -192,7 +196,7 @@ class Place:
     def knowing(self, results: Mapping[int, Register]) -> Place:
         """The same place, once reductions or a producer have given these results."""
         place = replace(self, values={**self.values, **results})
-        for at, instruction in enumerate(self.recipe.instructions):
+        for at, instruction in enumerate(self.body.instructions):
             is_ready = self.varies[at] <= self.entered and all(x in place.values for x in instruction.sources)
             if at not in place.values and is_ready and instruction.name not in ("reduce", "produced"):
                 place.values[at] = place._compute(instruction)
@@ -206,12 +210,12 @@ class Place:
             cast(sources[0], instruction.type) if instruction.name == "cast" else pointwise(instruction.name, *sources)
         )
 
-    def _steps(self, stride: Any) -> Register:
+    def _steps(self, stride: Index) -> Register:
         return self.b.vector(I64, range(self.lanes)) * self.b.index(stride).splat(self.lanes)
 
-    def _locate(self, at: int, index: int | None) -> tuple[Register, Any]:
+    def _locate(self, at: int, index: int | None) -> tuple[Register, Index | None]:
         """The first lane's address and the stride between lanes; or every lane's address and None."""
-        origin, stride, element = self.origins[at], self.strides[at][self.vector_loop], self.recipe.operands[at].type
+        origin, stride, element = self.origins[at], self.strides[at][self.vector_loop], self.body.operands[at].type
         if index is None:
             return origin, stride
         step, length = self.indexed[at]
@@ -221,10 +225,10 @@ class Place:
         return origin.offset(clipped * step.splat(self.lanes) + self._steps(stride), element), None
 
     def _load(self, at: int, index: int | None = None) -> Register:
-        operand = self.recipe.operands[at]
+        operand = self.body.operands[at]
         origin, stride = self._locate(at, index)
         if operand.counts:
-            return origin.splat(self.lanes) + self._steps(stride)
+            return origin.splat(self.lanes) + self._steps(self.strides[at][self.vector_loop])
         element = BYTE if operand.type == BOOL else operand.type
         vector = element._replace(lanes=self.lanes)
         if stride is None:
@@ -244,6 +248,7 @@ class Place:
         if store.place is not None:
             value = pointwise("add", self._load(store.operand, store.place), value)
         origin, stride = self._locate(store.operand, store.place)
+        assert stride is not None  # A scatter whose lanes could differ in their index runs on one lane.
         value = cast(value, BYTE) if value.type.kind == "b" else value
         if isinstance(stride, int):
             origin.store(*((value, self.mask) if stride else (value.lane(0),)))
@@ -254,8 +259,8 @@ class Place:
                 origin.offset(stride * lane, value.type).store(value.lane(lane))
 
     def finish(self, produced: Register) -> None:
-        """Apply the whole recipe to a producer's result, and store what it gives."""
-        (at,) = (at for at, instruction in enumerate(self.recipe.instructions) if instruction.name == "produced")
+        """Apply the whole body to a producer's result, and store what it gives."""
+        (at,) = (at for at, instruction in enumerate(self.body.instructions) if instruction.name == "produced")
         place = self.knowing({at: produced})
-        for store in self.recipe.stores:
+        for store in self.body.stores:
             place.store(store)
