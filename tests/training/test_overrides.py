@@ -105,6 +105,16 @@ def test_a_module_s_own_reshape_and_save_params_are_used(tmp_path):
     assert_allclose(mx.model.load_checkpoint(tmp_path / "m", 1)[1]["fc_weight"].asnumpy(), W * 2)
 
 
+def test_a_cell_s_own_activation_is_used():
+    class Own(mx.rnn.RNNCell):
+        def _get_activation(self, inputs, activation, **kwargs):
+            return inputs * 10
+
+    output, _ = Own(1, prefix="")(mx.sym.var("x"), [mx.sym.var("h")])
+    arrays = {name: nd.ones(1 if "bias" in name else (1, 1)) for name in output.list_arguments()}
+    assert output.eval(**arrays)[0].asscalar() == 40
+
+
 def test_an_initializer_s_rule_for_bare_names_is_used():
     class Own(mx.init.Zero):
         def _legacy_init(self, name, arr):

@@ -41,13 +41,26 @@ class _ProjectingCell(BaseRNNCell):
     def _project(self, side: str, *operands: Tensor, name: str) -> Tensor:
         return symbol.FullyConnected(*operands, num_hidden=self._num_hidden * len(self._gate_names), name=name)
 
+    def _projections(self, inputs: Tensor, states: States, name: str) -> tuple[Tensor, Tensor]:
+        i2h = self._project("i2h", inputs, self._iW, self._iB, name=f"{name}i2h")
+        return i2h, self._project("h2h", states[0], self._hW, self._hB, name=f"{name}h2h")
+
+    def _activate(self, inputs: Tensor, **naming: str) -> Tensor:
+        return self._get_activation(inputs, self._activation, **naming)
+
     def __call__(self, inputs: Tensor, states: States) -> Step:
         self._counter += 1
         name = f"{self._prefix}t{self._counter}_"
-        i2h = self._project("i2h", inputs, self._iW, self._iB, name=f"{name}i2h")
-        h2h = self._project("h2h", states[0], self._hW, self._hB, name=f"{name}h2h")
+        i2h, h2h = self._projections(inputs, states, name)
         options = equations.channel_options(self._equations, self._layout)
-        return self._equations.step(symbol, i2h, h2h, states, name, self._activation, **options)
+        return self._equations.step(symbol, i2h, h2h, states, name, self._activate, **options)
+
+
+class _GatedCell(_ProjectingCell):
+    """Its activation is fixed, whatever a subclass makes of `_get_activation`."""
+
+    def _activate(self, inputs: Tensor, **naming: str) -> Tensor:
+        return symbol.Activation(inputs, act_type="tanh", **naming)
 
 
 class RNNCell(_ProjectingCell):
@@ -61,7 +74,7 @@ class RNNCell(_ProjectingCell):
         super().__init__(num_hidden, activation, prefix, params)
 
 
-class LSTMCell(_ProjectingCell):
+class LSTMCell(_GatedCell):
     """Long short-term memory. The forget gate's bias is initialised to `forget_bias`."""
 
     _equations = equations.LSTM
@@ -72,7 +85,7 @@ class LSTMCell(_ProjectingCell):
         super().__init__(num_hidden, "tanh", prefix, params, i2h_bias=initializer.LSTMBias(forget_bias=forget_bias))
 
 
-class GRUCell(_ProjectingCell):
+class GRUCell(_GatedCell):
     """Gated recurrent unit."""
 
     _equations = equations.GRU
@@ -123,6 +136,12 @@ class BaseConvRNNCell(_ProjectingCell):
     def _project(self, side: str, *operands: Tensor, name: str) -> Tensor:
         width = self._num_hidden * len(self._gate_names)
         return symbol.Convolution(*operands, num_filter=width, layout=self._layout, name=name, **self._windows[side])
+
+    def _projections(self, inputs: Tensor, states: States, name: str) -> tuple[Tensor, Tensor]:
+        return self._conv_forward(inputs, states, name)
+
+    def _conv_forward(self, inputs: Tensor, states: States, name: str) -> tuple[Tensor, Tensor]:
+        return super()._projections(inputs, states, name)
 
 
 class ConvRNNCell(BaseConvRNNCell):
