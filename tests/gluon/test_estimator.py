@@ -51,3 +51,14 @@ def test_resuming_from_a_checkpoint_ends_where_one_run_does(tmp_path):
     assert sorted(path.stem for path in tmp_path.glob("*.params")) == ["model-epoch1batch8", "model-epoch2batch12"]
     second.fit(data, epochs=4, event_handlers=est.CheckpointHandler(tmp_path, resume_from_checkpoint=True))
     assert second.net.weight.data().asscalar() == whole.net.weight.data().asscalar()
+
+
+def test_resuming_does_not_replace_the_best_weights_with_worse(tmp_path):
+    def fit(epochs, sign):
+        fitter, data = line_fitter()
+        fitter.trainer._scale = sign
+        options = {"monitor": fitter.train_metrics[0], "save_best": True, "resume_from_checkpoint": True}
+        fitter.fit(data, epochs=epochs, event_handlers=est.CheckpointHandler(tmp_path, **options))
+        return (tmp_path / "model-best.params").read_bytes()
+
+    assert fit(2, 1) == fit(3, -3)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mxnet import metric
-from mxnet._formats.files import together
+from mxnet._formats.files import read_text, together, write_text
 from mxnet._support.coerce import as_list
 
 
@@ -200,19 +200,19 @@ class _Record:
             raise ValueError(f"mode must be 'auto', 'min' or 'max', got {mode!r}")
         rising = mode == "max" or (mode == "auto" and re.search("acc|f1", monitor.get()[0].lower()))
         self._sign, self._margin = 1 if rising else -1, abs(margin)
-        self._best = self._start = -math.inf if baseline is None else self._sign * baseline
+        self.best = self._start = -self._sign * math.inf if baseline is None else baseline
 
     def reset(self) -> None:
-        self._best = self._start
+        self.best = self._start
 
     def is_broken(self) -> bool:
         """Whether the metric now beats the record, which it then replaces."""
         name, value = self._monitor.get()
         if math.isnan(value):
             warnings.warn(f"{name} has no value; is it one of the estimator's metrics?", RuntimeWarning, stacklevel=2)
-        better = self._sign * value > self._best + self._margin
+        better = self._sign * (value - self.best) > self._margin
         if better:
-            self._best = self._sign * value
+            self.best = float(value)
         return better
 
 
@@ -283,6 +283,8 @@ class CheckpointHandler(_Periodic):
         estimator.net.load_parameters(f"{path}.params", ctx=estimator.context)
         estimator.trainer.load_states(f"{path}.states")
         self.current_epoch, self.current_batch = epoch + 1, batch if estimator.max_epoch else batch + 1
+        if self._record and Path(score := self._path("best.score")).exists():
+            self._record.best = float(read_text(score))  # Or the first new checkpoint would replace a better one.
 
     def _act(self, estimator: Any) -> None:
         label = f"epoch{self.current_epoch}batch{self.current_batch}"
@@ -293,7 +295,9 @@ class CheckpointHandler(_Periodic):
             for suffix in ".params", ".states":
                 Path(oldest + suffix).unlink(missing_ok=True)
         if self._record and self._record.is_broken():
-            self._save(estimator, "best")
+            with together(self._path("best")):
+                self._save(estimator, "best")
+                write_text(self._path("best.score"), f"{self._record.best}\n")
         if graph := getattr(estimator.net, "_cached_graph", None):
             graph[1].save(self._path("symbol.json"))
 
