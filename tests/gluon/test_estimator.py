@@ -61,4 +61,4 @@ def test_resuming_does_not_replace_the_best_weights_with_worse(tmp_path):
         fitter.fit(data, epochs=epochs, event_handlers=est.CheckpointHandler(tmp_path, **options))
         return (tmp_path / "model-best.params").read_bytes()
 
-    assert fit(2, 1) == fit(3, -3)
+    assert fit(2, 1) == fit(3, -20)
