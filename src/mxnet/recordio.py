@@ -8,14 +8,14 @@ import os
 import struct
 import weakref
 from collections import namedtuple
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet._formats import pictures
 from mxnet._formats.files import PathLike, path_name
-from mxnet._formats.lists import KeyType
 from mxnet._formats.record_writer import RecordWriter
 from mxnet._formats.recordio import RecordFile, frame
 from mxnet._support.overrides import overrides
@@ -129,13 +129,15 @@ class MXRecordIO:
 class MXIndexedRecordIO(MXRecordIO):
     """A record file with an index at `idx_path`, which finds each record by a key of type `key_type`."""
 
-    def __init__(self, idx_path: PathLike, uri: PathLike, flag: str, key_type: KeyType = int) -> None:
+    def __init__(self, idx_path: PathLike, uri: PathLike, flag: str, key_type: Callable[..., Hashable] = int) -> None:
         self.idx_path, self.key_type = path_name(idx_path), key_type
         super().__init__(uri, flag)
 
     def open(self) -> None:
         super().open()
-        entries = [] if self.writable else self._source.index(self.idx_path, self.key_type)
+        entries: Sequence[tuple[Hashable, int]] = []
+        if not self.writable:
+            entries = self._source.keyed_index(self.idx_path, self.key_type) if self.idx_path else self._source.index()
         self.idx, self.keys = dict(entries), [key for key, _ in entries]
 
     def seek(self, idx: Hashable) -> None:
@@ -152,7 +154,7 @@ class MXIndexedRecordIO(MXRecordIO):
         record, self._position = self._source.read(self.idx[idx])
         return record
 
-    def write_idx(self, idx: Any, buf: bytes) -> None:
+    def write_idx(self, idx: Hashable, buf: bytes) -> None:
         """Append a record under a key."""
         key, offset = self.key_type(idx), self.tell()
         if {"\n", "\r"} & set(str(key)):
@@ -172,7 +174,7 @@ IRHeader.__doc__ = "What precedes an image in a record. `flag` counts the labels
 _HEADER = struct.Struct("<IfQQ")
 
 
-def pack(header: Any, s: bytes) -> bytes:
+def pack(header: Sequence[ArrayLike], s: bytes) -> bytes:
     """A record made of an `IRHeader`, whose label is a number or an array, and the bytes `s`."""
     _, label, *ids = header
     if isinstance(label, numbers.Number):
@@ -192,7 +194,7 @@ def unpack(s: bytes, *, origin: str = "the record") -> tuple[IRHeader, bytes]:
     return IRHeader(count, np.frombuffer(s, "<f4", count, _HEADER.size) if count else label, *ids), s[end:]
 
 
-def pack_img(header: Any, img: np.ndarray, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
+def pack_img(header: Sequence[ArrayLike], img: np.ndarray, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
     """`pack` a BGR image. `quality` is 1 to 100 for JPEG, and the compression level, up to 9, for PNG."""
     return pack(header, pictures.encode(img, img_fmt, quality))
 

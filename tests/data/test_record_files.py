@@ -264,7 +264,7 @@ def test_word_vectors_with_any_line_end_and_of_one_number(text):
 
 def _read_image_records(name):
     file = RecordFile(name)
-    return [mx.recordio.unpack(file.read(offset)[0], origin=name) for offset in file.offsets().values()]
+    return [mx.recordio.unpack(file.read(offset)[0], origin=name) for _, offset in file.index()]
 
 
 def _read_idx(name):
@@ -275,7 +275,7 @@ def _read_idx(name):
 LABEL_FILE = struct.pack(">2I", 0x801, 2) + b"ab"
 PARSERS = {
     "rec": (_read_image_records, lambda: write([mx.recordio.pack((0, [1, 2], 3, 0), each) for each in RECORDS])),
-    "idx": (lists.read_index, lambda: b"0\t0\n1\t40\n2\t96\n"),
+    "idx": (lambda name: lists.read_index(name, int), lambda: b"0\t0\n1\t40\n2\t96\n"),
     "lst": (lists.read_images, lambda: b"0\t1.5\ta.jpg\n1\t2\tb c.jpg\n"),
     "csv": (lambda name: tables.read_csv(name, 2, np.dtype("float16")), lambda: b'a,b\n1,"2"\n3e1,-4.0\n'),
     "integers": (lambda name: tables.read_csv(name, 2, np.dtype("int8")), lambda: b"1;2.0\n30;-4\n"),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -55,7 +54,7 @@ def execute(options: argparse.Namespace) -> Report:
     shapes = {node.name: array.shape for node, array in zip(network.program.data, network.data)}
     flops = None if network.program.is_dynamic else sum(layer.flops for layer in network.layers())
     rate = next((shape[0] for shape in shapes.values()), 1) / median
-    facts: dict[str, Any] = {"inputs": shapes, "threads": thread_count(), "runs": len(times), "first_seconds": first}
+    facts: dict[str, object] = {"inputs": shapes, "threads": thread_count(), "runs": len(times), "first_seconds": first}
     facts.update(median_seconds=median, min_seconds=least, p90_seconds=slow, samples_per_second=rate, flops=flops)
     rows = [
         ("inputs", ", ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items())),

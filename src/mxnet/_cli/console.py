@@ -8,8 +8,8 @@ import math
 import re
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from mxnet._explain.text import printable
 
@@ -18,7 +18,7 @@ _PATIENCE = 1.0
 
 
 class Report(NamedTuple):
-    facts: dict[str, Any]
+    facts: Mapping[str, object]
     """For --json."""
     lines: list[str]
     fault: str = ""

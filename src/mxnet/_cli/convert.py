@@ -7,7 +7,7 @@ import contextlib
 import importlib.util
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from mxnet._formats.files import atomic_write
 from mxnet.base import MXNetError, require
 from mxnet.onnx.conversion import FixedSizeError, InputSpec, convert
 from mxnet.onnx.exporting import serialize
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 Axes = Mapping[str, Mapping[int, str]]
 """For each input, the names of the axes that vary."""
@@ -106,11 +109,11 @@ def _other_sizes(shapes: Shapes, axes: Axes) -> Shapes:
     return {key: tuple(changed(n, axes.get(key, {}).get(i, "")) for i, n in enumerate(x)) for key, x in shapes.items()}
 
 
-def _export(model: Model, shapes: Shapes, freedoms: Sequence[Axes]) -> tuple[Any, Axes]:
+def _export(model: Model, shapes: Shapes, freedoms: Sequence[Axes]) -> tuple[ModelProto, Axes]:
     """The model with the first choice of dynamic axes that it allows, or with none."""
     weights = {name: array.asnumpy() for name, array in model.weights.items()}
 
-    def export(axes: Axes) -> tuple[Any, Axes]:
+    def export(axes: Axes) -> tuple[ModelProto, Axes]:
         inputs = {name: InputSpec(x, np.dtype(model.dtypes[name]), axes.get(name, {})) for name, x in shapes.items()}
         others = _other_sizes(shapes, axes)
         sizes = {name: others[key][axis] for key, named in axes.items() for axis, name in named.items()}

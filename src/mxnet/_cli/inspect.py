@@ -82,7 +82,7 @@ def _facts(model: Model, shapes: Shapes) -> dict[str, Any]:
     return facts
 
 
-def _tensor(name: str, shape: tuple[int, ...] | None, dtype: np.dtype | None) -> dict[str, Any]:
+def _tensor(name: str, shape: tuple[int, ...] | None, dtype: np.dtype | None) -> dict[str, object]:
     return {"name": name, "shape": shape, "dtype": None if dtype is None else dtype.name}
 
 

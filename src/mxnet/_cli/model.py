@@ -79,7 +79,7 @@ def _with_weights(graph: Path, epoch: int | None) -> Files:
 
 def load_weights(path: Path) -> dict[str, nd.NDArray]:
     """By name, without the arg: and aux: of a checkpoint."""
-    arrays: Any = nd.load(str(path)) or {}
+    arrays = nd.load(str(path)) or {}
     if not isinstance(arrays, dict):
         raise MXNetError(f"the arrays in {path} have no names")
     return {name.removeprefix("arg:").removeprefix("aux:"): array for name, array in arrays.items()}

@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet._cli.console import Report, positive, progress, sizes
 from mxnet._cli.inputs import read_inputs
@@ -64,7 +65,7 @@ def _classes(output: np.ndarray) -> int:
     return output.shape[1] if output.ndim > 1 and math.prod(output.shape[2:]) == 1 and output.shape[1] > 1 else 0
 
 
-def _plain(values: Any) -> Any:
+def _plain(values: ArrayLike) -> object:
     """As JSON has numbers: null for one that is not finite."""
     values = np.asarray(values)
     return np.where(np.isfinite(values), values.astype(object), np.array(None)).tolist()

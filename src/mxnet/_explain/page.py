@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from importlib import resources
-from typing import Any
 
 from mxnet import autograd
 from mxnet._explain import drawing
@@ -26,7 +25,7 @@ _LEGEND = (
 )
 
 
-def write_page(network: Network, title: str, path: PathLike) -> dict[str, Any]:
+def write_page(network: Network, title: str, path: PathLike) -> dict[str, float]:
     """Run and time the network, write the page, and return its headline figures."""
     if network.program.is_dynamic:
         raise MXNetError("the network's shapes depend on its data, so it has no one plan to show")
@@ -74,7 +73,7 @@ def _section(heading: str, note: str, content: str) -> str:
     return f"<section><h2>{heading}</h2><p>{note}</p>{content}</section>"
 
 
-def _headlines(figures: dict[str, Any]) -> str:
+def _headlines(figures: dict[str, float]) -> str:
     tiles = {
         "Time per call": duration(figures["seconds"]),
         "Operators → steps": f"{figures['operators']} → {figures['steps']}",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mxnet._formats.files import PathLike, path_name, read_text
 from mxnet._formats.tables import Row, Table
 from mxnet.base import MXNetError
 
-KeyType = Callable[[str], Hashable]
+Key = TypeVar("Key", bound=Hashable)
 
 
 class ListedImage(NamedTuple):
@@ -47,16 +47,17 @@ def _image(row: Row, width: int) -> ListedImage:
     return ListedImage(row.integer(words[0]), labels, row.fields[-1] if not width or words[width + 1 :] else "")
 
 
-def read_index(path: PathLike, key_type: KeyType = int) -> list[tuple[Hashable, int]]:
+def read_index(path: PathLike, key_type: Callable[[str], Key]) -> list[tuple[Key, int]]:
     """Each record's key and byte offset. A key may come more than once."""
-    entries: list[tuple[Hashable, int]] = []
+    entries = []
     for row in _rows(path) if key_type is int else _rows_with_text_keys(path):
         if len(row.fields) != 2:
             raise row.error(f"expected a key and a byte offset, with a tab between, but found {len(row.fields)} fields")
         try:
-            entries.append(((row.integer if key_type is int else key_type)(row.fields[0]), row.integer(row.fields[1])))
+            key = cast(Key, row.integer(row.fields[0])) if key_type is int else key_type(row.fields[0])
         except ValueError as error:
             raise row.error(f"the key is invalid: {error}") from None
+        entries.append((key, row.integer(row.fields[1])))
     return entries
 
 

@@ -6,7 +6,7 @@ import io
 import math
 import struct
 from collections.abc import Mapping, Sequence
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -144,7 +144,7 @@ def _flag(array: np.ndarray) -> bytes:
     return struct.pack("<i", FLAG_OF_DTYPE[array.dtype])
 
 
-def _pieces(record: np.ndarray | Sparse, np_shape: bool) -> list[Any]:
+def _pieces(record: np.ndarray | Sparse, np_shape: bool) -> list[bytes | memoryview]:
     if isinstance(record, Sparse):
         arrays = [record.values, *record.indices]
         header = struct.pack("<Ii", _V2, STORAGE_TYPES.index(record.stype)) + _shape(record.values.shape)

@@ -14,11 +14,12 @@ import shutil
 import struct
 import tempfile
 import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Iterator
+from typing import IO
 
 from mxnet._formats import shards
 from mxnet._formats.files import PathLike, diagnose, open_binary, path_name
-from mxnet._formats.lists import KeyType, read_index
+from mxnet._formats.lists import Key, read_index
 from mxnet.base import MXNetError
 
 _MAGIC = b"\x0a\x23\xd7\xce"
@@ -52,7 +53,8 @@ class _Shard:
     """One file of records, which may still be growing. A pipe is read forwards or, with `spool`, copied to the disk."""
 
     def __init__(self, name: str, spool: bool) -> None:
-        self.name, self._file = name, open_binary(name)
+        self.name = name
+        self._file: IO[bytes] = open_binary(name)
         if spool and not self._file.seekable():
             with self._file as pipe:
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -128,18 +130,18 @@ class RecordFile:
         found = self._shard(number).read(offset - self._starts[number], payload)
         return found and (found[0], found[1] + self._starts[number])
 
-    def index(self, path: PathLike | None = None, key_type: KeyType = int) -> list[tuple[Hashable, int]]:
-        """Each record's key and offset, from an index file or, without one, with its number as its key."""
+    def index(self, path: PathLike | None = None) -> list[tuple[int, int]]:
+        """Each record's number and offset: from an index file or, without one, by walking through the records."""
         if path:
-            listed = read_index(path, key_type)
-            if not listed and self.find(0, payload=False):
-                raise MXNetError(f"{path_name(path)} lists none of the records in {self.name}")
-            return listed
+            return self.keyed_index(path, int)
         offsets = [0]
         while found := self.find(offsets[-1], payload=False):
             offsets.append(found[1])
         return list(enumerate(offsets[:-1]))
 
-    def offsets(self, path: PathLike | None = None, key_type: KeyType = int) -> dict[Hashable, int]:
-        """The `index` by key. Of the records that share one, the last counts."""
-        return dict(self.index(path, key_type))
+    def keyed_index(self, path: PathLike, key_type: Callable[[str], Key]) -> list[tuple[Key, int]]:
+        """Each record's key and offset, from an index file."""
+        entries = read_index(path, key_type)
+        if not entries and self.find(0, payload=False):
+            raise MXNetError(f"{path_name(path)} lists none of the records in {self.name}")
+        return entries

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import io
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, cast
 
 import numpy as np
 
@@ -45,11 +46,11 @@ Record = np.ndarray | Sparse | None
 Records = list[Record] | dict[str, Record]
 
 
-def read_values(file: Any, shape: tuple[int, ...], dtype: np.dtype, bfloat16: bool = False) -> np.ndarray:
+def read_values(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, bfloat16: bool = False) -> np.ndarray:
     """Read raw elements, whose size the caller has checked. bfloat16 is read as uint16, and comes back as float32."""
     array = np.empty(shape, dtype)
     raw = array.reshape(-1).view(np.uint8)
-    if file.readinto(raw.data) != raw.size:
+    if cast(io.BufferedIOBase, file).readinto(raw.data) != raw.size:
         raise ValueError(f"the file is truncated inside an array of shape {shape}")
     if dtype.kind == "b":
         np.minimum(raw, 1, out=raw)  # Compiled code relies on a boolean being 0 or 1.

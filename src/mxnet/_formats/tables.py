@@ -156,10 +156,3 @@ def _as_integers(matrix: np.ndarray, table: Table, dtype: np.dtype) -> np.ndarra
         if not limits.min <= min(rows[-1]) <= max(rows[-1]) <= limits.max:
             raise row.error(f"a value does not fit in {dtype}")
     return np.array(rows, dtype)
-
-
-def read_image_list(path: PathLike, label_width: int | None = None) -> dict[int, tuple[np.ndarray, str]]:
-    """Each image's labels and file name, by id."""
-    from mxnet._formats.lists import read_images
-
-    return {image.id: (image.labels, image.name) for image in read_images(path, label_width)}

@@ -6,10 +6,10 @@ import itertools
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet import ndarray as nd
 from mxnet import util
@@ -45,7 +45,7 @@ def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: b
 
 
 def split_and_load(
-    data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+    data: NDArray | ArrayLike, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
     """Cut a batch into one part for each context, and put each part there."""
     batch = data if isinstance(data, NDArray) else util.as_switched(nd.array(data, ctx=ctx_list[0]))
@@ -83,9 +83,9 @@ class HookHandle:
     """Removes a hook again, through `detach` or at the end of a `with` block."""
 
     def __init__(self) -> None:
-        self._hooks: dict[Any, Callable[..., Any]] = {}
+        self._hooks: dict[Hashable, Callable[..., object]] = {}
 
-    def attach(self, hooks_dict: dict[Any, Callable[..., Any]], hook: Callable[..., Any]) -> None:
+    def attach(self, hooks_dict: dict[Hashable, Callable[..., object]], hook: Callable[..., object]) -> None:
         if self in self._hooks:
             raise AssertionError("this handle is attached already")
         self._hooks = hooks_dict
@@ -106,7 +106,7 @@ def _indent(s_: str, numSpaces: int) -> str:
     return s_.replace("\n", "\n" + " " * numSpaces)
 
 
-def _brief_print_list(lst: Iterable[Any], limit: int = 7) -> str:
+def _brief_print_list(lst: Iterable[object], limit: int = 7) -> str:
     items = [f"'{item}'" for item in lst]
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return (", ".join(items[:limit]) or "nothing") + more

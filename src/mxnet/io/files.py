@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet._formats import libsvm, mnist, tables
 from mxnet._ops.attributes import attr
+from mxnet._support.types import DTypeLike
 from mxnet.base import MXNetError, as_dtype
 from mxnet.io.epochs import EpochCursor, share
 from mxnet.io.options import Options, path
@@ -26,7 +26,9 @@ class MXDataIter(BatchSource):
 
     _repeats = False
 
-    def __init__(self, options: Options, data: tuple[Sequence[int], Any], label: tuple[Sequence[int], Any]) -> None:
+    def __init__(
+        self, options: Options, data: tuple[Sequence[int], DTypeLike], label: tuple[Sequence[int], DTypeLike]
+    ) -> None:
         """`data` and `label` are the shape and dtype of one example. A single label has no axis of its own."""
         super().__init__(options.batch_size)
         self._label_shape = (self.batch_size, *(() if tuple(label[0]) == (1,) else label[0]))
@@ -87,7 +89,7 @@ class CSVIter(_TableIter):
     folder or several files, `a.csv;b.csv`, and may end in options: `?delimiter=:&label_column=0`.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         options = _CSVOptions("CSVIter", kwargs)
         dtype = as_dtype(options.dtype)
 
@@ -121,7 +123,7 @@ class MNISTIter(_TableIter):
     `batch_size`, `dtype`, `num_parts` and `part_index`.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         options = _MNISTOptions("MNISTIter", kwargs)
         images, labels = mnist.read_examples(options.image, options.label)
         rows = np.arange(len(images))[share(len(images), options.num_parts, options.part_index)]
@@ -148,7 +150,7 @@ class LibSVMIter(_TableIter):
     `batch_size`, `round_batch`, `dtype`, `num_parts` and `part_index`.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         options = _LibSVMOptions("LibSVMIter", kwargs)
         dtype, has_label_file = as_dtype(options.dtype), options.label_libsvm != "NULL"
         if len(options.data_shape) != 1 or len(options.label_shape) != 1:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import io
 import os
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -73,7 +73,7 @@ def get_mnist(path: str = "data") -> dict[str, np.ndarray]:
     return arrays
 
 
-def _decompress(opener: Callable, source: Path, target: Path) -> None:
+def _decompress(opener: Callable[[Path], io.BufferedIOBase], source: Path, target: Path) -> None:
     with opener(source) as packed, atomic_write(target) as plain:
         shutil.copyfileobj(packed, plain)
 
@@ -124,10 +124,10 @@ def get_bz2_data(data_dir: str, data_name: str, url: str, data_origin_name: str)
 class DummyIter(mx.io.DataIter):
     """Repeats an iterator's first batch for ever, to time a model without its input pipeline."""
 
-    def __init__(self, real_iter: Any) -> None:
+    def __init__(self, real_iter: mx.io.DataIter) -> None:
         super().__init__(real_iter.batch_size)
         self.provide_data, self.provide_label = real_iter.provide_data, real_iter.provide_label
         self.real_iter, self.the_batch = real_iter, next(real_iter)
 
-    def next(self) -> Any:
+    def next(self) -> mx.io.DataBatch:
         return self.the_batch

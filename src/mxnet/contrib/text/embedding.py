@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,15 +30,15 @@ class _TokenEmbedding(Vocabulary):
     def vec_len(self) -> int:
         return self.idx_to_vec.shape[1]
 
-    def get_vecs_by_tokens(self, tokens: Any, lower_case_backup: bool = False) -> NDArray:
+    def get_vecs_by_tokens(self, tokens: Hashable | Sequence[Hashable], lower_case_backup: bool = False) -> NDArray:
         """A token's vector, or a matrix for a list. `lower_case_backup` tries unknown tokens again in lower case."""
         listed = tokens if isinstance(tokens, list) else [tokens]
         if lower_case_backup:
-            listed = [token if token in self.token_to_idx else token.lower() for token in listed]
+            listed = [token if token in self.token_to_idx else str(token).lower() for token in listed]
         rows = self.idx_to_vec.host_values()[self.to_indices(listed)]
         return as_switched(nd.array(rows if isinstance(tokens, list) else rows[0]))
 
-    def update_token_vectors(self, tokens: Any, new_vectors: NDArray) -> None:
+    def update_token_vectors(self, tokens: Hashable | Sequence[Hashable], new_vectors: NDArray) -> None:
         """Replace the vector of a known token, or those of a list of them."""
         listed = tokens if isinstance(tokens, list) else [tokens]
         rows = np.atleast_2d(new_vectors.asnumpy())
@@ -89,7 +89,7 @@ def register(embedding_cls: type[_Embedding]) -> type[_Embedding]:
     return embedding_cls
 
 
-def create(embedding_name: str, **kwargs: Any) -> Any:
+def create(embedding_name: str, **kwargs: object) -> _TokenEmbedding:
     """An embedding of a registered class, such as "glove" or "fasttext"."""
     return _create(embedding_name, **kwargs)
 
@@ -121,8 +121,8 @@ class CustomEmbedding(_TokenEmbedding):
         self._build_embedding_for_vocabulary(vocabulary)
 
 
-def _read_vectors(path: Path, delimiter: str, encoding: str) -> dict[str, np.ndarray]:
-    vectors: dict[str, np.ndarray] = {}
+def _read_vectors(path: Path, delimiter: str, encoding: str) -> dict[Hashable, np.ndarray]:
+    vectors: dict[Hashable, np.ndarray] = {}
     length = 0
     with io.TextIOWrapper(files.open_binary(path), encoding) as lines:
         try:
@@ -193,7 +193,7 @@ class FastText(_Published):
     _default_file = "wiki.simple.vec"
 
 
-def get_pretrained_file_names(embedding_name: str | None = None) -> Any:
+def get_pretrained_file_names(embedding_name: str | None = None) -> list[str] | dict[str, list[str]]:
     """The files of a registered class that are under the default root, or a dict of them for every class."""
     classes = registry.get_registry(_TokenEmbedding)
     found = {name: sorted(path.name for path in _folder(name).glob("*")) for name in classes}

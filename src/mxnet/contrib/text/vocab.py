@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TypeVar
 
+_Token = TypeVar("_Token", bound=Hashable)
 UNKNOWN_IDX = 0
 
 
@@ -26,11 +27,11 @@ class Vocabulary:
 
     def __init__(
         self,
-        counter: Mapping[Any, int] | None = None,
+        counter: Mapping[_Token, int] | None = None,
         most_freq_count: int | None = None,
         min_freq: int = 1,
-        unknown_token: Any = "<unk>",
-        reserved_tokens: Sequence[Any] | None = None,
+        unknown_token: Hashable = "<unk>",
+        reserved_tokens: Sequence[Hashable] | None = None,
     ) -> None:
         special = [unknown_token, *(reserved_tokens or ())]
         if min_freq < 1:
@@ -43,20 +44,20 @@ class Vocabulary:
         self.unknown_token, self.reserved_tokens = unknown_token, reserved_tokens
         self._number(special + common[:most_freq_count])
 
-    def _number(self, tokens: Sequence[Any]) -> None:
+    def _number(self, tokens: Sequence[Hashable]) -> None:
         self.idx_to_token = list(tokens)
         self.token_to_idx = {token: index for index, token in enumerate(tokens)}
 
     def __len__(self) -> int:
         return len(self.idx_to_token)
 
-    def to_indices(self, tokens: Any) -> Any:
+    def to_indices(self, tokens: Hashable | Sequence[Hashable]) -> int | list[int]:
         """A token's number, or a list of them for a list. Tokens that are not known give 0."""
         if isinstance(tokens, list):
             return [self.token_to_idx.get(token, UNKNOWN_IDX) for token in tokens]
         return self.token_to_idx.get(tokens, UNKNOWN_IDX)
 
-    def to_tokens(self, indices: Any) -> Any:
+    def to_tokens(self, indices: int | list[int]) -> object:
         """A number's token, or a list of them for a list."""
         if isinstance(indices, list):
             return list(map(self.to_tokens, indices))
