@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 from mxnet.context import gpu_memory_info, num_gpus
 
-Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+Decorated = TypeVar("Decorated", bound=Callable[..., object])
+Result = TypeVar("Result")
 
 _EVERY_THREAD = 2
 
@@ -97,7 +98,7 @@ def as_switched(tensor: Any) -> Any:
     return tensor.as_np_ndarray() if _switches.array and getattr(tensor, "_is_dense", True) else tensor
 
 
-def call_with_np(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call_with_np(function: Callable[..., Result], /, *args: object, **kwargs: object) -> Result:
     """Call a function with both switches on."""
     previous = _switches.shape, _switches.array
     if previous == (True, True):
@@ -126,7 +127,7 @@ def _within(switch: str, target: Any) -> Any:
         raise TypeError(f"only a function or a class can be decorated, not {type(target).__name__}")
 
     @functools.wraps(target)
-    def switched(*args: Any, **kwargs: Any) -> Any:
+    def switched(*args: object, **kwargs: object) -> object:
         with _Scope(switch, True):
             return target(*args, **kwargs)
 

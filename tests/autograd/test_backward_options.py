@@ -56,6 +56,16 @@ def test_a_call_in_inference_gets_its_true_gradient_in_train_mode_too():
     close(x.grad, HEAD)
 
 
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("behind", [nd.BlockGrad, lambda y: (y * 2).argmax(axis=1), lambda y: y > 0])
+def test_a_loss_layer_prescribes_its_gradient_behind_an_operator_without_one(behind, create_graph):
+    x = variable(POINT)
+    with autograd.record():
+        y = behind(nd.LinearRegressionOutput(x * 3, nd.array(HEAD)))
+        (gradient,) = autograd.grad(y, [x], create_graph=create_graph)
+    close(gradient, 3 * (3 * POINT - HEAD) / 2)
+
+
 def test_a_function_is_asked_for_its_gradient_behind_an_operator_without_one():
     class Penalty(autograd.Function):
         def forward(self, x):

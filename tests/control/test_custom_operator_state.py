@@ -57,6 +57,14 @@ def test_what_backward_writes_adds_up_over_calls_that_overlap(hybrid):
     close(second, [1, 1])
 
 
+def test_each_node_of_each_executor_keeps_its_own_operator():
+    graph = drift(sym, drift(sym, sym.var("x")))
+    executors = [graph.simple_bind(mx.cpu(), x=(1,)) for _ in range(2)]
+    for count in (1, 2, 3):
+        for executor in executors:
+            close(executor.forward(is_train=count == 2, x=nd.ones(1))[0], [count**2])
+
+
 def test_a_state_that_backward_cannot_reach_is_not_lost_in_silence():
     graph = sym.contrib.foreach(lambda x, states: (drift(sym, x), states), sym.var("x"), [])[0]
     executor = graph.simple_bind(mx.cpu(), x=(3, 2))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from mxnet._ops.schema import Dtypes, Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import SameShape, is_whole, merge
 from regluon import primitives as P
 from regluon.ir import Value
+from regluon.primitives.constants import as_scalar
+from regluon.runtime import Tensor
 
 Formula = Callable[[Value, Value], Value]
 
@@ -48,30 +50,47 @@ class WithScalar(SameShape):
     counts_booleans: ClassVar[bool] = False
     """Whether a boolean array is taken as int64."""
 
+    def working_dtype(self, data: np.dtype) -> np.dtype:
+        """The dtype in which the array and the number are combined."""
+        return counting_dtype(data) if self.counts_booleans else data
+
     def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
-        return counting_dtype(inputs[0]) if inputs[0] and self.counts_booleans else inputs[0]
+        return inputs[0] and self.working_dtype(inputs[0])
 
     def lower(self, data: Value) -> Value:
-        if self.counts_booleans and data.dtype == bool:
-            data = P.cast(data, np.int64)
+        data = P.cast(data, self.working_dtype(data.dtype))
         return type(self).formula(data, P.full_like(data, self.scalar))
+
+    def eager_form(self, dtype: np.dtype) -> tuple[Operator, Sequence[Tensor]]:
+        """The number may change from call to call, so an eager call passes it as data, to one graph for all."""
+        number = as_scalar(self.scalar, self.working_dtype(dtype))
+        return _taking_scalar(self.name, type(self).formula), [Tensor(number)]
+
+
+@functools.cache  # Bounded by the table of operators.
+def _taking_scalar(name: str, formula: Formula) -> Operator:
+    lower = staticmethod(lambda data, scalar: formula(P.cast(data, scalar.dtype), scalar))
+    return type(name, (Operator,), {"name": name, "inputs": ("data", "scalar"), "lower": lower})()
 
 
 @operator("_power_scalar", "_PowerScalar")
 class PowerScalar(WithScalar):
-    """data ** scalar, element by element."""
+    """data ** scalar, element by element. The usual exponents have far cheaper forms than a general power."""
 
     formula = P.power
     counts_booleans = True
 
     def lower(self, data: Value) -> Value:
-        # The usual exponents have far cheaper forms than a general power.
-        if self.scalar in (2, 3, 4) and data.dtype != bool:
+        data = P.cast(data, self.working_dtype(data.dtype))
+        if self.scalar in (2, 3, 4):
             return functools.reduce(P.multiply, [data] * int(self.scalar))
         return P.sqrt(data) if self.scalar == 0.5 and data.dtype.kind == "f" else super().lower(data)
 
+    def eager_form(self, dtype: np.dtype) -> tuple[Operator, Sequence[Tensor]]:
+        return (self, ()) if self.scalar in (-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4) else super().eager_form(dtype)
 
-def _swapped(formula: Formula) -> Formula:
+
+def swapped(formula: Formula) -> Formula:
     return lambda a, b: formula(b, a)
 
 
@@ -150,8 +169,8 @@ FAMILIES = (
     _regular("not_equal", "Not_Equal", "{} != {}, as 1 or 0", _indicator(P.not_equal)),
     _regular("lesser", "Lesser", "{} < {}, as 1 or 0", _indicator(P.less)),
     _regular("lesser_equal", "Lesser_Equal", "{} <= {}, as 1 or 0", _indicator(P.less_equal)),
-    _regular("greater", "Greater", "{} > {}, as 1 or 0", _indicator(_swapped(P.less))),
-    _regular("greater_equal", "Greater_Equal", "{} >= {}, as 1 or 0", _indicator(_swapped(P.less_equal))),
+    _regular("greater", "Greater", "{} > {}, as 1 or 0", _indicator(swapped(P.less))),
+    _regular("greater_equal", "Greater_Equal", "{} >= {}, as 1 or 0", _indicator(swapped(P.less_equal))),
     _regular("logical_and", "Logical_And", "{} and {}, as 1 or 0", _logical(P.bitwise_and)),
     _regular("logical_or", "Logical_Or", "{} or {}, as 1 or 0", _logical(P.bitwise_or)),
     _regular("logical_xor", "Logical_Xor", "{} xor {}, as 1 or 0", _logical(P.bitwise_xor)),
@@ -163,7 +182,7 @@ def _register(family: Family) -> None:
         (Elementwise, family.elementwise, ("lhs", "rhs"), family.formula),
         (Broadcasting, family.broadcasting, ("lhs", "rhs"), family.formula),
         (WithScalar, family.scalar, ("data", "scalar"), family.formula),
-        (WithScalar, family.reflected_scalar, ("scalar", "data"), _swapped(family.formula)),
+        (WithScalar, family.reflected_scalar, ("scalar", "data"), swapped(family.formula)),
     )
     for base, names, operands, formula in forms:
         if names:

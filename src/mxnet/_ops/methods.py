@@ -38,7 +38,7 @@ XOR = Binary("broadcast_logical_xor", "_logical_xor", "_logical_xor_scalar", "_l
 
 
 def _method(name: str) -> Function:
-    def method(self: Operand, *args: Any, **kwargs: Any) -> Any:
+    def method(self: Operand, *args: object, **kwargs: object) -> object:
         return self._functions[name](self, *args, **kwargs)
 
     method.__name__ = method.__qualname__ = name
@@ -47,7 +47,7 @@ def _method(name: str) -> Function:
 
 
 def _infix(operation: Binary, reflected: bool = False) -> Function:
-    def method(self: Operand, other: Any) -> Any:
+    def method(self: Operand, other: object) -> object:
         return self._combine(operation, other, reflected)
 
     return method
@@ -61,7 +61,7 @@ class Operand:
     _functions: ClassVar[Functions]
     _is_numpy: ClassVar[bool] = False
 
-    def _combine(self, operation: Binary, other: Any, reflected: bool = False) -> Any:
+    def _combine(self, operation: Binary, other: object, reflected: bool = False) -> Any:
         """`self` on the left of `other`, or on its right if reflected. This version does not broadcast."""
         if isinstance(other, numeric_types):
             return self._functions[operation.reflected_scalar if reflected else operation.scalar](self, scalar=other)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def python_step(
     each step of a loop finds its own.
     """
 
-    def run_forward(*arrays: np.ndarray) -> list[Any]:
+    def run_forward(*arrays: np.ndarray) -> list[np.ndarray | int]:
         results, backward = forward(arrays)
         kept = call_state()
         kept.append(backward)
@@ -80,7 +80,7 @@ class BoundOperators:
     """
 
     def __init__(self) -> None:
-        self._operators: dict[Hashable, tuple[object, object]] = {}
+        self._operators: dict[tuple[Description, int], tuple[object, object]] = {}
 
     def __enter__(self) -> None:
         self._uses: dict[Description, int] = {}
@@ -118,7 +118,7 @@ class Custom(Operator):
 
     op_type: str
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, **given: object) -> None:
         super().__init__(**{key: given.pop(key) for key in given.keys() & {"op_type"}})
         if self.op_type not in REGISTERED:
             raise MXNetError(f"Custom: {self.op_type!r} is unknown; register it with mx.operator.register first")
@@ -134,12 +134,8 @@ class Custom(Operator):
     def auxiliary(self) -> tuple[str, ...]:  # type: ignore[override]
         return self._user.states
 
-    def attributes(self) -> dict[str, Any]:
+    def attributes(self) -> dict[str, object]:
         return {"op_type": self.op_type, **vars(self)["_keywords"]}
-
-    def eager_form(self, out: Any) -> tuple[Custom, tuple[()]]:
-        """Looked up anew at every eager call, since its name may have been registered again."""
-        return Custom(**self.attributes()), ()
 
     def input_names(self) -> tuple[str, ...]:
         return self._user.arguments + self._user.states

@@ -52,7 +52,7 @@ class Update(Operator):
         settings = self.settings()
         return self.step(inputs, P.constant(np.array(rules.pack(settings))), rules.layout_of(settings), scope)
 
-    def eager_form(self, out: Any) -> tuple[Operator, Sequence[Tensor]]:
+    def eager_form(self, dtype: np.dtype) -> tuple[Operator, Sequence[Tensor]]:
         """Settings change from step to step, so an eager call passes them as data, to a graph that stays the same."""
         settings = self.settings()
         stable = _taking_settings(self.name, self.input_names(), rules.layout_of(settings))

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mxnet.base import MXNetError, require
 
@@ -26,7 +27,7 @@ class Form:
     keys: np.ndarray
 
     @classmethod
-    def from_keys(cls, shape: tuple[int, ...], keys: np.ndarray, values: np.ndarray) -> Any:
+    def from_keys(cls, shape: tuple[int, ...], keys: np.ndarray, values: np.ndarray) -> Form:
         raise NotImplementedError
 
     @staticmethod
@@ -34,7 +35,7 @@ class Form:
         """A view of a dense array that keys can index."""
         raise NotImplementedError
 
-    def with_values(self, values: np.ndarray) -> Any:
+    def with_values(self, values: np.ndarray) -> Form:
         """Other values at the same keys."""
         raise NotImplementedError
 
@@ -54,7 +55,7 @@ class Form:
         return self.values.dtype
 
     @classmethod
-    def zeros(cls, shape: tuple[int, ...], dtype: Any) -> Any:
+    def zeros(cls, shape: tuple[int, ...], dtype: DTypeLike) -> Form:
         return cls.from_keys(shape, np.empty(0, INDEX), cls.cells(np.empty((0, *shape[1:]), dtype)))
 
     def dense(self) -> np.ndarray:
@@ -176,7 +177,7 @@ class Compressed(Form):
         places = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], lengths)
         return Compressed((len(rows), self.shape[1]), starts, self.columns[places], self.values[places])
 
-    def scipy(self, dtype: Any = None) -> Any:
+    def scipy(self, dtype: DTypeLike | None = None) -> Any:
         """A SciPy matrix, which may share this one's memory."""
         parts = np.asarray(self.values, dtype), self.columns, self.starts
         return require("scipy.sparse", extra="scipy").csr_matrix(parts, shape=self.shape)
@@ -213,7 +214,7 @@ def dense(content: Content) -> np.ndarray:
     return content
 
 
-def converted(content: Content, stype: str, dtype: Any = None) -> Any:
+def converted(content: Content, stype: str, dtype: np.dtype | None = None) -> Any:
     """A copy in a storage type. Zeros are dropped where the type changes."""
     dtype = dtype or content.dtype
     if stype == "default":
@@ -244,7 +245,7 @@ def sum_by_key(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
     return keys[firsts], totals
 
 
-def add_up(forms: Sequence[Form]) -> Any:
+def add_up(forms: Sequence[Form]) -> Form:
     """The sum of forms of one kind and shape. Their keys may repeat, and come in any order."""
     keys, values = np.concatenate([form.keys for form in forms]), np.concatenate([form.values for form in forms])
     return forms[0].from_keys(forms[0].shape, *sum_by_key(keys, values))

@@ -13,13 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._ops import methods
-from mxnet._ops.schema import Operator, lookup
+from mxnet._ops.binary import WithScalar
+from mxnet._ops.schema import Operator
 from mxnet._sparse import forms
 from mxnet._sparse.forms import INDEX, Compressed, Content, Form, Rows
 from regluon.runtime import CachedGraph, Tensor
-
-_BINARIES = [value for value in vars(methods).values() if isinstance(value, methods.Binary)]
 
 
 @functools.lru_cache(256)
@@ -27,17 +25,10 @@ def _graph(op: Operator) -> CachedGraph:
     return CachedGraph(op.apply, eager=True)
 
 
-@functools.cache
-def _taking_scalar_as_input() -> dict[type[Operator], Operator]:
-    return {lookup(binary.scalar): lookup(binary.broadcast)() for binary in _BINARIES}
-
-
-def evaluate(op: Any, *arrays: np.ndarray) -> np.ndarray:
+def evaluate(op: Operator, *arrays: np.ndarray) -> np.ndarray:
     """An operator's result on dense values."""
-    if arrays[0].dtype.kind == "f" and type(op) in _taking_scalar_as_input():
-        with np.errstate(over="ignore"):  # A factor that changes from step to step must not make a new graph.
-            op, arrays = _taking_scalar_as_input()[type(op)], (*arrays, np.array(op.scalar).astype(arrays[0].dtype))
-    return _graph(op).run([Tensor(np.ascontiguousarray(array)) for array in arrays])[0]
+    op, settings = op.eager_form(arrays[0].dtype) if isinstance(op, WithScalar) else (op, ())
+    return _graph(op).run([*(Tensor(np.ascontiguousarray(array)) for array in arrays), *settings])[0]
 
 
 def _integers(indices: Content, lowest: int, highest: int) -> np.ndarray:

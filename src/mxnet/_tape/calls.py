@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from mxnet._ops.schema import Operator
 from mxnet._tape.keys import stream
-from mxnet._tape.nodes import Array, Node, Source, in_place_error, modes, prepare_write
+from mxnet._tape.nodes import Array, Gradients, Node, Source, Targets, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
 from mxnet.context import Context, resolve
 from regluon.ir import GraphError
-from regluon.runtime import CachedGraph, Frame, Tensor
+from regluon.runtime import CachedGraph, Frame
+
+Arrays = Sequence[Array]
 
 observers: list[Callable[[Source, int], None]] = []
 """Told of each call as it ends: what it was, and when it started on the clock of `time.perf_counter_ns`."""
@@ -22,9 +22,9 @@ observers: list[Callable[[Source, int], None]] = []
 
 def call(
     graph: CachedGraph,
-    data: Sequence[Array],
-    parameters: Sequence[Array] = (),
-    out: Sequence[Array] | None = None,
+    data: Arrays,
+    parameters: Arrays = (),
+    out: Arrays | None = None,
     ctx: Context | None = None,
     source: Source = None,
 ) -> list[Any]:
@@ -37,7 +37,7 @@ def call(
     start = time.perf_counter_ns() if observers else 0
     try:
         if modes.recording:
-            return _record(graph, data, parameters, out, kind, ctx, source)
+            return _record(_Call((*data, *parameters), source), graph, data, parameters, out, kind, ctx)
         arrays = graph.run(data, parameters, modes.training, stream(ctx), out)
     except (GraphError, MemoryError) as error:
         raise MXNetError(f"{source.name}: {error}" if isinstance(source, Operator) else str(error)) from error
@@ -51,25 +51,17 @@ def call(
 
 
 def _record(
-    graph: CachedGraph,
-    data: Sequence[Array],
-    parameters: Sequence[Array],
-    out: Sequence[Array] | None,
-    kind: type[Array],
-    ctx: Context,
-    source: Source,
-) -> list[Any]:
-    inputs = (*data, *parameters)
-    node = _Call(inputs, source)
+    node: _Call, graph: CachedGraph, data: Arrays, weights: Arrays, out: Arrays | None, kind: type[Array], ctx: Context
+) -> list[Array]:
     for target in out or ():
         prepare_write(target, node)
-        if node.differentiable and any(target is array for array in inputs):
+        if node.differentiable and any(target is array for array in node.inputs):
             raise in_place_error("write x = x + y instead")
     if node.differentiable:
-        tensors, node.frame = graph.record(data, parameters, modes.training, node.wanted, stream(ctx), out)
-        outputs = [kind.wrap(x.array, ctx, x.storage) for x in tensors] if out is None else list(out)
+        tensors, node.frame = graph.record(data, weights, modes.training, node.wanted, stream(ctx), out)
+        outputs = [kind.sharing(x, ctx) for x in tensors] if out is None else list(out)
     else:  # Such a node serves only get_symbol.
-        arrays = graph.run(data, parameters, modes.training, stream(ctx), out)
+        arrays = graph.run(data, weights, modes.training, stream(ctx), out)
         if out is not None:
             return list(out)
         outputs = [kind.wrap(array, ctx) for array in arrays]
@@ -87,12 +79,10 @@ class _Call(Node):
     def _frame_for_mode(self) -> Frame:
         return self.frame if modes.training else self.frame.as_at_inference()
 
-    def backward(
-        self, heads: list[np.ndarray | None], into: list[Tensor | None], add: list[bool]
-    ) -> Sequence[np.ndarray | None]:
+    def backward(self, heads: Gradients, into: Targets, add: Sequence[bool]) -> Gradients:
         return self._frame_for_mode().backward(heads, into, add)
 
-    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+    def differentiate(self, heads: Sequence[Array | None]) -> Sequence[Array | None]:
         graph = self._frame_for_mode().gradient_graph(tuple(head is not None for head in heads))
         # The inputs as they stood then: they may have been written since, or moved on the tape by attach_grad.
         inputs = [x._result_type.sharing(saved, x._ctx) for x, saved in zip(self.inputs, self.frame.inputs)]

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from mxnet._ops.schema import Operator
+from mxnet._sparse import forms
+from mxnet._sparse.forms import Content
 from mxnet._support.types import Shape
 from mxnet.base import MXNetError
 from mxnet.context import Context
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 Source = Operator | Callable[[list[Any]], Sequence[Any]] | None
 """What was called, so that it can be repeated on symbols: an operator, or a function of them."""
+Gradients = Sequence[np.ndarray | None]
+Targets = Sequence[Tensor | None]
 
 
 class _Modes(threading.local):
@@ -62,21 +66,29 @@ class Array(Tensor):
 
     _ctx: Context
     _entry: Entry | None
-    _result_type: ClassVar[type[Array]]
+    _result_type: ClassVar[type[Any]]
     """The class of what operators return when this is their first input."""
     _is_numpy: ClassVar[bool] = False
     """Whether this is an array of `mx.np`."""
     _is_dense: ClassVar[bool] = True
-    """If not, `array` is a read-only copy that is made on demand, and `_receive` writes."""
+    """If not, `host_values` are made on demand."""
 
     @classmethod
-    def wrap(cls, array: np.ndarray, ctx: Context, storage: Storage | None = None) -> Any:
-        """An array on this very memory, which must be C-contiguous. A view passes its base's storage."""
+    def wrap(cls, array: np.ndarray, ctx: Context, storage: Storage | None = None) -> Self:
+        """An array that takes over a C-contiguous NumPy array. A view passes its base's storage."""
         self = _new(cls)
         _initialize(self, array, storage)
         self._ctx = ctx
         self._entry = None
         return self
+
+    def _filled(self, number: int) -> Any:
+        """A dense array of this shape and dtype."""
+        return self._result_type.wrap(np.full(self.shape, number, self.element_type), self._ctx)
+
+    def _receive(self, content: Content | None, add: bool = False) -> None:
+        """Take a copy of content of any storage type, or add it to what is held. None is all zeros."""
+        deliver(np.zeros((), self.element_type) if content is None else forms.dense(content), self, add)
 
     @classmethod
     def sharing(cls, tensor: Tensor, ctx: Context, shape: Shape | None = None) -> Self:
@@ -143,19 +155,17 @@ class Node:
         for index, array in enumerate(outputs):
             array._entry = (self, index)
 
-    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[Array | None]:
         """Each input's gradient or None, from each output's or None, in arrays and by calls that can be recorded."""
         raise NotImplementedError
 
-    def backward(
-        self, heads: list[np.ndarray | None], into: list[Tensor | None], add: list[bool]
-    ) -> Sequence[np.ndarray | None]:
+    def backward(self, heads: Gradients, into: Targets, add: Sequence[bool]) -> Gradients:
         """As `differentiate`, on bare values. Where `into` has a tensor, the gradient is written or added there."""
         wrap, ctx = Array._result_type.wrap, self.inputs[0]._ctx
         # Copies, since heads may be shared and `differentiate` may be a user's code that writes to them.
         gradients = self.differentiate([None if head is None else wrap(head.copy(), ctx) for head in heads])
         return [
-            None if gradient is None or not wanted else deliver(gradient.array, target, adding)
+            None if gradient is None or not wanted else deliver(gradient.host_values(), target, adding)
             for gradient, wanted, target, adding in zip(gradients, self.wanted, into, add)
         ]
 
@@ -178,7 +188,7 @@ def deliver(gradient: np.ndarray, target: Tensor | None, add: bool) -> np.ndarra
             np.add(total, gradient, out=total, casting="unsafe")
     else:
         target.overwrite(gradient)
-    return target.array
+    return target.host_values()
 
 
 def in_place_error(advice: str) -> MXNetError:
@@ -188,7 +198,7 @@ def in_place_error(advice: str) -> MXNetError:
     )
 
 
-def prepare_write(target: Array, node: Node | None) -> None:
+def prepare_write(target: Array, node: Node | Variable | None) -> None:
     """Check that a recorded call may overwrite an array. It may overwrite a constant, which loses its history."""
     if target._entry is None:
         return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
@@ -12,6 +13,7 @@ from mxnet._sparse import forms
 from mxnet._sparse.forms import Content, Form
 from mxnet._tape.nodes import Array, Entry, ModeScope, Node, Variable, deliver
 from mxnet.base import MXNetError
+from mxnet.util import np_shape
 from regluon.ir import GraphError
 from regluon.runtime import Tensor, allocate
 
@@ -27,19 +29,13 @@ def backward(heads: Sequence[Array], seeds: Sequence[Array | None], retain_graph
         if variable.grad._is_dense and variable.grad.storage not in read:
             sums.buffers[variable, 0] = variable.grad
             if variable.request == "add":
-                sums.values[variable, 0] = variable.grad.array
-    _sweep(nodes, heads, seeds, sums, retain_graph, training)
+                sums.values[variable, 0] = variable.grad.host_values()
+    _sweep(nodes, _starts(nodes, heads, seeds), sums, retain_graph, training)
     for variable in variables:
-        grad: Any = variable.grad
-        total = sums.total((variable, 0), not grad._is_dense) if sums.sparse else sums.values.get((variable, 0))
-        if not grad._is_dense:
+        grad, entry = variable.grad, (variable, 0)
+        total = sums.total(entry, not grad._is_dense) if sums.sparse else sums.values.get(entry)
+        if total is None or sums.buffers.get(entry) is not grad:
             grad._receive(total, variable.request == "add")
-        elif total is not grad.array:
-            deliver(
-                np.zeros((), variable.grad.array.dtype) if total is None else total,
-                variable.grad,
-                variable.request == "add",
-            )
         variable.fresh = True
 
 
@@ -51,42 +47,29 @@ def gradients(
     create_graph: bool,
     training: bool,
 ) -> list[Any]:
-    """The gradients of these variables, as new arrays."""
-    nodes, variables = _reach(heads, retain_graph)
-    entries = []
+    """The gradients of these variables, as new arrays: a total may be a head gradient, or serve two variables."""
+    nodes, reached = _reach(heads, retain_graph)
+    variables = []
     for position, array in enumerate(arrays):
-        entry = array._entry
-        if entry is None or not isinstance(entry[0], Variable) or not entry[0].differentiable:
+        variable = array._entry and array._entry[0]
+        if not isinstance(variable, Variable) or not variable.differentiable:
             raise MXNetError(f"variable {position} wants no gradient; call attach_grad() on it before recording")
-        if entry[0] not in variables:
+        if variable not in reached:
             raise MXNetError(f"variable {position} is unreachable from the outputs")
-        entries.append(entry)
-    found: dict[Entry, Any]
-    if create_graph:
-        found = _recorded_sweep(nodes, heads, seeds, training)
-    else:
-        sums = _Sums()
-        _sweep(nodes, heads, seeds, sums, retain_graph, training)
-        found = {entry: sums.total(entry, may_be_sparse=True) for entry in dict.fromkeys(entries)}
-    results = []
+        variables.append(variable)
     with ModeScope(create_graph, training):
-        for array, entry in zip(arrays, entries):
-            total = found.get(entry)
-            # Totals are copied, since one may be a head gradient or serve two variables.
-            buffer: Any = entry[0].grad  # type: ignore[union-attr]
-            if not (create_graph or buffer._is_dense):
-                results.append(buffer.zeros_like())
-                results[-1]._receive(total)
-            elif total is not None:
-                total = (
-                    total.copy()
-                    if create_graph
-                    else array._result_type.wrap(forms.converted(total, "default"), array._ctx)
-                )
-                results.append(total)
-            else:
-                results.append(array._result_type.wrap(np.zeros_like(array.array), array._ctx))
-    return results
+        starts = _starts(nodes, heads, seeds)
+        if create_graph:
+            found = _recorded_sweep(nodes, starts)
+            return [found[v, 0].copy() if (v, 0) in found else x._filled(0) for v, x in zip(variables, arrays)]
+        sums = _Sums()
+        _sweep(nodes, starts, sums, retain_graph, training)
+        totals = {variable: sums.total((variable, 0), may_be_sparse=True) for variable in dict.fromkeys(variables)}
+        buffers: list[Any] = [variable.grad for variable in variables]
+        results = [x._filled(0) if buffer._is_dense else buffer.zeros_like() for x, buffer in zip(arrays, buffers)]
+        for result, variable in zip(results, variables):
+            result._receive(totals[variable])
+        return results
 
 
 def _reach(heads: Sequence[Array], retain_graph: bool) -> tuple[list[Node], dict[Variable, None]]:
@@ -118,19 +101,24 @@ def _reach(heads: Sequence[Array], retain_graph: bool) -> tuple[list[Node], dict
     return sorted(nodes, key=attrgetter("time"), reverse=True), variables
 
 
-def _seed(head: Array, seed: Array | None) -> np.ndarray:
-    if seed is None:
-        return np.ones(head.array.shape, head.array.dtype)
-    if seed.array.size != head.array.size:
-        raise MXNetError(f"a head gradient has shape {seed.array.shape}, but its output has shape {head.array.shape}")
-    return seed.array.reshape(head.array.shape).astype(head.array.dtype, copy=False)
+def _starts(nodes: Sequence[Node], heads: Sequence[Array], seeds: Sequence[Any]) -> list[tuple[Entry, Array]]:
+    """The first contributions: each head's gradient, and zeros for each result of a loss layer that was read.
 
-
-def _prescribed(nodes: Sequence[Node]) -> dict[Entry, Array]:
-    """The results of loss layers that these nodes read. They get a gradient of zeros, in case no other reaches them."""
-    losses = {node for node in nodes if node.differentiable and node.prescribes_gradient}
-    readers = nodes if losses else ()
-    return {edge: x for node in readers for edge, x in zip(node.edges, node.inputs) if edge and edge[0] in losses}
+    A loss layer's gradient then applies even where no other reaches it.
+    """
+    starts = []
+    for head, seed in zip(heads, seeds):
+        assert head._entry is not None
+        if seed is not None and seed.size != math.prod(head.shape):
+            raise MXNetError(f"a head gradient has shape {seed.shape}, but its output has shape {head.shape}")
+        if seed is not None and (seed.shape, seed.element_type) != (head.shape, head.element_type):
+            with np_shape():
+                seed = (seed if seed._is_dense else seed.tostype("default")).astype(head.element_type)._view(head.shape)
+        starts.append((head._entry, head._filled(1) if seed is None else seed))
+    if losses := {node for node in nodes if node.differentiable and node.prescribes_gradient}:
+        read = {edge: x for node in nodes for edge, x in zip(node.edges, node.inputs) if edge and edge[0] in losses}
+        starts += [(entry, array._filled(0)) for entry, array in read.items()]
+    return starts
 
 
 class _Sums:
@@ -185,7 +173,7 @@ class _Sums:
         taken = set()
         for edge, array in zip(node.edges, node.inputs):
             buffer = buffers.get(edge)  # type: ignore[arg-type]
-            if buffer is None or edge in taken or buffer.array.dtype != array.array.dtype:
+            if buffer is None or edge in taken or buffer.element_type != array.element_type:
                 into.append(None)
                 add.append(False)
             else:
@@ -198,55 +186,36 @@ class _Sums:
                 if buffer is None:
                     self.add(edge, gradient)
                 else:
-                    values[edge] = buffer.array
+                    values[edge] = buffer.host_values()
 
 
-def _sweep(
-    nodes: list[Node],
-    heads: Sequence[Array],
-    seeds: Sequence[Array | None],
-    sums: _Sums,
-    retain_graph: bool,
-    training: bool,
-) -> None:
-    starts = [(head._entry, _seed(head, seed)) for head, seed in zip(heads, seeds)]
-    starts += [(entry, np.zeros(x.shape, x.element_type)) for entry, x in _prescribed(nodes).items()]
+def _sweep(nodes: list[Node], starts: list[tuple[Entry, Array]], sums: _Sums, retain: bool, training: bool) -> None:
     try:
         with ModeScope(False, training), np.errstate(all="ignore"):
             for entry, start in starts:
-                assert entry is not None
-                sums.add(entry, start)
+                sums.add(entry, start.host_values())
             for node in nodes:
                 if node.differentiable:
                     sums.pass_through(node)
-                if not retain_graph:
+                if not retain:
                     node.release()
     except (GraphError, MemoryError) as error:
         raise MXNetError(str(error)) from error
 
 
-def _recorded_sweep(
-    nodes: list[Node], heads: Sequence[Array], seeds: Sequence[Any], training: bool
-) -> dict[Entry, Any]:
+def _recorded_sweep(nodes: list[Node], starts: list[tuple[Entry, Array]]) -> dict[Entry, Any]:
     """A sweep made of recorded calls, so that its results can be differentiated. They need the nodes kept."""
     totals: dict[Entry, Any] = {}
 
-    def add(entry: Entry | None, gradient: Any) -> None:
+    def add(entry: Entry | None, gradient: Array | None) -> None:
         if entry is not None and gradient is not None:
             totals[entry] = totals[entry] + gradient if entry in totals else gradient
 
-    with ModeScope(True, training):
-        for head, seed in zip(heads, seeds):
-            start = _seed(head, seed)
-            if seed is None:
-                add(head._entry, head._result_type.wrap(start, head._ctx))
-            else:
-                add(head._entry, seed.astype(start.dtype, copy=False)._view(start.shape))
-        for entry, x in _prescribed(nodes).items():
-            add(entry, x._result_type.wrap(np.zeros(x.shape, x.element_type), x._ctx))
-        for node in nodes:
-            incoming = [totals.pop((node, index), None) for index in range(node.output_count)]
-            if node.differentiable and any(head is not None for head in incoming):
-                for edge, wanted, gradient in zip(node.edges, node.wanted, node.differentiate(incoming)):
-                    add(edge if wanted else None, gradient)
+    for entry, start in starts:
+        add(entry, start)
+    for node in nodes:
+        incoming = [totals.pop((node, index), None) for index in range(node.output_count)]
+        if node.differentiable and any(head is not None for head in incoming):
+            for edge, wanted, gradient in zip(node.edges, node.wanted, node.differentiate(incoming)):
+                add(edge if wanted else None, gradient)
     return totals

@@ -113,7 +113,7 @@ def grad(
     return sweep.gradients(*_paired(heads, head_grads), arrays, bool(retain_graph), create_graph, train_mode)
 
 
-def _listed(arrays: Any, what: str, optional: bool = False) -> list[Any]:
+def _listed(arrays: NDArray | Sequence[NDArray | None], what: str, optional: bool = False) -> list[Any]:
     found = [arrays] if isinstance(arrays, NDArray) else list(arrays)
     for array in found:
         if not (isinstance(array, NDArray) or (optional and array is None)):

@@ -59,7 +59,7 @@ class Function:
         if not modes.recording:
             return result
         # New handles on the same memory, since `forward` may return an input, which has its own place on the tape.
-        outputs = [x._result_type.wrap(x.array, x._ctx, x.storage) for x in _listed(self, "forward", result)]
+        outputs = [x._result_type.sharing(x, x._ctx) for x in _listed(self, "forward", result)]
         _Call(self, arrays, outputs).attach(outputs)
         return outputs[0] if isinstance(result, NDArray) else list(outputs) if isinstance(result, list) else (*outputs,)
 
@@ -101,14 +101,14 @@ class _Call(Node):
             if any(id(x) in old for x in _arrays_in(value)):
                 setattr(self.function, name, map_leaves(lambda x: old.get(id(x), x), value))
 
-    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[NDArray]:
         self._restore()
         filled = [
             self.inputs[0]._result_type.wrap(np.zeros(shape, dtype), ctx) if head is None else head
             for head, (shape, dtype, ctx) in zip(heads, self.results)
         ]
-        gradients = _gradients(self.function, filled, [x.array.shape for x in self.inputs])
-        return [gradient.astype(x.array.dtype, copy=False) for gradient, x in zip(gradients, self.inputs)]
+        gradients = _gradients(self.function, filled, [x.shape for x in self.inputs])
+        return [gradient.astype(x.element_type, copy=False) for gradient, x in zip(gradients, self.inputs)]
 
     def release(self) -> None:
         super().release()
@@ -118,14 +118,14 @@ class _Call(Node):
 class _Recipe:
     """A function as it stood when it was traced, with those of its arguments that were not symbols."""
 
-    def __init__(self, function: Function, constants: dict[int, Any], kind: type[NDArray]) -> None:
+    def __init__(self, function: Function, constants: dict[int, object], kind: type[NDArray]) -> None:
         self._function, self._constants, self._kind = copy.copy(function), constants, kind
 
     def run(self, arrays: Arrays, training: bool) -> tuple[Arrays, Backward]:
         function = copy.copy(self._function)
         # Its lists and dicts are copied too, since appending to one is a common way to keep something for backward.
         vars(function).update({k: v.copy() for k, v in vars(function).items() if type(v) in (list, dict, set)})
-        arguments: list[Any] = [self._kind(np.array(array, order="C")) for array in arrays]
+        arguments: list[object] = [*self._copies(arrays)]
         shapes = [array.shape for array in arrays]
         for position, constant in self._constants.items():
             arguments.insert(position, constant)
@@ -134,11 +134,12 @@ class _Recipe:
 
         def backward(heads: Arrays) -> Arrays:
             with ModeScope(False, training):
-                return [
-                    x.array for x in _gradients(function, [self._kind(np.array(h, order="C")) for h in heads], shapes)
-                ]
+                return [x.host_values() for x in _gradients(function, self._copies(heads), shapes)]
 
         return [x.asnumpy() for x in outputs], backward
+
+    def _copies(self, arrays: Arrays) -> list[NDArray]:
+        return [self._kind(np.array(array, order="C")) for array in arrays]
 
     def __str__(self) -> str:
         return type(self._function).__name__
@@ -160,9 +161,6 @@ class _Traced(Operator):
     def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
         """Nothing follows from partly known shapes, and the user's code should not be tried on invented ones."""
 
-    def output_dtypes(self, inputs: Sequence[np.dtype]) -> Sequence[np.dtype]:
-        return [inputs[0]] * self.num_outputs
-
     def lower(self, *inputs: Value, scope: Scope) -> list[Value]:
         recipe, training = self.recipe, scope.training
         trial, _ = recipe.run([np.ones(tuple(map(int, x.shape)), x.dtype) for x in inputs], training)
@@ -174,7 +172,7 @@ class _Traced(Operator):
         return python_step(str(recipe), lambda xs: recipe.run(xs, training), inputs, types, len(inputs), len(types))
 
 
-def _trace(function: Function, inputs: Sequence[Any]) -> Any:
+def _trace(function: Function, inputs: Sequence[object]) -> object:
     symbols = [x for x in inputs if isinstance(x, mxnet.symbol.Symbol)]
     constants = {i: x for i, x in enumerate(inputs) if not isinstance(x, mxnet.symbol.Symbol)}
     recipe = _Recipe(function, constants, mxnet.np.ndarray if symbols[0]._is_numpy else NDArray)

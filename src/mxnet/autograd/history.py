@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import itertools
 from operator import attrgetter
-from typing import Any
 
-import mxnet
 from mxnet._ops.schema import Operator
 from mxnet._tape.nodes import Array, Entry, Node
 from mxnet.base import MXNetError
-from mxnet.ndarray.dispatch import Scalar
+from mxnet.symbol import Symbol, var
 
 
-def get_symbol(x: Array) -> Any:
+def get_symbol(x: Array) -> Symbol:
     """A Symbol that repeats the recorded calls behind `x`. Their inputs become the variables var0, var1 and so on."""
-    symbols: dict[Entry | int, Any] = {}
+    symbols: dict[Entry | int, Symbol] = {}
     numbers = itertools.count()
 
-    def symbol_of(array: Array, edge: Entry | None) -> Any:
+    def symbol_of(array: Array, edge: Entry | None) -> Symbol:
         key = edge or id(array)
         if key not in symbols:
-            symbols[key] = mxnet.symbol.var(f"var{next(numbers)}")
+            symbols[key] = var(f"var{next(numbers)}")
         return symbols[key]
 
     for node in _history(x):
-        inputs = [symbol_of(*pair) for pair in zip(node.inputs, node.edges) if not isinstance(pair[0], Scalar)]
+        # An eager operator's settings may follow its inputs.
+        count = len(node.source.input_names()) if isinstance(node.source, Operator) else None
+        inputs = list(map(symbol_of, node.inputs[:count], node.edges))
         for index, output in enumerate(_repeat(node, inputs)):
             symbols[node, index] = output
     return symbol_of(x, x._entry)
@@ -43,10 +43,10 @@ def _history(array: Array) -> list[Node]:
     return sorted(nodes, key=attrgetter("time"))
 
 
-def _repeat(node: Node, inputs: list[Any]) -> list[Any]:
+def _repeat(node: Node, inputs: list[Symbol]) -> list[Symbol]:
     if node.source is None:
         raise MXNetError("no symbol can repeat a Function, an assignment, an index array or a gradient")
     if not isinstance(node.source, Operator):
         return list(node.source(inputs))
     given = {key: value for key, value in node.source.attributes().items() if value is not None}
-    return list(mxnet.symbol.Symbol._functions[node.source.name](*inputs, **given))
+    return list(Symbol._functions[node.source.name](*inputs, **given))

@@ -50,13 +50,13 @@ def backward(outputs: Arrays, out_grads: HeadGradients = None, retain_graph: boo
 compute_gradient = backward
 
 
-def grad_and_loss(func: Callable[..., Any], argnum: Positions = None) -> Callable[..., tuple[list[NDArray], Any]]:
+def grad_and_loss(func: Callable[..., Arrays], argnum: Positions = None) -> Callable[..., tuple[list[NDArray], Arrays]]:
     """A function that gives the gradients for the arguments at `argnum` (by default all), then `func`'s result."""
     positions = [argnum] if isinstance(argnum, int) else argnum
 
     @functools.wraps(func)
-    def differentiated(*args: Any) -> tuple[list[NDArray], Any]:
-        variables = args if positions is None else [args[place] for place in positions]
+    def differentiated(*args: object) -> tuple[list[NDArray], Arrays]:
+        variables: Sequence[Any] = args if positions is None else [args[place] for place in positions]
         for variable in variables:
             if not isinstance(variable, NDArray):
                 raise AssertionError(f"only NDArrays have gradients, not {type(variable).__name__}")
@@ -69,7 +69,7 @@ def grad_and_loss(func: Callable[..., Any], argnum: Positions = None) -> Callabl
     return differentiated
 
 
-def grad(func: Callable[..., Any], argnum: Positions = None) -> Callable[..., list[NDArray]]:
+def grad(func: Callable[..., Arrays], argnum: Positions = None) -> Callable[..., list[NDArray]]:
     """As `grad_and_loss`, without the result."""
     both = grad_and_loss(func, argnum)
     return functools.wraps(func)(lambda *args: both(*args)[0])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,15 +13,17 @@ __all__ = ["adamw_update", "multi_adamw_update", "multi_lamb_update"]
 __all__ += ["mp_adamw_update", "multi_mp_adamw_update", "multi_mp_lamb_update"]
 
 Arrays = Sequence[NDArray]
+Results = NDArray | list[NDArray]
+Numbers = Sequence[float]
 
 
 def _as_array(scale: NDArray | float) -> NDArray:
     return scale if isinstance(scale, NDArray) else NDArray(np.array([scale], np.float32))
 
 
-def _adamw(op: str, arrays: Arrays, scale: Any, lr: float, eta: float, rest: Sequence[Any], **kwargs: Any) -> Any:
-    kwargs.update(zip(("beta1", "beta2", "epsilon", "wd", "clip_gradient", "out", "name"), rest))
-    return functions[op](*arrays, _as_array(scale), lr=lr, eta=eta, **kwargs)
+def _adamw(op: str, arrays: Arrays, scale: NDArray | float, *settings: object, **kwargs: object) -> Results:
+    names = "lr", "eta", "beta1", "beta2", "epsilon", "wd", "clip_gradient", "out", "name"
+    return functions[op](*arrays, _as_array(scale), **dict(zip(names, settings)), **kwargs)
 
 
 def _interleaved(*columns: Arrays) -> list[NDArray]:
@@ -32,24 +33,24 @@ def _interleaved(*columns: Arrays) -> list[NDArray]:
 # fmt: off
 def adamw_update(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray,
-    rescale_grad: NDArray | float, lr: float, eta: float, *args: Any, **kwargs: Any,
-) -> Any:
+    rescale_grad: NDArray | float, lr: float, eta: float, *args: object, **kwargs: object,
+) -> Results:
     """One step of Adam with decoupled weight decay, all scaled by `eta`. A scale of 0, NaN or infinity skips it."""
-    return _adamw("_adamw_update", (weight, grad, mean, var), rescale_grad, lr, eta, args, **kwargs)
+    return _adamw("_adamw_update", (weight, grad, mean, var), rescale_grad, lr, eta, *args, **kwargs)
 
 
 def mp_adamw_update(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, weight32: NDArray,
-    rescale_grad: NDArray | float, lr: float, eta: float, *args: Any, **kwargs: Any,
-) -> Any:
+    rescale_grad: NDArray | float, lr: float, eta: float, *args: object, **kwargs: object,
+) -> Results:
     """`adamw_update` through a master copy."""
-    return _adamw("_mp_adamw_update", (weight, grad, mean, var, weight32), rescale_grad, lr, eta, args, **kwargs)
+    return _adamw("_mp_adamw_update", (weight, grad, mean, var, weight32), rescale_grad, lr, eta, *args, **kwargs)
 
 
 def multi_adamw_update(
     weights: Arrays, grads: Arrays, mean: Arrays, var: Arrays, rescale_grad: NDArray | float,
-    lrs: Any, wds: Any, etas: Any, out: Any = None, name: Any = None, size: int = 0, **kwargs: Any,
-) -> Any:
+    lrs: Numbers, wds: Numbers, etas: Numbers, out: object = None, name: str = "", size: int = 0, **kwargs: object,
+) -> Results:
     """`adamw_update` for several weights."""
     inputs = *_interleaved(weights, grads, mean, var), _as_array(rescale_grad)
     kwargs.update(lrs=lrs, wds=wds, etas=etas, num_weights=size or len(weights))
@@ -58,8 +59,8 @@ def multi_adamw_update(
 
 def multi_mp_adamw_update(
     weights: Arrays, grads: Arrays, mean: Arrays, var: Arrays, weights32: Arrays, rescale_grad: NDArray | float,
-    lrs: Any, wds: Any, etas: Any, out: Any = None, name: Any = None, size: int = 0, **kwargs: Any,
-) -> Any:
+    lrs: Numbers, wds: Numbers, etas: Numbers, out: object = None, name: str = "", size: int = 0, **kwargs: object,
+) -> Results:
     """`mp_adamw_update` for several weights."""
     inputs = *_interleaved(weights, grads, mean, var, weights32), _as_array(rescale_grad)
     kwargs.update(lrs=lrs, wds=wds, etas=etas, num_weights=size or len(weights))
@@ -68,8 +69,8 @@ def multi_mp_adamw_update(
 
 def multi_lamb_update(
     weights: Arrays, grads: Arrays, mean: Arrays, var: Arrays,
-    step_count: Any, lrs: Any, wds: Any, out: Any = None, num_tensors: int = 0, **kwargs: Any,
-) -> Any:
+    step_count: Numbers, lrs: Numbers, wds: Numbers, out: object = None, num_tensors: int = 0, **kwargs: object,
+) -> Results:
     """One step of LAMB for several weights."""
     kwargs.update(step_count=step_count, learning_rates=lrs, wds=wds, num_tensors=num_tensors or len(weights))
     return functions["_multi_lamb_update"](*_interleaved(weights, grads, mean, var), out=out, **kwargs)
@@ -77,8 +78,8 @@ def multi_lamb_update(
 
 def multi_mp_lamb_update(
     weights: Arrays, grads: Arrays, mean: Arrays, var: Arrays, weights32: Arrays,
-    step_count: Any, lrs: Any, wds: Any, out: Any = None, num_tensors: int = 0, **kwargs: Any,
-) -> Any:
+    step_count: Numbers, lrs: Numbers, wds: Numbers, out: object = None, num_tensors: int = 0, **kwargs: object,
+) -> Results:
     """`multi_lamb_update` through master copies."""
     kwargs.update(step_count=step_count, learning_rates=lrs, wds=wds, num_tensors=num_tensors or len(weights))
     return functions["_multi_mp_lamb_update"](*_interleaved(weights, grads, mean, var, weights32), out=out, **kwargs)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet._support.loop_arguments import Nested, as_pair, call_with, check_count, iteration_limit, leaves, nest_like
@@ -14,7 +13,7 @@ __all__ = ["cond", "foreach", "while_loop"]
 
 
 def foreach(
-    body: Callable[[Nested, Nested], Any], data: Nested, init_states: Nested, name: str = "foreach"
+    body: Callable[[Nested, Nested], object], data: Nested, init_states: Nested, name: str = "foreach"
 ) -> tuple[Nested, Nested]:
     """Call `outputs, states = body(step, states)` on each slice of `data` along axis 0.
 
@@ -32,8 +31,8 @@ def foreach(
 
 
 def while_loop(
-    cond: Callable[..., Any],
-    func: Callable[..., Any],
+    cond: Callable[..., object],
+    func: Callable[..., object],
     loop_vars: Nested,
     max_iterations: int | None = None,
     name: str = "while_loop",
@@ -54,7 +53,7 @@ def while_loop(
     return nest_like(outputs, _stack(rows, limit)), nest_like(loop_vars, variables)
 
 
-def cond(pred: Any, then_func: Callable[[], Nested], else_func: Callable[[], Nested], name: str = "cond") -> Nested:
+def cond(pred: object, then_func: Callable[[], Nested], else_func: Callable[[], Nested], name: str = "cond") -> Nested:
     """The result of `then_func()` if the single element of `pred` is not zero, and of `else_func()` otherwise."""
     return then_func() if _holds(pred) else else_func()
 
@@ -66,7 +65,7 @@ def _slices(sequence: NDArray) -> Sequence[NDArray]:
     return [sequence[t] for t in range(len(sequence))]
 
 
-def _holds(condition: Any) -> bool:
+def _holds(condition: object) -> bool:
     return bool(condition.asscalar() if isinstance(condition, NDArray) else condition)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import mxnet
+from mxnet._support.types import DTypeLike, Shape, ShapeLike
 from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError, as_dtype, numeric_types
 from mxnet.context import Context, cpu, resolve
@@ -17,10 +18,12 @@ from mxnet.ndarray.ndarray import NDArray
 from mxnet.util import is_np_shape
 from regluon.runtime import allocate
 
+DType = DTypeLike | None
+Place = Context | None
 _DLPACK_CPU = (1, 0)
 
 
-def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
+def array(source_array: Any, ctx: Place = None, dtype: DType = None) -> NDArray:
     """Copy anything array-like. The dtype defaults to float32, unless the source is an NDArray or is sparse."""
     if isinstance(source_array, NDArray) and source_array._is_dense:
         dtype = source_array.dtype if dtype is None else dtype
@@ -31,9 +34,13 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     return NDArray.wrap(as_numpy(source_array, as_dtype(dtype)), resolve(ctx))
 
 
-def _allocate(shape: Any, ctx: Context | None, dtype: Any, fill: int | None = None) -> NDArray:
+def as_shape(shape: ShapeLike) -> Shape:
+    return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+
+
+def _allocate(shape: ShapeLike, ctx: Place, dtype: DType, fill: int | None = None) -> NDArray:
     try:
-        sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+        sizes = as_shape(shape)
         if fill is not None and (not sizes or 0 in sizes) and not is_np_shape():
             raise ValueError("0 and () mean unknown, unless mx.np_shape() is on")
         if min(sizes, default=0) < 0:
@@ -46,7 +53,7 @@ def _allocate(shape: Any, ctx: Context | None, dtype: Any, fill: int | None = No
     return NDArray.wrap(values, resolve(ctx))
 
 
-def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None) -> NDArray:
+def empty(shape: ShapeLike, ctx: Place = None, dtype: DType = None, stype: str | None = None) -> NDArray:
     """An array whose values are not set."""
     if stype not in (None, "default"):
         return mxnet.nd.sparse.empty(stype, shape, ctx, dtype)
@@ -54,7 +61,7 @@ def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str 
 
 
 def zeros(
-    shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None, **kwargs: Any
+    shape: ShapeLike, ctx: Place = None, dtype: DType = None, stype: str | None = None, **kwargs: object
 ) -> NDArray:
     """An array of zeros."""
     if stype not in (None, "default"):
@@ -64,7 +71,7 @@ def zeros(
     return _allocate(shape, ctx, dtype, fill=0)
 
 
-def ones(shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> NDArray:
+def ones(shape: ShapeLike, ctx: Place = None, dtype: DType = None, **kwargs: object) -> NDArray:
     """An array of ones."""
     if kwargs or modes.recording:
         return functions["_ones"](shape=shape, ctx=ctx, dtype=dtype, **kwargs)
@@ -72,7 +79,7 @@ def ones(shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: An
 
 
 def full(
-    shape: Any, val: Any, ctx: Context | None = None, dtype: Any = np.float32, out: NDArray | None = None
+    shape: ShapeLike, val: object, ctx: Place = None, dtype: DType = np.float32, out: NDArray | None = None
 ) -> NDArray:
     """An array filled with `val`."""
     if out is None and modes.tracer and isinstance(val, numeric_types):
@@ -88,21 +95,21 @@ def arange(
     step: float = 1.0,
     repeat: int = 1,
     infer_range: bool | None = None,
-    ctx: Context | None = None,
-    dtype: Any = np.float32,
+    ctx: Place = None,
+    dtype: DType = np.float32,
 ) -> NDArray:
     """Values from `start` up to, but without, `stop`, each `repeat` times. `infer_range` has no effect."""
     return functions["_arange"](start=start, stop=stop, step=step, repeat=repeat, ctx=ctx, dtype=as_dtype(dtype))
 
 
 def linspace(
-    start: float, stop: float, num: int, endpoint: bool = True, ctx: Context | None = None, dtype: Any = np.float32
+    start: float, stop: float, num: int, endpoint: bool = True, ctx: Place = None, dtype: DType = np.float32
 ) -> NDArray:
     """`num` evenly spaced values."""
     return functions["_linspace"](start=start, stop=stop, num=num, endpoint=endpoint, ctx=ctx, dtype=as_dtype(dtype))
 
 
-def eye(N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> NDArray:
+def eye(N: int, M: int = 0, k: int = 0, ctx: Place = None, dtype: DType = None, **kwargs: object) -> NDArray:
     """A matrix with ones on its `k`-th diagonal. It is square if `M` is 0."""
     return functions["_eye"](N=N, M=M, k=k, ctx=ctx, dtype=as_dtype(dtype), **kwargs)
 
@@ -131,10 +138,10 @@ def from_numpy(ndarray: np.ndarray, zero_copy: bool = True, array_cls: type[NDAr
 class _Capsule:
     """Offers a bare DLPack capsule through the protocol that NumPy reads."""
 
-    def __init__(self, capsule: Any) -> None:
+    def __init__(self, capsule: object) -> None:
         self._capsule = capsule
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> Any:
         return self._capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -163,7 +170,7 @@ def from_dlpack(dlpack: Any) -> NDArray:
     return _share(np.asarray(_Writable(values)) if is_first_protocol else values, NDArray)
 
 
-def to_dlpack_for_read(data: NDArray) -> Any:
+def to_dlpack_for_read(data: NDArray) -> object:
     """A DLPack capsule that shares the array's memory."""
     return data.to_dlpack_for_read()
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from mxnet._graph.node import is_annotation
 from mxnet._ops.functions import Functions
-from mxnet._ops.methods import POWER, Binary
+from mxnet._ops.methods import Binary
 from mxnet._ops.schema import Operator, lookup
 from mxnet._sparse.rules import makes_sparse
-from mxnet._tape.calls import call, observers
+from mxnet._tape.calls import call
 from mxnet._tape.nodes import Array, modes
 from mxnet.base import MXNetError, numeric_types
 from mxnet.context import Context, cpu, resolve
@@ -26,7 +26,6 @@ __all__ = ["call", "combine", "functions", "invoke"]
 _CACHED_OPERATORS = 4096
 _HOST = cpu()
 _FIRST_PARAMETERS = ("weight", "gamma", "parameters")
-FIXED_EXPONENTS = frozenset((-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4))
 
 
 class _Eager:
@@ -34,43 +33,50 @@ class _Eager:
 
     def __init__(self, op: Operator) -> None:
         self.op, self.names = op, op.input_names()
-        self.graph = CachedGraph(op.apply, eager=True)
         self.eager_form = getattr(op, "eager_form", None)
-        self.on_dense_inputs = self.run_sparse if makes_sparse(op) else self.__call__
+        self._forms: dict[np.dtype, tuple[_Eager, list[Array]]] = {}
+        self.makes_sparse = makes_sparse(op)
         self.first_parameter = 0
         if type(op).parameter_shapes is not Operator.parameter_shapes:
             self.first_parameter = next((i for i, name in enumerate(self.names) if name in _FIRST_PARAMETERS), 0)
 
+    @functools.cached_property
+    def graph(self) -> CachedGraph:
+        return CachedGraph(self.op.apply, eager=True)
+
     def __call__(self, inputs: Sequence[Array], out: Sequence[Array] | None, ctx: Context | None) -> list[Any]:
-        graph, split = self.graph, self.first_parameter
-        if self.op.data_dependent:
-            graph = self._specialize(inputs).graph
+        op, runs, split = self.op, self, self.first_parameter
+        if (op.data_dependent or self.eager_form) and len(inputs) != len(self.names):
+            raise MXNetError(f"{op.name}: expected the inputs {', '.join(self.names)}, got {len(inputs)}")
+        if op.data_dependent:
+            runs = _eager(op.specialize(*(array.host_values() for array in inputs)))
         elif self.eager_form:  # The operator trades attributes that change from call to call for more inputs.
-            stable, extra = self.eager_form(out)
-            graph = _eager(stable).graph
-            inputs = (*inputs, *(Scalar.wrap(x.array, _HOST, x.storage) for x in extra))
+            if (dtype := inputs[0].element_type) not in self._forms:
+                stable, settings = self.eager_form(dtype)
+                self._forms[dtype] = _eager(stable), [Array.sharing(x, _HOST) for x in settings]
+            runs, settings = self._forms[dtype]
+            inputs = (*inputs, *settings)
         if split:
-            return call(graph, inputs[:split], inputs[split:], out, ctx, self.op)
-        return call(graph, inputs, (), out, ctx, self.op)
+            return call(runs.graph, inputs[:split], inputs[split:], out, ctx, op)
+        return call(runs.graph, inputs, (), out, ctx, op)
 
     def run_sparse(self, inputs: Sequence[Array], out: Sequence[Array] | None, ctx: Context | None) -> list[Any]:
         from mxnet.ndarray.sparse._dispatch import run  # That module needs this one.
 
-        return run(self.op, inputs, out, ctx)
-
-    def _specialize(self, inputs: Sequence[Array]) -> _Eager:
-        if len(inputs) != len(self.names):
-            raise MXNetError(f"{self.op.name}: expected the inputs {', '.join(self.names)}, got {len(inputs)}")
-        return _eager(self.op.specialize(*(array.array for array in inputs)))
+        return run(self.op, inputs, out, ctx)  # type: ignore[arg-type]
 
 
 _eager = functools.lru_cache(_CACHED_OPERATORS)(_Eager)
 
 
 @functools.lru_cache(_CACHED_OPERATORS, typed=True)
-def _parsed(kind: type[Operator], np_shape: bool, /, **attributes: Any) -> _Eager:
+def _parsed(kind: type[Operator], np_shape: bool, /, **attributes: object) -> _Eager:
     """`np_shape` is part of the key because some operators read that switch as they are made."""
-    return _eager(kind(**{key: value for key, value in attributes.items() if not is_annotation(key)}))
+    op = kind(**{key: value for key, value in attributes.items() if not is_annotation(key)})
+    return _Eager(op) if hasattr(op, "eager_form") else _eager(op)  # The first kind has no graph of its own to share.
+
+
+forget_operators = _parsed.cache_clear
 
 
 def invoke(
@@ -81,7 +87,7 @@ def invoke(
 
 
 def _run(eager: _Eager, inputs: Sequence[Any], out: Any, ctx: Context | None) -> Any:
-    run = eager.on_dense_inputs
+    run = eager.run_sparse if eager.makes_sparse else eager.__call__
     for array in inputs:
         if not getattr(array, "_is_dense", False):
             if not isinstance(array, Array):
@@ -119,6 +125,8 @@ def apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict
                 keywords[key] = str(value)
             elif isinstance(value, list | np.ndarray):
                 keywords[key] = _hashable(value)
+            elif key == "scalar" and not value:
+                keywords[key] = str(float(value))  # As keys of a cache, the two zeros would be one.
         for key in named:
             del keywords[key]
         if isinstance(out, Array) and not inputs and not named:
@@ -141,27 +149,12 @@ def apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict
     return _run(eager, inputs, out, None if ctx is None else resolve(ctx))
 
 
-def _hashable(value: list[Any] | np.ndarray) -> Any:
+def _hashable(value: list[object] | np.ndarray) -> object:
     plain = value.tolist() if isinstance(value, np.ndarray) else value
     return tuple(plain) if isinstance(plain, list) else plain
 
 
 functions = Functions(apply, "mxnet.ndarray", ("out", "name"))
-
-
-class Scalar(Array):
-    """Python numbers passed as an input, so that one graph serves all their values."""
-
-    __slots__ = ()
-
-
-def as_scalar(number: Any, dtype: np.dtype) -> np.ndarray:
-    """A number as C would convert it: truncated and wrapped for integers, infinite if too large for floats."""
-    if dtype.kind == "f" and -65504 <= number <= 65504:
-        return np.array(number, dtype)
-    with np.errstate(all="ignore"):
-        wide = np.array(number, np.float64 if dtype.kind == "f" else None)
-        return (wide.astype(np.int64) if dtype.kind in "iu" else wide).astype(dtype)
 
 
 @functools.cache  # Bounded by the table of binary operations.
@@ -173,27 +166,21 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
     """A binary operation, with broadcasting, on an array and either another array or a number."""
     if modes.tracer:
         return modes.tracer.combine(array, operation, other, reflected, out)
-    eager = _broadcasting(operation.broadcast)
-    source = eager.op
-    if not getattr(other, "_is_dense", False):
-        if not isinstance(other, numeric_types):
-            if isinstance(other, Array):
-                return other._combine_into_dense(array, operation, reflected, out)  # type: ignore[attr-defined]
-            raise TypeError(f"NDArray cannot be combined with {type(other).__name__}; convert it with mx.nd.array")
-        name, dtype = operation.reflected_scalar if reflected else operation.scalar, array.array.dtype
-        if dtype.kind == "b" or (operation is POWER and not reflected and other in FIXED_EXPONENTS):
-            return functions[name](array, scalar=other, out=out)  # Known at lowering, these become cheaper steps.
-        if modes.recording or observers:
-            source = lookup(name)(scalar=other)
-        other = Scalar.wrap(as_scalar(other, dtype), _HOST)
-    inputs = (other, array) if reflected else (array, other)
-    return call(eager.graph, inputs, (), None if out is None else (out,), array._ctx, source)[0]
+    if getattr(other, "_is_dense", False):
+        eager, inputs = _broadcasting(operation.broadcast), (other, array) if reflected else (array, other)
+        return call(eager.graph, inputs, (), None if out is None else (out,), array._ctx, eager.op)[0]
+    if isinstance(other, numeric_types):
+        name = operation.reflected_scalar if reflected else operation.scalar
+        return apply(name, lookup(name), (array,), {"scalar": other, "out": out})
+    if isinstance(other, Array):
+        return other._combine_into_dense(array, operation, reflected, out)  # type: ignore[attr-defined]
+    raise TypeError(f"NDArray cannot be combined with {type(other).__name__}; convert it with mx.nd.array")
 
 
-def output_shape(array: Array, name: str, **attributes: Any) -> tuple[int, ...]:
+def output_shape(array: Array, name: str, **attributes: object) -> tuple[int, ...]:
     """The shape that an operator of one input would give, found without running it."""
     op = _parsed(lookup(name), is_np_shape(), **attributes).op  # type: ignore[arg-type]
-    return _output_shape(op, array.array.shape)
+    return _output_shape(op, array.shape)
 
 
 @functools.lru_cache(_CACHED_OPERATORS)

@@ -15,9 +15,11 @@ from mxnet.ndarray.creation import array
 from mxnet.ndarray.dispatch import functions
 from mxnet.ndarray.ndarray import NDArray
 
+Operand = NDArray | float
 
-def _binary(name: str, operation: methods.Binary, on_numbers: Callable[[Any, Any], Any]) -> Function:
-    def function(lhs: Any, rhs: Any) -> Any:
+
+def _binary(name: str, operation: methods.Binary, on_numbers: Callable[..., object]) -> Function:
+    def function(lhs: Operand, rhs: Operand) -> Any:
         if isinstance(lhs, NDArray):
             return lhs._combine(operation, rhs)
         if isinstance(rhs, NDArray):
@@ -51,7 +53,7 @@ logical_xor = _binary("logical_xor", methods.XOR, np.logical_xor)
 _power = _binary("power", methods.POWER, operator.pow)
 
 
-def power(base: Any, exp: Any) -> Any:
+def power(base: Operand, exp: Operand) -> Any:
     """`base` raised to `exp`, for arrays or numbers, with broadcasting."""
     return _power(base, exp)
 
@@ -70,19 +72,19 @@ def moveaxis(tensor: NDArray, source: int | Sequence[int], destination: int | Se
     return tensor.transpose(axes=order)
 
 
-def split_v2(ary: NDArray, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False) -> Any:
+def split_v2(ary: NDArray, indices_or_sections: int | Sequence[int], axis: int = 0, squeeze_axis: bool = False) -> Any:
     """Split along an axis, into a number of equal parts or at the given indices."""
     return ary.split_v2(indices_or_sections, axis, squeeze_axis)
 
 
-def histogram(a: NDArray, bins: int | NDArray = 10, range: tuple[float, float] | None = None) -> Any:
+def histogram(a: NDArray, bins: int | NDArray = 10, range: tuple[float, float] | None = None) -> Sequence[NDArray]:
     """The counts in each bin, and the bins' edges. `bins` is a count or the edges themselves."""
     if isinstance(bins, NDArray):
         return functions["_histogram"](a, bins)
     if not isinstance(bins, int | np.integer):
         raise ValueError("bins must be an integer or an NDArray")
     if range is None:
-        return tuple(array(part, a.context) for part in np.histogram(a.array, bins))
+        return tuple(array(part, a.context) for part in np.histogram(a.host_values(), bins))
     return functions["_histogram"](a, bin_cnt=bins, range=range)
 
 

@@ -5,22 +5,24 @@ Each is linear, and its gradient is another of them, so they differentiate to an
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mxnet._tape.nodes import Array, Node, deliver, in_place_error, modes, prepare_write
+from mxnet._tape.nodes import Array, Gradients, Node, Targets, deliver, in_place_error, modes, prepare_write
 from mxnet.base import integer_types, numeric_types
-from mxnet.ndarray.dispatch import as_scalar, functions
+from mxnet.ndarray.dispatch import functions
 from mxnet.util import is_np_shape
-from regluon.runtime import Tensor, allocate
+from regluon.primitives.constants import as_scalar
+from regluon.runtime import Tensor, copied
 
 Key = tuple[Any, ...]
 
 
-def numpy_key(key: Any) -> Key:
+def numpy_key(key: object) -> Key:
     """A key for NumPy. It always has an ellipsis, so that it selects an array even where it names one element."""
     if type(key) is int or type(key) is slice:
         return key, ...
@@ -28,7 +30,7 @@ def numpy_key(key: Any) -> Key:
     return parts if any(part is ... for part in parts) else (*parts, ...)
 
 
-def _numpy_index(index: Any) -> Any:
+def _numpy_index(index: object) -> object:
     if index is None or index is ... or isinstance(index, slice):
         return index
     if isinstance(index, bool | np.bool_):
@@ -36,7 +38,7 @@ def _numpy_index(index: Any) -> Any:
     if isinstance(index, integer_types):
         return int(index)
     if isinstance(index, Array | np.ndarray | list | tuple | range):
-        values = index.array if isinstance(index, Array) else np.asarray(index)
+        values = index.host_values() if isinstance(index, Array) else np.asarray(index)
         with np.errstate(invalid="ignore"):  # NaN becomes an index that is out of bounds.
             return values.astype(bool if values.dtype == bool else np.intp)
     raise ValueError(f"an NDArray cannot be indexed by {index!r}, of type {type(index).__name__}")
@@ -48,15 +50,13 @@ def _is_basic(key: Key) -> bool:
 
 def select(base: Array, key: Key) -> Any:
     """`base[key]`: a view where the key is basic and the elements are adjacent, else a copy."""
-    values = base.array[key]
+    values = base.host_values()[key]
     if values.ndim == 0 and not (base._is_numpy or is_np_shape()):
         values = values.reshape(1)
-    if values.flags.c_contiguous and _is_basic(key):
-        result = base._result_type.wrap(values, base._ctx, base.storage)
+    if not values.flags.c_contiguous:
+        result = base._result_type.wrap(copied(values), base._ctx)
     else:
-        result = base._result_type.wrap(
-            values if values.flags.c_contiguous else copied(values, values.dtype), base._ctx
-        )
+        result = base._result_type.wrap(values, base._ctx, base.storage if _is_basic(key) else None)
     if modes.recording:
         _Select(base, key, values.shape).attach((result,))
     return result
@@ -66,49 +66,41 @@ def view(base: Array, shape: tuple[int, ...]) -> Any:
     """The same memory under another shape."""
     if modes.tracer:
         return functions["reshape"](base, shape=shape)
-    result = base._result_type.wrap(base.array.reshape(shape), base._ctx, base.storage)
+    result = base._result_type.wrap(base.host_values().reshape(shape), base._ctx, base.storage)
     if modes.recording:
         _View((base,), lambda symbols: [symbols[0].reshape(shape)]).attach((result,))
     return result
 
 
-def assign(target: Array, key: Key, value: Any) -> None:
+def assign(target: Array, key: Key, value: object) -> None:
     """`target[key] = value`, with broadcasting."""
     node = _record_assignment(target, key, value) if modes.recording else None
-    if isinstance(value, Array):
-        values = value.array
-    elif isinstance(value, numeric_types):
-        values = as_scalar(value, target.array.dtype)
-    else:
-        values = as_numpy(value, target.array.dtype)
-    target.overwrite(values, key)
+    target.overwrite(value.host_values() if isinstance(value, Array) else as_values(value, target.element_type), key)
     if node:
         node.attach((target,))
 
 
-def _record_assignment(target: Array, key: Key, value: Any) -> Node | None:
+def _record_assignment(target: Array, key: Key, value: object) -> Node | None:
     node = _Place(value, key) if isinstance(value, Array) else None
     prepare_write(target, node)
     if node is None or not node.differentiable:
         return None
-    part = target.array[key]
-    if not (_is_basic(key) and part.size == target.array.size and part.flags.c_contiguous):
+    part = target.host_values()[key]
+    if not (_is_basic(key) and part.size == math.prod(target.shape) and part.flags.c_contiguous):
         raise in_place_error("a value that needs a gradient can only fill a whole array; join parts with concat")
     return node
 
 
-def copied(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """A copy in the engine's memory, which is aligned and recycled."""
-    result = allocate(values.shape, dtype)
-    result[...] = values
-    return result
+def as_values(source: object, dtype: np.dtype) -> np.ndarray:
+    """What an assignment stores. A number is converted as an operator's scalar is."""
+    return as_scalar(source, dtype) if isinstance(source, numeric_types) else as_numpy(source, dtype)
 
 
-def as_numpy(source: Any, dtype: np.dtype) -> np.ndarray:
+def as_numpy(source: object, dtype: np.dtype) -> np.ndarray:
     """A new C-contiguous array with the values of anything array-like."""
     try:
         with np.errstate(all="ignore"):
-            values = np.asarray(source.array if isinstance(source, Array) else source)
+            values = np.asarray(source.host_values() if isinstance(source, Array) else source)
             if values.dtype == object and any(entry is None for entry in values.flat):
                 raise ValueError("None is not a number")
             return copied(values, dtype)
@@ -135,14 +127,12 @@ def _sliced(rank: int, key: Key, shape: tuple[int, ...], symbols: list[Any]) -> 
 class _View(Node):
     __slots__ = ()
 
-    def backward(
-        self, heads: list[np.ndarray | None], into: list[Tensor | None], add: list[bool]
-    ) -> Sequence[np.ndarray | None]:
+    def backward(self, heads: Gradients, into: Targets, add: Sequence[bool]) -> Gradients:
         assert heads[0] is not None
-        return [deliver(heads[0].reshape(self.inputs[0].array.shape), into[0], add[0])]
+        return [deliver(heads[0].reshape(self.inputs[0].shape), into[0], add[0])]
 
-    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
-        return [view(heads[0], self.inputs[0].array.shape)]
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[Array]:
+        return [view(heads[0], self.inputs[0].shape)]
 
 
 class _Select(Node):
@@ -152,22 +142,21 @@ class _Select(Node):
         super().__init__((base,), partial(_sliced, len(base.shape), key, shape) if _is_basic(key) else None)
         self.key = key
 
-    def backward(
-        self, heads: list[np.ndarray | None], into: list[Tensor | None], add: list[bool]
-    ) -> Sequence[np.ndarray | None]:
+    def backward(self, heads: Gradients, into: Targets, add: Sequence[bool]) -> Gradients:
+        (base,) = self.inputs
         # Adding into the running total keeps a loop over the rows of a long array linear.
-        target = Tensor(np.empty_like(self.inputs[0].array)) if into[0] is None else into[0]
+        target = Tensor(np.empty(base.shape, base.element_type)) if into[0] is None else into[0]
         assert heads[0] is not None
         with target.editing() as total:
             if not add[0]:
                 total.fill(0)
             _add_at(total, self.key, heads[0])
-        return [target.array]
+        return [target.host_values()]
 
-    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[Array]:
         (head,) = heads
-        result = head._result_type.wrap(np.zeros_like(self.inputs[0].array), head._ctx)
-        _add_at(result.array, self.key, head.array)
+        with (result := self.inputs[0]._filled(0)).editing() as total:
+            _add_at(total, self.key, head.host_values())
         _Place(head, self.key).attach((result,))
         return [result]
 
@@ -181,11 +170,11 @@ class _Place(Node):
         super().__init__((values,))
         self.key = key
 
-    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
-        (head,), values = heads, self.inputs[0].array
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[Array]:
+        (head,), values = heads, self.inputs[0]
         gradient = select(head, self.key)
         shape = gradient.shape
-        if gradient.size != values.size:
+        if gradient.size != math.prod(values.shape):
             aligned = ((1,) * len(shape) + values.shape)[-len(shape) :]
             gradient = gradient.sum(axis=tuple(axis for axis, size in enumerate(shape) if aligned[axis] != size))
-        return [view(gradient.astype(values.dtype, copy=False), values.shape)]
+        return [view(gradient.astype(values.element_type, copy=False), values.shape)]

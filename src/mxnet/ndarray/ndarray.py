@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from mxnet._formats import params
 from mxnet._ops.functions import Function
 from mxnet._ops.methods import ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT, Binary, Operand
 from mxnet._support.old_paths import names_of_package
+from mxnet._support.types import Axes, DTypeLike, ShapeLike
 from mxnet._tape import sweep
 from mxnet._tape.nodes import Array, Variable, modes
 from mxnet.base import DTYPE_OF_FLAG, STORAGE_TYPES, MXNetError, as_dtype
@@ -21,17 +22,18 @@ from mxnet.context import Context, cpu, resolve
 from mxnet.ndarray import indexing
 from mxnet.ndarray.dispatch import combine, functions, output_shape
 from mxnet.util import is_np_shape
-from regluon.runtime import Tensor
+from regluon.runtime import Tensor, copied
 
 _DTYPE_MX_TO_NP = {flag: dtype.type for flag, dtype in DTYPE_OF_FLAG.items()}
 _DTYPE_NP_TO_MX = {kind: flag for flag, kind in _DTYPE_MX_TO_NP.items()}
 _STORAGE_TYPE_STR_TO_ID = {"undefined": -1} | {name: flag for flag, name in enumerate(STORAGE_TYPES)}
+Bounds = Sequence[int | None]
 _EVERYTHING = slice(None)
 py_slice = slice  # Libraries import the built-in from here, since in MXNet an operator hid it.
 
 
 def _in_place(operation: Binary) -> Function:
-    def method(self: NDArray, other: Any) -> Any:
+    def method(self: NDArray, other: object) -> NDArray:
         if not self.writable:
             raise ValueError("this NDArray is read-only")
         return combine(self, operation, other, out=self)
@@ -54,7 +56,7 @@ class NDArray(Array, Operand):
         if handle is None:  # Unpickling fills it in.
             handle = np.empty(0, np.float32)
         if isinstance(handle, Tensor):
-            array, storage = handle.array, handle.storage
+            array, storage = handle.host_values(), handle.storage
         else:
             array, storage = np.require(handle, as_dtype(handle.dtype), ["C", "A", "W", "E"]), None
         if not writable:
@@ -66,16 +68,16 @@ class NDArray(Array, Operand):
 
     @property
     def ndim(self) -> int:
-        return self.array.ndim
+        return len(self.shape)
 
     @property
     def size(self) -> int:
-        return self.array.size
+        return math.prod(self.shape)
 
     @property
     def dtype(self) -> Any:
         """The type of the elements, such as `np.float32`."""
-        return self.array.dtype.type
+        return self.element_type.type
 
     @property
     def context(self) -> Context:
@@ -89,38 +91,34 @@ class NDArray(Array, Operand):
         return "default"
 
     @property
-    def writable(self) -> bool:
-        return self.array.flags.writeable
-
-    @property
     def handle(self) -> Tensor:
         """What `NDArray(handle)` takes to share this array's memory."""
         return self
 
     def __repr__(self) -> str:
-        return f"\n{self.array}\n<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self._ctx}>"
+        return f"\n{self.host_values()}\n<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self._ctx}>"
 
     # Reading values out.
 
     def asnumpy(self) -> np.ndarray:
         """A copy of the values."""
-        return self.array.copy()
+        return self.host_values().copy()
 
     def asscalar(self) -> Any:
         """The only element, as a NumPy scalar."""
-        if self.array.size != 1:
+        if self.size != 1:
             raise ValueError(f"an array of shape {self.shape} is not a scalar")
-        return self.array.flat[0]
+        return self.host_values().flat[0]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("NumPy can share an NDArray's memory only through np.from_dlpack")
-        return np.array(self.array, dtype)
+        return np.array(self.host_values(), dtype)
 
     def __bool__(self) -> bool:
-        if self.array.size > 1:
+        if self.size > 1:
             raise ValueError(f"an array of shape {self.shape} has no single truth value")
-        return bool(self.array.any())
+        return bool(self.host_values().any())
 
     def __float__(self) -> float:
         return float(self.asscalar())
@@ -133,23 +131,23 @@ class NDArray(Array, Operand):
 
     wait_to_write = wait_to_read
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: Any) -> object:
         return self.lend().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.array.__dlpack_device__()
+        return self.host_values().__dlpack_device__()
 
-    def to_dlpack_for_read(self) -> Any:
+    def to_dlpack_for_read(self) -> object:
         """A DLPack capsule that shares this array's memory."""
         return self.__dlpack__()
 
     to_dlpack_for_write = to_dlpack_for_read
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return NDArray, (None,), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"handle": params.encode_record(self.array, is_np_shape())}
+        return {"handle": params.encode_record(self.host_values(), is_np_shape())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         record = None if state["handle"] is None else params.decode_record(state["handle"])
@@ -162,29 +160,31 @@ class NDArray(Array, Operand):
     # Indexing.
 
     def __len__(self) -> int:
-        return len(self.array)
+        if not (shape := self.shape):
+            raise TypeError("a scalar has no length")
+        return shape[0]
 
     def __iter__(self) -> Iterator[NDArray]:
         return (self[row] for row in range(len(self)))
 
-    def __getitem__(self, key: Any) -> NDArray:
+    def __getitem__(self, key: object) -> NDArray:
         if type(key) is slice and key == _EVERYTHING:
             return self
         if modes.tracer:
             return modes.tracer.index(self, key)
         return indexing.select(self, indexing.numpy_key(key))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         if modes.tracer:
             raise modes.tracer.write_error()
         indexing.assign(self, (...,) if type(key) is slice and key == _EVERYTHING else indexing.numpy_key(key), value)
 
-    def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any) -> NDArray:
+    def slice_assign(self, rhs: object, begin: Bounds, end: Bounds, step: Bounds) -> NDArray:
         """Assign to the part that the `slice` operator would select, and return this array."""
         self[tuple(map(slice, begin, end, step or [None] * len(begin)))] = rhs
         return self
 
-    def slice_assign_scalar(self, value: float, begin: Any, end: Any, step: Any) -> NDArray:
+    def slice_assign_scalar(self, value: float, begin: Bounds, end: Bounds, step: Bounds) -> NDArray:
         """As `slice_assign`, with a number."""
         return self.slice_assign(value, begin, end, step)
 
@@ -209,7 +209,7 @@ class NDArray(Array, Operand):
             raise MXNetError(f"cannot reshape an array of shape {self.shape} into the larger shape {sizes}")
         return self._view(sizes)
 
-    def _reshaped(self, name: str, inplace: bool, **attributes: Any) -> NDArray:
+    def _reshaped(self, name: str, inplace: bool, **attributes: object) -> NDArray:
         return self._view(output_shape(self, name, **attributes)) if inplace else functions[name](self, **attributes)
 
     def flatten(self, inplace: bool = False) -> NDArray:
@@ -220,11 +220,11 @@ class NDArray(Array, Operand):
         """Insert an axis of size 1. The result is a view if `inplace`, else a copy."""
         return self._reshaped("expand_dims", inplace, axis=axis)
 
-    def squeeze(self, axis: Any = None, inplace: bool = False) -> NDArray:
+    def squeeze(self, axis: Axes = None, inplace: bool = False) -> NDArray:
         """Remove axes of size 1. The result is a view if `inplace`, else a copy."""
         return self._reshaped("squeeze", inplace, axis=tuple(axis) if isinstance(axis, list) else axis)
 
-    def broadcast_to(self, shape: Any) -> NDArray:
+    def broadcast_to(self, shape: Sequence[int]) -> NDArray:
         """Repeat axes of size 1, and new leading axes, to fill a shape. A size of 0 keeps the axis."""
         shape = tuple(shape)
         own = (1,) * (len(shape) - self.ndim) + self.shape
@@ -232,7 +232,7 @@ class NDArray(Array, Operand):
             raise ValueError(f"cannot broadcast an array of shape {self.shape} to {shape}")
         return functions["broadcast_to"](self if own == self.shape else self._view(own), shape=shape)
 
-    def broadcast_like(self, other: NDArray, *args: Any, **kwargs: Any) -> NDArray:
+    def broadcast_like(self, other: NDArray, *args: object, **kwargs: object) -> NDArray:
         """Broadcast to another array's shape."""
         if args or kwargs:
             return functions["broadcast_like"](self, other, *args, **kwargs)
@@ -243,7 +243,7 @@ class NDArray(Array, Operand):
         """A copy with the axes reversed, or this array if it has fewer than two."""
         return self if self.ndim < 2 else self.transpose()
 
-    def split_v2(self, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False) -> Any:
+    def split_v2(self, indices_or_sections: ShapeLike, axis: int = 0, squeeze_axis: bool = False) -> Any:
         """Split along an axis, into a number of equal parts or at the given indices."""
         if isinstance(indices_or_sections, int | np.integer):
             if indices_or_sections < 1 or self.shape[axis] % indices_or_sections:
@@ -268,7 +268,7 @@ class NDArray(Array, Operand):
         if isinstance(other, Context):
             if modes.recording or modes.tracer:
                 return functions["_copy"](self, ctx=other)
-            return self.wrap(indexing.copied(self.array, self.array.dtype), resolve(other))
+            return self.wrap(copied(self.host_values()), resolve(other))
         if not isinstance(other, NDArray):
             raise TypeError(f"copyto takes an NDArray or a Context, not {type(other).__name__}")
         if other is self:
@@ -287,10 +287,10 @@ class NDArray(Array, Operand):
 
     as_in_ctx = to_device = as_in_context
 
-    def astype(self, dtype: Any, copy: bool = True) -> NDArray:
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
         """Convert to a dtype. With `copy=False`, an array that has it already is returned itself."""
         dtype = as_dtype(dtype)
-        return self if not copy and dtype == self.array.dtype else functions["Cast"](self, dtype=dtype)
+        return self if not copy and dtype == self.element_type else functions["Cast"](self, dtype=dtype)
 
     def tostype(self, stype: str) -> NDArray:
         """A copy with the given storage type."""
@@ -305,8 +305,8 @@ class NDArray(Array, Operand):
         """An `mx.np` array that shares this one's memory and its place in a recording."""
         return self._as_kind(mxnet.np.ndarray)
 
-    def _as_kind(self, kind: type[NDArray]) -> Any:
-        twin = kind.wrap(self.array, self._ctx, self.storage)
+    def _as_kind(self, kind: type[NDArray]) -> NDArray:
+        twin = kind.sharing(self, self._ctx)
         twin._entry = self._entry
         return twin
 
@@ -315,7 +315,7 @@ class NDArray(Array, Operand):
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Make this a variable, with a gradient of zeros in `grad`. Any history that it had is cut."""
         if stype in (None, "default"):
-            grad = self._result_type.wrap(np.zeros(self.shape, self.dtype), self._ctx)
+            grad = self._result_type.wrap(np.zeros(self.shape, self.element_type), self._ctx)
         else:
             grad = mxnet.nd.sparse.zeros(stype, self.shape, self._ctx, self.dtype)
         self._entry = Variable(grad, grad_req), 0
@@ -344,7 +344,7 @@ class NDArray(Array, Operand):
 
     def detach(self) -> NDArray:
         """A view that gradients do not flow through."""
-        return self.wrap(self.array, self._ctx, self.storage)
+        return self.sharing(self, self._ctx)
 
     def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
         """Fill the gradients of the variables that this array was computed from. `out_grad` defaults to ones."""

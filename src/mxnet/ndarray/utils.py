@@ -18,6 +18,8 @@ from mxnet.util import is_np_shape
 
 __all__ = ["array", "empty", "load", "load_frombuffer", "save", "zeros"]
 
+Stored = np.ndarray | params.Sparse
+
 
 def load(fname: PathLike) -> Any:
     """The arrays in a file, on the CPU: a dict if they were saved with names, else a list."""
@@ -43,7 +45,7 @@ def _as_arrays(records: params.Records, name: str) -> Any:
 
 def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
     """Save an array, a list of them, or a dict of them by name. If that fails, the old file is left as it was."""
-    records: list[Any] | dict[str, Any]
+    records: list[Stored] | dict[str, Stored]
     if isinstance(data, Mapping):
         if not all(isinstance(key, str) for key in data):
             raise TypeError("save needs the names of arrays to be strings")
@@ -56,7 +58,7 @@ def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArr
     params.save(fname, records, is_np_shape() or any(array._is_numpy for array in arrays))
 
 
-def _as_record(value: Any) -> np.ndarray | params.Sparse:
+def _as_record(value: object) -> Stored:
     if not isinstance(value, NDArray):
         raise TypeError(f"save takes NDArrays, not {type(value).__name__}")
-    return value._record() if isinstance(value, BaseSparseNDArray) else value.array
+    return value._record() if isinstance(value, BaseSparseNDArray) else value.host_values()

@@ -10,8 +10,9 @@ import numpy as np
 
 from mxnet._ops.schema import OPERATORS, lookup
 from mxnet.base import numeric_types
-from mxnet.numpy._invoke import TENSORS, binary, invoke, ndarray
+from mxnet.numpy._invoke import TENSORS, binary, invoke
 from mxnet.numpy._searching import nonzero
+from mxnet.numpy._types import ArrayLike, Out, ndarray
 
 __all__ = [
     "abs", "absolute", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "around",
@@ -39,16 +40,16 @@ def _require_defaults(function: str, options: dict[str, Any]) -> None:
             raise NotImplementedError(f"{function}() supports only {key}={default!r}, not {shown}")
 
 
-def _named(function: Callable[..., Any], name: str, operator: str) -> Callable[..., Any]:
+def _named(function: Callable[..., ndarray], name: str, operator: str) -> Callable[..., ndarray]:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = (lookup(operator).__doc__ or "").replace("lhs", "x1").replace("rhs", "x2")
     return function
 
 
-def _unary(name: str, is_test: bool = False) -> Callable[..., Any]:
+def _unary(name: str, is_test: bool = False) -> Callable[..., ndarray]:
     operator = f"_npi_{name}"
 
-    def function(x: Any, out: Any = None, **kwargs: Any) -> Any:
+    def function(x: ArrayLike, out: Out = None, **kwargs: object) -> ndarray:
         if kwargs:
             _require_defaults(name, kwargs)
         if isinstance(x, numeric_types):
@@ -60,13 +61,13 @@ def _unary(name: str, is_test: bool = False) -> Callable[..., Any]:
     return _named(function, name, operator)
 
 
-def _binary(name: str, mirrored: str | None = None) -> Callable[..., Any]:
+def _binary(name: str, mirrored: str | None = None) -> Callable[..., ndarray]:
     """`mirrored` is the function that gives the same with its operands exchanged, if that is another."""
     operator, reflected = f"_npi_{name}", f"_npi_r{name}_scalar"
     if reflected not in OPERATORS:
         reflected = f"_npi_{mirrored or name}_scalar"
 
-    def function(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Any:
+    def function(x1: ArrayLike, x2: ArrayLike, out: Out = None, **kwargs: object) -> ndarray:
         if kwargs:
             _require_defaults(name, kwargs)
         if isinstance(x1, numeric_types) and isinstance(x2, numeric_types):
@@ -106,7 +107,7 @@ logical_and, logical_or, logical_xor = _binary("logical_and"), _binary("logical_
 bitwise_and, bitwise_or, bitwise_xor = _binary("bitwise_and"), _binary("bitwise_or"), _binary("bitwise_xor")
 
 
-def around(x: Any, decimals: int = 0, out: Any = None) -> Any:
+def around(x: Any, decimals: int = 0, out: Out = None) -> Any:
     """Round to `decimals` places, which may be negative. Ties go to the even digit."""
     if isinstance(x, numeric_types):
         return np.around(x, decimals)
@@ -116,7 +117,7 @@ def around(x: Any, decimals: int = 0, out: Any = None) -> Any:
 round = round_ = around
 
 
-def clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
+def clip(a: ArrayLike, a_min: ArrayLike, a_max: ArrayLike, out: Out = None) -> ndarray:
     """Limit the elements to a range. Either bound may be an array, or None for no bound."""
     if a_min is None and a_max is None:
         raise ValueError("clip() needs at least one bound")
@@ -129,7 +130,7 @@ def clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
 
 
 def nan_to_num(
-    x: Any, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+    x: ArrayLike, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Any:
     """Replace NaN and the infinities, these by default with the dtype's extremes. Without `copy`, change `x` itself."""
     if isinstance(x, numeric_types):
@@ -138,7 +139,7 @@ def nan_to_num(
     return invoke("_npi_nan_to_num", x, nan=nan, posinf=posinf, neginf=neginf, out=out)
 
 
-def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+def where(condition: ArrayLike, x: ArrayLike | None = None, y: ArrayLike | None = None) -> Any:
     """`x` where the condition holds and `y` elsewhere, all broadcast together. Without those, `nonzero(condition)`."""
     if x is None or y is None:
         if x is not y:
@@ -155,6 +156,6 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     return invoke("_npi_where", condition, x, y)
 
 
-def polyval(p: Any, x: Any) -> Any:
+def polyval(p: ArrayLike, x: ArrayLike) -> ndarray:
     """The polynomial with coefficients `p`, the highest power's first, at each element of `x`."""
     return invoke("_npi_polyval", p, x)

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from mxnet._ops.functions import Functions
+from mxnet._ops.attributes import parse_number
+from mxnet._ops.functions import Function, Functions
 from mxnet._ops.schema import Operator, lookup
-from mxnet._tape.calls import observers
-from mxnet._tape.nodes import modes
 from mxnet.base import numeric_types
-from mxnet.context import Context
 from mxnet.ndarray import dispatch
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.numpy.multiarray import array, ndarray
@@ -32,11 +30,11 @@ class _Building(threading.local):
 _building = _Building()
 
 
-def on_symbols(function: Callable[..., Any]) -> Callable[..., Any]:
+def on_symbols(function: Function) -> Function:
     """A function as `mx.sym.np` offers it: operators without inputs, such as `zeros`, make symbols too."""
 
     @functools.wraps(function)
-    def symbolic(*args: Any, **kwargs: Any) -> Any:
+    def symbolic(*args: object, **kwargs: object) -> object:
         previous, _building.symbols = _building.symbols, True
         try:
             return function(*args, **kwargs)
@@ -46,23 +44,19 @@ def on_symbols(function: Callable[..., Any]) -> Callable[..., Any]:
     return symbolic
 
 
-def is_symbolic(*values: Any) -> bool:
+def is_symbolic(*values: object) -> bool:
     """Whether a function of these arguments builds a symbol, so that shapes and values cannot be read."""
     return _building.symbols or any(isinstance(value, Symbol) for value in values)
 
 
-def invoke(operator: str, /, *inputs: Any, out: Any = None, ctx: Context | None = None, **attributes: Any) -> Any:
+def invoke(operator: str, /, *inputs: object, **attributes: object) -> Any:
     """Apply an operator to arrays or to symbols. Returns `out` if given, else the one result or a list of several.
 
-    Inputs that are None are left out; lists, numbers and NumPy arrays become arrays.
+    `out` and `ctx` come among the attributes. Inputs that are None are left out, and other values become arrays.
     """
     kind = lookup(operator)
     if kind.variadic and kind.variadic in kind.schema():
         attributes.setdefault(kind.variadic, len(inputs))
-    if out is not None:
-        attributes["out"] = out
-    if ctx is not None:
-        attributes["ctx"] = ctx
     return _apply(operator, kind, inputs, attributes)
 
 
@@ -97,29 +91,16 @@ functions = Functions(_apply, "mxnet.numpy", ("out", "name"))
 """Every operator as a function with its own signature, which takes arrays or symbols."""
 
 
-def binary(
-    operator: str, x1: Any, x2: Any, out: Any = None, *, with_scalar: str | None = None, reflected: str | None = None
-) -> Any:
+def binary(operator: str, x1: object, x2: object, out: object, reflected: str) -> Any:
     """Apply an operator of two operands, at most one of which is a number.
 
-    A number on the right selects the operator `with_scalar`, by default `operator + "_scalar"`. One on the left
-    selects `reflected`, by default the same. They are given the attributes `scalar` and, if they have it, `is_int`.
+    A number on the right selects the operator `operator + "_scalar"`, and one on the left `reflected`.
     """
-    on_left = isinstance(x1, numeric_types)
-    if not on_left and not isinstance(x2, numeric_types):
+    if isinstance(x1, numeric_types):
+        operator, x1, x2 = reflected, x2, x1
+    elif isinstance(x2, numeric_types):
+        operator = f"{operator}_scalar"
+    else:
         return invoke(operator, x1, x2, out=out)
-    tensor, number = (x2, x1) if on_left else (x1, x2)
-    if type(tensor) is ndarray and tensor.array.dtype.kind == "f" and _may_vary(operator, number, on_left):
-        # As an input, the number leaves no mark on the graph, so that one graph serves all its values.
-        scalar = ndarray.wrap(dispatch.as_scalar(number, tensor.array.dtype), tensor._ctx)
-        return invoke(operator, *((scalar, tensor) if on_left else (tensor, scalar)), out=out)
-    name = (on_left and reflected) or with_scalar or f"{operator}_scalar"
-    attributes: dict[str, Any] = {"scalar": float(number)}
-    if "is_int" in lookup(name).schema():
-        attributes["is_int"] = isinstance(number, int | np.integer | np.bool_)
-    return invoke(name, tensor, out=out, **attributes)
-
-
-def _may_vary(operator: str, number: Any, on_left: bool) -> bool:
-    is_cheap_power = operator == "_npi_power" and not on_left and number in dispatch.FIXED_EXPONENTS
-    return not (is_cheap_power or modes.tracer or observers)
+    is_int = isinstance(x2, int | np.integer | np.bool_)
+    return invoke(operator, x1, out=out, scalar=parse_number(x2), is_int=is_int)

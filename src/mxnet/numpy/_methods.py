@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mxnet._ops.functions import Function
 from mxnet._ops.methods import Operand
+from mxnet._support.types import Axes, DTypeLike, ShapeLike
 from mxnet.base import as_dtype, numeric_types
 
-Method = Callable[..., Any]
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
-def function(name: str) -> Method:
+def function(name: str) -> Function:
     """A function of `mx.np`. It is looked up late, because the functions are built on these methods' classes."""
     return getattr(sys.modules["mxnet.numpy"], name)
 
 
-def _method(name: str) -> Method:
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+def _method(name: str) -> Function:
+    def method(self: Operand, *args: object, **kwargs: object) -> object:
         return function(name)(self, *args, **kwargs)
 
     method.__name__ = method.__qualname__ = name
@@ -28,8 +30,8 @@ def _method(name: str) -> Method:
     return method
 
 
-def _infix(name: str, reflected: bool = False) -> Method:
-    def method(self: Any, other: Any) -> Any:
+def _infix(name: str, reflected: bool = False) -> Function:
+    def method(self: Operand, other: object) -> object:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
         return function(name)(other, self) if reflected else function(name)(self, other)
@@ -45,7 +47,7 @@ def require_c_order(order: str) -> None:
         raise NotImplementedError(f"arrays are stored in C order only, not in {order!r}")
 
 
-def _sizes(arguments: tuple[Any, ...]) -> Any:
+def _sizes(arguments: tuple[object, ...]) -> object:
     """Sizes or axes that were given either one by one or as one sequence."""
     return arguments[0] if len(arguments) == 1 and not isinstance(arguments[0], int | np.integer) else arguments
 
@@ -75,7 +77,7 @@ class NumpyMethods(Operand):
     __ceil__, __floor__ = _method("ceil"), _method("floor")
     __hash__ = object.__hash__
 
-    def __pos__(self) -> Any:
+    def __pos__(self) -> Self:
         return self
 
     all = _method("all")
@@ -104,42 +106,42 @@ class NumpyMethods(Operand):
     take = _method("take")
     var = _method("var")
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    def clip(self, min: object = None, max: object = None, out: object = None) -> Self:
         """Limit the values to a range."""
         return function("clip")(self, min, max, out=out)
 
-    def reshape(self, *shape: Any, order: str = "C") -> Any:
+    def reshape(self, *shape: ShapeLike, order: str = "C") -> Self:
         """The same elements in another shape. One size may be -1; 0 is a size like any other."""
         require_c_order(order)
         if not shape:
             raise TypeError("reshape needs a shape")
         return function("reshape")(self, _sizes(shape))
 
-    def flatten(self, order: str = "C") -> Any:
+    def flatten(self, order: str = "C") -> Self:
         """A copy with one axis."""
         return self.reshape(-1, order=order)
 
-    def transpose(self, *axes: Any) -> Any:
+    def transpose(self, *axes: Axes) -> Self:
         """A copy with the axes in the given order, or else reversed."""
         return function("transpose")(self, _sizes(axes) or None)
 
     @property
-    def T(self) -> Any:
+    def T(self) -> Self:
         """A copy with the axes reversed."""
         return self.transpose()
 
     def astype(
-        self, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
-    ) -> Any:
+        self, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Self:
         """Convert to a dtype. With `copy=False`, an array that has it already is returned itself."""
         if order not in (None, "K", "C") or casting != "unsafe" or not subok:
             raise ValueError("astype supports only order='K' or 'C', casting='unsafe' and subok=True")
         return super().astype(as_dtype(dtype), copy=copy)  # type: ignore[misc]
 
-    def copy(self, order: str = "C") -> Any:
+    def copy(self, order: str = "C") -> Self:
         """A copy on the same context."""
         require_c_order(order)
         return super().copy()  # type: ignore[misc]
 
-    def as_np_ndarray(self) -> Any:
+    def as_np_ndarray(self) -> Self:
         return self

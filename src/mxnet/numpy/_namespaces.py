@@ -6,18 +6,17 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any
 
 from mxnet.numpy._invoke import on_symbols
 
 _SUBMODULES = ("image", "linalg", "random")
 
 
-def mirror(name: str, source: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+def mirror(name: str, source: str) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
     """A `__getattr__` and `__dir__` for the module `name`. Under `mxnet.symbol`, its functions build symbols."""
     module, original = sys.modules[name], importlib.import_module(source)
 
-    def find(key: str) -> Any:
+    def find(key: str) -> object:
         if key.startswith("__") and key != "__all__":
             raise AttributeError(f"module {name!r} has no attribute {key!r}")
         if key == "_internal":
@@ -33,7 +32,7 @@ def mirror(name: str, source: str) -> tuple[Callable[[str], Any], Callable[[], l
     return find, lambda: sorted({*vars(module), *dir(original)})
 
 
-def _submodule(name: str, source: str) -> Any:
+def _submodule(name: str, source: str) -> object:
     module = sys.modules[name] = type(sys)(name, sys.modules[source].__doc__)
     vars(module)["__getattr__"], vars(module)["__dir__"] = mirror(name, source)
     return module

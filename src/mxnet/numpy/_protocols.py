@@ -6,20 +6,23 @@ import contextlib
 import functools
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from mxnet._ops.functions import Function
 from mxnet._support.nesting import map_leaves
 from mxnet._tape.nodes import Array, modes
 from mxnet.base import FLAG_OF_DTYPE, MXNetError
 from mxnet.ndarray.ndarray import NDArray
 
+Arguments = tuple[object, ...]
+Keywords = dict[str, object]
 _MODULES = {"numpy": "mxnet.numpy", "numpy.linalg": "mxnet.numpy.linalg"}
 
 
-def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+def array_ufunc(self: NDArray, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: Any) -> object:
     outs = kwargs.pop("out", ())
     own = None if kwargs or method != "__call__" else _counterpart("numpy", ufunc.__name__)
     if own and not outs:
@@ -35,11 +38,11 @@ def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs:
         return getattr(ufunc, method)(*_to_numpy(inputs), out=outs, **_to_numpy(kwargs))
     if method == "at" and isinstance(inputs[0], Array):  # NumPy would write to it, read-only or not.
         with inputs[0].editing() as values:
-            return ufunc.at(values, *_to_numpy(inputs)[1:])
+            return getattr(ufunc, method)(values, *_to_numpy(inputs)[1:])
     return through_numpy(getattr(ufunc, method), self, inputs, kwargs)
 
 
-def array_function(self: Any, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def array_function(self: NDArray, func: Function, types: Iterable[type], args: Arguments, kwargs: Keywords) -> object:
     """NumPy itself computes what `mx.np` has no function for, or no such option of."""
     own = _counterpart(func.__module__, func.__name__)
     if own and all(issubclass(kind, Array) for kind in types) and (bound := _bind(own, func, args, kwargs)):
@@ -48,16 +51,14 @@ def array_function(self: Any, func: Any, types: Any, args: tuple[Any, ...], kwar
     return through_numpy(func, self, args, kwargs)
 
 
-def _counterpart(module: str, name: str) -> Callable[..., Any] | None:
+def _counterpart(module: str, name: str) -> Function | None:
     return getattr(importlib.import_module(_MODULES[module]), name, None) if module in _MODULES else None
 
 
 _signature = functools.cache(inspect.signature)  # Bounded by the functions of NumPy.
 
 
-def _bind(
-    own: Callable[..., object], original: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
-) -> inspect.BoundArguments | None:
+def _bind(own: Function, original: Function, args: Arguments, kwargs: Keywords) -> inspect.BoundArguments | None:
     """The arguments of a call of NumPy's function as its counterpart takes them, or None if it cannot."""
     ours = _signature(own)
     try:
@@ -75,7 +76,7 @@ def _bind(
         return None
 
 
-def through_numpy(func: Any, like: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def through_numpy(func: Function, like: Array, args: Arguments, kwargs: Keywords) -> Any:
     """Have NumPy compute on the values. Arrays in its result take the class and context of `like`."""
     if isinstance(out := kwargs.get("out"), NDArray):
         values = out.asnumpy()  # With `where`, some of them stay.
@@ -85,12 +86,12 @@ def through_numpy(func: Any, like: Any, args: Any, kwargs: dict[str, Any]) -> An
     return _from_numpy(func(*_to_numpy(args), **_to_numpy(kwargs)), like)
 
 
-def _values(value: Any) -> Any:
+def _values(value: object) -> object:
     if not isinstance(value, Array):
         return value
     if modes.recording and value._entry and value._entry[0].differentiable:
         raise MXNetError("NumPy itself would compute this, and lose the gradient; detach() the array if that is meant")
-    values = value.array.view()
+    values = value.host_values().view()
     values.flags.writeable = False  # A write by NumPy would go unnoticed.
     return values
 
@@ -98,8 +99,8 @@ def _values(value: Any) -> Any:
 _to_numpy = functools.partial(map_leaves, _values)
 
 
-def _from_numpy(result: Any, like: Any) -> Any:
-    def convert(value: Any) -> Any:
+def _from_numpy(result: object, like: Array) -> Any:
+    def convert(value: object) -> object:
         if isinstance(value, np.ndarray) and value.dtype in FLAG_OF_DTYPE:
             return like._result_type.wrap(np.array(value, order="C"), like._ctx)
         return value

@@ -6,6 +6,7 @@ from typing import Any
 
 from mxnet.base import numeric_types
 from mxnet.numpy._invoke import TENSORS, invoke
+from mxnet.numpy._types import ArrayLike, Axes, DType, Out, Results, ndarray
 from mxnet.numpy.multiarray import array
 
 __all__ = [
@@ -15,50 +16,59 @@ __all__ = [
 
 
 def sum(
-    a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, initial: Any = None, out: Any = None
-) -> Any:
+    a: ArrayLike, axis: Axes = None, dtype: DType = None, keepdims: bool = False, initial: float | None = None,
+    out: Any = None,
+) -> ndarray:  # fmt: skip
     """The sum. It has the dtype of `a`, or int64 for booleans, unless another is given."""
     return invoke("_np_sum", a, axis=axis, dtype=dtype, keepdims=keepdims, initial=initial, out=out)
 
 
 def prod(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
-) -> Any:
+    a: ArrayLike, axis: Axes = None, dtype: DType = None, out: Out = None, keepdims: bool = False, initial: Any = None
+) -> ndarray:
     """The product. It has the dtype of `a`, or int64 for booleans, unless another is given."""
     return invoke("_np_prod", a, axis=axis, dtype=dtype, keepdims=keepdims, initial=initial, out=out)
 
 
-def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def mean(a: ArrayLike, axis: Axes = None, dtype: DType = None, out: Out = None, keepdims: bool = False) -> ndarray:
     """The mean. That of integers is float32 by default."""
     return invoke("_npi_mean", a, axis=axis, dtype=dtype, keepdims=keepdims, out=out)
 
 
-def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
+def var(
+    a: ArrayLike, axis: Axes = None, dtype: DType = None, out: Out = None, ddof: int = 0, keepdims: bool = False
+) -> ndarray:
     """The sum of squared deviations from the mean, divided by their number less `ddof`."""
     return invoke("_npi_var", a, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, out=out)
 
 
-def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
+def std(
+    a: ArrayLike, axis: Axes = None, dtype: DType = None, out: Out = None, ddof: int = 0, keepdims: bool = False
+) -> ndarray:
     """The root of `var`."""
     return invoke("_npi_std", a, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, out=out)
 
 
-def max(a: Any, axis: Any = None, keepdims: bool = False, out: Any = None, *, initial: Any = None) -> Any:
+def max(
+    a: ArrayLike, axis: Axes = None, keepdims: bool = False, out: Out = None, *, initial: float | None = None
+) -> ndarray:
     """The largest element. Each element that equals it gets the whole gradient."""
     return invoke("_np_max", a, axis=axis, keepdims=keepdims, initial=initial, out=out)
 
 
-def min(a: Any, axis: Any = None, keepdims: bool = False, out: Any = None, *, initial: Any = None) -> Any:
+def min(
+    a: ArrayLike, axis: Axes = None, keepdims: bool = False, out: Out = None, *, initial: float | None = None
+) -> ndarray:
     """The smallest element. Each element that equals it gets the whole gradient."""
     return invoke("_np_min", a, axis=axis, keepdims=keepdims, initial=initial, out=out)
 
 
-def all(a: Any, axis: Any = None, keepdims: bool = False, out: Any = None) -> Any:
+def all(a: ArrayLike, axis: Axes = None, keepdims: bool = False, out: Out = None) -> ndarray:
     """Whether no element is zero."""
     return invoke("_np_all", a, axis=axis, keepdims=keepdims, out=out)
 
 
-def any(a: Any, axis: Any = None, keepdims: bool = False, out: Any = None) -> Any:
+def any(a: ArrayLike, axis: Axes = None, keepdims: bool = False, out: Out = None) -> ndarray:
     """Whether some element is not zero."""
     return invoke("_np_any", a, axis=axis, keepdims=keepdims, out=out)
 
@@ -66,31 +76,33 @@ def any(a: Any, axis: Any = None, keepdims: bool = False, out: Any = None) -> An
 product, amax, amin, alltrue, sometrue = prod, max, min, all, any
 
 
-def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
+def argmax(a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> ndarray:
     """The int64 position of the first largest element, along an axis or in the flattened array."""
     return invoke("_npi_argmax", a, axis=axis, keepdims=keepdims, out=out)
 
 
-def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
+def argmin(a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> ndarray:
     """The int64 position of the first smallest element, along an axis or in the flattened array."""
     return invoke("_npi_argmin", a, axis=axis, keepdims=keepdims, out=out)
 
 
-def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
+def cumsum(a: ArrayLike, axis: int | None = None, dtype: DType = None, out: Out = None) -> ndarray:
     """Running sums, along an axis or in the flattened array."""
     return invoke("_np_cumsum", a, axis=axis, dtype=dtype, out=out)
 
 
-def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, out: Any = None) -> Any:
+def average(
+    a: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None, returned: bool = False, out: Out = None
+) -> Results:
     """The weighted mean, followed by the sum of the weights if `returned`. A vector of weights lies along `axis`."""
     result = invoke("_npi_average", a, weights, axis=axis, returned=returned, weighted=weights is not None, out=out)
     return tuple(result) if returned else result
 
 
 def percentile(
-    a: Any, q: Any, axis: Any = None, out: Any = None, overwrite_input: Any = None, interpolation: str = "linear",
-    keepdims: bool = False,
-) -> Any:  # fmt: skip
+    a: ArrayLike, q: ArrayLike, axis: Axes = None, out: Out = None, overwrite_input: bool | None = None,
+    interpolation: str = "linear", keepdims: bool = False,
+) -> ndarray:  # fmt: skip
     """The values below which `q` percent of the elements lie. `overwrite_input` has no effect.
 
     Between two elements, `interpolation` is "linear", "lower", "higher", "nearest" or "midpoint".
@@ -101,14 +113,16 @@ def percentile(
 
 
 def quantile(
-    a: Any, q: Any, axis: Any = None, out: Any = None, overwrite_input: Any = None, interpolation: str = "linear",
-    keepdims: bool = False,
-) -> Any:  # fmt: skip
+    a: ArrayLike, q: ArrayLike, axis: Axes = None, out: Out = None, overwrite_input: bool | None = None,
+    interpolation: str = "linear", keepdims: bool = False,
+) -> ndarray:  # fmt: skip
     """As `percentile`, with `q` between 0 and 1."""
     fraction: Any = q if isinstance(q, (*numeric_types, *TENSORS)) else array(q, "float64")
     return percentile(a, fraction * 100, axis, out, overwrite_input, interpolation, keepdims)
 
 
-def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = None, keepdims: bool = False) -> Any:
+def median(
+    a: ArrayLike, axis: Axes = None, out: Out = None, overwrite_input: bool | None = None, keepdims: bool = False
+) -> ndarray:
     """The middle element, or the mean of the two in the middle. `overwrite_input` has no effect."""
     return percentile(a, 50, axis, out, overwrite_input, keepdims=keepdims)

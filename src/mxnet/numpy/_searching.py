@@ -10,6 +10,7 @@ import numpy as np
 from mxnet.numpy._invoke import TENSORS, invoke, is_symbolic
 from mxnet.numpy._methods import require_c_order
 from mxnet.numpy._shapes import ravel
+from mxnet.numpy._types import ArrayLike, Out, Results, ShapeLike, ndarray
 from mxnet.numpy.multiarray import array
 
 __all__ = [
@@ -18,51 +19,51 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _require_no_fields(order: Any) -> None:
+def _require_no_fields(order: object) -> None:
     if order is not None:
         raise NotImplementedError("arrays have no fields to order by")
 
 
-def _by_axis(coordinates: Any) -> Any:
+def _by_axis(coordinates: Any) -> Results:
     """A tuple of the rows. A symbol's number of rows is not known, so it stays whole."""
     return coordinates if is_symbolic(coordinates) else tuple(coordinates)
 
 
-def _as_indices(indices: Any) -> Any:
+def _as_indices(indices: ArrayLike) -> Any:
     return indices if isinstance(indices, TENSORS) else array(indices, np.int64)
 
 
-def sort(a: Any, axis: int | None = -1, kind: str | None = None, order: Any = None) -> Any:
+def sort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, order: object = None) -> ndarray:
     """The elements in rising order, along an axis or flattened. The sort is always stable, whatever the `kind`."""
     _require_no_fields(order)
     return invoke("sort", a, axis=axis)
 
 
-def argsort(a: Any, axis: int | None = -1, kind: str | None = None, order: Any = None) -> Any:
+def argsort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, order: object = None) -> ndarray:
     """The int64 positions that `sort` takes the elements from."""
     _require_no_fields(order)
     return invoke("argsort", a, axis=axis, dtype="int64")
 
 
-def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise", out: Any = None) -> Any:
+def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, mode: str = "raise", out: Out = None) -> ndarray:
     """The slices at `indices`, along an axis or flattened. Outside [0, length), `mode` may "wrap" or "clip" them."""
     return invoke("take", ravel(a) if axis is None else a, _as_indices(indices), axis=axis or 0, mode=mode, out=out)
 
 
-def nonzero(a: Any) -> Any:
+def nonzero(a: ArrayLike) -> Results:
     """For each axis, the int64 coordinates of the elements that are not zero."""
     return _by_axis(invoke("_npx_nonzero", a).T)
 
 
-def flatnonzero(a: Any) -> Any:
+def flatnonzero(a: ArrayLike) -> ndarray:
     """The positions, in the flattened array, of the elements that are not zero."""
     return invoke("_npx_nonzero", invoke("_np_reshape", a, newshape=-1))[:, 0]
 
 
 def unique(
-    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
+    ar: ArrayLike, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
     axis: int | None = None,
-) -> Any:  # fmt: skip
+) -> Results:  # fmt: skip
     """The different elements, or slices along an axis, in order.
 
     On request there follow where each first occurs, which of them each element is, and how often each occurs.
@@ -78,14 +79,15 @@ def unique(
     return tuple(result) if isinstance(result, list) else result
 
 
-def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+def bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> ndarray:
     """How often each integer from 0 up occurs in a vector, or the sum of its weights."""
     return invoke("_npi_bincount", _as_indices(x), weights, minlength=minlength, has_weights=weights is not None)
 
 
 def histogram(
-    a: Any, bins: Any = 10, range: Any = None, normed: Any = None, weights: Any = None, density: Any = None
-) -> tuple[Any, Any]:
+    a: ArrayLike, bins: Any = 10, range: tuple[float, float] | None = None, normed: bool | None = None,
+    weights: ArrayLike | None = None, density: Any = None,
+) -> tuple[ndarray, ndarray]:  # fmt: skip
     """The count of elements in each bin, and the bins' edges. `bins` are those edges, or a number of equal bins.
 
     Equal bins span `range`. An array, though not a symbol, may leave that to its extremes.
@@ -102,7 +104,7 @@ def histogram(
     return tuple(invoke("_histogram", a, bin_cnt=bins, range=range))
 
 
-def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
+def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> Results:
     """For each axis of `shape`, the int64 coordinates of positions in its flattened form."""
     require_c_order(order)
     if isinstance(indices, numbers.Integral):
@@ -113,6 +115,6 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
     return _by_axis(invoke("_unravel_index", positions * passed, shape=shape))
 
 
-def diag_indices_from(arr: Any) -> Any:
+def diag_indices_from(arr: ArrayLike) -> Results:
     """For each axis, the coordinates of the main diagonal of an array whose axes all have one length."""
     return _by_axis(invoke("_npi_diag_indices_from", arr))

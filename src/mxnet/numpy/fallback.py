@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
+from mxnet._ops.functions import Function
 from mxnet.base import MXNetError
 from mxnet.numpy._invoke import is_symbolic
 from mxnet.numpy._protocols import through_numpy
 from mxnet.numpy.multiarray import empty, ndarray
 
 
-def by_numpy(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+def by_numpy(name: str, original: Function) -> Function:
     """A function of NumPy, made to take and return `mx.np` arrays."""
 
-    def function(*args: Any, **kwargs: Any) -> Any:
+    def function(*args: object, **kwargs: object) -> object:
         if is_symbolic(*args):
             raise MXNetError(f"{name}() is computed by NumPy, so it takes arrays and not symbols")
         like = next((value for value in args if isinstance(value, ndarray)), None)
@@ -36,7 +34,7 @@ _IN_EVERY_NUMPY = """
     roots searchsorted select setdiff1d setxor1d signbit spacing take_along_axis tril_indices_from trim_zeros
     triu_indices_from union1d unpackbits unwrap vander
 """
-_ORIGINALS: dict[str, Callable[..., Any]] = {
+_ORIGINALS: dict[str, Function] = {
     **{name: getattr(np, name) for name in _IN_EVERY_NUMPY.split()},
     "in1d": lambda ar1, ar2, *args, **kwargs: np.isin(np.ravel(ar1), ar2, *args, **kwargs),
     "msort": lambda a: np.sort(a, 0),

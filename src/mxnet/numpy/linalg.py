@@ -12,6 +12,7 @@ from mxnet.base import numeric_types
 from mxnet.numpy._elementwise import absolute
 from mxnet.numpy._invoke import invoke
 from mxnet.numpy._reductions import max, min
+from mxnet.numpy._types import ArrayLike, Axes, ndarray
 from mxnet.numpy.fallback import by_numpy
 
 __all__ = [
@@ -20,7 +21,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def norm(x: ArrayLike, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False) -> ndarray:
     """The norm of vectors along one axis, or of matrices over two. By default, the Euclidean norm of all elements.
 
     `ord` is a number, "inf" or "-inf", or for matrices "fro" or "nuc".
@@ -38,69 +39,69 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return invoke("_npi_norm", x, ord=order, axis=axis, keepdims=keepdims, flag=flag)
 
 
-def svd(a: Any) -> tuple[Any, ...]:
+def svd(a: ArrayLike) -> tuple[ndarray, ...]:
     """Orthonormal columns `u`, falling singular values `s` and orthonormal rows `v`, with u @ diag(s) @ v = a."""
     return tuple(invoke("_npi_svd", a))
 
 
-def cholesky(a: Any) -> Any:
+def cholesky(a: ArrayLike) -> ndarray:
     """The lower triangular L for which L @ L.T is the positive definite `a`."""
     return invoke("_npi_cholesky", a)
 
 
-def inv(a: Any) -> Any:
+def inv(a: ArrayLike) -> ndarray:
     """The inverse."""
     return invoke("_linalg_inverse", a)
 
 
-def pinv(a: Any, rcond: Any = 1e-15, hermitian: bool = False) -> Any:
+def pinv(a: ArrayLike, rcond: Any = 1e-15, hermitian: bool = False) -> ndarray:
     """The Moore-Penrose inverse, without singular values up to `rcond` times the largest. `hermitian` has no effect."""
     if isinstance(rcond, numeric_types):
         return invoke("_npi_pinv_scalar_rcond", a, rcond=rcond, hermitian=hermitian)
     return invoke("_npi_pinv", a, rcond, hermitian=hermitian)
 
 
-def det(a: Any) -> Any:
+def det(a: ArrayLike) -> ndarray:
     """The determinant."""
     return invoke("_linalg_det", a)
 
 
-def slogdet(a: Any) -> tuple[Any, ...]:
+def slogdet(a: ArrayLike) -> tuple[ndarray, ...]:
     """The sign of the determinant, and the logarithm of its magnitude."""
     return tuple(invoke("_linalg_slogdet", a))
 
 
-def solve(a: Any, b: Any) -> Any:
+def solve(a: ArrayLike, b: ArrayLike) -> ndarray:
     """The x for which a @ x = b. With one axis fewer than `a`, or only one, `b` holds vectors."""
     return invoke("_npi_solve", a, b)
 
 
-def tensorinv(a: Any, ind: int = 2) -> Any:
+def tensorinv(a: ArrayLike, ind: int = 2) -> ndarray:
     """The inverse of `a`, seen as a matrix whose rows are its first `ind` axes."""
     return invoke("_npi_tensorinv", a, ind=ind)
 
 
-def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Axes = None) -> ndarray:
     """The x for which tensordot(a, x, x.ndim) = b, once `axes` are moved to the end of `a`."""
     return invoke("_npi_tensorsolve", a, b, a_axes=axes)
 
 
-def eig(a: Any) -> tuple[Any, ...]:
+def eig(a: ArrayLike) -> tuple[ndarray, ...]:
     """The eigenvalues, which must be real, and the eigenvectors as columns. Neither has a gradient."""
     return tuple(invoke("_npi_eig", a))
 
 
-def eigvals(a: Any) -> Any:
+def eigvals(a: ArrayLike) -> ndarray:
     """The eigenvalues, which must be real. They have no gradient."""
     return invoke("_npi_eigvals", a)
 
 
-def eigh(a: Any, UPLO: str = "L") -> tuple[Any, ...]:
+def eigh(a: ArrayLike, UPLO: str = "L") -> tuple[ndarray, ...]:
     """The rising eigenvalues and the eigenvectors, as columns, of a symmetric matrix given by one triangle."""
     return tuple(invoke("_npi_eigh", a, UPLO=UPLO))
 
 
-def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> ndarray:
     """The rising eigenvalues of a symmetric matrix given by its lower ("L") or upper ("U") triangle."""
     return invoke("_npi_eigvalsh", a, UPLO=UPLO)
 

@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 
 from mxnet._formats import params
+from mxnet._support.types import ShapeLike
 from mxnet._tape.nodes import modes
-from mxnet.base import FLAG_OF_DTYPE, MXNetError, as_dtype
-from mxnet.context import Context, resolve
-from mxnet.ndarray import indexing
+from mxnet.base import FLAG_OF_DTYPE, as_dtype
+from mxnet.context import resolve
+from mxnet.ndarray import creation, indexing
+from mxnet.ndarray.creation import DType, Place
 from mxnet.ndarray.dispatch import functions
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.numpy import _protocols
 from mxnet.numpy._methods import NumpyMethods, function, require_c_order
 from mxnet.util import np_shape
-from regluon.runtime import allocate
 
 
-def _in_place(name: str) -> Callable[[Any, Any], Any]:
-    def method(self: ndarray, other: Any) -> Any:
+def _in_place(name: str) -> Callable[[ndarray, object], ndarray]:
+    def method(self: ndarray, other: object) -> ndarray:
         if not self.writable:
             raise ValueError("this array is read-only")
         return function(name)(self, other, out=self)
@@ -47,9 +48,9 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
     __array_function__ = _protocols.array_function
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype:
         """The type of the elements, as a NumPy dtype."""
-        return self.array.dtype
+        return self.element_type
 
     @property
     def grad(self) -> Any:
@@ -61,30 +62,30 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
         """A classic array that shares this one's memory and its place in a recording."""
         return self._as_kind(NDArray)
 
-    def item(self, *index: Any) -> Any:
+    def item(self, *index: int) -> Any:
         """An element as a Python number: the only one, or that at an index."""
-        return self.array.item(*index)
+        return self.host_values().item(*index)
 
     def tolist(self) -> Any:
         """The values as nested lists of Python numbers."""
-        return self.array.tolist()
+        return self.host_values().tolist()
 
     def __index__(self) -> int:
-        return operator.index(self.array)
+        return operator.index(self.host_values())
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[NDArray]:
         """The rows. As in MXNet, a scalar has none."""
         return super().__iter__() if self.ndim else iter(())
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> ndarray:
         return modes.tracer.index(self, key) if modes.tracer else indexing.select(self, indexing.numpy_key(key))
 
-    def reshape_view(self, *shape: Any, **kwargs: Any) -> Any:
+    def reshape_view(self, *shape: ShapeLike, **kwargs: object) -> NDArray:
         """The same memory in another shape."""
         return NDArray.reshape(self, *shape, **kwargs)
 
     def __repr__(self) -> str:
-        values = self.array
+        values = self.host_values()
         text = np.array2string(values, separator=", ", prefix="array(")
         details = [text]
         if values.size == 0 and values.shape != (0,):
@@ -96,22 +97,26 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
         return f"array({', '.join(details)})"
 
     def __str__(self) -> str:
-        return f"{self.array} @{self._ctx}" if self._ctx.device_type == "gpu" and self.ndim else str(self.array)
+        return (
+            f"{self.host_values()} @{self._ctx}"
+            if self._ctx.device_type == "gpu" and self.ndim
+            else str(self.host_values())
+        )
 
     def __format__(self, spec: str) -> str:
-        return format(self.array, spec) if spec or not self.ndim else str(self)
+        return format(self.host_values(), spec) if spec or not self.ndim else str(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return ndarray, (None,), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"handle": params.encode_record(self.array, True)}
+        return {"handle": params.encode_record(self.host_values(), True)}
 
 
 ndarray._result_type = ndarray
 
 
-def array(object: Any, dtype: Any = None, ctx: Context | None = None, *, device: Context | None = None) -> ndarray:
+def array(object: Any, dtype: DType = None, ctx: Place = None, *, device: Place = None) -> ndarray:
     """Copy anything array-like. An array keeps its dtype; Python numbers and lists give float32."""
     ctx = resolve(ctx or device)
     if (
@@ -126,7 +131,7 @@ def array(object: Any, dtype: Any = None, ctx: Context | None = None, *, device:
     return ndarray.wrap(indexing.as_numpy(object, as_dtype(dtype)), ctx)
 
 
-def asarray(obj: Any, dtype: Any = None, ctx: Context | None = None, *, device: Context | None = None) -> ndarray:
+def asarray(obj: object, dtype: DType = None, ctx: Place = None, *, device: Place = None) -> ndarray:
     """As `array`, but an array that has the dtype and context already is not copied."""
     if isinstance(obj, NDArray):
         moved = obj.as_np_ndarray().as_in_context(ctx or device or obj.context)
@@ -135,14 +140,8 @@ def asarray(obj: Any, dtype: Any = None, ctx: Context | None = None, *, device: 
 
 
 def empty(
-    shape: Any, dtype: Any = np.float32, order: str = "C", ctx: Context | None = None, *, device: Context | None = None
+    shape: ShapeLike, dtype: DType = np.float32, order: str = "C", ctx: Place = None, *, device: Place = None
 ) -> ndarray:
     """An array whose values are not set."""
     require_c_order(order)
-    try:
-        sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
-        if min(sizes, default=0) < 0:
-            raise ValueError("a size is negative")
-        return ndarray.wrap(allocate(sizes, as_dtype(dtype)), resolve(ctx or device))
-    except (TypeError, ValueError, MemoryError) as error:
-        raise MXNetError(f"cannot make an array of shape {shape}: {error}") from None
+    return creation.empty(shape, ctx or device, dtype).as_np_ndarray()

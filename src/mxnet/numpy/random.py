@@ -7,14 +7,16 @@ except those of `gamma`, `beta`, `chisquare` and the discrete distributions.
 from __future__ import annotations
 
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 from mxnet.base import as_dtype, numeric_types
-from mxnet.numpy._creation import Place, ones_like, zeros_like
+from mxnet.numpy._creation import ones_like, zeros_like
 from mxnet.numpy._elementwise import exp, true_divide
-from mxnet.numpy._invoke import TENSORS, invoke, ndarray
+from mxnet.numpy._invoke import TENSORS, invoke
 from mxnet.numpy._matrices import einsum
 from mxnet.numpy._reductions import sum
+from mxnet.numpy._types import ArrayLike, DType, Out, Place, Size, ndarray
 from mxnet.numpy.linalg import cholesky
 from mxnet.random import seed
 
@@ -25,11 +27,11 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _size(size: Any, out: Any) -> Any:
+def _size(size: Size, out: Out) -> Size:
     return out.shape if size is None and isinstance(out, ndarray) else size
 
 
-def sample(operator: str, parameters: dict[str, Any], size: Any, ctx: Place, **options: Any) -> Any:
+def sample(operator: str, parameters: Mapping[str, object], size: Size, ctx: Place, **options: Any) -> ndarray:
     """Apply an operator that takes each parameter as an attribute if it is a number, and otherwise as an input."""
     fixed = {name: float(value) if isinstance(value, numeric_types) else None for name, value in parameters.items()}
     inputs = (value for name, value in parameters.items() if fixed[name] is None)
@@ -37,90 +39,96 @@ def sample(operator: str, parameters: dict[str, Any], size: Any, ctx: Place, **o
 
 
 def uniform(
-    low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Place = None, out: Any = None, *,
+    low: Any = 0.0, high: Any = 1.0, size: Size = None, dtype: DType = None, ctx: Place = None, out: Out = None, *,
     device: Place = None,
-) -> Any:  # fmt: skip
+) -> ndarray:  # fmt: skip
     """Draw evenly from [low, high)."""
     return sample("_npi_uniform", {"low": low, "high": high}, size, ctx or device, dtype=dtype, out=out)
 
 
 def normal(
-    loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Place = None, out: Any = None, *,
+    loc: Any = 0.0, scale: Any = 1.0, size: Size = None, dtype: DType = None, ctx: Place = None, out: Out = None, *,
     device: Place = None,
-) -> Any:  # fmt: skip
+) -> ndarray:  # fmt: skip
     """Draw from the normal distribution with mean `loc` and standard deviation `scale`."""
     return sample("_npi_normal", {"loc": loc, "scale": scale}, size, ctx or device, dtype=dtype, out=out)
 
 
-def rand(*size: int, **kwargs: Any) -> Any:
+def rand(*size: int, **kwargs: Any) -> ndarray:
     """`uniform` on [0, 1), with the sizes one by one."""
     return uniform(size=size, **kwargs)
 
 
-def randn(*size: int, **kwargs: Any) -> Any:
+def randn(*size: int, **kwargs: Any) -> ndarray:
     """The standard `normal`, with the sizes one by one."""
     return normal(size=size, **kwargs)
 
 
 def lognormal(
-    mean: Any = 0.0, sigma: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Place = None, out: Any = None, *,
+    mean: Any = 0.0, sigma: Any = 1.0, size: Size = None, dtype: DType = None, ctx: Place = None, out: Out = None, *,
     device: Place = None,
-) -> Any:  # fmt: skip
+) -> ndarray:  # fmt: skip
     """Draw numbers whose logarithm is normal."""
     return exp(normal(mean, sigma, _size(size, out), dtype, ctx or device), out)
 
 
 def logistic(
-    loc: Any = 0.0, scale: Any = 1.0, size: Any = None, ctx: Place = None, out: Any = None, *, device: Place = None
-) -> Any:
+    loc: Any = 0.0, scale: Any = 1.0, size: Size = None, ctx: Place = None, out: Out = None, *, device: Place = None
+) -> ndarray:
     """Draw from the distribution whose cumulative function is sigmoid((x - loc) / scale)."""
     return sample("_npi_logistic", {"loc": loc, "scale": scale}, size, ctx or device, out=out)
 
 
 def gumbel(
-    loc: Any = 0.0, scale: Any = 1.0, size: Any = None, ctx: Place = None, out: Any = None, *, device: Place = None
-) -> Any:
+    loc: Any = 0.0, scale: Any = 1.0, size: Size = None, ctx: Place = None, out: Out = None, *, device: Place = None
+) -> ndarray:
     """Draw from the distribution whose cumulative function is exp(-exp((loc - x) / scale))."""
     return sample("_npi_gumbel", {"loc": loc, "scale": scale}, size, ctx or device, out=out)
 
 
-def exponential(scale: Any = 1.0, size: Any = None, ctx: Place = None, out: Any = None, *, device: Place = None) -> Any:
+def exponential(
+    scale: Any = 1.0, size: Size = None, ctx: Place = None, out: Out = None, *, device: Place = None
+) -> ndarray:
     """Draw from the exponential distribution with mean `scale`."""
     return sample("_npi_exponential", {"scale": scale}, size, ctx or device, out=out)
 
 
-def rayleigh(scale: Any = 1.0, size: Any = None, ctx: Place = None, out: Any = None, *, device: Place = None) -> Any:
+def rayleigh(
+    scale: Any = 1.0, size: Size = None, ctx: Place = None, out: Out = None, *, device: Place = None
+) -> ndarray:
     """Draw the length of a vector of two normal numbers with standard deviation `scale`."""
     return sample("_npi_rayleigh", {"scale": scale}, size, ctx or device, out=out)
 
 
-def weibull(a: Any, size: Any = None, ctx: Place = None, out: Any = None, *, device: Place = None) -> Any:
+def weibull(a: ArrayLike, size: Size = None, ctx: Place = None, out: Out = None, *, device: Place = None) -> ndarray:
     """Draw from the distribution whose cumulative function is 1 - exp(-x ** a)."""
     return sample("_npi_weibull", {"a": a}, size, ctx or device, out=out)
 
 
-def pareto(a: Any, size: Any = None, ctx: Place = None, out: Any = None, *, device: Place = None) -> Any:
+def pareto(a: ArrayLike, size: Size = None, ctx: Place = None, out: Out = None, *, device: Place = None) -> ndarray:
     """Draw from the distribution whose cumulative function is 1 - (1 + x) ** -a."""
     return sample("_npi_pareto", {"a": a}, size, ctx or device, out=out)
 
 
-def power(a: Any, size: Any = None, ctx: Place = None, out: Any = None, *, device: Place = None) -> Any:
+def power(a: ArrayLike, size: Size = None, ctx: Place = None, out: Out = None, *, device: Place = None) -> ndarray:
     """Draw from the distribution on [0, 1] whose cumulative function is x ** a."""
     return sample("_npi_powerd", {"a": a}, size, ctx or device, out=out)
 
 
 def gamma(
-    shape: Any, scale: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Place = None, out: Any = None, *,
+    shape: ArrayLike, scale: Any = 1.0, size: Size = None, dtype: DType = None, ctx: Place = None, out: Out = None, *,
     device: Place = None,
-) -> Any:  # fmt: skip
+) -> ndarray:  # fmt: skip
     """Draw from the gamma distribution, whose mean is shape * scale."""
     return sample("_npi_gamma", {"shape": shape, "scale": scale}, size, ctx or device, dtype=dtype, out=out)
 
 
-def beta(a: Any, b: Any, size: Any = None, dtype: Any = None, ctx: Place = None, *, device: Place = None) -> Any:
+def beta(
+    a: ArrayLike, b: ArrayLike, size: Size = None, dtype: DType = None, ctx: Place = None, *, device: Place = None
+) -> ndarray:
     """Draw from the beta distribution, whose mean is a / (a + b)."""
 
-    def share(own: Any, other: Any) -> Any:
+    def share(own: ArrayLike, other: ArrayLike) -> ndarray:
         # A scale in the other parameter's shape gives each pair of parameters a draw of its own.
         scale = 1.0 if isinstance(other, numeric_types) else ones_like(other)
         return gamma(own, scale, size, "float64", ctx or device)
@@ -129,12 +137,16 @@ def beta(a: Any, b: Any, size: Any = None, dtype: Any = None, ctx: Place = None,
     return (first / (first + share(b, a))).astype(as_dtype(dtype))
 
 
-def chisquare(df: Any, size: Any = None, dtype: Any = None, ctx: Place = None, *, device: Place = None) -> Any:
+def chisquare(
+    df: ArrayLike, size: Size = None, dtype: DType = None, ctx: Place = None, *, device: Place = None
+) -> ndarray:
     """Draw the sum of the squares of `df` standard normal numbers."""
     return gamma(true_divide(df, 2), 2.0, size, dtype, ctx or device)
 
 
-def multivariate_normal(mean: Any, cov: Any, size: Any = None, check_valid: Any = None, tol: Any = None) -> Any:
+def multivariate_normal(
+    mean: ArrayLike, cov: ArrayLike, size: Size = None, check_valid: object = None, tol: object = None
+) -> ndarray:
     """Draw `size` normal vectors for each mean and positive definite covariance matrix."""
     if check_valid is not None or tol is not None:
         raise NotImplementedError("the covariance must be positive definite, so check_valid and tol cannot be given")
@@ -144,9 +156,9 @@ def multivariate_normal(mean: Any, cov: Any, size: Any = None, check_valid: Any 
 
 
 def randint(
-    low: int, high: int | None = None, size: Any = None, dtype: Any = None, ctx: Place = None, out: Any = None, *,
+    low: int, high: int | None = None, size: Size = None, dtype: DType = None, ctx: Place = None, out: Out = None, *,
     device: Place = None,
-) -> Any:  # fmt: skip
+) -> ndarray:  # fmt: skip
     """Draw integers from [low, high), or without `high` from [0, low). They are int64 by default."""
     low, high = (0, low) if high is None else (low, high)
     size, dtype = _size(size, out), getattr(out, "dtype", "int64") if dtype is None else dtype
@@ -155,9 +167,9 @@ def randint(
 
 
 def choice(
-    a: Any, size: Any = None, replace: bool = True, p: Any = None, ctx: Place = None, out: Any = None, *,
-    device: Place = None,
-) -> Any:  # fmt: skip
+    a: ArrayLike, size: Size = None, replace: bool = True, p: ArrayLike | None = None, ctx: Place = None,
+    out: Out = None, *, device: Place = None,
+) -> ndarray:  # fmt: skip
     """Draw int64 numbers below the integer `a`, or slices of the array `a`, evenly or with probabilities `p`."""
     options = {"size": _size(size, out), "replace": replace, "weighted": p is not None, "ctx": ctx or device}
     if isinstance(a, numbers.Integral):
@@ -165,14 +177,14 @@ def choice(
     return invoke("take", a, invoke("_npi_choice", a, p, a=None, **options), out=out)
 
 
-def multinomial(n: int, pvals: Any, size: Any = None, ctx: Place = None, *, device: Place = None) -> Any:
+def multinomial(n: int, pvals: ArrayLike, size: Size = None, ctx: Place = None, *, device: Place = None) -> ndarray:
     """Count how often each outcome occurs in `n` trials. The last has whatever probability the others leave."""
     if isinstance(pvals, TENSORS):
         return invoke("_npi_multinomial", pvals, n=n, size=size, ctx=ctx or device)
     return invoke("_npi_multinomial", n=n, pvals=pvals, size=size, ctx=ctx or device)
 
 
-def shuffle(x: Any) -> None:
+def shuffle(x: ArrayLike) -> None:
     """Put the slices along an array's first axis in random order, in place."""
     if not isinstance(x, ndarray):
         raise TypeError(f"shuffle() changes an mx.np array in place, so it cannot take a {type(x).__name__}")

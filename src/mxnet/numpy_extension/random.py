@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mxnet.context import Context
-from mxnet.numpy._creation import Place
+from mxnet.numpy._types import ArrayLike, DType, Out, Place, Size, ndarray
 from mxnet.numpy.random import sample
 from mxnet.random import seed as _seed
 
@@ -18,9 +18,9 @@ def seed(seed: int, ctx: Context | str = "all", *, device: Context | str | None 
 
 
 def bernoulli(
-    prob: Any = None, logit: Any = None, size: Any = None, dtype: Any = None, ctx: Place = None, out: Any = None, *,
-    device: Place = None,
-) -> Any:  # fmt: skip
+    prob: ArrayLike | None = None, logit: ArrayLike | None = None, size: Size = None, dtype: DType = None,
+    ctx: Place = None, out: Out = None, *, device: Place = None,
+) -> ndarray:  # fmt: skip
     """Draw 1 with a probability, which is given either as it is or by its logit, and otherwise 0."""
     if (prob is None) == (logit is None):
         raise ValueError("bernoulli() takes exactly one of prob and logit")
@@ -29,16 +29,16 @@ def bernoulli(
 
 
 def uniform_n(
-    low: Any = 0.0, high: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Place = None, *,
+    low: Any = 0.0, high: Any = 1.0, batch_shape: Size = None, dtype: DType = None, ctx: Place = None, *,
     device: Place = None,
-) -> Any:  # fmt: skip
+) -> ndarray:  # fmt: skip
     """Draw evenly from each range [low, high). The result has `batch_shape` before the parameters' own shape."""
     return sample("_npi_uniform_n", {"low": low, "high": high}, batch_shape, ctx or device, dtype=dtype)
 
 
 def normal_n(
-    loc: Any = 0.0, scale: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Place = None, *,
+    loc: Any = 0.0, scale: Any = 1.0, batch_shape: Size = None, dtype: DType = None, ctx: Place = None, *,
     device: Place = None,
-) -> Any:  # fmt: skip
+) -> ndarray:  # fmt: skip
     """Draw from each normal distribution. The result has `batch_shape` before the parameters' own shape."""
     return sample("_npi_normal_n", {"loc": loc, "scale": scale}, batch_shape, ctx or device, dtype=dtype)

@@ -16,10 +16,15 @@ from mxnet._ops.schema import PartialShape
 from mxnet.base import MXNetError
 from mxnet.context import Context, current_context
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.dispatch import forget_operators
 from regluon.ir import TensorType
 from regluon.runtime import Tensor
 
 Tensors = list[NDArray]
+Shapes = Sequence[Sequence[int]]
+Dtypes = Sequence[type[np.generic]]
+Stypes = Sequence[str]
+Item = TypeVar("Item")
 
 
 class CustomOp:
@@ -36,7 +41,7 @@ class CustomOp:
     ) -> None:
         """Override to fill `in_grad`, through `assign`. What is left alone is zero. Changes to `aux` last."""
 
-    def assign(self, dst: NDArray, req: str, src: Any) -> None:
+    def assign(self, dst: NDArray, req: str, src: object) -> None:
         """Store `src` in `dst` as `req` asks."""
         if req != "null":
             dst[:] = dst + src if req == "add" else src
@@ -60,26 +65,21 @@ class CustomOpProp:
     def list_auxiliary_states(self) -> Sequence[str]:
         return []
 
-    def infer_shape(self, in_shape: list[Any]) -> Sequence[Sequence[Any]]:
+    def infer_shape(self, in_shape: Shapes) -> Sequence[Shapes]:
         """The shapes of the arguments, the outputs and, if there are any, the auxiliary states."""
         return in_shape, [in_shape[0] for _ in self.list_outputs()], []
 
-    def infer_type(self, in_type: list[Any]) -> Sequence[Sequence[Any]]:
+    def infer_type(self, in_type: Dtypes) -> Sequence[Dtypes]:
         """The dtypes of the arguments, the outputs and the auxiliary states."""
         return in_type, *self._for_outputs_and_states(in_type[0] if in_type else np.float32)
 
-    def infer_storage_type(self, in_stype: list[str]) -> Sequence[Sequence[str]]:
+    def infer_storage_type(self, in_stype: Stypes) -> Sequence[Stypes]:
         """Has no effect: a custom operator is always given dense arrays."""
         return in_stype, *self._for_outputs_and_states("default")
 
     def infer_storage_type_backward(
-        self,
-        ograd_stype: list[str],
-        in_stype: list[str],
-        out_stype: list[str],
-        igrad_stype: list[str],
-        aux_stype: list[str],
-    ) -> Sequence[Sequence[str]]:
+        self, ograd_stype: Stypes, in_stype: Stypes, out_stype: Stypes, igrad_stype: Stypes, aux_stype: Stypes
+    ) -> Sequence[Stypes]:
         """Has no effect: a custom operator is always given dense arrays."""
         return tuple(["default"] * len(part) for part in (ograd_stype, in_stype, out_stype, igrad_stype, aux_stype))
 
@@ -87,11 +87,11 @@ class CustomOpProp:
         """Has no effect: `backward` is always given the inputs and the outputs."""
         return [*(out_grad if self.need_top_grad_ else ()), *in_data, *out_data]
 
-    def create_operator(self, ctx: Any, in_shapes: list[Any], in_dtypes: list[Any]) -> CustomOp:
+    def create_operator(self, ctx: Context, in_shapes: Shapes, in_dtypes: Dtypes) -> CustomOp:
         """Override to make the operator."""
         return CustomOp()
 
-    def _for_outputs_and_states(self, item: Any) -> tuple[list[Any], list[Any]]:
+    def _for_outputs_and_states(self, item: Item) -> tuple[list[Item], list[Item]]:
         return [item] * len(self.list_outputs()), [item] * len(self.list_auxiliary_states())
 
 
@@ -102,6 +102,8 @@ def register(reg_name: str) -> Callable[[Prop], Prop]:
     """A decorator that makes a CustomOpProp subclass available as `Custom(..., op_type=reg_name)`."""
 
     def enter(prop_class: Prop) -> Prop:
+        if reg_name in REGISTERED:
+            forget_operators()
         REGISTERED[reg_name] = functools.partial(_Adapter, reg_name, prop_class)
         return prop_class
 
@@ -125,7 +127,7 @@ class _Adapter:
         except Exception as error:
             raise MXNetError(f"custom operator {self._name}: {method} raised {error!r}") from error
 
-    def _ask(self, method: str, given: list[Any], read: Callable[[Any], Any]) -> tuple[list[Any], list[Any]]:
+    def _ask(self, method: str, given: object, read: Callable[[Any], Item]) -> tuple[list[Item], list[Item]]:
         """Call an inference method, and return what it says of the inputs and of the outputs."""
         with self._blaming(method):
             answer = [list(map(read, part)) for part in getattr(self._prop, method)(given)]

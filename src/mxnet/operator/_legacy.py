@@ -5,11 +5,14 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Sequence
-from typing import Any
+
+import numpy as np
 
 from mxnet import symbol
-from mxnet.operator._custom import CustomOp, CustomOpProp, Tensors, register
+from mxnet.ndarray import NDArray
+from mxnet.operator._custom import CustomOp, CustomOpProp, Dtypes, Shapes, Tensors, register
 
+Arrays = Sequence[NDArray | np.ndarray]
 _serial = itertools.count()
 
 
@@ -20,7 +23,7 @@ class PythonOp:
         warnings.warn(f"{type(self).__name__} is built on a deprecated interface: use CustomOp", stacklevel=2)
         self.need_top_grad_ = need_top_grad
 
-    def get_symbol(self, *args: Any, **kwargs: Any) -> Any:
+    def get_symbol(self, *args: symbol.Symbol, **kwargs: object) -> symbol.Symbol:
         """Apply the operator to symbols. The result can be run only by this process."""
         op_type = f"{type(self).__name__}_{next(_serial)}"
         register(op_type)(lambda: _Signature(self))
@@ -28,13 +31,13 @@ class PythonOp:
 
     __call__ = get_symbol
 
-    def forward(self, in_data: list[Any], out_data: list[Any]) -> None:
+    def forward(self, in_data: Arrays, out_data: Arrays) -> None:
         out_data[0][:] = in_data[0]
 
-    def backward(self, out_grad: list[Any], in_data: list[Any], out_data: list[Any], in_grad: list[Any]) -> None:
+    def backward(self, out_grad: Arrays, in_data: Arrays, out_data: Arrays, in_grad: Arrays) -> None:
         in_grad[0][:] = 1
 
-    def infer_shape(self, in_shape: list[Any]) -> Sequence[Sequence[Any]]:
+    def infer_shape(self, in_shape: Shapes) -> Sequence[Shapes]:
         """The shapes of the arguments and of the outputs."""
         return in_shape, in_shape[:1]
 
@@ -47,7 +50,7 @@ class PythonOp:
     def need_top_grad(self) -> bool:
         return self.need_top_grad_
 
-    def _present(self, arrays: Tensors) -> list[Any]:
+    def _present(self, arrays: Tensors) -> Arrays:
         return arrays
 
 
@@ -58,7 +61,7 @@ class NDArrayOp(PythonOp):
 class NumpyOp(PythonOp):
     """A PythonOp whose methods are given NumPy arrays."""
 
-    def _present(self, arrays: Tensors) -> list[Any]:
+    def _present(self, arrays: Tensors) -> Arrays:
         return [x.lend() for x in arrays]
 
 
@@ -69,7 +72,7 @@ class _Signature(CustomOpProp):
         for method in ("list_arguments", "list_outputs", "infer_shape"):
             setattr(self, method, getattr(legacy, method))
 
-    def create_operator(self, ctx: Any, in_shapes: list[Any], in_dtypes: list[Any]) -> CustomOp:
+    def create_operator(self, ctx: object, in_shapes: Shapes, in_dtypes: Dtypes) -> CustomOp:
         return _Computation(self._legacy)
 
 

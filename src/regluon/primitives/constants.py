@@ -84,14 +84,16 @@ def convert(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return array.astype(dtype)
 
 
+def as_scalar(number: Any, dtype: np.dtype) -> np.ndarray:
+    """A number in a dtype, converted as compiled code would."""
+    if dtype.kind == "f" and dtype.itemsize > 2 and abs(number) < 1e38:
+        return np.array(number, dtype)
+    with np.errstate(all="ignore"):
+        return convert(np.asarray(number), dtype)
+
+
 def full(shape: Sequence[Any], value: Any, dtype: Any) -> Value:
-    dtype = np.dtype(dtype)
-    if dtype.kind == "f" and dtype.itemsize > 2 and abs(value) < 1e38:
-        scalar = np.array(value, dtype)
-    else:
-        with np.errstate(all="ignore"):
-            scalar = convert(np.asarray(value), dtype)
-    return Full(scalar.tobytes(), TensorType(as_shape(shape), dtype))()
+    return Full(as_scalar(value, np.dtype(dtype)).tobytes(), TensorType(as_shape(shape), np.dtype(dtype)))()
 
 
 def full_like(x: Value, value: Any) -> Value:

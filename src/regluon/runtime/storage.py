@@ -76,6 +76,10 @@ class Tensor:
         return self.array.dtype
 
     @property
+    def writable(self) -> bool:
+        return self.array.flags.writeable
+
+    @property
     def revision(self) -> Hashable:
         """Equals an earlier one only if the values cannot have changed since."""
         return object() if self.storage.exposed else (self.storage, self.storage.version)

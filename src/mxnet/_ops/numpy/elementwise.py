@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from mxnet._ops import binary, unary
 from mxnet._ops.attributes import parse_number
-from mxnet._ops.common import MixedTypes, derive, expect, in_floats
-from mxnet._ops.numpy.common import FLOAT32, INT64, Promoting, common_dtype, counted, floating, promoted
+from mxnet._ops.common import MixedTypes, counting_dtype, derive, expect, in_floats
+from mxnet._ops.numpy.common import FLOAT32, INT64, Promoting, common_dtype, floating, promoted
 from mxnet._ops.schema import BOOL, Dtypes, attr, lookup, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
@@ -92,8 +92,8 @@ class Function(NamedTuple):
 
     meaning: str
     formula: binary.Formula
-    beside_number: Callable[[Value, float], Value]
-    """Converts an array to the dtype in which it is combined with a number."""
+    beside_number: Callable[[np.dtype, WithNumber], np.dtype]
+    """The dtype in which an array of integers or booleans is combined with an operator's number."""
     reflects: bool = False
     """Whether there is an operator for a number on the left."""
 
@@ -109,36 +109,34 @@ class OfArrays(Promoting):
         return self.function.formula(*promoted(lhs, rhs))
 
 
-class WithNumber(Promoting, SameShape):
-    """The array decides the dtype, so `is_int` has no effect."""
+class WithNumber(binary.WithScalar):
+    """A function of an array and a number."""
 
-    scalar: float = attr(1.0, parser=parse_number)
-    is_int: bool = True
     function: ClassVar[Function]
-    reflected: ClassVar[bool] = False
 
-    def of_elements(self, *elements: Value) -> Value:
-        return self.lower(*elements)
+    def working_dtype(self, data: np.dtype) -> np.dtype:
+        return data if data.kind == "f" else self.function.beside_number(data, self)
 
-    def lower(self, data: Value) -> Value:
-        data = self.function.beside_number(data, self.scalar)
-        number = P.full_like(data, self.scalar)
-        return self.function.formula(number, data) if self.reflected else self.function.formula(data, number)
+
+class PowerOfNumber(WithNumber, binary.PowerScalar):
+    """Has the classic operator's short cuts for small exponents."""
+
+
+def _counted(data: np.dtype, op: WithNumber) -> np.dtype:
+    return counting_dtype(data)
 
 
 def _arithmetic(meaning: str, formula: binary.Formula, reflects: bool = False) -> Function:
-    return Function(meaning, formula, lambda x, number: counted(x), reflects)
+    return Function(meaning, formula, _counted, reflects)
 
 
 def _real(meaning: str, formula: binary.Formula, reflects: bool = True) -> Function:
-    return Function(meaning, lambda a, b: formula(floating(a), floating(b)), lambda x, number: floating(x), reflects)
+    return Function(meaning, lambda a, b: formula(floating(a), floating(b)), lambda data, op: FLOAT32, reflects)
 
 
-def _exact(x: Value, number: float) -> Value:
-    """`x` in a dtype that also holds the number."""
-    if x.dtype.kind == "f":
-        return x
-    return P.cast(x, INT64 if float(number).is_integer() and abs(number) < 2**63 else np.float64)
+def _exact(data: np.dtype, op: WithNumber) -> np.dtype:
+    """A dtype that also holds the number."""
+    return INT64 if float(op.scalar).is_integer() and abs(op.scalar) < 2**63 else np.dtype(np.float64)
 
 
 def _logical(meaning: str, combine: binary.Formula) -> Function:
@@ -146,12 +144,11 @@ def _logical(meaning: str, combine: binary.Formula) -> Function:
 
 
 def _bitwise(meaning: str, combine: binary.Formula) -> Function:
-    return Function(meaning, combine, lambda x, number: x)
+    return Function(meaning, combine, lambda data, op: data)
 
 
 def _classic(name: str) -> binary.Formula:
-    kind: Any = lookup(f"broadcast_{name}")
-    return kind.formula
+    return vars(lookup(f"broadcast_{name}"))["formula"]
 
 
 def _mod(a: Value, b: Value) -> Value:
@@ -211,10 +208,12 @@ def _register(name: str, function: Function) -> None:
         derive, function=function, default_dtype=_default_dtype(name), fixed_dtype=BOOL if is_test else None
     )
     define(OfArrays, [f"_npi_{name}"], describe("lhs", "rhs"))
-    with_number = binary.PowerScalar if name == "power" else WithNumber  # That one has short cuts for small powers.
-    define(with_number, [f"_npi_{name}_scalar"], describe("data", "scalar"))
+    with_number = PowerOfNumber if name == "power" else WithNumber
+    define(with_number, [f"_npi_{name}_scalar"], describe("data", "scalar"), formula=function.formula)
     if function.reflects:
-        define(WithNumber, [f"_npi_r{name}_scalar"], describe("scalar", "data"), reflected=True)
+        define(
+            WithNumber, [f"_npi_r{name}_scalar"], describe("scalar", "data"), formula=binary.swapped(function.formula)
+        )
 
 
 for _name, _function in FUNCTIONS.items():

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mxnet._ops import methods
 from mxnet._ops.functions import Function
 from mxnet.ndarray import helpers
@@ -11,7 +9,7 @@ from mxnet.ndarray.sparse._arrays import BaseSparseNDArray
 
 
 def _arithmetic(on_dense: Function, operation: methods.Binary) -> Function:
-    def function(lhs: Any, rhs: Any) -> Any:
+    def function(lhs: helpers.Operand, rhs: helpers.Operand) -> helpers.Operand:
         if isinstance(rhs, BaseSparseNDArray):
             return rhs._combine(operation, lhs, reflected=True)
         return on_dense(lhs, rhs)

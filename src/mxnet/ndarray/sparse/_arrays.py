@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from mxnet._formats import params
 from mxnet._ops import methods
+from mxnet._ops.functions import Function
 from mxnet._sparse import forms
 from mxnet._sparse.forms import Compressed, Content, Form, Rows
 from mxnet._tape.nodes import Array, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError, NotSupportedForSparseNDArray, as_dtype, numeric_types
 from mxnet.context import Context, cpu, resolve
-from mxnet.ndarray.dispatch import as_scalar, functions
-from mxnet.ndarray.indexing import as_numpy
+from mxnet.ndarray.dispatch import functions
+from mxnet.ndarray.indexing import as_values
 from mxnet.ndarray.ndarray import NDArray
 from regluon.runtime import Snapshot, Storage, Tensor
 
@@ -48,16 +48,16 @@ class _Holder(Storage):
             self.form = forms.add_up([given])
 
 
-def _in_place(operation: methods.Binary) -> Callable[..., Any]:
-    def method(self: BaseSparseNDArray, other: Any) -> Any:
+def _in_place(operation: methods.Binary) -> Function:
+    def method(self: BaseSparseNDArray, other: object) -> NDArray:
         self[:] = self._combine(operation, other)
         return self
 
     return method
 
 
-def _refused(what: str) -> Callable[..., Any]:
-    def method(self: BaseSparseNDArray, *args: Any, **kwargs: Any) -> NoReturn:
+def _refused(what: str) -> Function:
+    def method(self: BaseSparseNDArray, *args: object, **kwargs: object) -> NoReturn:
         raise NotSupportedForSparseNDArray(what)
 
     return method
@@ -88,7 +88,7 @@ class BaseSparseNDArray(NDArray):
 
     @property
     def array(self) -> np.ndarray:  # type: ignore[override]
-        """All the values, for code that knows only dense arrays. They cannot be written."""
+        """A dense form of the values, which cannot be written."""
         values = forms.dense(self._form).view()
         values.flags.writeable = False
         return values
@@ -100,19 +100,6 @@ class BaseSparseNDArray(NDArray):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.storage.form.shape
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of elements, stored or not."""
-        return math.prod(self.shape)
-
-    @property
-    def dtype(self) -> Any:
-        return self.storage.form.dtype.type
 
     @property
     def element_type(self) -> np.dtype:
@@ -144,16 +131,13 @@ class BaseSparseNDArray(NDArray):
     def __repr__(self) -> str:
         return f"\n<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self._ctx}>"
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
     def asnumpy(self) -> np.ndarray:
         return self._form.dense()
 
     reshape = _view = _refused("a view with another shape")
     lend, as_np_ndarray = _refused("DLPack"), _refused("mx.np")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (None,), self.__getstate__()
 
     def _record(self) -> params.Sparse:
@@ -171,29 +155,27 @@ class BaseSparseNDArray(NDArray):
 
     # Writing.
 
-    def __getitem__(self, key: Any) -> NDArray:
+    def __getitem__(self, key: object) -> NDArray:
         if not (isinstance(key, slice) and key == _EVERYTHING):
             raise ValueError("a row_sparse array can only be indexed by [:]; retain() selects rows")
         return self
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         if not (isinstance(key, slice) and key == _EVERYTHING):
             raise ValueError(f"a {self.stype} array can only be assigned as a whole, with [:]")
         if value is self:
             return
         if modes.recording:
             prepare_write(self, None)
-        dtype = np.dtype(self.dtype)
-        if isinstance(value, numeric_types):
-            self._receive(np.broadcast_to(as_scalar(value, dtype), self.shape) if value else None)
-        elif not isinstance(value, NDArray):
-            self._receive(np.broadcast_to(as_numpy(value, dtype), self.shape))
+        if not isinstance(value, NDArray):
+            values = as_values(value, self.element_type)
+            self._receive(np.broadcast_to(values, self.shape) if values.ndim or values else None)
         else:
             entry = value._entry if modes.recording else None
             if entry and entry[0].differentiable and (value.shape, value.dtype) != (self.shape, self.dtype):
                 raise in_place_error("a value that needs a gradient must have the sparse array's shape and dtype")
             content = content_of(value)
-            self._receive(content if content.shape == self.shape else np.broadcast_to(value.array, self.shape))
+            self._receive(content if content.shape == self.shape else np.broadcast_to(value.host_values(), self.shape))
             self._entry = self._entry or entry
 
     def overwrite(self, values: ArrayLike, key: object = ...) -> None:
@@ -206,7 +188,6 @@ class BaseSparseNDArray(NDArray):
         self._receive(whole)
 
     def _receive(self, content: Content | None, add: bool = False) -> None:
-        """Hold a copy of some content, or add it to what is held. None is all zeros."""
         if content is None:
             form = self._kind.zeros(self.shape, self.dtype)
         else:
@@ -215,7 +196,7 @@ class BaseSparseNDArray(NDArray):
 
     # Arithmetic.
 
-    def _combine(self, operation: methods.Binary, other: Any, reflected: bool = False) -> Any:  # type: ignore[override]
+    def _combine(self, operation: methods.Binary, other: object, reflected: bool = False) -> NDArray:  # type: ignore[override]
         if isinstance(other, numeric_types):
             return functions[operation.reflected_scalar if reflected else operation.scalar](self, scalar=other)
         if not isinstance(other, NDArray):
@@ -223,7 +204,7 @@ class BaseSparseNDArray(NDArray):
         name = operation.elementwise if operation in _ARITHMETIC and other.shape == self.shape else operation.broadcast
         return functions[name](*((other, self) if reflected else (self, other)))
 
-    def _combine_into_dense(self, dense: NDArray, operation: methods.Binary, reflected: bool, out: Any) -> Any:
+    def _combine_into_dense(self, dense: NDArray, operation: methods.Binary, reflected: bool, out: object) -> NDArray:
         """`dense` combined with this array, which gives a dense result. `+=` and `-=` visit only what is stored."""
         alike = (dense.shape, dense.dtype) == (self.shape, self.dtype)
         if out is dense and alike and operation in (methods.ADD, methods.SUBTRACT) and not modes.recording:
@@ -243,13 +224,13 @@ class BaseSparseNDArray(NDArray):
             return functions["cast_storage"](self, stype=self.stype, ctx=other)
         return super().copyto(other)
 
-    def astype(self, dtype: Any, copy: bool = True) -> NDArray:
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
         """Convert to a dtype, keeping the storage type."""
         if modes.recording and self._entry and as_dtype(dtype) != self.dtype:
             return super().astype(dtype).tostype(self.stype)
         if as_dtype(dtype) == self.dtype:
             return self.copy() if copy else self
-        return holding(self._form.with_values(NDArray(self._form.values).astype(dtype).array), self._ctx)
+        return holding(self._form.with_values(NDArray(self._form.values).astype(dtype).host_values()), self._ctx)
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """By default the gradient has this array's storage type."""
@@ -266,7 +247,7 @@ class RowSparseNDArray(BaseSparseNDArray):
     __slots__ = ()
     _kind = Rows
 
-    def retain(self, *args: Any, **kwargs: Any) -> NDArray:
+    def retain(self, *args: object, **kwargs: object) -> NDArray:
         """The operator `retain`, with this as its first input."""
         return functions["_sparse_retain"](self, *args, **kwargs)
 
@@ -287,7 +268,7 @@ class CSRNDArray(BaseSparseNDArray):
         """A copy as a `scipy.sparse.csr_matrix`."""
         return self._form.scipy().copy()
 
-    def __getitem__(self, key: Any) -> NDArray:
+    def __getitem__(self, key: object) -> NDArray:
         """A copy of a range of rows, or of one row as a matrix."""
         if isinstance(key, int | np.integer):
             row = range(len(self))[operator.index(key)]
@@ -306,7 +287,7 @@ _CLASSES = {Rows: RowSparseNDArray, Compressed: CSRNDArray}
 
 
 def content_of(array: Array) -> Content:
-    return array._form if isinstance(array, BaseSparseNDArray) else array.array
+    return array._form if isinstance(array, BaseSparseNDArray) else array.host_values()
 
 
 def holding(content: Content, ctx: Context, trusted: bool = True) -> Any:

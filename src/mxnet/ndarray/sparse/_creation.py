@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
 
 from mxnet._sparse import forms
 from mxnet._sparse.forms import INDEX, Compressed, Form, Rows
+from mxnet._support.types import ShapeLike
 from mxnet.base import as_dtype, integer_types
 from mxnet.context import Context, resolve
 from mxnet.ndarray import creation
+from mxnet.ndarray.creation import DType, Place, as_shape
 from mxnet.ndarray.indexing import as_numpy
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.ndarray.sparse._arrays import BaseSparseNDArray, content_of, holding
+from mxnet.ndarray.sparse._arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray, content_of, holding
 
 
-def _sizes(shape: Any) -> tuple[int, ...]:
-    return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
-
-
-def _dtype_for(source: Any, dtype: Any) -> np.dtype:
+def _dtype_for(source: object, dtype: DType) -> np.dtype:
     """Sources that have a dtype keep it, unlike in `nd.array`."""
     return as_dtype(getattr(source, "dtype", None) if dtype is None else dtype)
 
@@ -32,26 +29,26 @@ def _extent(indices: np.ndarray) -> int:
     return int(indices.max()) + 1
 
 
-def _expect_shape(actual: tuple[int, ...], shape: Any) -> None:
-    if shape is not None and _sizes(shape) != actual:
+def _expect_shape(actual: tuple[int, ...], shape: ShapeLike | None) -> None:
+    if shape is not None and as_shape(shape) != actual:
         raise ValueError(f"the source has shape {actual}, but shape={shape} was asked for")
 
 
-def zeros(stype: str, shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> Any:
+def zeros(stype: str, shape: ShapeLike, ctx: Place = None, dtype: DType = None, **kwargs: Any) -> NDArray:
     """An array of a storage type that stores nothing yet. Given `out`, that array is cleared instead."""
     if stype == "default":
         return creation.zeros(shape, ctx, dtype, **kwargs)
-    sizes = _sizes(shape)
+    sizes = as_shape(shape)
     result = holding(forms.kind_for(stype, sizes).zeros(sizes, as_dtype(dtype)), resolve(ctx))
     return result if kwargs.get("out") is None else result.copyto(kwargs["out"])
 
 
-def empty(stype: str, shape: Any, ctx: Context | None = None, dtype: Any = None) -> Any:
+def empty(stype: str, shape: ShapeLike, ctx: Place = None, dtype: DType = None) -> NDArray:
     """The same as `zeros`."""
     return zeros(stype, shape, ctx, dtype)
 
 
-def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> Any:
+def array(source_array: Any, ctx: Place = None, dtype: DType = None) -> NDArray:
     """Copy a sparse array or a SciPy matrix, by default with its dtype."""
     if isinstance(source_array, BaseSparseNDArray):
         return source_array.astype(_dtype_for(source_array, dtype)).as_in_context(resolve(ctx))
@@ -60,11 +57,11 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> A
     matrix = source_array.tocsr()
     values = as_numpy(matrix.data, _dtype_for(matrix, dtype))
     forms.kind_for("csr", matrix.shape)
-    given = Compressed(_sizes(matrix.shape), matrix.indptr.astype(INDEX), matrix.indices.astype(INDEX), values)
+    given = Compressed(as_shape(matrix.shape), matrix.indptr.astype(INDEX), matrix.indices.astype(INDEX), values)
     return holding(content_of(holding(given, resolve(ctx), trusted=False)), resolve(ctx))
 
 
-def csr_matrix(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: Any = None) -> Any:
+def csr_matrix(arg1: Any, shape: ShapeLike | None = None, ctx: Place = None, dtype: DType = None) -> CSRNDArray:
     """A csr array from one of these, whose values are copied:
 
     - a dense matrix, a csr array or a SciPy matrix;
@@ -79,10 +76,10 @@ def csr_matrix(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: 
     values = as_numpy(arg1[0], _dtype_for(arg1[0], dtype))
     if len(arg1) == 3:
         columns, starts = (as_numpy(part, INDEX) for part in arg1[1:])
-        sizes = (starts.size - 1, _extent(columns)) if shape is None else _sizes(shape)
+        sizes = (starts.size - 1, _extent(columns)) if shape is None else as_shape(shape)
         return _from_parts(Compressed(sizes, starts, columns, values), ctx)
     rows, columns = (as_numpy(part, INDEX) for part in arg1[1])
-    sizes = (_extent(rows), _extent(columns)) if shape is None else _sizes(shape)
+    sizes = (_extent(rows), _extent(columns)) if shape is None else as_shape(shape)
     forms.kind_for("csr", sizes)
     if not (values.ndim == 1 and values.shape == rows.shape == columns.shape):
         raise ValueError("data, row and column must be vectors of one length")
@@ -91,18 +88,20 @@ def csr_matrix(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: 
     return holding(Compressed.from_keys(sizes, *forms.sum_by_key(rows * sizes[1] + columns, values)), resolve(ctx))
 
 
-def row_sparse_array(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: Any = None) -> Any:
+def row_sparse_array(
+    arg1: Any, shape: ShapeLike | None = None, ctx: Place = None, dtype: DType = None
+) -> RowSparseNDArray:
     """A row_sparse array from a dense or row_sparse array, from a shape alone, or from `(data, indices)`."""
     if not isinstance(arg1, tuple) or _is_shape(arg1):
         return _from_whole("row_sparse", arg1, shape, ctx, dtype)
     if len(arg1) != 2:
         raise ValueError("a tuple for row_sparse_array is a shape or (data, indices)")
     values, rows = as_numpy(arg1[0], _dtype_for(arg1[0], dtype)), as_numpy(arg1[1], INDEX)
-    sizes = (_extent(rows), *values.shape[1:]) if shape is None else _sizes(shape)
+    sizes = (_extent(rows), *values.shape[1:]) if shape is None else as_shape(shape)
     return _from_parts(Rows(sizes, rows, values if values.size else values.reshape(len(rows), *sizes[1:])), ctx)
 
 
-def _is_shape(candidate: tuple[Any, ...]) -> bool:
+def _is_shape(candidate: tuple[object, ...]) -> bool:
     return all(isinstance(size, integer_types) for size in candidate)
 
 
@@ -113,7 +112,7 @@ def _from_parts(form: Form, ctx: Context | None) -> Any:
     return holding(form, resolve(ctx), trusted=False)
 
 
-def _from_whole(stype: str, source: Any, shape: Any, ctx: Context | None, dtype: Any) -> Any:
+def _from_whole(stype: str, source: Any, shape: ShapeLike | None, ctx: Context | None, dtype: DType) -> Any:
     if isinstance(source, tuple):
         result = zeros(stype, source, ctx, dtype)
     elif isinstance(source, BaseSparseNDArray) or hasattr(source, "tocsr"):
@@ -121,7 +120,7 @@ def _from_whole(stype: str, source: Any, shape: Any, ctx: Context | None, dtype:
         if result.stype != stype:
             raise ValueError(f"expected a dense or {stype} source, not a {result.stype} one; see tostype")
     else:
-        values = source.array if isinstance(source, NDArray) else as_numpy(source, _dtype_for(source, dtype))
+        values = source.host_values() if isinstance(source, NDArray) else as_numpy(source, _dtype_for(source, dtype))
         result = holding(forms.converted(values, stype, _dtype_for(source, dtype)), resolve(ctx))
     _expect_shape(result.shape, shape)
     return result

@@ -15,17 +15,18 @@ from mxnet._sparse import forms
 from mxnet._sparse.forms import Content, Form, Rows
 from mxnet._sparse.rules import Kernel, is_row_update, kernel_for
 from mxnet._tape.calls import observers
-from mxnet._tape.nodes import Array, ModeScope, Node, deliver, in_place_error, modes, prepare_write
+from mxnet._tape.nodes import Array, ModeScope, Node, Targets, deliver, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.ndarray.dispatch import _eager
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.sparse._arrays import Saved, content_of, holding
-from regluon.runtime import Tensor
+
+Arrays = Sequence[NDArray]
 
 
 @contextlib.contextmanager
-def stand_ins(arrays: Sequence[Any], rows: np.ndarray | None = None) -> Iterator[list[Any]]:
+def stand_ins(arrays: Sequence[Any], rows: np.ndarray | None = None) -> Iterator[list[NDArray]]:
     """Dense arrays to compute on: whole, with their originals' places on the tape, or just some sorted rows.
 
     Whatever is written to them is written back to the originals.
@@ -37,7 +38,7 @@ def stand_ins(arrays: Sequence[Any], rows: np.ndarray | None = None) -> Iterator
         if twin is array or twin.revision == revision:
             continue
         if rows is None:
-            array._receive(twin.array)
+            array._receive(twin.host_values())
         elif array._is_dense:
             array.overwrite(twin.host_values(), rows)
         else:
@@ -45,7 +46,7 @@ def stand_ins(arrays: Sequence[Any], rows: np.ndarray | None = None) -> Iterator
             array.storage.hold(array._form.overwritten(rows, twin.host_values()))
 
 
-def _stand_in(array: Any, rows: np.ndarray | None) -> Any:
+def _stand_in(array: Any, rows: np.ndarray | None) -> NDArray:
     if rows is not None:
         if array.stype == "csr":
             raise MXNetError("a lazy update needs dense or row_sparse arrays, not csr ones")
@@ -58,7 +59,7 @@ def _stand_in(array: Any, rows: np.ndarray | None) -> Any:
     return twin
 
 
-def touched_rows(weight: Any, grad: Any, *states: Any) -> np.ndarray:
+def touched_rows(weight: NDArray, grad: Any, *states: NDArray) -> np.ndarray:
     """The rows that a lazy update with a row_sparse gradient visits."""
     if grad.shape != weight.shape or any(state.shape[:1] != weight.shape[:1] for state in states):
         shapes = ", ".join(str(array.shape) for array in (grad, *states))
@@ -66,9 +67,9 @@ def touched_rows(weight: Any, grad: Any, *states: Any) -> np.ndarray:
     return grad._form.keys
 
 
-def run(op: Operator, inputs: Sequence[Any], out: Sequence[Any] | None, ctx: Context | None) -> list[Any]:
+def run(op: Operator, inputs: Arrays, out: Arrays | None, ctx: Context | None) -> list[NDArray]:
     """The operator's results, in `out` if it is given."""
-    stypes = [getattr(array, "stype", "default") for array in inputs]
+    stypes = [array.stype for array in inputs]
     if is_row_update(op, stypes):
         results = [_update(op, inputs, out, ctx)]
     elif kernel := kernel_for(op, stypes):
@@ -86,25 +87,22 @@ def run(op: Operator, inputs: Sequence[Any], out: Sequence[Any] | None, ctx: Con
     return list(out)
 
 
-def _write(target: Any, result: Any, inputs: Sequence[Any]) -> None:
+def _write(target: NDArray, result: NDArray, inputs: Arrays) -> None:
     if modes.recording:
-        origin = result._entry and result._entry[0]
+        origin = result._entry[0] if result._entry else None
         prepare_write(target, origin)
         if origin and origin.differentiable and any(target is array for array in inputs):
             raise in_place_error("write x = x + y instead")
         target._entry = target._entry or result._entry
-    if target._is_dense:
-        deliver(result.array, target, add=False)
-    else:
-        target._receive(content_of(result))
+    target._receive(content_of(result))
 
 
-def _fall_back(op: Operator, inputs: Sequence[Any], ctx: Context | None) -> list[Any]:
+def _fall_back(op: Operator, inputs: Arrays, ctx: Context | None) -> list[NDArray]:
     with stand_ins(inputs) as dense:
         return _eager(op)(dense, None, ctx)
 
 
-def _update(op: Operator, inputs: Sequence[Any], out: Sequence[Any] | None, ctx: Context | None) -> Any:
+def _update(op: Operator, inputs: Arrays, out: Arrays | None, ctx: Context | None) -> NDArray:
     """An optimizer's step, whose result has the weight's storage type."""
     weight = inputs[0]
     if not getattr(op, "lazy_update", True):
@@ -117,7 +115,7 @@ def _update(op: Operator, inputs: Sequence[Any], out: Sequence[Any] | None, ctx:
     return result
 
 
-def _run_kernel(op: Operator, kernel: Kernel, inputs: Sequence[Any], ctx: Context) -> Any:
+def _run_kernel(op: Operator, kernel: Kernel, inputs: Arrays, ctx: Context) -> NDArray:
     if kernel.run is None:
         (result,) = _fall_back(op, inputs, ctx)
         return result if kernel.stype == "default" else result.tostype(kernel.stype)
@@ -156,7 +154,7 @@ class _KernelCall(Node):
         super().__init__(inputs, op)
         self.op, self.kernel, self.saved = op, kernel, list(map(Saved, inputs))
 
-    def backward(self, heads: list[Any], into: list[Tensor | None], add: list[bool]) -> Sequence[Any]:
+    def backward(self, heads: Sequence[Any], into: Targets, add: Sequence[bool]) -> Sequence[Any]:
         gradients = self._gradients(heads[0])
         return [
             gradient if gradient is None or target is None else deliver(forms.dense(gradient), target, adding)
@@ -175,7 +173,7 @@ class _KernelCall(Node):
             None if part is None else head.with_values(part) for part in node.backward([head.values], *_nowhere(count))
         ]
 
-    def differentiate(self, heads: Sequence[Any]) -> Sequence[Any]:
+    def differentiate(self, heads: Sequence[Array | None]) -> Sequence[Array | None]:
         return self._repeated([forms.converted(x.content(), "default") for x in self.saved]).differentiate(heads)
 
     def _repeated(self, values: Sequence[np.ndarray]) -> Node:
@@ -191,5 +189,5 @@ class _KernelCall(Node):
         self.saved = []
 
 
-def _nowhere(count: int) -> tuple[list[Tensor | None], list[bool]]:
+def _nowhere(count: int) -> tuple[Targets, list[bool]]:
     return [None] * count, [False] * count
