@@ -1,7 +1,6 @@
-"""Export of models to ONNX."""
+"""Export of models to ONNX, and import from it."""
 
-from mxnet._support.absent import refuse_names
-from mxnet.onnx.exporting import export_model, get_model_metadata
+from mxnet.onnx.exporting import export_model
+from mxnet.onnx.importing import get_model_metadata, import_model, import_to_gluon
 
-__all__ = ["export_model", "get_model_metadata"]
-__getattr__ = refuse_names(__name__, "regluon exports whatever lowers to its primitives, and imports no ONNX models")
+__all__ = ["export_model", "get_model_metadata", "import_model", "import_to_gluon"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import symbol
-from mxnet._formats.files import PathLike, atomic_write, path_name, read_bytes
+from mxnet._formats.files import PathLike, atomic_write
 from mxnet._graph.layers import for_prediction
 from mxnet._graph.node import SourceGraph
 from mxnet.base import MXNetError, require
@@ -111,21 +111,3 @@ def _input(name: str, shape: Sequence[Any], dtype: Any, pattern: Sequence[Any]) 
     if len(pattern) != len(shape) or any(pattern[i] != size for i, size in enumerate(shape) if i not in axes):
         raise MXNetError(f"the dynamic shape {pattern} of {name!r} does not fit its shape {shape}")
     return InputSpec(tuple(map(int, shape)), np.dtype(dtype), axes)
-
-
-def get_model_metadata(model_file: PathLike) -> dict[str, list[tuple[str, tuple[int, ...]]]]:
-    """The names and shapes of an ONNX file's inputs and outputs. A dynamic axis has size 0."""
-    onnx, content = require("onnx", extra="onnx"), read_bytes(model_file)
-    try:
-        graph = onnx.load_model_from_string(content).graph
-    except require("google.protobuf.message", extra="onnx").DecodeError:
-        raise MXNetError(f"{path_name(model_file)} is not an ONNX model") from None
-    weights = {tensor.name for tensor in graph.initializer}
-    return {
-        key: [
-            (x.name, tuple(dim.dim_value for dim in x.type.tensor_type.shape.dim))
-            for x in side
-            if x.name not in weights
-        ]
-        for key, side in (("input_tensor_data", graph.input), ("output_tensor_data", graph.output))
-    }
