@@ -15,7 +15,7 @@ def _holds_native_library(folder: str) -> bool:
 
 
 def _check() -> None:
-    here = os.path.dirname(__file__)
+    here = os.path.dirname(os.path.dirname(__file__))
     if _holds_native_library(here):
         raise ImportError(f"Apache MXNet and regluon have overwritten each other's files in {here}. {_REMEDY}")
     for entry in sys.path:
