@@ -1,16 +1,16 @@
 """MXNet's API, on regluon's engine. Submodules load on first use, so importing this package costs little."""
 
+# ruff: noqa: F401 - `__all__` is derived
+
 from __future__ import annotations
 
 import importlib
 import pkgutil
 from typing import Any
 
-from mxnet._support import installation  # noqa: F401
+from mxnet._support import installation, standard_library
 from mxnet.base import MXNetError, __version__
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
-
-__all__ = ["Context", "MXNetError", "__version__", "cpu", "cpu_pinned", "current_context", "gpu", "num_gpus"]
 
 _SHORT_NAMES = {
     "img": "image",
@@ -23,8 +23,10 @@ _SHORT_NAMES = {
     "npx": "numpy_extension",
     "rnd": "random",
     "sym": "symbol",
+    "th": "torch",
     "viz": "visualization",
 }
+_HELPERS = ("Any", "annotations", "importlib", "installation", "pkgutil", "standard_library")
 _SWITCHES = (
     "is_np_array",
     "is_np_shape",
@@ -43,6 +45,8 @@ def _submodules() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return [entry for entry in __dir__() if not entry.startswith("_") and entry not in _HELPERS]
     target = _HOME_OF.get(name) or _SHORT_NAMES.get(name, name)
     try:
         module = importlib.import_module(f"{__name__}.{target}")

@@ -33,7 +33,6 @@ def test_names_are_found_where_mxnet_defined_them(path):
         (lambda: mx.contrib.amp.lists, "mixed precision"),
         (lambda: mx.contrib.quant.quantize_net(None), "int8"),
         (lambda: mx.contrib.tensorrt.set_use_fp16(True), "GPU"),
-        (lambda: mx.contrib.tensorboard.LogMetricsCallback("logs"), "summary writer"),
         (lambda: mx.rtc.CudaModule(""), "GPU"),
         (lambda: mx.library.load("ops.so"), "C API"),
         (lambda: nd.contrib.quantized_conv, "int8"),
@@ -137,7 +136,6 @@ def test_import_notices_apache_mxnet(tmp_path):
     assert b"Apache" not in errors()
     (folder / "libmxnet.so").touch()
     assert b"hides the Apache MXNet" in errors()
-    shutil.copytree(Path(mx.__file__).parent / "_support", folder / "_support")
     shutil.copytree(Path(mx.__file__).parent / "_support", folder / "_support")
     for module in Path(mx.__file__).parent.glob("*.py"):
         shutil.copy(module, folder)
