@@ -9,12 +9,12 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mxnet._cli import bench, convert, explain, inspect, run
+from mxnet._cli import bench, check, convert, explain, inspect, run
 from mxnet._explain.text import printable
 from mxnet.base import MXNetError
 from regluon import __version__
 
-_COMMANDS = {"run": run, "inspect": inspect, "explain": explain, "bench": bench, "convert": convert}
+_COMMANDS = {"run": run, "inspect": inspect, "explain": explain, "bench": bench, "convert": convert, "check": check}
 """Each has `add_arguments(parser)`, and `execute(options)`, which returns a Report."""
 
 
@@ -23,17 +23,20 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
 
 
+def _add_model_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a folder, a checkpoint prefix, or a symbol or .params file")
+    command.add_argument("--epoch", type=int, help="which checkpoint to take the weights from (default: the last)")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="regluon", description="Run, examine, time and convert MXNet models.")
+    parser = _Parser(prog="regluon", description="Run, examine, time and convert MXNet models, and check programs.")
     parser.add_argument("--version", action="version", version=f"regluon {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        command.add_argument(
-            "model", metavar="MODEL", help="a folder, a checkpoint prefix, or a symbol or .params file"
-        )
+        if module is not check:
+            _add_model_arguments(command)
         module.add_arguments(command)
-        command.add_argument("--epoch", type=int, help="which checkpoint to take the weights from (default: the last)")
         command.add_argument("--json", action="store_true", help="report as JSON")
     return parser
 

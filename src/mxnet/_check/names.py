@@ -1,0 +1,76 @@
+"""The names and attributes that a program uses and regluon lacks."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator
+from types import ModuleType
+
+from mxnet._check import catalogue
+from mxnet._check.catalogue import Instance
+from mxnet._check.findings import Finding
+from mxnet._check.references import Program, Reference
+from mxnet._support.absent import AbsentError, Refusal
+
+_CONSEQUENCES = {
+    "reads": "does not exist in regluon: use the class's public methods",
+    "writes": "is not read by regluon, so setting it has no effect: use the class's public methods",
+    "overrides": "is never called by regluon: override the public method that called it",
+}
+
+
+def check(use: Reference, program: Program) -> Iterator[Finding]:
+    if use.is_optional:
+        return
+    owners = [catalogue.find(route) for route in use.owners]
+    if owners and all(isinstance(owner, ModuleType) and catalogue.is_ours(owner) for owner in owners):
+        yield from _in_modules(use, program, [owner for owner in owners if isinstance(owner, ModuleType)])
+    elif kinds := [kind for kind in map(_class_of, owners) if kind]:
+        yield from _in_classes(use, kinds)
+    elif not use.lineage and use.name not in program.defined and all(route[0] == "mxnet" for route in use.owners):
+        yield from _in_unknown(use, program)
+
+
+def _class_of(owner: object) -> type | None:
+    return owner.kind if isinstance(owner, Instance) else owner if isinstance(owner, type) else None
+
+
+def _in_modules(use: Reference, program: Program, modules: list[ModuleType]) -> Iterator[Finding]:
+    subject, found = f"{modules[0].__name__}.{use.name}", []
+    for module in modules:
+        try:
+            found.append(catalogue.member(module, use.name))
+        except AbsentError as error:
+            found.append(error)
+        except AttributeError:
+            pass
+    match found:
+        case [AbsentError() as error]:
+            yield Finding(use.path, use.line, subject, str(error))
+        case [Refusal() as refusal] if use.access == "reads":
+            yield Finding(use.path, use.line, subject, refusal.message)
+        case [] if use.name not in program.patched:
+            nearest = difflib.get_close_matches(use.name, dir(modules[0]), n=2, cutoff=0.8)
+            advice = f"see {' or '.join(nearest)}" if nearest else "remove it, or write it in Python"
+            others = "" if catalogue.was_in_a_module(use.name) else ", nor did it in MXNet 1.9.1"
+            yield Finding(use.path, use.line, subject, f"{subject} does not exist in regluon{others}: {advice}")
+
+
+def _in_classes(use: Reference, kinds: list[type]) -> Iterator[Finding]:
+    if any(use.name in catalogue.members(kind) for kind in kinds):
+        return
+    losers = [base for base in catalogue.classes_without(use.name) if any(base in kind.__mro__ for kind in kinds)]
+    if not losers or (use.access == "reads" and any(use.name in scope.written for scope in use.lineage)):
+        return
+    subject = f"{losers[0].__name__}.{use.name}"
+    may_be_its_own = use.access != "reads" and any(use.name in scope.read for scope in use.lineage)
+    yield Finding(use.path, use.line, subject, f"{subject} {_CONSEQUENCES[use.access]}", not may_be_its_own)
+
+
+def _in_unknown(use: Reference, program: Program) -> Iterator[Finding]:
+    """Where the owner's class is unknown, only a private name that none of our classes has is sure to be missed."""
+    if losers := catalogue.classes_without(use.name):
+        subject = f"{'/'.join(kind.__name__ for kind in losers[:4])}.{use.name}"
+        is_private = use.name.startswith("_") and use.path in program.users
+        is_certain = is_private and not any(use.name in catalogue.members(kind) for kind in catalogue.classes())
+        yield Finding(use.path, use.line, subject, f"{subject} {_CONSEQUENCES[use.access]}", is_certain)
