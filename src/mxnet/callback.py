@@ -6,30 +6,23 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from typing import Any
 
 from mxnet._formats.files import PathLike
 from mxnet.model import BatchEndParam, save_checkpoint
-
-
-def _every(period: int, save: Callable[..., None]) -> Callable[..., None]:
-    def callback(epoch: int, *model: Any) -> None:
-        if (epoch + 1) % int(max(1, period)) == 0:
-            save(epoch + 1, *model)
-
-    return callback
+from mxnet.module import Module
+from mxnet.module._checkpoint import every
 
 
 def do_checkpoint(prefix: PathLike, period: int = 1) -> Callable[..., None]:
     """An epoch-end callback that saves the symbol and the weights after every `period` epochs."""
-    return _every(period, lambda epoch, *model: save_checkpoint(prefix, epoch, *model))
+    return every(period, lambda epoch, *model: save_checkpoint(prefix, epoch, *model))
 
 
 def module_checkpoint(
-    mod: Any, prefix: PathLike, period: int = 1, save_optimizer_states: bool = False
+    mod: Module, prefix: PathLike, period: int = 1, save_optimizer_states: bool = False
 ) -> Callable[..., None]:
     """An epoch-end callback that has a module save itself after every `period` epochs."""
-    return _every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
+    return every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
 
 
 def _readings(param: BatchEndParam, reset: bool = False) -> list[tuple[str, float]]:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from mxnet.context import Context
+from mxnet.io import DataBatch, DataIter
+from mxnet.metric.base import EvalMetric
 from mxnet.module._checkpoint import Params
+from mxnet.module._types import Logger
 from mxnet.module.executor_group import DataParallelExecutorGroup
 from mxnet.module.executor_group import _split as _split_input_slice
+from mxnet.monitor import Monitor
 from mxnet.symbol import Symbol
 
 __all__ = ["DataParallelExecutorManager", "_split_input_slice"]
@@ -30,8 +34,8 @@ class DataParallelExecutorManager:
         param_names: Sequence[str],
         aux_names: Sequence[str],
         work_load_list: Sequence[float] | None = None,
-        logger: Any = None,
-        sym_gen: Callable[[Any], Symbol] | None = None,
+        logger: Logger | None = None,
+        sym_gen: Callable[[Hashable], Symbol] | None = None,
     ) -> None:
         self.symbol, self.ctx, self.sym_gen = symbol, ctx, sym_gen
         self.arg_names, self.param_names, self.aux_names = arg_names, param_names, aux_names
@@ -40,15 +44,17 @@ class DataParallelExecutorManager:
         self.execgrp_bucket = {train_data.default_bucket_key: first} if sym_gen else {}
         self.param_arrays, self.grad_arrays, self.aux_arrays = first.param_arrays, first.grad_arrays, first.aux_arrays
         self.slices = first.slices
-        self._batch: Any = None
+        self._batch: DataBatch | None = None
 
-    def _bind(self, symbol: Symbol, source: Any, shared: DataParallelExecutorGroup | None) -> DataParallelExecutorGroup:
+    def _bind(
+        self, symbol: Symbol, source: DataIter | DataBatch, shared: DataParallelExecutorGroup | None
+    ) -> DataParallelExecutorGroup:
         shapes = source.provide_data, source.provide_label
         return DataParallelExecutorGroup(
             symbol, self.ctx, self._workload, *shapes, self.param_names, True, False, shared, self._logger
         )
 
-    def install_monitor(self, monitor: Any) -> None:
+    def install_monitor(self, monitor: Monitor) -> None:
         """Show the monitor the values of the default bucket's executors."""
         self.execgrp.install_monitor(monitor)
 
@@ -60,7 +66,7 @@ class DataParallelExecutorManager:
         """Fill two dicts with the weights and auxiliary states, averaged over the contexts."""
         self.execgrp.get_params(arg_params, aux_params)
 
-    def load_data_batch(self, data_batch: Any) -> None:
+    def load_data_batch(self, data_batch: DataBatch) -> None:
         """Choose the batch for the next `forward`."""
         if self.sym_gen:
             key = data_batch.bucket_key
@@ -76,5 +82,5 @@ class DataParallelExecutorManager:
     def backward(self) -> None:
         self.curr_execgrp.backward()
 
-    def update_metric(self, metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(self, metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         self.curr_execgrp.update_metric(metric, labels, pre_sliced)

@@ -10,11 +10,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet import ndarray as nd
 from mxnet import registry
+from mxnet._formats.files import PathLike
 from mxnet._support.coerce import as_numpy
+from mxnet._support.gates import FusedLayout
 from mxnet.ndarray import NDArray
+
+Filler = Callable[[str, NDArray], None]
+"""An `Initializer`, or another function of a name and an array, such as `Mixed`."""
 
 _RULE_OF_SUFFIX = {
     "weight": "_init_weight",
@@ -36,9 +42,9 @@ class InitDesc(str):
     """A parameter's name, with its variable's attributes and the initializer given for the whole model."""
 
     attrs: dict[str, Any]
-    global_init: Any
+    global_init: Filler | None
 
-    def __new__(cls, name: str, attrs: dict[str, Any] | None = None, global_init: Any = None) -> InitDesc:
+    def __new__(cls, name: str, attrs: dict[str, Any] | None = None, global_init: Filler | None = None) -> InitDesc:
         described = super().__new__(cls, name)
         described.attrs = attrs or {}
         described.global_init = global_init
@@ -94,29 +100,29 @@ class Initializer:
         if getattr(self, "_verbose", False):
             logging.info("%s starts as %s", desc, self._print_func(arr))
 
-    def _init_weight(self, name: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: str, arr: NDArray) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _init_weight")
 
-    def _init_zero(self, name: Any, arr: NDArray) -> None:
+    def _init_zero(self, name: str, arr: NDArray) -> None:
         arr[:] = 0
 
-    def _init_one(self, name: Any, arr: NDArray) -> None:
+    def _init_one(self, name: str, arr: NDArray) -> None:
         arr[:] = 1
 
     _init_bias = _init_beta = _init_quantized_bias = _init_zero
     _init_gamma = _init_one
 
-    def _init_quantized_weight(self, name: Any, arr: NDArray) -> None:
+    def _init_quantized_weight(self, name: str, arr: NDArray) -> None:
         arr[:] = nd.random.randint(-127, 127, shape=arr.shape).asnumpy()
 
-    def _init_bilinear(self, name: Any, arr: NDArray) -> None:
+    def _init_bilinear(self, name: str, arr: NDArray) -> None:
         height, width = arr.shape[-2:]
         scale = math.ceil(width / 2)
         centre = scale - (1 + scale % 2) / 2
         rows, columns = (1 - np.abs(np.arange(size) - centre) / scale for size in (height, width))
         arr[:] = np.broadcast_to(np.outer(rows, columns), arr.shape)
 
-    def _init_loc_bias(self, name: Any, arr: NDArray) -> None:
+    def _init_loc_bias(self, name: str, arr: NDArray) -> None:
         arr[:] = np.eye(2, 3).ravel()  # The affine map that changes nothing.
 
     def _init_default(self, name: str, arr: NDArray) -> None:
@@ -166,11 +172,11 @@ class One(Initializer):
 class Constant(Initializer):
     """A number, or an array that broadcasts to the parameter's shape."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: ArrayLike | NDArray) -> None:
         super().__init__(value=value)
         self.value = value
 
-    def _init_weight(self, name: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: str, arr: NDArray) -> None:
         arr[:] = self.value
 
     def __eq__(self, other: object) -> bool:
@@ -191,7 +197,7 @@ class Uniform(Initializer):
         super().__init__(scale=scale)
         self.scale = scale
 
-    def _init_weight(self, name: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: str, arr: NDArray) -> None:
         _draw(nd.random.uniform, -self.scale, self.scale, arr)
 
 
@@ -203,7 +209,7 @@ class Normal(Initializer):
         super().__init__(sigma=sigma)
         self.sigma = sigma
 
-    def _init_weight(self, name: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: str, arr: NDArray) -> None:
         _draw(nd.random.normal, 0, self.sigma, arr)
 
 
@@ -215,7 +221,7 @@ class Orthogonal(Initializer):
         super().__init__(scale=scale, rand_type=rand_type)
         self.scale, self.rand_type = scale, rand_type
 
-    def _init_weight(self, name: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: str, arr: NDArray) -> None:
         if self.rand_type not in ("uniform", "normal"):
             raise ValueError(f"rand_type must be 'uniform' or 'normal', got {self.rand_type!r}")
         shape = (arr.shape[0], math.prod(arr.shape[1:]))
@@ -235,7 +241,7 @@ class Xavier(Initializer):
         super().__init__(rnd_type=rnd_type, factor_type=factor_type, magnitude=magnitude)
         self.rnd_type, self.factor_type, self.magnitude = rnd_type, factor_type, float(magnitude)
 
-    def _init_weight(self, name: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: str, arr: NDArray) -> None:
         if len(arr.shape) < 2:
             raise ValueError(f"Xavier needs two axes or more, but {name} has shape {arr.shape}")
         fan_out, fan_in = (size * math.prod(arr.shape[2:]) for size in arr.shape[:2])
@@ -243,12 +249,10 @@ class Xavier(Initializer):
         if self.factor_type not in fans:
             raise ValueError(f"factor_type must be 'in', 'out' or 'avg', got {self.factor_type!r}")
         scale = math.sqrt(self.magnitude / fans[self.factor_type])
-        if self.rnd_type == "uniform":
-            _draw(nd.random.uniform, -scale, scale, arr)
-        elif self.rnd_type == "gaussian":
-            _draw(nd.random.normal, 0, scale, arr)
-        else:
+        if self.rnd_type not in ("uniform", "gaussian"):
             raise ValueError(f"rnd_type must be 'uniform' or 'gaussian', got {self.rnd_type!r}")
+        sampler, first = (nd.random.uniform, -scale) if self.rnd_type == "uniform" else (nd.random.normal, 0)
+        _draw(sampler, first, scale, arr)
 
 
 @register
@@ -275,7 +279,7 @@ class LSTMBias(Initializer):
         super().__init__(forget_bias=forget_bias)
         self.forget_bias = forget_bias
 
-    def _init_weight(self, name: Any, arr: NDArray) -> None:
+    def _init_weight(self, name: str, arr: NDArray) -> None:
         arr[:] = np.repeat([0, self.forget_bias, 0, 0], arr.shape[0] // 4)
 
 
@@ -285,7 +289,7 @@ class FusedRNN(Initializer):
 
     def __init__(
         self,
-        init: Any,
+        init: Initializer | str | None,
         num_hidden: int,
         num_layers: int,
         mode: str,
@@ -295,12 +299,13 @@ class FusedRNN(Initializer):
         self._init = create(init) if init is not None else None
         sizes = {"num_hidden": num_hidden, "num_layers": num_layers, "mode": mode, "bidirectional": bidirectional}
         super().__init__(init=self._init and self._init.dumps(), **sizes, forget_bias=forget_bias)
+        self._layout = FusedLayout(num_hidden, num_layers, mode, bidirectional)
 
-    def _init_weight(self, desc: Any, arr: NDArray) -> None:
+    def _init_weight(self, desc: str, arr: NDArray) -> None:
         model_init = getattr(desc, "global_init", None)
         fill = self._init or (model_init if model_init not in (None, self) else Uniform())
         pieces = []
-        for name, shape in self._pieces(arr.size):
+        for name, shape in self._layout.parts(self._layout.input_size(arr.size)).items():
             piece = nd.zeros(shape, dtype=arr.dtype)
             if name.endswith("_f_bias"):
                 piece[:] = self._kwargs["forget_bias"]
@@ -309,32 +314,16 @@ class FusedRNN(Initializer):
             pieces.append(piece.asnumpy().ravel())
         arr[:] = np.concatenate(pieces)
 
-    def _pieces(self, size: int) -> list[tuple[str, tuple[int, ...]]]:
-        """The name and shape of each gate's matrices, then of its biases, in the order that they are stored."""
-        hidden, layers = self._kwargs["num_hidden"], self._kwargs["num_layers"]
-        gates = {"lstm": ["_i", "_f", "_c", "_o"], "gru": ["_r", "_z", "_o"]}.get(self._kwargs["mode"], [""])
-        directions = "lr" if self._kwargs["bidirectional"] else "l"
-        between = hidden * len(directions)
-        columns = size // (between * len(gates))  # Of all layers' matrices and biases, side by side.
-        features = columns - (layers - 1) * between - layers * (hidden + 2)
-        matrices = [
-            (f"{direction}{layer}_{source}{gate}", width)
-            for layer in range(layers)
-            for direction in directions
-            for source, width in (("i2h", between if layer else features), ("h2h", hidden))
-            for gate in gates
-        ]
-        pieces: list[tuple[str, tuple[int, ...]]] = [(f"{name}_weight", (hidden, width)) for name, width in matrices]
-        return pieces + [(f"{name}_bias", (hidden,)) for name, _ in matrices]
-
 
 class Load:
     """Takes values from a `.params` file or a dict, and leaves names that it lacks to `default_init`."""
 
-    def __init__(self, param: Any, default_init: Any = None, verbose: bool = False) -> None:
+    def __init__(
+        self, param: PathLike | Mapping[str, NDArray], default_init: Filler | None = None, verbose: bool = False
+    ) -> None:
         saved = param if isinstance(param, Mapping) else nd.load(param)
         if not isinstance(saved, Mapping):
-            raise AssertionError(f"the arrays in {param} have no names")
+            raise AssertionError(f"the arrays in {param!r} have no names")
         self.param = {re.sub("^(arg|aux):", "", name): array for name, array in saved.items()}
         self.default_init, self.verbose = default_init, verbose
 
@@ -355,7 +344,7 @@ class Load:
 class Mixed:
     """Gives each parameter to the first initializer whose regular expression matches the start of its name."""
 
-    def __init__(self, patterns: Sequence[str], initializers: Sequence[Any]) -> None:
+    def __init__(self, patterns: Sequence[str], initializers: Sequence[Filler]) -> None:
         if len(patterns) != len(initializers):
             raise AssertionError(f"{len(patterns)} patterns were given for {len(initializers)} initializers")
         self.map = [(re.compile(pattern), init) for pattern, init in zip(patterns, initializers)]

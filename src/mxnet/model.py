@@ -10,16 +10,24 @@ import numpy as np
 
 from mxnet._formats.files import PathLike
 from mxnet._support.coerce import as_list
-from mxnet.context import cpu
+from mxnet.context import Context, cpu
+from mxnet.initializer import Filler
 from mxnet.io import DataIter, NDArrayIter, ResizeIter
+from mxnet.kvstore._replicas import StoreLike
+from mxnet.metric.arrays import Array
+from mxnet.metric.base import MetricLike
 from mxnet.module import Module
 from mxnet.module._checkpoint import Params, load_checkpoint, load_params, save_checkpoint
+from mxnet.module._types import Callbacks, Contexts, Logger
 from mxnet.module.base_module import DEFAULT_INITIALIZER, BatchEndParam
+from mxnet.monitor import Monitor
 from mxnet.ndarray import NDArray
+from mxnet.optimizer import Optimizer
 from mxnet.symbol import Symbol
 
 __all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
 
+Data = Array | DataIter
 _FIT_OPTIONS = (
     "eval_data", "eval_metric", "epoch_end_callback", "batch_end_callback", "kvstore", "logger", "work_load_list",
     "eval_end_callback", "eval_batch_end_callback",
@@ -36,11 +44,11 @@ class FeedForward:
     def __init__(
         self,
         symbol: Symbol,
-        ctx: Any = None,
+        ctx: Contexts | None = None,
         num_epoch: int | None = None,
         epoch_size: int | None = None,
-        optimizer: Any = "sgd",
-        initializer: Any = DEFAULT_INITIALIZER,
+        optimizer: str | Optimizer = "sgd",
+        initializer: Filler | None = DEFAULT_INITIALIZER,
         numpy_batch_size: int = 128,
         arg_params: Params | None = None,
         aux_params: Params | None = None,
@@ -55,13 +63,13 @@ class FeedForward:
         self.begin_epoch, self.num_epoch, self.epoch_size = begin_epoch, num_epoch, epoch_size
         self.optimizer, self.initializer, self.kwargs = optimizer, initializer, kwargs
         self.numpy_batch_size = numpy_batch_size
-        self._predictor: tuple[Module, Any] | None = None
+        self._predictor: tuple[Module, object] | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_predictor": None}
 
     @staticmethod
-    def load(prefix: PathLike, epoch: int, ctx: Any = None, **kwargs: Any) -> FeedForward:
+    def load(prefix: PathLike, epoch: int, ctx: Contexts | None = None, **kwargs: Any) -> FeedForward:
         symbol, arg_params, aux_params = load_checkpoint(prefix, epoch)
         return FeedForward(symbol, ctx, arg_params=arg_params, aux_params=aux_params, begin_epoch=epoch, **kwargs)
 
@@ -71,14 +79,14 @@ class FeedForward:
         save_checkpoint(prefix, epoch, self.symbol, self.arg_params or {}, self.aux_params or {}, remove_amp_cast)
 
     @staticmethod
-    def create(symbol: Symbol, X: Any, y: Any = None, *args: Any, **kwargs: Any) -> FeedForward:
+    def create(symbol: Symbol, X: Data, y: Array | None = None, *args: Any, **kwargs: Any) -> FeedForward:
         """Make a model and train it, given the arguments of the constructor and of `fit` together."""
         options = dict(zip(_FIT_OPTIONS, args[5:])) | {key: kwargs.pop(key) for key in _FIT_OPTIONS if key in kwargs}
         model = FeedForward(symbol, *args[:5], **kwargs)
         model.fit(X, y, **options)
         return model
 
-    def _batches(self, data: Any, labels: Any = None, training: bool = False) -> Any:
+    def _batches(self, data: Data, labels: Array | None = None, training: bool = False) -> DataIter:
         if not isinstance(data, np.ndarray | NDArray):
             if not isinstance(data, DataIter):
                 raise TypeError(f"expected an array or a data iterator, not {type(data).__name__}")
@@ -90,13 +98,11 @@ class FeedForward:
         size, last = min(len(data), self.numpy_batch_size), "roll_over" if training else "pad"
         return NDArrayIter(data, labels, size, shuffle=training, last_batch_handle=last)
 
-    def _module(self, batches: Any, contexts: Sequence[Any], **options: Any) -> Module:
-        data_names, label_names = (
-            [d[0] for d in descs or ()] for descs in (batches.provide_data, batches.provide_label)
-        )
+    def _module(self, data: DataIter, contexts: Sequence[Context], **options: Any) -> Module:
+        data_names, label_names = ([d[0] for d in given or ()] for given in (data.provide_data, data.provide_label))
         return Module(self.symbol, data_names, label_names, context=contexts, **options)
 
-    def _bound(self, batches: Any) -> Module:
+    def _bound(self, batches: DataIter) -> Module:
         """A module for prediction, which is kept while the weights and the inputs' names stay the same."""
         arrays = [*(self.arg_params or {}).values(), *(self.aux_params or {}).values()]
         names = [desc[0] for desc in (*batches.provide_data, *(batches.provide_label or ()))]
@@ -104,11 +110,11 @@ class FeedForward:
         if self._predictor is None or self._predictor[1] != key:
             module = self._module(batches, self.ctx[:1])
             module.bind(batches.provide_data, batches.provide_label, for_training=False)
-            module.set_params(self.arg_params or {}, self.aux_params or {}, allow_extra=True)
+            module.set_params(self.arg_params or {}, self.aux_params or {})
             self._predictor = module, key
         return self._predictor[0]
 
-    def predict(self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True) -> Any:
+    def predict(self, X: Data, num_batch: int | None = None, return_data: bool = False, reset: bool = True) -> Any:
         """The output as a NumPy array, or a list if there are several. `return_data` adds the data and the labels."""
         batches, rows = self._batches(X), []
         for outputs, _, batch in self._bound(batches).iter_predict(batches, num_batch, reset):
@@ -121,10 +127,10 @@ class FeedForward:
 
     def score(
         self,
-        X: Any,
-        eval_metric: Any = "acc",
+        X: Data,
+        eval_metric: MetricLike = "acc",
         num_batch: int | None = None,
-        batch_end_callback: Any = None,
+        batch_end_callback: Callbacks = None,
         reset: bool = True,
     ) -> Any:
         """The metric's value on an iterator's batches, or a list if it has several."""
@@ -134,18 +140,18 @@ class FeedForward:
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: Data,
+        y: Array | None = None,
         eval_data: Any = None,
-        eval_metric: Any = "acc",
-        epoch_end_callback: Any = None,
-        batch_end_callback: Any = None,
-        kvstore: Any = "local",
-        logger: Any = None,
+        eval_metric: MetricLike = "acc",
+        epoch_end_callback: Callbacks = None,
+        batch_end_callback: Callbacks = None,
+        kvstore: StoreLike = "local",
+        logger: Logger | None = None,
         work_load_list: Sequence[float] | None = None,
-        monitor: Any = None,
-        eval_end_callback: Any = None,
-        eval_batch_end_callback: Any = None,
+        monitor: Monitor | None = None,
+        eval_end_callback: Callbacks = None,
+        eval_batch_end_callback: Callbacks = None,
     ) -> None:
         """Train, as `Module.fit` does. `eval_data` may be a pair of arrays."""
         batches = self._batches(X, y, training=True)
@@ -154,14 +160,10 @@ class FeedForward:
         module = self._module(batches, self.ctx, logger=logger or logging, work_load_list=work_load_list)
         if self.epoch_size is not None:
             batches = ResizeIter(batches, self.epoch_size, reset_internal=False)
-        known = {*self.symbol.list_arguments(), *self.symbol.list_auxiliary_states()}
-        arg_params, aux_params = (
-            {name: array for name, array in (given or {}).items() if name in known or not self.allow_extra_params}
-            for given in (self.arg_params, self.aux_params)
-        )
+        epochs: dict[str, Any] = {"begin_epoch": self.begin_epoch, "num_epoch": self.num_epoch}
         module.fit(
             batches, eval_data, eval_metric, epoch_end_callback, batch_end_callback, kvstore, self.optimizer,
-            self.kwargs, eval_end_callback, eval_batch_end_callback, self.initializer, arg_params, aux_params,
-            allow_missing=True, begin_epoch=self.begin_epoch, num_epoch=self.num_epoch, monitor=monitor,
+            self.kwargs, eval_end_callback, eval_batch_end_callback, self.initializer, self.arg_params,
+            self.aux_params, allow_missing=True, **epochs, monitor=monitor,
         )  # fmt: skip
         self.arg_params, self.aux_params = module.get_params()

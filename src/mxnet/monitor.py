@@ -28,7 +28,7 @@ class Monitor:
     def __init__(
         self,
         interval: int,
-        stat_func: Callable[[NDArray], Any] | None = None,
+        stat_func: Callable[[NDArray], object] | None = None,
         pattern: str = ".*",
         sort: bool = False,
         monitor_all: bool = False,
@@ -36,7 +36,7 @@ class Monitor:
         self.interval, self.stat_func, self.re_prog = interval, stat_func or _root_mean_square, re.compile(pattern)
         self.sort, self.monitor_all = sort, monitor_all
         self.step, self.activated = 0, False
-        self.queue: list[tuple[int, str, Any]] = []
+        self.queue: list[tuple[int, str, object]] = []
         self._executors: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     def install(self, exe: Any) -> None:
@@ -71,7 +71,7 @@ class Monitor:
             logging.info("Batch: %7d %-30s %s", *entry)
 
 
-def _cell(statistic: Any) -> str:
+def _cell(statistic: object) -> str:
     if isinstance(statistic, NDArray):
         statistic = statistic.asscalar() if statistic.size == 1 else statistic.asnumpy()
     return f"{statistic!s}\t"

@@ -6,9 +6,20 @@ import json
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
+Class = TypeVar("Class", bound=type)
 _registries: defaultdict[type, dict[str, type]] = defaultdict(dict)
+
+
+def enter(table: dict[str, Any], klass: Class, nickname: str, name: str | None = None) -> Class:
+    """Put a class in a table under a lower-case name, by default its own."""
+    assert isinstance(klass, type), f"only classes can be registered, not {klass!r}"
+    key = (name or klass.__name__).lower()
+    if table.get(key, klass) is not klass:
+        warnings.warn(f"the {nickname} {key!r} was {table[key]} and is now {klass}", stacklevel=3)
+    table[key] = klass
+    return klass
 
 
 def get_registry(base_class: type) -> dict[str, type]:
@@ -24,11 +35,7 @@ def get_register_func(base_class: type, nickname: str) -> Callable[..., Any]:
         """Make a class available under a name, by default its own, in any case."""
         if not issubclass(klass, base_class):
             raise AssertionError(f"{klass.__name__} is no {nickname}: it must derive from {base_class.__name__}")
-        key = (name or klass.__name__).lower()
-        if classes.get(key, klass) is not klass:
-            warnings.warn(f"the {nickname} {key!r} was {classes[key]} and is now {klass}", stacklevel=2)
-        classes[key] = klass
-        return klass
+        return enter(classes, klass, nickname, name)
 
     return register
 

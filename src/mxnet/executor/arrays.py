@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from mxnet._graph.node import Node, SourceGraph
 from mxnet._graph.program import inline_subgraphs
 from mxnet._graph.shapes import is_whole
 from mxnet._graph.storage_types import StorageTypes, declared_stypes
+from mxnet._support.types import Shape, ShapeLike
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.ndarray import sparse
@@ -20,7 +20,7 @@ from mxnet.symbol.arguments import by_name, shapes_given
 from regluon.runtime import allocate
 
 
-def whole_shapes(graph: SourceGraph, given: Mapping[str, Any]) -> dict[Node, tuple[int, ...]]:
+def whole_shapes(graph: SourceGraph, given: Mapping[str, ShapeLike]) -> dict[Node, Shape]:
     """The shape of every variable. Names that the graph lacks are ignored, such as a label's where it has no loss."""
     names = {variable.name for variable in graph.variables}
     shapes = dict(zip(graph.variables, shapes_given(graph, by_name(graph, given))[0]))
@@ -36,7 +36,7 @@ def storage_types(graph: SourceGraph, given: Mapping[str, str]) -> tuple[dict[No
     return declared, StorageTypes(inline_subgraphs(graph), declared).of_gradients()
 
 
-def zeros(shape: tuple[int, ...], dtype: np.dtype, ctx: Context, stype: str = "default") -> NDArray:
+def zeros(shape: Shape, dtype: np.dtype, ctx: Context, stype: str = "default") -> NDArray:
     try:
         if stype != "default":
             return sparse.zeros(stype, shape, ctx, dtype)
@@ -47,7 +47,7 @@ def zeros(shape: tuple[int, ...], dtype: np.dtype, ctx: Context, stype: str = "d
     return NDArray.wrap(array, ctx)
 
 
-def reuse(array: NDArray | None, shape: tuple[int, ...], dtype: np.dtype) -> NDArray | None:
+def reuse(array: NDArray | None, shape: Shape, dtype: np.dtype) -> NDArray | None:
     """The start of an array in another shape, if the array is large enough. A sparse one serves only as it is."""
     if array is not None and not array._is_dense:
         return array if (array.shape, array.dtype) == (shape, dtype) else None

@@ -10,6 +10,7 @@ import numpy as np
 
 from mxnet._graph.node import Node
 from mxnet._graph.program import Program, weights_of
+from mxnet._support.types import DTypeLike, Shape, ShapeLike
 from mxnet.base import MXNetError, as_dtype
 from mxnet.context import Context, resolve
 from mxnet.executor.arrays import reuse, storage_types, whole_shapes, zeros
@@ -19,16 +20,17 @@ from mxnet.symbol.arguments import by_name, dtypes_given
 from mxnet.symbol.backends import partition_by_default
 from mxnet.symbol.symbol import Symbol
 
+Bound = Sequence[NDArray | None] | Mapping[str, NDArray | None]
 Requests = str | Sequence[str] | Mapping[str, str]
 
 
 def bind(
     symbol: Symbol,
     ctx: Context | None,
-    args: Any,
-    args_grad: Any,
+    args: Bound,
+    args_grad: Bound | None,
     grad_req: Requests,
-    aux_states: Any,
+    aux_states: Bound | None,
     shared_exec: Executor | None = None,
 ) -> Executor:
     graph = symbol._graph
@@ -63,13 +65,11 @@ class Pool:
                 if (grad := grads[name]) is not None:
                     self.lent[f"grad of {name}"] = grad
 
-    def take(
-        self, variable: Node, key: str, shape: tuple[int, ...], dtype: np.dtype, stype: str, pooled: bool = True
-    ) -> NDArray:
+    def take(self, variable: Node, key: str, shape: Shape, dtype: np.dtype, stype: str, pooled: bool) -> NDArray:
         if (lent := self.lent.get(key)) is not None:
             if (lent.shape, lent.dtype, lent.stype) != (shape, dtype, stype):
                 found = f"{lent.stype} {np.dtype(lent.dtype)}{lent.shape}"
-                raise MXNetError(f"{key} must be {stype} {dtype}{shape}, but shared_exec has {found}")
+                raise MXNetError(f"{key} must be {stype} {dtype}{shape}, but the array to share is {found}")
             return lent
         ctx = resolve(self.group2ctx.get(variable.attrs.get("__ctx_group__", ""), self.ctx))
         if self.buffers is None or not pooled or variable.name in self.shared_names:
@@ -84,32 +84,27 @@ def simple_bind(
     symbol: Symbol,
     pool: Pool,
     grad_req: Requests,
-    shapes: Mapping[str, Any],
-    dtypes: Mapping[str, Any],
+    shapes: Mapping[str, ShapeLike],
+    dtypes: Mapping[str, DTypeLike],
     stypes: Mapping[str, str],
 ) -> Executor:
     graph = symbol._graph
     stype_of, grad_stype_of = storage_types(graph, stypes)
     try:
         shape_of = whole_shapes(graph, shapes)
-        dtype_of = dict(
-            zip(graph.variables, map(as_dtype, dtypes_given(graph, by_name(graph, dtypes), complete=True)[0]))
-        )
+        types = dtypes_given(graph, by_name(graph, dtypes), complete=True)[0]
     except MXNetError as error:
         given = ", ".join(f"{name}={shape}" for name, shape in shapes.items())
         raise MXNetError(f"simple_bind({given:.500}): {error}") from error.__cause__
     requests = _requests(grad_req, graph.arguments)
-    arguments = [pool.take(node, node.name, shape_of[node], dtype_of[node], stype_of[node]) for node in graph.arguments]
-    grads = [
-        None
-        if request == "null"
-        else pool.take(node, f"grad of {node.name}", shape_of[node], dtype_of[node], grad_stype_of[node])
-        for node, request in zip(graph.arguments, requests)
-    ]
-    states = [
-        pool.take(node, node.name, shape_of[node], dtype_of[node], stype_of[node], pooled=False)
-        for node in graph.states
-    ]
+    dtype_of = dict(zip(graph.variables, map(as_dtype, types)))
+
+    def take(node: Node, key: str, stypes: Mapping[Node, str]) -> NDArray:
+        return pool.take(node, key, shape_of[node], dtype_of[node], stypes[node], node not in graph.auxiliary)
+
+    arguments, states = ([take(node, node.name, stype_of) for node in part] for part in (graph.arguments, graph.states))
+    asked = zip(graph.arguments, requests)
+    grads = [None if req == "null" else take(node, f"grad of {node.name}", grad_stype_of) for node, req in asked]
     return Executor(symbol, pool.ctx, _program(symbol, pool.shared_exec), arguments, grads, requests, states)
 
 
@@ -122,7 +117,7 @@ def _program(symbol: Symbol, shared_exec: Executor | None) -> Program:
     return Program(partition_by_default(symbol)._graph, data, parameters, checkpoint)
 
 
-def _in_order(role: str, given: Any, variables: Sequence[Node], optional: bool = False) -> list[Any]:
+def _in_order(role: str, given: Bound, variables: Sequence[Node], optional: bool = False) -> list[Any]:
     names = [variable.name for variable in variables]
     if isinstance(given, Mapping):
         if not optional and (missing := [name for name in names if name not in given]):

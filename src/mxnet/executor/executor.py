@@ -8,7 +8,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from mxnet._graph.node import Node
 from mxnet._graph.printing import describe
 from mxnet._graph.program import Program
 from mxnet._ops.python_steps import BoundOperators
+from mxnet._support.types import ShapeLike
 from mxnet._tape import keys as key_streams
 from mxnet.base import MXNetError
 from mxnet.context import Context
@@ -28,6 +29,7 @@ from mxnet.symbol.symbol import Symbol
 from regluon.ir import GraphError
 from regluon.runtime import KeyStream
 
+Entry = TypeVar("Entry", bound=NDArray | None)
 HeadGradients = NDArray | Sequence[NDArray | None] | Mapping[str, NDArray] | None
 Gradients = Callable[..., Sequence[np.ndarray | None]]
 """Finishes a recorded forward pass, as `Frame.backward` does after a first argument, which is `is_train`."""
@@ -59,7 +61,7 @@ class Executor:
         self._data = tuple(arrays[variable] for variable in program.data)
         self._parameters = tuple(arrays[variable] for variable in program.parameters)
         self._plan_gradients()
-        self._monitor: tuple[Callable[[bytes, NDArray], Any], bool] | None = None
+        self._monitor: tuple[Callable[[bytes, NDArray], object], bool] | None = None
         self._gradients: Gradients | None = None
         self._last_pass: tuple[bool, KeyStream] | None = None
         """The mode and the random state of the last forward pass, from which it can be repeated."""
@@ -258,7 +260,7 @@ class Executor:
         results = self._gradients(True, heads, [None] * len(self._into), [False] * len(self._into))
         return any(result is not None and result.any() for result in results)
 
-    def set_monitor_callback(self, callback: Callable[[bytes, NDArray], Any], monitor_all: bool = False) -> None:
+    def set_monitor_callback(self, callback: Callable[[bytes, NDArray], object], monitor_all: bool = False) -> None:
         """Show `callback` the name and array of each result, and with `monitor_all` of each operator's inputs too.
 
         After backward it is shown each argument's gradient, as `<name>_grad`. None removes the callback.
@@ -285,7 +287,7 @@ class Executor:
                 else:
                     _overwrite(targets[name], source)
 
-    def reshape(self, /, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Any) -> Executor:
+    def reshape(self, /, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: ShapeLike) -> Executor:
         """An executor for new shapes. It shares this one's compiled code, and the memory of arrays that do not grow.
 
         `partial_shaping` lets arrays change that are not named, and `allow_up_sizing` lets arrays grow.
@@ -323,7 +325,7 @@ class Executor:
         return f"{describe(self._program.graph)}Total {size >> 20} MB allocated\n"
 
 
-def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
+def _by_name(names: Sequence[str], arrays: Sequence[Entry]) -> dict[str, Entry]:
     found = dict(zip(names, arrays))
     if not all(map(operator.is_, map(found.get, names), arrays)):
         repeated = next(name for name, array in zip(names, arrays) if found[name] is not array)
@@ -331,7 +333,7 @@ def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
     return found
 
 
-def _overwrite(target: NDArray, source: Any) -> None:
+def _overwrite(target: NDArray, source: NDArray | np.ndarray | float) -> None:
     if not target._is_dense:
         with autograd.pause():
             target[:] = source

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet import metric as classic
 from mxnet.metric import (
@@ -21,7 +22,8 @@ from mxnet.metric import (
     check_label_shapes,
     register,
 )
-from mxnet.metric.base import Names, host_pairs
+from mxnet.metric.arrays import Arrays, Names, Total, host_pairs
+from mxnet.metric.base import MetricLike
 from mxnet.metric.means import Mean, errors, score_rows, widened
 
 __all__ = [
@@ -34,14 +36,14 @@ __all__ = [
 class MAE(classic.MAE):
     """Mean absolute error."""
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         return np.abs(errors(label, pred)).mean() * len(label), len(label)
 
 
 class MSE(classic.MSE):
     """Mean squared error."""
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         return np.square(errors(label, pred)).mean() * len(label), len(label)
 
 
@@ -51,7 +53,7 @@ class RMSE(MSE):
     def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _score_of_totals(self, total: Any, count: Any) -> float:
+    def _score_of_totals(self, total: float, count: float) -> float:
         return math.sqrt(super()._score_of_totals(total, count))
 
 
@@ -91,7 +93,7 @@ class CrossEntropy(Mean):
         super().__init__(name or self._default_name, output_names, label_names, **settings)
         self.eps, self.ignore_label, self.axis, self.from_logits = eps, ignore_label, axis, from_logits
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         rows, truth = widened(score_rows(label, pred, self.axis)), label.ravel().astype(np.int64)
         if self.from_logits:
             rows = np.exp(rows - np.logaddexp.reduce(rows, axis=1, keepdims=True))
@@ -104,7 +106,7 @@ class Perplexity(CrossEntropy):
 
     _default_name = "perplexity"
 
-    def _score_of_totals(self, total: Any, count: Any) -> float:
+    def _score_of_totals(self, total: float, count: float) -> float:
         return math.exp(super()._score_of_totals(total, count))
 
 
@@ -112,12 +114,16 @@ class BinaryAccuracy(Mean):
     """The share of labels, 0 or 1, that say whether the prediction exceeds `threshold`."""
 
     def __init__(
-        self, name: str = "binary_accuracy", output_names: Names = None, label_names: Names = None, threshold: Any = 0.5
+        self,
+        name: str = "binary_accuracy",
+        output_names: Names = None,
+        label_names: Names = None,
+        threshold: ArrayLike = 0.5,
     ) -> None:
         super().__init__(name, output_names, label_names, threshold=threshold)
         self.threshold = threshold
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         truth, answers = check_label_shapes(label.ravel(), (pred > np.asarray(self.threshold)).ravel())
         return np.count_nonzero(truth == answers), truth.size
 
@@ -131,7 +137,7 @@ class MeanCosineSimilarity(Mean):
         super().__init__(name, output_names, label_names, eps=eps)
         self.eps = eps
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         label, pred = widened(label), widened(pred)
         lengths = np.linalg.norm(label, axis=-1) * np.linalg.norm(pred, axis=-1)
         return ((label * pred).sum(-1) / np.maximum(lengths, self.eps)).sum(), lengths.size
@@ -144,7 +150,7 @@ class MeanPairwiseDistance(Mean):
         super().__init__(name, output_names, label_names, p=p)
         self.p = p
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         return np.linalg.norm(errors(label, pred).reshape(len(label), -1), self.p, axis=1).sum(), len(label)
 
 
@@ -162,7 +168,7 @@ class Fbeta(EvalMetric):
         label_names: Names = None,
         class_type: str = "binary",
         beta: float = 1,
-        threshold: Any = 0.5,
+        threshold: ArrayLike = 0.5,
         average: str | None = "micro",
     ) -> None:
         if class_type not in ("binary", "multiclass", "multilabel") or average not in ("micro", "macro", None):
@@ -174,7 +180,7 @@ class Fbeta(EvalMetric):
         super().reset()
         self._counts: Any = 0  # For each class, how often it was the label, the answer, and both.
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         for label, pred in host_pairs(labels, preds):
             truth, answers = check_label_shapes(*self._as_indicators(label, pred), shape=True)
             self._counts = self._counts + np.array([truth.sum(0), answers.sum(0), (truth & answers).sum(0)])
@@ -208,7 +214,7 @@ class F1(Fbeta):
         output_names: Names = None,
         label_names: Names = None,
         class_type: str = "binary",
-        threshold: Any = 0.5,
+        threshold: ArrayLike = 0.5,
         average: str | None = "micro",
     ) -> None:
         super().__init__(name, output_names, label_names, class_type, 1, threshold, average)
@@ -219,7 +225,7 @@ _BY_NAME = {kind.__name__.lower(): kind for kind in (*_OWN, PearsonCorrelation, 
 _BY_NAME |= {"ce": CrossEntropy, "pearsonr": PearsonCorrelation}
 
 
-def create(metric: Any, *args: Any, **kwargs: Any) -> EvalMetric:
+def create(metric: MetricLike, *args: Any, **kwargs: Any) -> EvalMetric:
     """As `mx.metric.create`, but a name that both modules have stands for this one's metric."""
     if isinstance(metric, list | tuple):
         return CompositeEvalMetric([create(each, *args, **kwargs) for each in metric])

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
 
+from mxnet._formats.files import PathLike
 from mxnet._support.coerce import as_list
 from mxnet.ndarray import NDArray
+from mxnet.optimizer import Optimizer
+from mxnet.registry import Class, enter
 
 Key = int | str
+Keys = Key | Sequence[Key]
+Values = NDArray | Sequence[NDArray | Sequence[NDArray]]
 Replicas = Sequence[Sequence[NDArray]]
 """For each key, its array on each context."""
 Compression = Mapping[str, str | float]
-StoreClass = TypeVar("StoreClass", bound=type)
 
 
 def add_up(arrays: Sequence[NDArray]) -> NDArray:
@@ -34,23 +37,18 @@ class KVStoreBase:
     """Subclass and `register` this to train over a transport of your own. Priorities are only hints."""
 
     OPTIMIZER = "optimizer"
-    kv_registry: ClassVar[dict[str, Any]] = {}
+    kv_registry: ClassVar[dict[str, Callable[[], KVStoreBase]]] = {}
 
     @staticmethod
-    def register(klass: StoreClass) -> StoreClass:
+    def register(klass: Class) -> Class:
         """Let `create` find a class by its name, in any case."""
-        assert isinstance(klass, type), f"only classes can be registered, not {klass!r}"
-        name = klass.__name__.lower()
-        if name in KVStoreBase.kv_registry:
-            warnings.warn(f"{klass!r} replaces {KVStoreBase.kv_registry[name]!r} as kvstore {name!r}", stacklevel=2)
-        KVStoreBase.kv_registry[name] = klass
-        return klass
+        return enter(KVStoreBase.kv_registry, klass, "kvstore")
 
-    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+    def broadcast(self, key: Keys, value: Values, out: Values, priority: int = 0) -> None:
         """Copy rank 0's `value` into `out` on every rank."""
         raise NotImplementedError
 
-    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+    def pushpull(self, key: Keys, value: Values, out: Values | None = None, priority: int = 0) -> None:
         """Write the sum of `value` over all contexts and ranks into `out`, or else back into `value`."""
         raise NotImplementedError
 
@@ -59,16 +57,16 @@ class KVStoreBase:
         """Whether the store has a feature. The only one is `OPTIMIZER`: updating the values that it holds."""
         raise NotImplementedError
 
-    def set_optimizer(self, optimizer: Any) -> None:
+    def set_optimizer(self, optimizer: Optimizer) -> None:
         raise NotImplementedError
 
-    def set_gradient_compression(self, compression_params: Any) -> None:
+    def set_gradient_compression(self, compression_params: Compression) -> None:
         raise NotImplementedError(f"{type(self).__name__} does not compress gradients")
 
-    def save_optimizer_states(self, fname: Any, dump_optimizer: bool = False) -> None:
+    def save_optimizer_states(self, fname: PathLike, dump_optimizer: bool = False) -> None:
         raise NotImplementedError
 
-    def load_optimizer_states(self, fname: Any) -> None:
+    def load_optimizer_states(self, fname: PathLike) -> None:
         raise NotImplementedError
 
     @property
@@ -100,10 +98,10 @@ class TestStore(KVStoreBase):
 
     type, rank, num_workers = "teststore", 0, 1
 
-    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+    def broadcast(self, key: Keys, value: Values, out: Values, priority: int = 0) -> None:
         copy_to_each(as_list(value)[0], as_list(out))
 
-    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+    def pushpull(self, key: Keys, value: Values, out: Values | None = None, priority: int = 0) -> None:
         copy_to_each(add_up(as_list(value)), as_list(value if out is None else out))
 
     @staticmethod

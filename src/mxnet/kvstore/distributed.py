@@ -9,13 +9,12 @@ import os
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from mxnet.base import require
 from mxnet.kvstore import _launchers as launchers
-from mxnet.kvstore.base import Key, copy_to_each
+from mxnet.kvstore.base import Key, Keys, Values, copy_to_each
 from mxnet.kvstore.kvstore import KVStore, _pair
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.sparse import RowSparseNDArray
@@ -49,7 +48,7 @@ class DistributedStore(KVStore):
     def num_workers(self) -> int:
         return self._job.world.size
 
-    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+    def pushpull(self, key: Keys, value: Values, out: Values | None = None, priority: int = 0) -> None:
         if self.type != "horovod":
             return super().pushpull(key, value, out)
         # Horovod's store keeps nothing, so its keys need no `init`.

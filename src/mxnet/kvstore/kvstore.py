@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from mxnet._formats.files import PathLike
 from mxnet._sparse import kernels
 from mxnet._support.coerce import as_list
 from mxnet.base import MXNetError
-from mxnet.kvstore.base import Key, KVStoreBase, Replicas, add_up, copy_to_each
+from mxnet.kvstore.base import Compression, Key, Keys, KVStoreBase, Replicas, Values, add_up, copy_to_each
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.sparse._arrays import content_of, holding
 from mxnet.optimizer import Optimizer, Updater
@@ -25,7 +24,7 @@ class KVStore(KVStoreBase):
     def __init__(self, kind: str = "local") -> None:
         self._kind = kind
         self._values: dict[Key, NDArray] = {}
-        self._updater: Callable[[Key, NDArray, NDArray], Any] | None = None
+        self._updater: Callable[[Key, NDArray, NDArray], object] | None = None
         self._threshold: float | None = None
         self._residuals: dict[tuple[Key, int], NDArray] = {}
 
@@ -47,7 +46,7 @@ class KVStore(KVStoreBase):
             raise ValueError(f"unknown capability {capability!r}")
         return True
 
-    def init(self, key: Any, value: Any) -> None:
+    def init(self, key: Keys, value: Values) -> None:
         """Enter new keys, with copies of rank 0's values."""
         keys, replicas = _pair(key, value)
         kinds = {isinstance(name, str) for name in (*keys, *list(self._values)[:1])}
@@ -60,7 +59,7 @@ class KVStore(KVStoreBase):
         self._broadcast_ranks(keys, copies)
         self._values.update(zip(keys, copies))
 
-    def push(self, key: Any, value: Any, priority: int = 0) -> None:
+    def push(self, key: Keys, value: Values, priority: int = 0) -> None:
         """Add up each key's arrays. The sum replaces the stored value or, given an optimizer, is its gradient."""
         keys, replicas = _pair(key, value)
         stored = [self._stored(name, arrays) for name, arrays in zip(keys, replicas)]
@@ -70,21 +69,23 @@ class KVStore(KVStoreBase):
             else:
                 self._updater(name, total.as_in_context(target.context), target)
 
-    def pull(self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True) -> None:
+    def pull(self, key: Keys, out: Values | None = None, priority: int = 0, ignore_sparse: bool = True) -> None:
         """Copy stored values into `out`, skipping sparse arrays if `ignore_sparse`."""
         for name, arrays in zip(*_pair(key, out)):
             targets = [array for array in arrays if array.stype == "default" or not ignore_sparse]
             copy_to_each(self._stored(name, arrays), targets)
 
-    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+    def pushpull(self, key: Keys, value: Values, out: Values | None = None, priority: int = 0) -> None:
         self.push(key, value)
         self.pull(key, value if out is None else out)
 
-    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+    def broadcast(self, key: Keys, value: Values, out: Values, priority: int = 0) -> None:
         self.init(key, value)
         self.pull(key, out)
 
-    def row_sparse_pull(self, key: Any, out: Any = None, priority: int = 0, row_ids: Any = None) -> None:
+    def row_sparse_pull(
+        self, key: Keys, out: Values | None = None, priority: int = 0, row_ids: Values | None = None
+    ) -> None:
         """Copy only the rows `row_ids`, given once or for each array, into row-sparse arrays."""
         keys, replicas = _pair(key, out)
         wanted = [[row_ids]] * len(keys) if isinstance(row_ids, NDArray) else _pair(key, row_ids)[1]
@@ -95,7 +96,7 @@ class KVStore(KVStoreBase):
                     raise MXNetError(f"row_sparse_pull of key {name!r} needs row_sparse arrays, not {array.stype}")
                 array[:] = holding(kernels.retain(None, content_of(stored), content_of(ids)), array.context)
 
-    def set_gradient_compression(self, compression_params: Mapping[str, Any]) -> None:
+    def set_gradient_compression(self, compression_params: Compression) -> None:
         """With type "2bit", round what is pushed to zero or to ±`threshold`, and carry the error to the next push."""
         if self._kind.startswith("local") and "device" not in self._kind:
             raise MXNetError(f"kvstore {self._kind!r} does not compress gradients; use 'device'")
@@ -107,7 +108,7 @@ class KVStore(KVStoreBase):
     def set_optimizer(self, optimizer: Optimizer) -> None:
         self._set_updater(Updater(optimizer))
 
-    def _set_updater(self, updater: Callable[[Key, NDArray, NDArray], Any]) -> None:
+    def _set_updater(self, updater: Callable[[Key, NDArray, NDArray], object]) -> None:
         self._updater = updater
 
     def save_optimizer_states(self, fname: PathLike, dump_optimizer: bool = False) -> None:
@@ -161,8 +162,8 @@ class KVStore(KVStoreBase):
         """Wait for the other ranks."""
 
 
-def _pair(key: Any, value: Any) -> tuple[list[Key], list[list[NDArray]]]:
-    keys, values = (list(key), as_list(value)) if isinstance(key, list | tuple) else ([key], [value])
+def _pair(key: Keys, value: Values | None) -> tuple[list[Key], list[list[NDArray]]]:
+    keys, values = as_list(key), as_list(value) if isinstance(key, list | tuple) else [value]
     replicas = [as_list(entry) for entry in values]
     assert len(keys) == len(replicas), f"{len(keys)} keys need as many values, got {len(replicas)}"
     assert all(isinstance(name, str | numbers.Integral) for name in keys), f"keys are integers or strings, got {key}"

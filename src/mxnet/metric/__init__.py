@@ -1,7 +1,8 @@
 """Scores for predictions, accumulated batch by batch."""
 
 from mxnet import ndarray  # noqa: F401  (GluonTS imports it from here.)
-from mxnet.metric.base import CompositeEvalMetric, CustomMetric, EvalMetric, alias, check_label_shapes, create, register
+from mxnet.metric.arrays import check_label_shapes
+from mxnet.metric.base import CompositeEvalMetric, CustomMetric, EvalMetric, alias, create, register
 from mxnet.metric.base import from_function as np
 from mxnet.metric.means import (
     MAE,

@@ -3,46 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from mxnet import registry
-from mxnet._support.coerce import as_numpy
+from mxnet.metric.arrays import Arrays, Names, Scorer, host_arrays, host_pairs
 from mxnet.ndarray import NDArray
 
-Names = Sequence[str] | None
 
-
-def _listed(arrays: Any) -> Any:
-    return [arrays] if isinstance(arrays, (NDArray, np.ndarray)) else arrays
-
-
-def host_arrays(arrays: Any) -> Iterator[np.ndarray]:
-    """An array, or each of a list of them, as NumPy arrays."""
-    return map(as_numpy, _listed(arrays))
-
-
-def host_pairs(labels: Any, preds: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each label array with its predictions, as NumPy arrays."""
-    check_label_shapes(_listed(labels), _listed(preds))
-    return zip(host_arrays(labels), host_arrays(preds))
-
-
-def check_label_shapes(labels: Any, preds: Any, wrap: bool = False, shape: bool = False) -> tuple[Any, Any]:
-    """Raise ValueError unless lengths (or, with `shape`, shapes) agree. `wrap` puts lone arrays in lists."""
-    expected, found = (labels.shape, preds.shape) if shape else (len(labels), len(preds))
-    if expected != found:
-        raise ValueError(f"labels and predictions differ in {'shape' if shape else 'length'}: {expected} and {found}")
-    return (_listed(labels), _listed(preds)) if wrap else (labels, preds)
-
-
-def _select(arrays: Mapping[str, Any], names: Names) -> dict[str, Any]:
+def _select(arrays: Mapping[str, NDArray], names: Names) -> dict[str, NDArray]:
     return dict(arrays) if names is None else {name: arrays[name] for name in names}
 
 
-def _paired(names: Any, values: Any) -> list[tuple[str, Any]]:
+def _paired(names: Any, values: Any) -> list[tuple[str, float]]:
     return list(zip(*(each if isinstance(each, list) else [each] for each in (names, values))))
 
 
@@ -54,7 +27,7 @@ class EvalMetric:
     `label_names` choose the arrays that `update_dict` uses.
     """
 
-    def __init__(self, name: Any, output_names: Names = None, label_names: Names = None, **kwargs: Any) -> None:
+    def __init__(self, name: object, output_names: Names = None, label_names: Names = None, **kwargs: object) -> None:
         self.name: Any = str(name)
         self.output_names, self.label_names = output_names, label_names
         self._has_global_stats = kwargs.pop("has_global_stats", False)
@@ -64,25 +37,25 @@ class EvalMetric:
     def __str__(self) -> str:
         return f"EvalMetric: {dict(self.get_name_value())}"
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         """Keywords from which `create` makes a metric like this one."""
         names = {"name": self.name, "output_names": self.output_names, "label_names": self.label_names}
         return {**self._kwargs, "metric": type(self).__name__, **names}
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         """Take in a batch: a list of label arrays and a list of predictions for them."""
         raise NotImplementedError(f"{type(self).__name__} must define update")
 
-    def update_dict(self, label: Mapping[str, Any], pred: Mapping[str, Any]) -> None:
+    def update_dict(self, label: Mapping[str, NDArray], pred: Mapping[str, NDArray]) -> None:
         """`update`, from arrays by name."""
         self.update(list(_select(label, self.label_names).values()), list(_select(pred, self.output_names).values()))
 
     def reset(self) -> None:
         """Forget every update."""
-        self.sum_metric: Any = 0.0
-        self.num_inst: Any = 0
-        self.global_sum_metric: Any = 0.0
-        self.global_num_inst: Any = 0
+        self.sum_metric = 0.0
+        self.num_inst = 0
+        self.global_sum_metric = 0.0
+        self.global_num_inst = 0
 
     def reset_local(self) -> None:
         """Start the local score afresh, and keep the global one."""
@@ -98,30 +71,32 @@ class EvalMetric:
             return self.get()
         return self.name, self._score_of_totals(self.global_sum_metric, self.global_num_inst)
 
-    def get_name_value(self) -> list[tuple[str, Any]]:
+    def get_name_value(self) -> list[tuple[str, float]]:
         """`get`, as a list of (name, score) pairs."""
         return _paired(*self.get())
 
-    def get_global_name_value(self) -> list[tuple[str, Any]]:
+    def get_global_name_value(self) -> list[tuple[str, float]]:
         """`get_global`, as a list of (name, score) pairs."""
         return _paired(*self.get_global()) if self._has_global_stats else self.get_name_value()
 
-    def _score_of_totals(self, total: Any, count: Any) -> Any:
+    def _score_of_totals(self, total: float, count: float) -> float:
         return total / count if count else math.nan
 
-    def _add_to_totals(self, total: Any, count: Any) -> None:
+    def _add_to_totals(self, total: float, count: int) -> None:
         self.sum_metric += total
         self.global_sum_metric += total
         self.num_inst += count
         self.global_num_inst += count
 
 
+MetricLike = EvalMetric | str | Scorer | Mapping[str, object] | Sequence["MetricLike"]
+
 register = registry.get_register_func(EvalMetric, "metric")
 alias = registry.get_alias_func(EvalMetric, "metric")
 _create_registered = registry.get_create_func(EvalMetric, "metric")
 
 
-def create(metric: Any, *args: Any, **kwargs: Any) -> EvalMetric:
+def create(metric: MetricLike, *args: Any, **kwargs: Any) -> EvalMetric:
     """Make a metric from a registered name, a config, a function of (label, pred), or a list of these."""
     if isinstance(metric, (list, tuple)):
         return CompositeEvalMetric([create(each, *args, **kwargs) for each in metric])
@@ -130,7 +105,7 @@ def create(metric: Any, *args: Any, **kwargs: Any) -> EvalMetric:
     return _create_registered(metric, *args, **kwargs)
 
 
-def _joined(results: Iterable[list[tuple[str, Any]]]) -> tuple[list[str], list[Any]]:
+def _joined(results: Iterable[list[tuple[str, float]]]) -> tuple[list[str], list[float]]:
     pairs = [pair for result in results for pair in result]
     return [name for name, _ in pairs], [value for _, value in pairs]
 
@@ -141,13 +116,17 @@ class CompositeEvalMetric(EvalMetric):
     """Several metrics updated together. Its name and score are lists."""
 
     def __init__(
-        self, metrics: Any = None, name: str = "composite", output_names: Names = None, label_names: Names = None
+        self,
+        metrics: Iterable[MetricLike] | None = None,
+        name: str = "composite",
+        output_names: Names = None,
+        label_names: Names = None,
     ) -> None:
         self.metrics: list[EvalMetric] = []  # Empty while the base class resets: metrics come with their state.
         super().__init__(name, output_names, label_names, has_global_stats=True)
         self.metrics = [create(metric) for metric in metrics or ()]
 
-    def add(self, metric: Any) -> None:
+    def add(self, metric: MetricLike) -> None:
         """Append anything that `create` takes."""
         self.metrics.append(create(metric))
 
@@ -157,11 +136,11 @@ class CompositeEvalMetric(EvalMetric):
             raise ValueError(f"there is no metric {index} among {len(self.metrics)}")
         return self.metrics[index]
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         for metric in self.metrics:
             metric.update(labels, preds)
 
-    def update_dict(self, labels: Mapping[str, Any], preds: Mapping[str, Any]) -> None:
+    def update_dict(self, labels: Mapping[str, NDArray], preds: Mapping[str, NDArray]) -> None:
         for metric in self.metrics:
             metric.update_dict(_select(labels, self.label_names), _select(preds, self.output_names))
 
@@ -179,7 +158,7 @@ class CompositeEvalMetric(EvalMetric):
     def get_global(self) -> tuple[Any, Any]:
         return _joined(_paired(*metric.get_global()) for metric in self.metrics)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return super().get_config() | {"metrics": [metric.get_config() for metric in self.metrics]}
 
 
@@ -192,7 +171,7 @@ class CustomMetric(EvalMetric):
 
     def __init__(
         self,
-        feval: Callable,
+        feval: Scorer,
         name: str | None = None,
         allow_extra_outputs: bool = False,
         output_names: Names = None,
@@ -204,16 +183,17 @@ class CustomMetric(EvalMetric):
         super().__init__(name, output_names, label_names, has_global_stats=True)
         self._feval, self._allow_extra_outputs = feval, allow_extra_outputs
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         pairs = zip(host_arrays(labels), host_arrays(preds)) if self._allow_extra_outputs else host_pairs(labels, preds)
         for label, pred in pairs:
-            result = self._feval(label, pred)
-            self._add_to_totals(*(result if isinstance(result, tuple) else (result, 1)))
+            result: Any = self._feval(label, pred)
+            total, count = result if isinstance(result, tuple) else (result, 1)
+            self._add_to_totals(total, count)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         raise NotImplementedError("a CustomMetric holds a function, so it has no config")
 
 
-def from_function(numpy_feval: Callable, name: str | None = None, allow_extra_outputs: bool = False) -> CustomMetric:
+def from_function(numpy_feval: Scorer, name: str | None = None, allow_extra_outputs: bool = False) -> CustomMetric:
     """A `CustomMetric` of a function of NumPy labels and predictions."""
     return CustomMetric(numpy_feval, name, allow_extra_outputs)

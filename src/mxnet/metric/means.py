@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
-from mxnet.metric.base import EvalMetric, Names, alias, check_label_shapes, host_arrays, host_pairs, register
+from mxnet.metric.arrays import Arrays, Names, Total, check_label_shapes, host_arrays, host_pairs
+from mxnet.metric.base import EvalMetric, alias, register
 
 
 class Mean(EvalMetric):
     """A metric to which each pair of arrays contributes a sum and a count."""
 
-    def __init__(self, name: str, output_names: Names, label_names: Names, **config: Any) -> None:
+    def __init__(self, name: str, output_names: Names, label_names: Names, **config: object) -> None:
         super().__init__(name, output_names, label_names, has_global_stats=True, **config)
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         for label, pred in host_pairs(labels, preds):
             total, count = self._total_and_count(label, pred)
             self._add_to_totals(float(total), count)
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         raise NotImplementedError
 
 
@@ -47,7 +47,7 @@ class Accuracy(Mean):
         super().__init__(name, output_names, label_names, axis=axis)
         self.axis = axis
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         answers = pred if pred.shape == label.shape else pred.argmax(self.axis)
         truth, answers = check_label_shapes(_classes(label), _classes(answers))
         return np.count_nonzero(truth == answers), truth.size
@@ -66,7 +66,7 @@ class TopKAccuracy(Mean):
         super().__init__(name.removesuffix(suffix) + suffix, output_names, label_names, top_k=top_k)
         self.top_k = top_k
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         assert pred.ndim <= 2, f"TopKAccuracy needs (batch, classes) scores, not shape {pred.shape}"
         truth, pred = check_label_shapes(_classes(label), pred)
         if pred.ndim == 1:
@@ -86,7 +86,7 @@ class CrossEntropy(Mean):
         super().__init__(name, output_names, label_names, eps=eps)
         self.eps = eps
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         likelihoods = score_rows(label, pred, -1)[np.arange(label.size), _classes(label)]
         return -np.log(widened(likelihoods) + self.eps).sum(), label.size
 
@@ -119,13 +119,13 @@ class Perplexity(Mean):
         super().__init__(name, output_names, label_names, ignore_label=ignore_label, axis=axis)
         self.ignore_label, self.axis = ignore_label, axis
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         rows, truth = score_rows(label, pred, self.axis), _classes(label)
         counted = np.flatnonzero(truth != self.ignore_label)
         likelihoods = widened(rows[counted, truth[counted].clip(0, rows.shape[1] - 1)])
         return -np.log(np.maximum(likelihoods, self._LEAST_LIKELIHOOD)).sum(), len(counted)
 
-    def _score_of_totals(self, total: Any, count: Any) -> float:
+    def _score_of_totals(self, total: float, count: float) -> float:
         return math.exp(super()._score_of_totals(total, count))
 
 
@@ -147,7 +147,7 @@ class MAE(Mean):
     def __init__(self, name: str = "mae", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         return np.abs(errors(label, pred)).mean(), 1
 
 
@@ -158,7 +158,7 @@ class MSE(Mean):
     def __init__(self, name: str = "mse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         return np.square(errors(label, pred)).mean(), 1
 
 
@@ -169,7 +169,7 @@ class RMSE(Mean):
     def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> tuple[Any, int]:
+    def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
         return np.sqrt(np.square(errors(label, pred)).mean()), 1
 
 
@@ -180,7 +180,7 @@ class Loss(EvalMetric):
     def __init__(self, name: str = "loss", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names, has_global_stats=True)
 
-    def update(self, _: Any, preds: Any) -> None:
+    def update(self, _: object, preds: Arrays) -> None:
         for losses in host_arrays(preds):
             self._add_to_totals(float(widened(losses).sum()), losses.size)
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mxnet.metric.base import EvalMetric, Names, alias, check_label_shapes, host_pairs, register
+from mxnet.metric.arrays import Arrays, Names, check_label_shapes, host_pairs
+from mxnet.metric.base import EvalMetric, alias, register
 
 
 class _Confusion(NamedTuple):
@@ -66,16 +67,18 @@ class _Pooled(EvalMetric):
 
     _statistics: Any = _Confusion
 
-    def __init__(self, name: str, output_names: Names, label_names: Names, average: str, **config: Any) -> None:
+    def __init__(
+        self, name: str, output_names: Names, label_names: Names, average: str, has_global_stats: bool = True
+    ) -> None:
         if average not in ("macro", "micro"):
             raise ValueError(f'average must be "macro" or "micro", not {average!r}')
         self.average = average
-        super().__init__(name, output_names, label_names, **{"has_global_stats": True, **config})
+        super().__init__(name, output_names, label_names, has_global_stats=has_global_stats)
 
     def _score_of_pool(self, pool: Any) -> float:
         raise NotImplementedError
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return super().get_config() | {"average": self.average}
 
     def reset(self) -> None:
@@ -87,7 +90,7 @@ class _Pooled(EvalMetric):
         super().reset_local()
         self._local = None
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         parts = [self._statistics.of(label, pred) for label, pred in host_pairs(labels, preds)]
         batch = functools.reduce(self._statistics.merged, parts)
         if self.average == "macro":
@@ -142,7 +145,7 @@ class PCC(_Pooled):
     ) -> None:
         super().__init__(name, output_names, label_names, "micro", has_global_stats=has_global_stats)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return EvalMetric.get_config(self)
 
     def _score_of_pool(self, pool: _Confusion) -> float:

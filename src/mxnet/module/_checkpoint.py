@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
@@ -67,3 +67,13 @@ def load_checkpoint(prefix: PathLike, epoch: int) -> tuple[Symbol, Params, Param
     """A checkpoint's symbol, weights and auxiliary states."""
     graph_file = checkpoints.graph_for(f"{path_name(prefix)}-symbol.json", epoch_path(prefix, epoch, "params"))
     return sym.load(graph_file), *load_params(prefix, epoch)
+
+
+def every(period: int, save: Callable[..., None]) -> Callable[..., None]:
+    """An epoch-end callback that calls `save`, with the number of finished epochs first, after every `period`."""
+
+    def callback(epoch: int, *model: object) -> None:
+        if (epoch + 1) % int(max(1, period)) == 0:
+            save(epoch + 1, *model)
+
+    return callback

@@ -14,10 +14,15 @@ from mxnet import metric
 from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike
 from mxnet._support.coerce import as_list
-from mxnet.initializer import Uniform
-from mxnet.io import DataBatch
+from mxnet.initializer import Filler, Uniform
+from mxnet.io import DataBatch, DataIter
+from mxnet.kvstore._replicas import StoreLike
+from mxnet.metric.base import EvalMetric, MetricLike
 from mxnet.module._checkpoint import Params, read_params, write_params
+from mxnet.module._types import Batch, Callbacks, Logger, Options, RowChooser
+from mxnet.monitor import Monitor
 from mxnet.ndarray import NDArray
+from mxnet.optimizer import Optimizer
 
 DEFAULT_INITIALIZER = Uniform(0.01)
 DEFAULT_OPTIMIZER_PARAMS = (("learning_rate", 0.01),)
@@ -28,18 +33,18 @@ class BatchEndParam(NamedTuple):
 
     epoch: int
     nbatch: int
-    eval_metric: Any
+    eval_metric: EvalMetric | None
     locals: dict[str, Any] | None
 
 
 def _required(name: str) -> Callable[..., Any]:
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def method(self: BaseModule, *args: object, **kwargs: object) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define {name}")
 
     return method
 
 
-def _notify(callbacks: Any, *arguments: Any) -> None:
+def _notify(callbacks: Callbacks, *arguments: object) -> None:
     for callback in as_list(callbacks):
         callback(*arguments)
 
@@ -50,7 +55,7 @@ class BaseModule:
     A subclass supplies the steps, as `Module` does, and inherits the loops.
     """
 
-    def __init__(self, logger: Any = logging) -> None:
+    def __init__(self, logger: Logger = logging) -> None:
         self.logger = logger
         self.binded = self.params_initialized = self.optimizer_initialized = False
         self.for_training = self.inputs_need_grad = False
@@ -123,22 +128,22 @@ class BaseModule:
     def set_states(self, states: Any = None, value: float | None = None) -> None:
         assert not states and not value, "this module has no states"
 
-    def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
+    def prepare(self, data_batch: Batch, sparse_row_id_fn: RowChooser = None) -> None:
         """Called before each batch. `sparse_row_id_fn` has no effect, since every process holds whole weights."""
 
-    def forward_backward(self, data_batch: Any) -> None:
+    def forward_backward(self, data_batch: Batch) -> None:
         self.forward(data_batch, is_train=True)
         self.backward()
 
-    def _measure_batch(self, eval_metric: Any, batch: Any) -> None:
+    def _measure_batch(self, eval_metric: EvalMetric, batch: Batch) -> None:
         if isinstance(batch, list):  # One batch for each context.
             self.update_metric(eval_metric, [part.label for part in batch], pre_sliced=True)
         else:
             self.update_metric(eval_metric, batch.label)
 
     def _predicted_batches(
-        self, batches: Any, num_batch: int | None, reset: bool, sparse_row_id_fn: Any
-    ) -> Iterator[Any]:
+        self, batches: DataIter, num_batch: int | None, reset: bool, sparse_row_id_fn: RowChooser
+    ) -> Iterator[DataBatch]:
         """Yield each batch once it has been run."""
         self._check_ready()
         if reset:
@@ -150,14 +155,14 @@ class BaseModule:
 
     def score(
         self,
-        eval_data: Any,
-        eval_metric: Any,
+        eval_data: DataIter,
+        eval_metric: MetricLike,
         num_batch: int | None = None,
-        batch_end_callback: Any = None,
-        score_end_callback: Any = None,
+        batch_end_callback: Callbacks = None,
+        score_end_callback: Callbacks = None,
         reset: bool = True,
         epoch: int = 0,
-        sparse_row_id_fn: Any = None,
+        sparse_row_id_fn: RowChooser = None,
     ) -> list[tuple[str, float]]:
         """Measure predictions against labels, and return the metric's (name, value) pairs."""
         eval_metric, nbatch = metric.create(eval_metric), -1
@@ -169,8 +174,8 @@ class BaseModule:
         return eval_metric.get_name_value()
 
     def iter_predict(
-        self, eval_data: Any, num_batch: int | None = None, reset: bool = True, sparse_row_id_fn: Any = None
-    ) -> Iterator[tuple[list[NDArray], int, Any]]:
+        self, eval_data: DataIter, num_batch: int | None = None, reset: bool = True, sparse_row_id_fn: RowChooser = None
+    ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
         """Yield each batch's outputs without their padding, its number, and the batch itself."""
         for nbatch, batch in enumerate(self._predicted_batches(eval_data, num_batch, reset, sparse_row_id_fn)):
             pad = getattr(batch, "pad", None) or 0
@@ -178,12 +183,12 @@ class BaseModule:
 
     def predict(
         self,
-        eval_data: Any,
+        eval_data: DataIter | NDArray | np.ndarray,
         num_batch: int | None = None,
         merge_batches: bool = True,
         reset: bool = True,
         always_output_list: bool = False,
-        sparse_row_id_fn: Any = None,
+        sparse_row_id_fn: RowChooser = None,
     ) -> Any:
         """The outputs for all of an iterator's batches, joined or batch by batch; or the first output for an array."""
         if isinstance(eval_data, NDArray | np.ndarray):
@@ -200,17 +205,17 @@ class BaseModule:
 
     def fit(
         self,
-        train_data: Any,
-        eval_data: Any = None,
-        eval_metric: Any = "acc",
-        epoch_end_callback: Any = None,
-        batch_end_callback: Any = None,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
-        eval_end_callback: Any = None,
-        eval_batch_end_callback: Any = None,
-        initializer: Any = DEFAULT_INITIALIZER,
+        train_data: DataIter,
+        eval_data: DataIter | None = None,
+        eval_metric: MetricLike = "acc",
+        epoch_end_callback: Callbacks = None,
+        batch_end_callback: Callbacks = None,
+        kvstore: StoreLike = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Options = DEFAULT_OPTIMIZER_PARAMS,
+        eval_end_callback: Callbacks = None,
+        eval_batch_end_callback: Callbacks = None,
+        initializer: Filler | None = DEFAULT_INITIALIZER,
         arg_params: Params | None = None,
         aux_params: Params | None = None,
         allow_missing: bool = False,
@@ -218,9 +223,9 @@ class BaseModule:
         force_init: bool = False,
         begin_epoch: int = 0,
         num_epoch: int | None = None,
-        validation_metric: Any = None,
-        monitor: Any = None,
-        sparse_row_id_fn: Any = None,
+        validation_metric: MetricLike | None = None,
+        monitor: Monitor | None = None,
+        sparse_row_id_fn: RowChooser = None,
     ) -> None:
         """Bind and initialize whatever is not yet, and train from `begin_epoch` up to `num_epoch`.
 
@@ -252,12 +257,14 @@ class BaseModule:
             self.set_params(*weights)  # Gives every context the average of the auxiliary states.
             _notify(epoch_end_callback, epoch, self.symbol, *weights)
             if eval_data is not None:
-                callbacks = {"batch_end_callback": eval_batch_end_callback, "score_end_callback": eval_end_callback}
-                for name, value in self.score(eval_data, validation_metric, epoch=epoch, **callbacks):
+                told: Any = {"batch_end_callback": eval_batch_end_callback, "score_end_callback": eval_end_callback}
+                for name, value in self.score(eval_data, validation_metric, epoch=epoch, **told):
                     self.logger.info("Epoch[%d] Validation-%s=%f", epoch, name, value)
             train_data.reset()
 
-    def _train_on_one_batch(self, batch: Any, eval_metric: Any, monitor: Any, sparse_row_id_fn: Any) -> None:
+    def _train_on_one_batch(
+        self, batch: Batch, eval_metric: EvalMetric, monitor: Monitor | None, sparse_row_id_fn: RowChooser
+    ) -> None:
         self.prepare(batch, sparse_row_id_fn=sparse_row_id_fn)
         if monitor is not None:
             monitor.tic()

@@ -10,14 +10,24 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike, path_name, together
+from mxnet._support.coerce import as_list
 from mxnet.context import cpu
+from mxnet.executor.binding import Requests
+from mxnet.initializer import Filler
+from mxnet.io import DataBatch
+from mxnet.kvstore._replicas import StoreLike
+from mxnet.kvstore.base import Compression
 from mxnet.module._checkpoint import Params, epoch_path, load_params
+from mxnet.module._types import Contexts, InputShapes, Logger, Options, Placements
 from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
 from mxnet.module.module import Module
+from mxnet.monitor import Monitor
 from mxnet.name import NameManager
+from mxnet.optimizer import Optimizer
 from mxnet.symbol import Symbol
 
-SymbolGenerator = Callable[[Any], tuple[Symbol, Any, Any]]
+Generated = tuple[Symbol, Sequence[str] | None, Sequence[str] | None]
+SymbolGenerator = Callable[[Hashable], Generated]
 
 
 def _of_current(name: str) -> Any:
@@ -37,35 +47,31 @@ class BucketingModule(BaseModule):
     def __init__(
         self,
         sym_gen: SymbolGenerator,
-        default_bucket_key: Any = None,
-        logger: Any = logging,
-        context: Any = cpu(),  # noqa: B008
+        default_bucket_key: Hashable | None = None,
+        logger: Logger = logging,
+        context: Contexts = cpu(),  # noqa: B008
         work_load_list: Sequence[float] | None = None,
         fixed_param_names: Sequence[str] | None = None,
         state_names: Sequence[str] | None = None,
-        group2ctxs: Any = None,
-        compression_params: Any = None,
+        group2ctxs: Placements = None,
+        compression_params: Compression | None = None,
     ) -> None:
         super().__init__(logger)
         assert default_bucket_key is not None, "BucketingModule needs a default_bucket_key"
         self._sym_gen, self._default_bucket_key = sym_gen, default_bucket_key
-        self._options = (
-            logger,
-            context,
-            work_load_list,
-            fixed_param_names,
-            state_names,
-            group2ctxs,
-            compression_params,
-        )
-        self._monitor: Any = None
+        self._context, self._work_load_list, self._group2ctxs = as_list(context), work_load_list, group2ctxs
+        self._fixed_param_names, self._state_names = list(fixed_param_names or ()), list(state_names or ())
+        self._compression_params = compression_params
+        self._monitor: Monitor | None = None
         self._curr_bucket_key, self._curr_module = default_bucket_key, self._make(default_bucket_key)
         self._buckets = {default_bucket_key: self._curr_module}
 
-    def _make(self, key: Any) -> Module:
-        return Module(*self._call_sym_gen(key), *self._options)
+    def _make(self, key: Hashable) -> Module:
+        symbol, data_names, label_names = self._call_sym_gen(key)
+        options = self._work_load_list, self._fixed_param_names, self._state_names, self._group2ctxs
+        return Module(symbol, data_names, label_names, self.logger, self._context, *options, self._compression_params)
 
-    def _call_sym_gen(self, key: Hashable) -> tuple[Symbol, Any, Any]:
+    def _call_sym_gen(self, key: Hashable) -> Generated:
         with NameManager():  # Unnamed layers must get the same names in every bucket.
             return self._sym_gen(key)
 
@@ -81,13 +87,13 @@ class BucketingModule(BaseModule):
 
     def bind(
         self,
-        data_shapes: Any,
-        label_shapes: Any = None,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes = None,
         for_training: bool = True,
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
         shared_module: BucketingModule | None = None,
-        grad_req: Any = "write",
+        grad_req: Requests = "write",
     ) -> None:
         """Bind the default bucket. The others are bound as batches call for them."""
         if self._was_done(self.binded, force_rebind, "bind"):
@@ -99,7 +105,7 @@ class BucketingModule(BaseModule):
         self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
         self.params_initialized, self.optimizer_initialized = default.params_initialized, default.optimizer_initialized
 
-    def switch_bucket(self, bucket_key: Any, data_shapes: Any, label_shapes: Any = None) -> None:
+    def switch_bucket(self, bucket_key: Hashable, data_shapes: InputShapes, label_shapes: InputShapes = None) -> None:
         """Make a bucket the current one. The shapes matter only if it is new."""
         self._check_bound()
         if bucket_key not in self._buckets:
@@ -116,7 +122,7 @@ class BucketingModule(BaseModule):
 
     def init_params(
         self,
-        initializer: Any = DEFAULT_INITIALIZER,
+        initializer: Filler | None = DEFAULT_INITIALIZER,
         arg_params: Params | None = None,
         aux_params: Params | None = None,
         allow_missing: bool = False,
@@ -131,9 +137,9 @@ class BucketingModule(BaseModule):
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
+        kvstore: StoreLike = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Options = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
     ) -> None:
         self._default.init_optimizer(kvstore, optimizer, optimizer_params, force_init)
@@ -141,13 +147,13 @@ class BucketingModule(BaseModule):
             module.borrow_optimizer(self._default)
         self.optimizer_initialized = True
 
-    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         self._check_ready()
         key = self._default_bucket_key if data_batch.bucket_key is None else data_batch.bucket_key
         self.switch_bucket(key, data_batch.provide_data, data_batch.provide_label)
         self._curr_module.forward(data_batch, is_train)
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         self._monitor = mon
         for module in self._buckets.values():
             module.install_monitor(mon)
@@ -164,16 +170,20 @@ class BucketingModule(BaseModule):
 
     @staticmethod
     def load(
-        prefix: PathLike, epoch: int, sym_gen: Any = None, default_bucket_key: Any = None, **kwargs: Any
+        prefix: PathLike,
+        epoch: int,
+        sym_gen: SymbolGenerator | None = None,
+        default_bucket_key: Hashable | None = None,
+        **kwargs: Any,
     ) -> BucketingModule:
         """A module with a checkpoint's weights, still to be bound."""
         return BucketingModule.load_dict(None, sym_gen, default_bucket_key, *load_params(prefix, epoch), **kwargs)
 
     @staticmethod
     def load_dict(
-        sym_dict: Mapping[Any, Symbol] | None = None,
-        sym_gen: Any = None,
-        default_bucket_key: Any = None,
+        sym_dict: Mapping[Hashable, Symbol] | None = None,
+        sym_gen: SymbolGenerator | None = None,
+        default_bucket_key: Hashable | None = None,
         arg_params: Params | None = None,
         aux_params: Params | None = None,
         **kwargs: Any,
@@ -181,7 +191,7 @@ class BucketingModule(BaseModule):
         """A module with these weights, still to be bound. Symbols in `sym_dict` replace those that `sym_gen` makes."""
         assert sym_gen is not None and arg_params is not None, "loading needs sym_gen and arg_params"
 
-        def generate(key: Any) -> tuple[Symbol, Any, Any]:
+        def generate(key: Hashable) -> Generated:
             symbol, data_names, label_names = sym_gen(key)
             return (sym_dict or {}).get(key, symbol), data_names, label_names
 

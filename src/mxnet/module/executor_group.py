@@ -13,18 +13,22 @@ from mxnet import ndarray as nd
 from mxnet._graph.program import inline_subgraphs
 from mxnet._ops.normalization import SyncBatchNorm
 from mxnet._support.coerce import as_list
+from mxnet._support.types import Shape
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.executor import Executor
-from mxnet.executor.arrays import storage_types
+from mxnet.executor.binding import Pool, Requests, simple_bind
 from mxnet.io import DataDesc
-from mxnet.kvstore.base import add_up, copy_to_each
+from mxnet.kvstore.base import Values, add_up, copy_to_each
+from mxnet.metric.base import EvalMetric
 from mxnet.module._checkpoint import Params
+from mxnet.module._types import Batch, InputShapes, Logger, Placements
+from mxnet.monitor import Monitor
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 
 
-def describe(shapes: Any) -> list[DataDesc]:
+def describe(shapes: InputShapes) -> list[DataDesc]:
     """Descriptions with shapes of plain integers, from descriptions or (name, shape) pairs."""
     found = []
     for entry in shapes or ():
@@ -47,17 +51,17 @@ class DataParallelExecutorGroup:
         symbol: Symbol,
         contexts: Sequence[Context],
         workload: Sequence[float] | None,
-        data_shapes: Any,
-        label_shapes: Any,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes,
         param_names: Sequence[str],
         for_training: bool,
         inputs_need_grad: bool,
         shared_group: DataParallelExecutorGroup | None = None,
-        logger: Any = logging,
+        logger: Logger = logging,
         fixed_param_names: Sequence[str] | None = None,
-        grad_req: Any = "write",
+        grad_req: Requests = "write",
         state_names: Sequence[str] | None = None,
-        group2ctxs: Any = None,
+        group2ctxs: Placements = None,
     ) -> None:
         self.symbol, self.contexts, self.workload = symbol, contexts, workload or [1] * len(contexts)
         self.for_training, self.inputs_need_grad, self.logger = for_training, inputs_need_grad, logger
@@ -70,7 +74,7 @@ class DataParallelExecutorGroup:
         self.grad_req = self._requests(grad_req, describe(data_shapes), set(fixed_param_names or ()))
         self._weights: dict[str, list[NDArray]] = shared_group._weights if shared_group else {}
         self._grads: dict[str, list[NDArray]] = shared_group._grads if shared_group else {}
-        self._monitor: Any = None
+        self._monitor: Monitor | None = None
         self.execs: list[Executor] = []
         if shared_group and (unknown := {*param_names, *self.aux_names} - self._weights.keys()):
             raise MXNetError(f"the module to share with has no parameters named {sorted(unknown)}")
@@ -89,7 +93,7 @@ class DataParallelExecutorGroup:
                         " synchronise them; one context gives the same result, and uses every core"
                     )
 
-    def _requests(self, given: Any, data: Sequence[DataDesc], fixed: set[str]) -> dict[str, str]:
+    def _requests(self, given: Requests, data: Sequence[DataDesc], fixed: set[str]) -> dict[str, str]:
         requests = dict.fromkeys(self.arg_names, "null")
         if not self.for_training:
             return requests
@@ -104,7 +108,7 @@ class DataParallelExecutorGroup:
             return requests | dict.fromkeys(wanted, given)
         return requests | dict.fromkeys(wanted, "write") | {name: given[name] for name in requests if name in given}
 
-    def reshape(self, data_shapes: Any, label_shapes: Any) -> None:
+    def reshape(self, data_shapes: InputShapes, label_shapes: InputShapes) -> None:
         """Bind for other input shapes, keeping the weights. If that fails, the old binding stays."""
         data, labels = describe(data_shapes), describe(label_shapes)
         sizes = {desc.shape[_batch_axis(desc)] for desc in data + labels if _batch_axis(desc) >= 0}
@@ -117,50 +121,24 @@ class DataParallelExecutorGroup:
         if self._monitor is not None:
             self.install_monitor(self._monitor)
 
-    def _bind(self, place: int, inputs: Sequence[DataDesc], rows: slice) -> Any:
+    def _bind(self, place: int, inputs: Sequence[DataDesc], rows: slice) -> Executor:
         shapes = {desc.name: desc.shape for desc in inputs}
         for desc in inputs:
             if len(self.contexts) > 1 and (axis := _batch_axis(desc)) >= 0:
                 shapes[desc.name] = (*desc.shape[:axis], rows.stop - rows.start, *desc.shape[axis + 1 :])
-        homes = self._homes(place)
         previous = self.execs[place] if self.execs else None
-        arrays, grads, lasting = {}, {}, {*self.param_names, *self.aux_names}
-        stypes, grad_stypes = ({v.name: s for v, s in table.items()} for table in storage_types(self.symbol._graph, {}))
-        for name, (shape, dtype) in self._infer(shapes, {desc.name: desc.dtype for desc in inputs}).items():
-            ctx = homes.get(name, self.contexts[place])
-            kept = previous.arg_dict[name] if previous and name in previous.arg_dict and name not in shapes else None
-            if name in lasting:
-                arrays[name] = _replica(self._weights, name, place, shape, ctx, dtype, stypes[name])
-            elif kept is not None and kept.shape == shape:
-                arrays[name] = kept
-            else:
-                arrays[name] = nd.zeros(shape, ctx, dtype, stypes[name])
-            if self.grad_req.get(name, "null") != "null":
-                table = self._grads if name in lasting else {}
-                grads[name] = _replica(table, name, place, shape, ctx, dtype, grad_stypes[name])
-        states = {name: arrays.pop(name) for name in self.aux_names}
-        return self.symbol.bind(
-            self.contexts[place], arrays, grads or None, self.grad_req, states, self.group2ctxs[place], previous
-        )
-
-    def _infer(self, shapes: dict[str, Any], dtypes: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
-        """The shape and dtype of every argument and auxiliary state."""
-        arg_shapes, _, aux_shapes = self.symbol.infer_shape(**shapes)
-        if arg_shapes is None:
-            partial = zip(self.arg_names, self.symbol.infer_shape_partial(**shapes)[0])
-            unknown = [name for name, shape in partial if not shape or 0 in shape]
-            raise MXNetError(f"the inputs {shapes} do not determine the shapes of {unknown}")
-        arg_types, _, aux_types = self.symbol.infer_type(**dtypes)
-        if arg_types is None:
-            arg_types, _, aux_types = self.symbol.infer_type_partial(**dtypes)
-        return dict(zip(self.arg_names + self.aux_names, zip(arg_shapes + aux_shapes, arg_types + aux_types)))
-
-    def _homes(self, place: int) -> dict[str, Context]:
-        """The contexts that `ctx_group` attributes ask for."""
-        groups = self.group2ctxs[place]
-        attributes = self.symbol.attr_dict() if groups else {}
-        asked = {name: found.get("__ctx_group__") for name, found in attributes.items()}
-        return {name: groups[group] for name, group in asked.items() if groups and group in groups}
+        pool = Pool(self.contexts[place], self.group2ctxs[place], None, previous, None)
+        tables = ("{}", self._weights), ("grad of {}", self._grads)
+        pool.lent = {key.format(n): held[place] for key, table in tables for n, held in table.items() if held[place:]}
+        run = simple_bind(self.symbol, pool, self.grad_req, shapes, {desc.name: desc.dtype for desc in inputs}, {})
+        for table, arrays in (self._weights, run.arg_dict | run.aux_dict), (self._grads, run.grad_dict):
+            for name in *self.param_names, *self.aux_names:
+                if (array := arrays.get(name)) is not None:
+                    table.setdefault(name, [])[place : place + 1] = [array]
+        for name in run.arg_dict.keys() - shapes.keys() - self._weights.keys():  # States carry over where they fit.
+            if previous and previous.arg_dict[name].shape == run.arg_dict[name].shape:
+                previous.arg_dict[name].copyto(run.arg_dict[name])
+        return run
 
     def set_params(self, arg_params: Params, aux_params: Params, allow_extra: bool = False) -> None:
         for run in self.execs:
@@ -201,13 +179,13 @@ class DataParallelExecutorGroup:
             return array.slice((None,) * axis + (rows.start,), (None,) * axis + (rows.stop,))
         return array[(*[slice(None)] * axis, rows)]
 
-    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: Batch, is_train: bool | None = None) -> None:
         if is_train and not self.for_training:
             self._check_batch_statistics()
-        for place, run in enumerate(self.execs):
+        split = isinstance(data_batch, list)
+        for place, (run, batch) in enumerate(zip(self.execs, as_list(data_batch) * (1 if split else len(self.execs)))):
             run._release(regardless=True)
-            split = isinstance(data_batch, list)
-            batch, targets = data_batch[place] if split else data_batch, run.arg_dict
+            targets = run.arg_dict
             labels = zip(self.label_shapes or (), getattr(batch, "label", None) or ())
             for desc, array in (*zip(self.data_shapes, batch.data), *labels):
                 if desc.name in targets:
@@ -217,7 +195,7 @@ class DataParallelExecutorGroup:
                     target[:] = part
             run.forward(is_train=self.for_training if is_train is None else is_train)
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: Values | None = None) -> None:
         assert self.for_training, "backward needs a module that was bound with for_training=True"
         heads = as_list(out_grads)
         for place, run in enumerate(self.execs):
@@ -229,7 +207,7 @@ class DataParallelExecutorGroup:
             return [0] * len(self.output_names)
         return [DataDesc.get_batch_axis(output.attr("__layout__")) for output in self.symbol]
 
-    def get_output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
+    def get_output_shapes(self) -> list[tuple[str, Shape]]:
         return [(name, output.shape) for name, output in zip(self.output_names, self.get_outputs())]
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
@@ -251,29 +229,16 @@ class DataParallelExecutorGroup:
             for place, target in enumerate(column):
                 target[:] = value if states is None else self._share(states[index], 0, place)
 
-    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         for place, run in enumerate(self.execs):
             given = zip(self.label_shapes or (), (labels[place] if pre_sliced else labels) or ())
             parts = {d.name: label if pre_sliced else self._share(label, _batch_axis(d), place) for d, label in given}
             eval_metric.update_dict(parts, dict(zip(self.output_names, run.outputs)))
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         self._monitor = mon
         for run in self.execs:
             mon.install(run)
-
-
-def _replica(
-    table: dict[str, list[NDArray]], name: str, place: int, shape: Any, ctx: Context, dtype: Any, stype: str
-) -> NDArray:
-    """A context's array of this name, which is made if the table lacks it."""
-    replicas = table.setdefault(name, [])
-    if len(replicas) <= place:
-        replicas.append(nd.zeros(shape, ctx, dtype, stype))
-        return replicas[-1]
-    if replicas[place].shape != shape:
-        raise MXNetError(f"these inputs need {name!r} to have shape {shape}, but it has {replicas[place].shape}")
-    return replicas[place]
 
 
 def _split(batch_size: int, workload: Sequence[float]) -> list[slice]:
@@ -291,7 +256,7 @@ def _join(parts: Sequence[NDArray], axis: int) -> NDArray:
     return nd.concat(*(part.as_in_context(parts[0].context) for part in parts), dim=axis)
 
 
-def _placements(group2ctxs: Any, count: int) -> list[dict[str, Context] | None]:
+def _placements(group2ctxs: Placements, count: int) -> Sequence[Mapping[str, Context] | None]:
     """For each context, where each group of nodes goes."""
     if group2ctxs is None or isinstance(group2ctxs, list):
         assert group2ctxs is None or len(group2ctxs) == count, "a list of group2ctxs needs a dict for each context"

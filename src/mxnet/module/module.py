@@ -13,14 +13,19 @@ from mxnet._formats.files import PathLike, together
 from mxnet._support.coerce import as_list
 from mxnet.base import MXNetError
 from mxnet.context import cpu
-from mxnet.initializer import InitDesc, Initializer, _rule_for_name
+from mxnet.executor.binding import Requests
+from mxnet.initializer import Filler, InitDesc, _rule_for_name
 from mxnet.io import DataDesc
-from mxnet.kvstore._replicas import ReplicaUpdater, resolve_store
-from mxnet.kvstore.base import copy_to_each
+from mxnet.kvstore._replicas import ReplicaUpdater, StoreLike, resolve_store
+from mxnet.kvstore.base import Compression, Values, copy_to_each
+from mxnet.metric.base import EvalMetric
 from mxnet.module._checkpoint import Params, epoch_path, load_checkpoint
+from mxnet.module._types import Batch, Contexts, InputShapes, Logger, Options, Placements
 from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
 from mxnet.module.executor_group import DataParallelExecutorGroup, describe
+from mxnet.monitor import Monitor
 from mxnet.ndarray import NDArray
+from mxnet.optimizer import Optimizer
 from mxnet.optimizer._base import Index, State
 from mxnet.symbol import Symbol
 
@@ -65,22 +70,19 @@ class Module(BaseModule):
         symbol: Symbol,
         data_names: Sequence[str] | None = ("data",),
         label_names: Sequence[str] | None = ("softmax_label",),
-        logger: Any = logging,
-        context: Any = cpu(),  # noqa: B008
+        logger: Logger = logging,
+        context: Contexts = cpu(),  # noqa: B008
         work_load_list: Sequence[float] | None = None,
         fixed_param_names: Sequence[str] | None = None,
         state_names: Sequence[str] | None = None,
-        group2ctxs: Any = None,
-        compression_params: Any = None,
+        group2ctxs: Placements = None,
+        compression_params: Compression | None = None,
     ) -> None:
         super().__init__(logger)
         self._symbol, self._context = symbol, as_list(context)
         assert work_load_list is None or len(work_load_list) == len(self._context), "each context needs a workload"
-        self._work_load_list, self._group2ctxs, self._compression_params = (
-            work_load_list,
-            group2ctxs,
-            compression_params,
-        )
+        self._work_load_list, self._group2ctxs = work_load_list, group2ctxs
+        self._compression_params = compression_params
         self._data_names, self._label_names = list(data_names or ()), list(label_names or ())
         self._state_names, self._fixed_param_names = list(state_names or ()), list(fixed_param_names or ())
         arguments = symbol.list_arguments()
@@ -148,13 +150,13 @@ class Module(BaseModule):
 
     def bind(
         self,
-        data_shapes: Any,
-        label_shapes: Any = None,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes = None,
         for_training: bool = True,
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
         shared_module: Module | None = None,
-        grad_req: Any = "write",
+        grad_req: Requests = "write",
     ) -> None:
         """Allocate for these input shapes. With `shared_module`, use that module's very weights and optimizer."""
         if self._was_done(self.binded, force_rebind, "bind"):
@@ -181,14 +183,14 @@ class Module(BaseModule):
             if shared_module.optimizer_initialized:
                 self.borrow_optimizer(shared_module)
 
-    def _check_names(self, data_shapes: Any, label_shapes: Any) -> None:
+    def _check_names(self, data_shapes: InputShapes, label_shapes: InputShapes) -> None:
         data, labels = ([desc.name for desc in describe(shapes)] for shapes in (data_shapes, label_shapes))
         if sorted(data) != sorted(self._data_names):
             raise ValueError(f"the data are named {data}, but the module's data_names are {self._data_names}")
         if labels and sorted(labels) != sorted(self._label_names):
             warnings.warn(f"the labels are named {labels}, but label_names is {self._label_names}", stacklevel=3)
 
-    def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
+    def reshape(self, data_shapes: InputShapes, label_shapes: InputShapes = None) -> None:
         """Change the input shapes. `forward` does this by itself when a batch needs it."""
         self._check_names(data_shapes, label_shapes)
         self._group.reshape(data_shapes, label_shapes)
@@ -204,7 +206,7 @@ class Module(BaseModule):
 
     def init_params(
         self,
-        initializer: Any = DEFAULT_INITIALIZER,
+        initializer: Filler | None = DEFAULT_INITIALIZER,
         arg_params: Params | None = None,
         aux_params: Params | None = None,
         allow_missing: bool = False,
@@ -242,7 +244,7 @@ class Module(BaseModule):
         if extra := sorted(names - {*self._group.arg_names, *self._aux_names}):
             raise ValueError(f"the symbol has no parameters {extra}; allow_extra=True would ignore them")
 
-    def _initialize_weights(self, names: Iterable[str], initializer: Initializer) -> None:
+    def _initialize_weights(self, names: Iterable[str], initializer: Filler) -> None:
         attributes = self._symbol.attr_dict()
         for name in sorted(names):
             replicas = self._exec_group._weights[name]
@@ -271,9 +273,9 @@ class Module(BaseModule):
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
+        kvstore: StoreLike = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Options = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
     ) -> None:
         """An optimizer given by name divides gradients by the batch size of all ranks together, unless told not to."""
@@ -282,7 +284,7 @@ class Module(BaseModule):
             return
         store = resolve_store(kvstore, len(self._context), self._compression_params)
         scale = 1 / (group.batch_size * (1 if store is None else store.num_workers))
-        names: dict[Any, str] = dict(enumerate(group.param_names))
+        names: dict[Index, str] = dict(enumerate(group.param_names))
         if isinstance(optimizer, str):
             options = {"rescale_grad": scale, **dict(optimizer_params)}
             optimizer = optimizers.create(optimizer, sym=self._symbol, param_idx2name=names, **options)
@@ -295,7 +297,7 @@ class Module(BaseModule):
         if store is not None:
             store._equalize(group.param_names + group.aux_names, group.param_arrays + group.aux_arrays)
         self._replicas = ReplicaUpdater(optimizer, store, len(self._context))
-        self._indices = {name: index for index, name in names.items()}
+        self._indices = {name: index for index, name in enumerate(group.param_names)}
         self.optimizer_initialized = True
         if self._preload_opt_states is not None:
             self.load_optimizer_states(self._preload_opt_states)
@@ -304,11 +306,8 @@ class Module(BaseModule):
     def borrow_optimizer(self, shared_module: Module) -> None:
         """Use another module's optimizer and states."""
         shared_module._check_optimizer()
-        self._replicas, self._indices, self.optimizer_initialized = (
-            shared_module._replicas,
-            shared_module._indices,
-            True,
-        )
+        self._replicas, self._indices = shared_module._replicas, shared_module._indices
+        self.optimizer_initialized = True
 
     def _check_optimizer(self) -> None:
         assert self.optimizer_initialized, "the module has no optimizer yet; call init_optimizer first"
@@ -323,7 +322,7 @@ class Module(BaseModule):
         for updater in self._replicas.updaters:
             updater.states = _by_index(updater.states, self._indices)
 
-    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: Batch, is_train: bool | None = None) -> None:
         """Run a batch of any shape, or a list with a batch for each context."""
         group = self._ready_group
         if self._unloaded and not self.optimizer_initialized:
@@ -331,10 +330,8 @@ class Module(BaseModule):
             if predicts and (unloaded := self._still_unloaded()):
                 raise MXNetError(f"no values were loaded for {sorted(unloaded)}, so predictions would mean nothing")
         if not isinstance(data_batch, list):
-            if len(data_batch.data) < len(group.data_shapes):
-                raise ValueError(
-                    f"the module takes {self._data_names}, but the batch has {len(data_batch.data)} arrays"
-                )
+            if (count := len(data_batch.data)) < len(group.data_shapes):
+                raise ValueError(f"the module takes {self._data_names}, but the batch has {count} arrays")
             resized = any(array.shape != desc.shape for array, desc in zip(data_batch.data, group.data_shapes))
             if resized or (self._known_labels and not group.label_shapes and getattr(data_batch, "label", None)):
                 self._fit_to(data_batch)
@@ -349,7 +346,7 @@ class Module(BaseModule):
         labels = resized(getattr(batch, "provide_label", None) or self._known_labels, getattr(batch, "label", None))
         self.reshape(resized(self.data_shapes, batch.data), labels or None)
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: Values | None = None) -> None:
         """Compute gradients. Outputs that are not loss layers need `out_grads`."""
         self._ready_group.backward(out_grads)
 
@@ -383,10 +380,10 @@ class Module(BaseModule):
         """Set the arguments in `state_names` to arrays, or fill them with one value."""
         self._ready_group.set_states(states, value)
 
-    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         self._group.update_metric(eval_metric, labels, pre_sliced)
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         self._group.install_monitor(mon)
 
 

@@ -6,8 +6,13 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from mxnet import ndarray as nd
+from mxnet.io import DataBatch
+from mxnet.metric.base import EvalMetric
 from mxnet.module._checkpoint import Params
+from mxnet.module._types import InputShapes, Logger
 from mxnet.module.base_module import BaseModule
 from mxnet.ndarray import NDArray
 
@@ -20,14 +25,11 @@ class PythonModule(BaseModule):
         data_names: Sequence[str],
         label_names: Sequence[str] | None,
         output_names: Sequence[str],
-        logger: Any = logging,
+        logger: Logger = logging,
     ) -> None:
         super().__init__(logger)
-        self._data_names, self._label_names, self._output_names = (
-            list(data_names),
-            list(label_names or ()),
-            output_names,
-        )
+        self._data_names, self._label_names = list(data_names), list(label_names or ())
+        self._output_names = output_names
         self._data_shapes: Any = None
         self._label_shapes: Any = None
         self._output_shapes: Any = None
@@ -40,39 +42,39 @@ class PythonModule(BaseModule):
 
     def bind(
         self,
-        data_shapes: Any,
-        label_shapes: Any = None,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes = None,
         for_training: bool = True,
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
-        shared_module: Any = None,
+        shared_module: BaseModule | None = None,
         grad_req: str = "write",
     ) -> None:
         if self._was_done(self.binded, force_rebind, "bind"):
             return
         assert grad_req == "write", "a PythonModule only overwrites its gradients"
-        assert [name for name, _ in data_shapes] == self._data_names, f"the data must be named {self._data_names}"
+        assert [name for name, _ in data_shapes or ()] == self._data_names, f"the data must be {self._data_names}"
         self._data_shapes, self._label_shapes = data_shapes, label_shapes
         self._output_shapes = self._compute_output_shapes()
         self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
 
-    def _compute_output_shapes(self) -> list[tuple[str, Any]]:
+    def _compute_output_shapes(self) -> list[tuple[str, Sequence[int]]]:
         """Each output's name and shape, given `data_shapes` and `label_shapes`."""
         raise NotImplementedError(f"{type(self).__name__} does not define _compute_output_shapes")
 
     def get_params(self) -> tuple[Params, Params]:
         return {}, {}
 
-    def init_params(self, *args: Any, **kwargs: Any) -> None:
+    def init_params(self, *args: object, **kwargs: object) -> None:
         self.params_initialized = True
 
-    def init_optimizer(self, *args: Any, **kwargs: Any) -> None:
+    def init_optimizer(self, *args: object, **kwargs: object) -> None:
         self.optimizer_initialized = True
 
     def update(self) -> None:
         """There is nothing to update."""
 
-    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         if pre_sliced:
             raise RuntimeError("a PythonModule has one context, so its labels cannot come split")
         if self._label_shapes is not None:
@@ -87,8 +89,8 @@ class PythonLossModule(PythonModule):
         name: str = "pyloss",
         data_names: Sequence[str] = ("data",),
         label_names: Sequence[str] = ("softmax_label",),
-        logger: Any = logging,
-        grad_func: Callable[[Any, Any], Any] | None = None,
+        logger: Logger = logging,
+        grad_func: Callable[[NDArray, NDArray], NDArray | np.ndarray] | None = None,
     ) -> None:
         assert len(data_names) == len(label_names) == 1, "a PythonLossModule takes one input and one label"
         super().__init__(data_names, label_names, [f"{name}_output"], logger)
@@ -97,10 +99,10 @@ class PythonLossModule(PythonModule):
         self._labels: Any = None
         self._scores_grad: Any = None
 
-    def _compute_output_shapes(self) -> list[tuple[str, Any]]:
+    def _compute_output_shapes(self) -> list[tuple[str, Sequence[int]]]:
         return [(self._output_names[0], self._data_shapes[0][1])]
 
-    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         (self._scores,) = data_batch.data
         if self.for_training if is_train is None else is_train:
             self._labels = data_batch.label[0]

@@ -6,9 +6,17 @@ import copy
 import logging
 from typing import Any
 
-from mxnet.io import DataDesc
+from mxnet.executor.binding import Requests
+from mxnet.initializer import Filler
+from mxnet.io import DataBatch, DataDesc
+from mxnet.kvstore._replicas import StoreLike
+from mxnet.kvstore.base import Values
+from mxnet.metric.base import EvalMetric
 from mxnet.module._checkpoint import Params
+from mxnet.module._types import InputShapes, Logger, Options
 from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
+from mxnet.monitor import Monitor
+from mxnet.optimizer import Optimizer
 
 
 class SequentialModule(BaseModule):
@@ -17,7 +25,7 @@ class SequentialModule(BaseModule):
     META_TAKE_LABELS = "take_labels"
     META_AUTO_WIRING = "auto_wiring"
 
-    def __init__(self, logger: Any = logging) -> None:
+    def __init__(self, logger: Logger = logging) -> None:
         super().__init__(logger)
         self._modules: list[BaseModule] = []
         self._labelled: list[BaseModule] = []
@@ -39,13 +47,13 @@ class SequentialModule(BaseModule):
 
     def bind(
         self,
-        data_shapes: Any,
-        label_shapes: Any = None,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes = None,
         for_training: bool = True,
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
         shared_module: None = None,
-        grad_req: Any = "write",
+        grad_req: Requests = "write",
     ) -> None:
         if self._was_done(self.binded, force_rebind, "bind"):
             return
@@ -53,7 +61,7 @@ class SequentialModule(BaseModule):
         assert shared_module is None, "a SequentialModule cannot share another's weights"
         for place, module in enumerate(self._modules):
             if module in self._wired:
-                pairs = zip(module.data_names, data_shapes, strict=True)
+                pairs = zip(module.data_names, data_shapes or (), strict=True)
                 data_shapes = [DataDesc(name, shape) for name, (_, shape) in pairs]
             labels = label_shapes if module in self._labelled else None
             passes_back = inputs_need_grad or (for_training and place > 0)
@@ -71,7 +79,7 @@ class SequentialModule(BaseModule):
 
     def init_params(
         self,
-        initializer: Any = DEFAULT_INITIALIZER,
+        initializer: Filler | None = DEFAULT_INITIALIZER,
         arg_params: Params | None = None,
         aux_params: Params | None = None,
         allow_missing: bool = False,
@@ -87,16 +95,16 @@ class SequentialModule(BaseModule):
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
+        kvstore: StoreLike = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Options = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
     ) -> None:
         for module in self._modules:
             module.init_optimizer(kvstore, optimizer, optimizer_params, force_init)
         self.optimizer_initialized = True
 
-    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         batch = copy.copy(data_batch)
         for module in self._modules:
             batch.provide_label = getattr(data_batch, "provide_label", None) if module in self._labelled else None
@@ -104,7 +112,7 @@ class SequentialModule(BaseModule):
             batch.data = module.get_outputs()
             batch.provide_data = [DataDesc(name, array.shape) for name, array in zip(module.output_names, batch.data)]
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: Values | None = None) -> None:
         for module in reversed(self._modules):
             module.backward(out_grads=out_grads)
             if module is not self._modules[0]:
@@ -120,10 +128,10 @@ class SequentialModule(BaseModule):
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
         return self._modules[0].get_input_grads(merge_multi_context)
 
-    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         for module in self._labelled:
             module.update_metric(eval_metric, labels, pre_sliced)
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         for module in self._modules:
             module.install_monitor(mon)

@@ -15,12 +15,11 @@ from mxnet.optimizer._compiled import RuleOptimizer, zeros_like
 class MomentOptimizer(RuleOptimizer):
     """Keeps running averages of the gradient and of its square, which decay by `beta1` and `beta2`."""
 
+    _state_count = 2
+
     def __init__(self, beta1: float, beta2: float, epsilon: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
-
-    def create_state(self, index: Index, weight: NDArray) -> State:
-        return zeros_like(weight, 2, self.lazy_update)
 
     def _moment_settings(self) -> rules.Settings:
         return {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
@@ -53,12 +52,11 @@ class Adam(MomentOptimizer):
 class Adamax(RuleOptimizer):
     """Adam with a decaying maximum of the gradient's size in place of its root mean square."""
 
+    _state_count = 2
+
     def __init__(self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.beta1, self.beta2 = beta1, beta2
-
-    def create_state(self, index: Index, weight: NDArray) -> State:
-        return zeros_like(weight, 2)
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         corrected = [lr / (1 - self.beta1**t) for lr, t in zip(settings["lr"], self._update_counts_of(indices))]
@@ -98,11 +96,10 @@ class Nadam(MomentOptimizer):
 class FTML(MomentOptimizer):
     """Follow the moving leader (Zheng and Kwok, 2017)."""
 
+    _state_count = 3
+
     def __init__(self, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8, **kwargs: Any) -> None:
         super().__init__(beta1, beta2, epsilon, **kwargs)
-
-    def create_state(self, index: Index, weight: NDArray) -> State:
-        return zeros_like(weight, 3)
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         settings.update(
@@ -153,12 +150,11 @@ class AdaGrad(RuleOptimizer):
 class AdaDelta(RuleOptimizer):
     """Sizes each step by the recent steps (Zeiler, 2012). The learning rate has no effect."""
 
+    _state_count = 2
+
     def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.rho, self.epsilon = rho, epsilon
-
-    def create_state(self, index: Index, weight: NDArray) -> State:
-        return zeros_like(weight, 2)
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         del settings["lr"]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from mxnet.lr_scheduler import LRScheduler
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.sparse import RowSparseNDArray
 from mxnet.ndarray.sparse._dispatch import stand_ins
+from mxnet.registry import Class, enter
 from mxnet.symbol import Symbol
 from mxnet.util import is_np_array
 
@@ -25,7 +26,6 @@ State = Any
 Indices = Index | Sequence[Index]
 Arrays = NDArray | Sequence[NDArray]
 Update = Callable[[Index, NDArray, NDArray, State], None]
-OptimizerClass = TypeVar("OptimizerClass", bound=type)
 
 
 class Multipliers(Protocol):
@@ -91,14 +91,9 @@ class Optimizer:
         self.set_wd_mult({})
 
     @staticmethod
-    def register(klass: OptimizerClass) -> OptimizerClass:
+    def register(klass: Class) -> Class:
         """Let `create` find a class by its name, in any case, and let state files hold it."""
-        assert isinstance(klass, type), f"only classes can be registered, not {klass!r}"
-        name = klass.__name__.lower()
-        if name in Optimizer.opt_registry:
-            warnings.warn(f"{klass!r} replaces {Optimizer.opt_registry[name]!r} as optimizer {name!r}", stacklevel=2)
-        Optimizer.opt_registry[name] = klass
-        return klass
+        return enter(Optimizer.opt_registry, klass, "optimizer")
 
     @staticmethod
     def create_optimizer(name: str, **kwargs: Any) -> Optimizer:

@@ -54,12 +54,17 @@ def are_dense(arrays: Sequence[NDArray]) -> bool:
 
 
 class RuleOptimizer(Optimizer):
-    """An optimizer defined by `create_state` and `_plan`."""
+    """An optimizer defined by its states and `_plan`."""
 
     lazy_update = False
     """Whether a row_sparse gradient steps only its own rows, so that all others neither decay nor coast."""
+    _state_count = 0
+    """How many arrays like the weight are remembered about it."""
     _steps_jointly = True
     """False where a class adds to `_apply_rule`."""
+
+    def create_state(self, index: Index, weight: NDArray) -> State:
+        return zeros_like(weight, self._state_count, self.lazy_update) or None
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         """Choose the rule for this step, and adapt the usual settings (lr, wd, rescale, clip) to it in place."""

@@ -16,7 +16,7 @@ from mxnet.optimizer._compiled import AggregatingOptimizer, RuleOptimizer, zeros
 class MomentumOptimizer(RuleOptimizer):
     """Keeps a velocity for each weight, unless its momentum is zero."""
 
-    def __init__(self, momentum: float, **kwargs: Any) -> None:
+    def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.momentum = momentum
 
@@ -52,9 +52,6 @@ class NAG(MomentumOptimizer, AggregatingOptimizer):
     """Gradient descent with Nesterov's momentum."""
 
     _master_comes_last = True
-
-    def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
-        super().__init__(momentum, **kwargs)
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         super()._plan(indices, settings)

@@ -11,7 +11,10 @@ from mxnet._recurrent import sequences
 from mxnet._recurrent.equations import Activation, activate
 from mxnet._recurrent.sequences import States, Step, Steps, Tensor
 
-Arrays = dict[str, Any]
+__all__ = ["BaseRNNCell", "RNNParams"]
+
+Arrays = dict[str, ndarray.NDArray]
+StateInfo = dict[str, Any]
 
 
 class RNNParams:
@@ -48,7 +51,7 @@ class BaseRNNCell:
         return self._params
 
     @property
-    def state_info(self) -> list[dict[str, Any]]:
+    def state_info(self) -> list[StateInfo]:
         """The shape and layout of each state."""
         raise NotImplementedError
 

@@ -10,8 +10,11 @@ from mxnet import initializer, symbol
 from mxnet._recurrent import equations
 from mxnet._recurrent.equations import Activation
 from mxnet._recurrent.sequences import States, Step, Tensor
-from mxnet.rnn._base import BaseRNNCell, RNNParams
+from mxnet.rnn._base import BaseRNNCell, RNNParams, StateInfo
 
+__all__ = ["BaseConvRNNCell", "ConvGRUCell", "ConvLSTMCell", "ConvRNNCell", "GRUCell", "LSTMCell", "RNNCell"]
+
+Init = initializer.Initializer | str | None
 Pair = tuple[int, int]
 LEAKY_RELU = functools.partial(symbol.LeakyReLU, act_type="leaky", slope=0.2)
 
@@ -21,7 +24,7 @@ class _ProjectingCell(BaseRNNCell):
 
     _equations: ClassVar[equations.Equations]
 
-    def __init__(self, num_hidden: int, activation: Activation, prefix: str, params: RNNParams | None, **inits: Any):
+    def __init__(self, num_hidden: int, activation: Activation, prefix: str, params: RNNParams | None, **inits: Init):
         super().__init__(prefix, params)
         self._num_hidden, self._activation = num_hidden, activation
         self._state_shape: tuple[int, ...] = (0, num_hidden)
@@ -31,7 +34,7 @@ class _ProjectingCell(BaseRNNCell):
         )
 
     @property
-    def state_info(self) -> list[dict[str, Any]]:
+    def state_info(self) -> list[StateInfo]:
         return [{"shape": self._state_shape, "__layout__": self._layout} for _ in range(self._equations.state_count)]
 
     @property
@@ -107,10 +110,10 @@ class BaseConvRNNCell(_ProjectingCell):
         i2h_stride: Pair = (1, 1),
         i2h_pad: Pair = (1, 1),
         i2h_dilate: Pair = (1, 1),
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: Init = None,
+        h2h_weight_initializer: Init = None,
+        i2h_bias_initializer: Init = "zeros",
+        h2h_bias_initializer: Init = "zeros",
         activation: Activation = LEAKY_RELU,
         prefix: str | None = None,
         params: RNNParams | None = None,

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from mxnet import initializer, ndarray, symbol
 from mxnet._recurrent import equations, sequences
 from mxnet._recurrent.sequences import States, Step, Steps, Tensor
-from mxnet.rnn._base import Arrays, BaseRNNCell, RNNParams
+from mxnet.rnn._base import Arrays, BaseRNNCell, RNNParams, StateInfo
 from mxnet.rnn._cells import GRUCell, LSTMCell, RNNCell
 from mxnet.rnn._wrappers import BidirectionalCell, DropoutCell, SequentialRNNCell
 
@@ -37,10 +35,10 @@ class FusedRNNCell(BaseRNNCell):
         self._dropout, self._get_next_state, self._forget_bias = dropout, get_next_state, forget_bias
         self._directions = "lr" if bidirectional else "l"
         init = initializer.FusedRNN(None, num_hidden, num_layers, mode, bidirectional, forget_bias)
-        self._parameter = self.params.get("parameters", init=init)
+        self._layout, self._parameter = init._layout, self.params.get("parameters", init=init)
 
     @property
-    def state_info(self) -> list[dict[str, Any]]:
+    def state_info(self) -> list[StateInfo]:
         shape = (self._num_layers * len(self._directions), 0, self._num_hidden)
         return [{"shape": shape, "__layout__": "LNC"} for _ in range(equations.BY_MODE[self._mode].state_count)]
 
@@ -48,35 +46,18 @@ class FusedRNNCell(BaseRNNCell):
     def _gate_names(self) -> Sequence[str]:
         return equations.BY_MODE[self._mode].gates
 
-    def _parts(self, input_size: int) -> dict[str, tuple[int, ...]]:
-        """The name and shape of each gate's arrays, in the order that the vector holds them."""
-        hidden, parts = self._num_hidden, dict[str, tuple[int, ...]]()
-        for role, layer, direction, side, gate in itertools.product(
-            ("weight", "bias"), range(self._num_layers), self._directions, ("i2h", "h2h"), self._gate_names
-        ):
-            columns = hidden if side == "h2h" else hidden * len(self._directions) if layer else input_size
-            shape = (hidden, columns) if role == "weight" else (hidden,)
-            parts[f"{self._prefix}{direction}{layer}_{side}{gate}_{role}"] = shape
-        return parts
-
     def unpack_weights(self, args: Arrays) -> Arrays:
-        args = dict(args)
+        args, start = dict(args), 0
         flat = args.pop(self._parameter.name)
-        fixed = sum(map(math.prod, self._parts(0).values()))
-        input_size, left_over = divmod(
-            flat.size - fixed, self._num_hidden * len(self._gate_names) * len(self._directions)
-        )
-        if left_over or input_size < 1:
-            raise AssertionError(f"{self._parameter.name} has {flat.size} entries, which fits no input size")
-        start = 0
-        for name, shape in self._parts(input_size).items():
-            args[name] = flat[start : start + math.prod(shape)].reshape(shape).copy()
+        for name, shape in self._layout.parts(self._layout.input_size(flat.size)).items():
+            args[self._prefix + name] = flat[start : start + math.prod(shape)].reshape(shape).copy()
             start += math.prod(shape)
         return args
 
     def pack_weights(self, args: Arrays) -> Arrays:
         args = dict(args)
-        args[self._parameter.name] = ndarray.concat(*(args.pop(name).reshape((-1,)) for name in self._parts(0)), dim=0)
+        parts = [args.pop(self._prefix + name).reshape((-1,)) for name in self._layout.parts(0)]
+        args[self._parameter.name] = ndarray.concat(*parts, dim=0)
         return args
 
     def __call__(self, inputs: Tensor, states: States) -> Step:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+import numbers
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mxnet import symbol
 from mxnet._recurrent import sequences
 from mxnet._recurrent.equations import zone_out
 from mxnet._recurrent.sequences import States, Step, Steps, Tensor
-from mxnet.rnn._base import Arrays, BaseRNNCell, RNNParams
+from mxnet.rnn._base import Arrays, BaseRNNCell, RNNParams, StateInfo
+
+__all__ = ["BidirectionalCell", "DropoutCell", "ModifierCell", "ResidualCell", "SequentialRNNCell", "ZoneoutCell"]
 
 
 class _Wrapper(BaseRNNCell):
@@ -35,7 +38,7 @@ class _Wrapper(BaseRNNCell):
             cell.reset()
 
     @property
-    def state_info(self) -> list[dict[str, Any]]:
+    def state_info(self) -> list[StateInfo]:
         return [info for cell in self._cells for info in cell.state_info]
 
     def begin_state(self, *args: Any, **kwargs: Any) -> States:
@@ -64,7 +67,7 @@ class SequentialRNNCell(_Wrapper):
     def _unroll(self, length: int, inputs: Steps, states: States, layout: str) -> tuple[Steps, States]:
         return self._chain(inputs, states, lambda cell, x, own: cell.unroll(length, x, own, layout))
 
-    def _chain(self, x: Any, states: States, run: Any) -> tuple[Any, States]:
+    def _chain(self, x: Steps, states: States, run: Callable[[BaseRNNCell, Steps, States], Step]) -> Step:
         collected = []
         for cell, own in self._with_states(states):
             x, after = run(cell, x, own)
@@ -98,12 +101,11 @@ class DropoutCell(BaseRNNCell):
 
     def __init__(self, dropout: float, prefix: str = "dropout_", params: RNNParams | None = None) -> None:
         super().__init__(prefix, params)
-        if not isinstance(dropout, int | float):
-            raise AssertionError(f"the dropout rate must be a number, got {dropout!r}")
-        self.dropout = dropout
+        assert isinstance(dropout, numbers.Real), f"the dropout rate must be a number, got {dropout!r}"
+        self.dropout: float = dropout
 
     @property
-    def state_info(self) -> list[dict[str, Any]]:
+    def state_info(self) -> list[StateInfo]:
         return []
 
     def __call__(self, inputs: Tensor, states: States) -> Step:
@@ -121,7 +123,7 @@ class ModifierCell(_Wrapper):
         self.base_cell = base_cell
         base_cell._modified = True
 
-    def begin_state(self, init_sym: Any = symbol.zeros, **kwargs: Any) -> States:  # type: ignore[override]
+    def begin_state(self, init_sym: Callable[..., Tensor] = symbol.zeros, **kwargs: Any) -> States:  # type: ignore[override]
         self.base_cell._modified = False
         try:
             return self.base_cell.begin_state(**{"func": init_sym} | kwargs)

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from mxnet import model, symbol
 from mxnet._recurrent.sequences import States, Steps
+from mxnet._support.coerce import as_list
+from mxnet.module._checkpoint import every
 from mxnet.rnn._base import Arrays, BaseRNNCell
 
 __all__ = ["do_rnn_checkpoint", "load_rnn_checkpoint", "rnn_unroll", "save_rnn_checkpoint"]
 
 Cells = BaseRNNCell | Sequence[BaseRNNCell]
-
-
-def _listed(cells: Cells) -> Sequence[BaseRNNCell]:
-    return [cells] if isinstance(cells, BaseRNNCell) else cells
 
 
 def rnn_unroll(
@@ -35,27 +33,22 @@ def rnn_unroll(
 
 
 def save_rnn_checkpoint(
-    cells: Cells, prefix: str, epoch: int, symbol: Any, arg_params: Arrays, aux_params: Arrays
+    cells: Cells, prefix: str, epoch: int, symbol: symbol.Symbol, arg_params: Arrays, aux_params: Arrays
 ) -> None:
     """Like `mx.model.save_checkpoint`, with the cells' weights unpacked."""
-    for cell in _listed(cells):
+    for cell in as_list(cells):
         arg_params = cell.unpack_weights(arg_params)
     model.save_checkpoint(prefix, epoch, symbol, arg_params, aux_params)
 
 
-def load_rnn_checkpoint(cells: Cells, prefix: str, epoch: int) -> tuple[Any, Arrays, Arrays]:
+def load_rnn_checkpoint(cells: Cells, prefix: str, epoch: int) -> tuple[symbol.Symbol, Arrays, Arrays]:
     """Like `mx.model.load_checkpoint`, with the weights packed for these cells."""
     network, arguments, auxiliary = model.load_checkpoint(prefix, epoch)
-    for cell in _listed(cells):
+    for cell in as_list(cells):
         arguments = cell.pack_weights(arguments)
     return network, arguments, auxiliary
 
 
 def do_rnn_checkpoint(cells: Cells, prefix: str, period: int = 1) -> Callable[..., None]:
     """An end-of-epoch callback that saves a checkpoint every `period` epochs."""
-
-    def save(epoch: int, sym: Any = None, arg: Any = None, aux: Any = None) -> None:
-        if (epoch + 1) % max(1, int(period)) == 0:
-            save_rnn_checkpoint(cells, prefix, epoch + 1, sym, arg, aux)
-
-    return save
+    return every(period, functools.partial(save_rnn_checkpoint, cells, prefix))

@@ -1,32 +1,6 @@
 """All the symbolic cells, at the path that programs import them from."""
 
-from mxnet.rnn._base import BaseRNNCell, RNNParams
-from mxnet.rnn._cells import BaseConvRNNCell, ConvGRUCell, ConvLSTMCell, ConvRNNCell, GRUCell, LSTMCell, RNNCell
-from mxnet.rnn._fused import FusedRNNCell
-from mxnet.rnn._wrappers import (
-    BidirectionalCell,
-    DropoutCell,
-    ModifierCell,
-    ResidualCell,
-    SequentialRNNCell,
-    ZoneoutCell,
-)
-
-__all__ = [
-    "BaseConvRNNCell",
-    "BaseRNNCell",
-    "BidirectionalCell",
-    "ConvGRUCell",
-    "ConvLSTMCell",
-    "ConvRNNCell",
-    "DropoutCell",
-    "FusedRNNCell",
-    "GRUCell",
-    "LSTMCell",
-    "ModifierCell",
-    "RNNCell",
-    "RNNParams",
-    "ResidualCell",
-    "SequentialRNNCell",
-    "ZoneoutCell",
-]
+from mxnet.rnn._base import *  # noqa: F403
+from mxnet.rnn._cells import *  # noqa: F403
+from mxnet.rnn._fused import FusedRNNCell as FusedRNNCell
+from mxnet.rnn._wrappers import *  # noqa: F403

@@ -6,15 +6,20 @@ import copy
 import logging
 import sys
 import warnings
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from mxnet import metric
 from mxnet.context import Context, cpu
+from mxnet.gluon.block import Block
 from mxnet.gluon.contrib.estimator import event_handler as events
-from mxnet.gluon.contrib.estimator.batch_processor import BatchProcessor
+from mxnet.gluon.contrib.estimator.batch_processor import BatchProcessor, Outcome
+from mxnet.gluon.contrib.estimator.event_handler import EventHandler, Fact, Metrics
 from mxnet.gluon.data import DataLoader
 from mxnet.gluon.loss import Loss, SoftmaxCrossEntropyLoss
 from mxnet.gluon.trainer import Trainer
+from mxnet.initializer import Initializer
+
+Handlers = EventHandler | Sequence[EventHandler] | None
 
 
 class Estimator:
@@ -25,14 +30,14 @@ class Estimator:
 
     def __init__(
         self,
-        net: Any,
+        net: Block,
         loss: Loss,
-        train_metrics: Any = None,
-        val_metrics: Any = None,
-        initializer: Any = None,
+        train_metrics: Metrics = None,
+        val_metrics: Metrics = None,
+        initializer: Initializer | None = None,
         trainer: Trainer | None = None,
-        context: Any = None,
-        val_net: Any = None,
+        context: Context | Sequence[Context] | None = None,
+        val_net: Block | None = None,
         val_loss: Loss | None = None,
         batch_processor: BatchProcessor | None = None,
     ) -> None:
@@ -52,7 +57,7 @@ class Estimator:
             trainer = Trainer(net.collect_params(), "sgd", {"learning_rate": 0.001})
         (self.trainer,) = events.all_of(Trainer, [trainer])
 
-    def _named_metrics(self, train_metrics: Any, val_metrics: Any) -> tuple[list[Any], list[Any]]:
+    def _named_metrics(self, train_metrics: Metrics, val_metrics: Metrics) -> tuple[list[metric.EvalMetric], ...]:
         training, validation = events.listed_metrics(train_metrics), events.listed_metrics(val_metrics)
         if not training:
             training = [metric.Accuracy()] if isinstance(self.loss, SoftmaxCrossEntropyLoss) else []
@@ -64,14 +69,14 @@ class Estimator:
                 each.name = f"{phase} {each.name.removeprefix('training ').removeprefix('validation ')}"
         return training, validation
 
-    def _initialize(self, init: Any) -> None:
+    def _initialize(self, init: Initializer | None) -> None:
         bare = [value for value in self.net.collect_params().values() if not (value._data or value._deferred_init)]
         if init is not None and not bare:
             warnings.warn("the network is initialized already, so the initializer is not used", stacklevel=3)
         for parameter in bare:
             parameter.initialize(ctx=self.context, default_init=init)
 
-    def evaluate(self, val_data: DataLoader, batch_axis: int = 0, event_handlers: Any = None) -> None:
+    def evaluate(self, val_data: DataLoader, batch_axis: int = 0, event_handlers: Handlers = None) -> None:
         """Measure `val_metrics` over `val_data`."""
         events.all_of(DataLoader, [val_data])
         defaults = [events.MetricHandler(self.val_metrics), events.LoggingHandler(metrics=self.val_metrics)]
@@ -82,7 +87,7 @@ class Estimator:
         train_data: DataLoader,
         val_data: DataLoader | None = None,
         epochs: int | None = None,
-        event_handlers: Any = None,
+        event_handlers: Handlers = None,
         batches: int | None = None,
         batch_axis: int = 0,
     ) -> None:
@@ -91,7 +96,7 @@ class Estimator:
         if bool(epochs) == bool(batches):
             raise ValueError("fit needs either epochs or batches, and not both")
         self.max_epoch, self.max_batch, self.batch_axis = epochs, batches, batch_axis
-        defaults: list[Any] = [events.GradientUpdateHandler(), events.MetricHandler(self.train_metrics)]
+        defaults: list[EventHandler] = [events.GradientUpdateHandler(), events.MetricHandler(self.train_metrics)]
         defaults += [events.LoggingHandler(metrics=self.train_metrics)]
         defaults += [] if val_data is None else [events.ValidationHandler(val_data, self.evaluate)]
         handlers = _completed(event_handlers, defaults) + [events.StoppingHandler(epochs, batches)]
@@ -100,23 +105,25 @@ class Estimator:
             pass
         self._announce(handlers, "train_end")
 
-    def _epoch(self, loader: DataLoader, process: Any, batch_axis: int, handlers: list[Any]) -> bool:
+    def _epoch(
+        self, data: DataLoader, process: Callable[..., Outcome], axis: int, handlers: list[EventHandler]
+    ) -> bool:
         """Go through the data once. Returns whether a handler asked to stop."""
         stop = True  # Without batches, nothing would ever end the training.
         self._announce(handlers, "epoch_begin")
-        for batch in loader:
+        for batch in data:
             self._announce(handlers, "batch_begin", batch=batch)
-            _, label, pred, loss = process(self, batch, batch_axis)
+            _, label, pred, loss = process(self, batch, axis)
             if stop := self._announce(handlers, "batch_end", batch=batch, pred=pred, label=label, loss=loss):
                 break
         return self._announce(handlers, "epoch_end") or stop
 
-    def _announce(self, handlers: list[Any], event: str, **facts: Any) -> bool:
+    def _announce(self, handlers: list[EventHandler], event: str, **facts: Fact) -> bool:
         answers = [getattr(handler, event)(self, **facts) for handler in handlers if hasattr(handler, event)]
         return any(answers)
 
 
-def _completed(given: Any, defaults: list[Any]) -> list[Any]:
+def _completed(given: Handlers, defaults: Sequence[EventHandler]) -> list[EventHandler]:
     """The given handlers, and each default of whose class none was given, lowest priority first."""
     handlers = events.all_of(events.EventHandler, given)
     handlers += [default for default in defaults if not any(isinstance(each, type(default)) for each in handlers)]

@@ -6,15 +6,27 @@ import math
 import re
 import time
 import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 from mxnet import metric
-from mxnet._formats.files import read_text, together, write_text
+from mxnet._formats.files import PathLike, path_name, read_text, together, write_text
 from mxnet._support.coerce import as_list
+from mxnet.gluon.data import DataLoader
+from mxnet.metric import EvalMetric
+from mxnet.ndarray import NDArray
+
+if TYPE_CHECKING:
+    from mxnet.gluon.contrib.estimator.estimator import Estimator
+
+Metrics = EvalMetric | Sequence[EvalMetric] | None
+Fact = Sequence[NDArray]
+"""A batch, or its predictions, labels or losses on each context."""
+Item = TypeVar("Item")
 
 
-def all_of(kind: type, given: Any) -> list[Any]:
+def all_of(kind: type[Item], given: object) -> list[Item]:
     """None, one object or several, as a list of instances of `kind`."""
     items = as_list(given)
     for item in items:
@@ -23,8 +35,8 @@ def all_of(kind: type, given: Any) -> list[Any]:
     return items
 
 
-def listed_metrics(metrics: Any) -> list[Any]:
-    return all_of(metric.EvalMetric, metrics.metrics if isinstance(metrics, metric.CompositeEvalMetric) else metrics)
+def listed_metrics(metrics: Metrics) -> list[EvalMetric]:
+    return all_of(EvalMetric, metrics.metrics if isinstance(metrics, metric.CompositeEvalMetric) else metrics)
 
 
 class EventHandler:
@@ -32,32 +44,32 @@ class EventHandler:
 
 
 class TrainBegin(EventHandler):
-    def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> bool | None:
+    def train_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> bool | None:
         """Called before the first epoch."""
 
 
 class TrainEnd(EventHandler):
-    def train_end(self, estimator: Any, *args: Any, **kwargs: Any) -> bool | None:
+    def train_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> bool | None:
         """Called after the last epoch."""
 
 
 class EpochBegin(EventHandler):
-    def epoch_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> bool | None:
+    def epoch_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> bool | None:
         """Called before each epoch."""
 
 
 class EpochEnd(EventHandler):
-    def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> bool | None:
+    def epoch_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> bool | None:
         """Called after each epoch."""
 
 
 class BatchBegin(EventHandler):
-    def batch_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> bool | None:
+    def batch_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> bool | None:
         """Called before each batch, with `batch`."""
 
 
 class BatchEnd(EventHandler):
-    def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> bool | None:
+    def batch_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> bool | None:
         """Called after each batch, with `batch`, `pred`, `label` and `loss`."""
 
 
@@ -68,18 +80,18 @@ class _Periodic(TrainBegin, BatchEnd, EpochEnd):
         self.epoch_period, self.batch_period = epoch_period, batch_period
         self.current_epoch = self.current_batch = 0
 
-    def _act(self, estimator: Any) -> bool | None:
+    def _act(self, estimator: Estimator) -> bool | None:
         raise NotImplementedError
 
-    def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def train_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         self.current_epoch = self.current_batch = 0
 
-    def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> bool | None:
+    def batch_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> bool | None:
         answer = self._act(estimator) if _completes(self.current_batch, self.batch_period) else None
         self.current_batch += 1
         return answer
 
-    def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> bool | None:
+    def epoch_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> bool | None:
         answer = self._act(estimator) if _completes(self.current_epoch, self.epoch_period) else None
         self.current_epoch += 1
         return answer
@@ -96,12 +108,12 @@ class StoppingHandler(_Periodic):
         super().__init__(max_epoch, max_batch)
         self._limits = max_epoch, max_batch
 
-    def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def train_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         super().train_begin(estimator)
         self.epoch_period = estimator.max_epoch or self._limits[0]
         self.batch_period = estimator.max_batch or self._limits[1]
 
-    def _act(self, estimator: Any) -> bool:
+    def _act(self, estimator: Estimator) -> bool:
         return True
 
 
@@ -110,17 +122,17 @@ class ValidationHandler(_Periodic):
 
     def __init__(
         self,
-        val_data: Any,
-        eval_fn: Any,
+        val_data: DataLoader,
+        eval_fn: Callable[..., object],
         epoch_period: int | None = 1,
         batch_period: int | None = None,
         priority: float = -1000,
-        event_handlers: Any = None,
+        event_handlers: EventHandler | Sequence[EventHandler] | None = None,
     ) -> None:
         super().__init__(epoch_period, batch_period)
         self.val_data, self.eval_fn, self.priority, self.event_handlers = val_data, eval_fn, priority, event_handlers
 
-    def _act(self, estimator: Any) -> None:
+    def _act(self, estimator: Estimator) -> None:
         self.eval_fn(val_data=self.val_data, batch_axis=estimator.batch_axis, event_handlers=self.event_handlers)
 
 
@@ -130,25 +142,25 @@ class GradientUpdateHandler(BatchEnd):
     def __init__(self, priority: float = -2000) -> None:
         self.priority = priority
 
-    def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def batch_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         estimator.trainer.step(_samples(kwargs["loss"]))
 
 
-def _samples(losses: Any) -> int:
+def _samples(losses: Fact) -> int:
     return sum(map(len, losses)) if isinstance(losses, list) else len(losses)
 
 
 class MetricHandler(EpochBegin, BatchEnd):
     """Keeps metrics over each epoch."""
 
-    def __init__(self, metrics: Any, priority: float = -1000) -> None:
+    def __init__(self, metrics: Metrics, priority: float = -1000) -> None:
         self.metrics, self.priority = listed_metrics(metrics), priority
 
-    def epoch_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def epoch_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         for each in self.metrics:
             each.reset()
 
-    def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def batch_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         for each in self.metrics:
             each.update(kwargs["label"], kwargs["loss" if isinstance(each, metric.Loss) else "pred"])
 
@@ -156,37 +168,37 @@ class MetricHandler(EpochBegin, BatchEnd):
 class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, BatchEnd):
     """Logs the metrics after each epoch, and, if `log_interval` is a number, after every so many batches."""
 
-    def __init__(self, log_interval: int | str = "epoch", metrics: Any = None, priority: float = math.inf) -> None:
+    def __init__(self, log_interval: int | str = "epoch", metrics: Metrics = None, priority: float = math.inf) -> None:
         if log_interval != "epoch" and not isinstance(log_interval, int):
             raise ValueError(f"log_interval must be 'epoch' or a number of batches, got {log_interval!r}")
         self.log_interval, self.metrics, self.priority = log_interval, listed_metrics(metrics), priority
         self.current_epoch = self.batch_index = self.processed_samples = 0
         self.train_start = self.epoch_start = time.monotonic()
 
-    def _log(self, estimator: Any, heading: str, since: float) -> None:
+    def _log(self, estimator: Estimator, heading: str, since: float) -> None:
         values = [f"{name}: {value:.4f}" for each in self.metrics for name, value in each.get_name_value()]
         estimator.logger.info(", ".join([f"{heading} {time.monotonic() - since:.3f}s", *values]))
 
-    def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def train_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         self.train_start = time.monotonic()
         optimizer = type(estimator.trainer.optimizer).__name__
         estimator.logger.info(f"Training with {optimizer} at a learning rate of {estimator.trainer.learning_rate}")
 
-    def epoch_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def epoch_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         self.epoch_start = time.monotonic()
 
-    def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def batch_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         self.processed_samples += _samples(kwargs["loss"])
         if isinstance(self.log_interval, int) and self.batch_index % self.log_interval == 0:
             heading = f"[Epoch {self.current_epoch}][Batch {self.batch_index}][Samples {self.processed_samples}]"
             self._log(estimator, heading, self.epoch_start)
         self.batch_index += 1
 
-    def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def epoch_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         self._log(estimator, f"[Epoch {self.current_epoch}] Finished in", self.epoch_start)
         self.current_epoch, self.batch_index, self.processed_samples = self.current_epoch + 1, 0, 0
 
-    def train_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def train_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         self._log(estimator, f"Trained {self.current_epoch} epochs in", self.train_start)
         self.current_epoch = 0
 
@@ -194,11 +206,11 @@ class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, Bat
 class _Record:
     """The best value of a metric so far. Mode "auto" wants accuracy and F1 high, and all else low."""
 
-    def __init__(self, monitor: Any, mode: str, margin: float = 0, baseline: float | None = None) -> None:
-        (self._monitor,) = all_of(metric.EvalMetric, [monitor])
+    def __init__(self, monitor: EvalMetric | None, mode: str, margin: float = 0, baseline: float | None = None) -> None:
+        self._monitor = all_of(EvalMetric, [monitor])[0]
         if mode not in ("auto", "min", "max"):
             raise ValueError(f"mode must be 'auto', 'min' or 'max', got {mode!r}")
-        rising = mode == "max" or (mode == "auto" and re.search("acc|f1", monitor.get()[0].lower()))
+        rising = mode == "max" or (mode == "auto" and re.search("acc|f1", self._monitor.get()[0].lower()))
         self._sign, self._margin = 1 if rising else -1, abs(margin)
         self.best = self._start = -self._sign * math.inf if baseline is None else baseline
 
@@ -220,16 +232,21 @@ class EarlyStoppingHandler(TrainBegin, EpochEnd):
     """Stops once the metric `monitor` has gone `patience` epochs without improving by more than `min_delta`."""
 
     def __init__(
-        self, monitor: Any, min_delta: float = 0, patience: int = 0, mode: str = "auto", baseline: float | None = None
+        self,
+        monitor: EvalMetric,
+        min_delta: float = 0,
+        patience: int = 0,
+        mode: str = "auto",
+        baseline: float | None = None,
     ) -> None:
         self._record = _Record(monitor, mode, min_delta, baseline)
         self.patience, self.wait, self.current_epoch = patience, 0, 0
 
-    def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def train_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         self._record.reset()
         self.wait = self.current_epoch = 0
 
-    def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> bool:
+    def epoch_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> bool:
         self.current_epoch += 1
         self.wait = 0 if self._record.is_broken() else self.wait + 1
         return self.wait >= max(self.patience, 1)
@@ -244,9 +261,9 @@ class CheckpointHandler(_Periodic):
 
     def __init__(
         self,
-        model_dir: Any,
+        model_dir: PathLike,
         model_prefix: str = "model",
-        monitor: Any = None,
+        monitor: EvalMetric | None = None,
         verbose: int = 0,
         save_best: bool = False,
         mode: str = "auto",
@@ -256,7 +273,7 @@ class CheckpointHandler(_Periodic):
         resume_from_checkpoint: bool = False,
     ) -> None:
         super().__init__(epoch_period, batch_period)
-        self.model_dir, self.model_prefix, self.verbose = Path(model_dir), model_prefix, verbose
+        self.model_dir, self.model_prefix, self.verbose = Path(path_name(model_dir)), model_prefix, verbose
         self.max_checkpoints, self.resume_from_checkpoint = max_checkpoints, resume_from_checkpoint
         self._record = _Record(monitor, mode) if save_best else None
         self.saved_checkpoints: list[str] = []
@@ -265,7 +282,7 @@ class CheckpointHandler(_Periodic):
     def _path(self, label: str) -> str:
         return str(self.model_dir / f"{self.model_prefix}-{label}")
 
-    def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
+    def train_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         super().train_begin(estimator)
         if self._record:
             self._record.reset()
@@ -274,7 +291,7 @@ class CheckpointHandler(_Periodic):
         if self.resume_from_checkpoint and found:
             self._resume(estimator, *max((int(match[1]), int(match[2])) for match in found))
 
-    def _resume(self, estimator: Any, epoch: int, batch: int) -> None:
+    def _resume(self, estimator: Estimator, epoch: int, batch: int) -> None:
         limit, done = ("max_epoch", epoch + 1) if estimator.max_epoch else ("max_batch", batch + 1)
         path = self._path(f"epoch{epoch}batch{batch}")
         if done >= getattr(estimator, limit):
@@ -286,7 +303,7 @@ class CheckpointHandler(_Periodic):
         if self._record and Path(score := self._path("best.score")).exists():
             self._record.best = float(read_text(score))  # Or the first new checkpoint would replace a better one.
 
-    def _act(self, estimator: Any) -> None:
+    def _act(self, estimator: Estimator) -> None:
         label = f"epoch{self.current_epoch}batch{self.current_batch}"
         self._save(estimator, label)
         self.saved_checkpoints.append(label)
@@ -301,7 +318,7 @@ class CheckpointHandler(_Periodic):
         if graph := getattr(estimator.net, "_cached_graph", None):
             graph[1].save(self._path("symbol.json"))
 
-    def _save(self, estimator: Any, label: str) -> None:
+    def _save(self, estimator: Estimator, label: str) -> None:
         with together(self._path(label)):
             estimator.net.save_parameters(self._path(label) + ".params")
             estimator.trainer.save_states(self._path(label) + ".states")
