@@ -27,7 +27,7 @@ def unpack(archive: Path, folder: Path, names: Collection[str] | None = None) ->
             if zipfile.is_zipfile(archive):
                 shutil.unpack_archive(archive, scratch, "zip")
             else:
-                shutil.unpack_archive(archive, scratch, "tar", filter="data")
+                _unpack_tar(archive, scratch)
         except (shutil.ReadError, tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise ArchiveError(f"{archive} is damaged or not an archive ({error})") from None
         files = [path for path in Path(scratch).rglob("*") if path.is_file()]
@@ -37,3 +37,13 @@ def unpack(archive: Path, folder: Path, names: Collection[str] | None = None) ->
         for name in names or found:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             found[name].replace(folder / name)
+
+
+def _unpack_tar(archive: Path, folder: str) -> None:
+    """Only plain files, and only inside `folder`. Debian 12's Python has no filter that would see to that."""
+    with tarfile.open(archive) as tar:
+        files = [member for member in tar if member.isfile()]
+        if any(Path(member.name).anchor or ".." in Path(member.name).parts for member in files):
+            raise tarfile.TarError("a file in it belongs outside its folder")
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)
+        tar.extractall(folder, files)

@@ -48,10 +48,11 @@ class Destination:
         """Open `path` for content of this file's. It is never more open to others than the old file was."""
         if self.old is not None and not os.path.exists(path):
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
-            with contextlib.suppress(AttributeError, OSError):  # Some systems have no groups, or no modes.
-                os.chown(path, -1, self.old.st_gid)
-            with contextlib.suppress(OSError):
-                os.chmod(path, stat.S_IMODE(self.old.st_mode) | 0o600 * self.in_place)
+            if not self.in_place:  # It will be the file, and not just a copy, which may lie in a shared folder.
+                with contextlib.suppress(AttributeError, OSError):  # Some systems have no groups, or no modes.
+                    os.chown(path, -1, self.old.st_gid)
+                with contextlib.suppress(OSError):
+                    os.chmod(path, stat.S_IMODE(self.old.st_mode))
         return open(path, "wb", buffering)
 
     def set_aside(self) -> None:
