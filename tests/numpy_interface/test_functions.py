@@ -58,7 +58,7 @@ def test_arrays_and_symbols_agree_with_numpy(expression):
         (np.true_divide, ("int64", "int64"), "float32"),
         (np.greater, ("int32", "float32"), "bool"),
         (lambda x: x + 1, ("bool",), "int64"),
-        (lambda x: x * 1.5, ("int32",), "int32"),
+        (lambda x: x * 1.5, ("int32",), "float64"),
         (lambda x: x / 2, ("int32",), "float32"),
         (np.sum, ("int8",), "int8"),
         (np.sum, ("bool",), "int64"),

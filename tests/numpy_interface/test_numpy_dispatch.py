@@ -12,6 +12,7 @@ CALLS = {
     "where": lambda x: np.mean(x, axis=1, where=MASK),
     "out before keepdims": lambda x: np.max(x, 0, None, True),
     "dtype, out, keepdims": lambda x: np.sum(x, 1, None, None, True),
+    "a method's order": lambda x: x.sum(1, None, None, True) + x.max(1, None, True),
     "order": lambda x: np.reshape(x, (3, 2), order="F"),
     "method": lambda x: np.percentile(x, 30, axis=1, method="higher"),
     "weights": lambda x: np.histogram(x, 2, weights=x)[0],

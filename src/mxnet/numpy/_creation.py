@@ -52,7 +52,7 @@ def full(
         return invoke("_npi_broadcast_to", fill, shape=shape, ctx=ctx or device, out=out)
     if dtype is None:
         dtype = bool if isinstance(fill_value, bool | np.bool_) else getattr(out, "dtype", None)
-    return _make("_full", dtype, ctx or device, shape=shape, value=float(fill_value), out=out)
+    return _make("_full", dtype, ctx or device, shape=shape, value=fill_value, out=out)
 
 
 def full_like(
@@ -61,7 +61,7 @@ def full_like(
 ) -> ndarray:  # fmt: skip
     """A number in the shape of `a`, and by default in its dtype."""
     require_c_order(order)
-    return invoke("_npi_full_like", a, fill_value=float(fill_value), dtype=dtype, ctx=ctx or device, out=out)
+    return invoke("_npi_full_like", a, fill_value=fill_value, dtype=dtype, ctx=ctx or device, out=out)
 
 
 def zeros_like(

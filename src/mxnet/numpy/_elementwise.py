@@ -117,13 +117,19 @@ def around(x: Any, decimals: int = 0, out: Out = None) -> Any:
 round = round_ = around
 
 
+def _able_to_hold(a: ArrayLike, *numbers: Any) -> ArrayLike:
+    """`a`, in floats if one of the numbers is not whole. Multiplying does that without knowing a symbol's dtype."""
+    holds_floats = type(a) is ndarray and a.element_type.kind == "f"
+    return a if holds_floats or all(float(number).is_integer() for number in numbers) else multiply(a, 1.0)
+
+
 def clip(a: ArrayLike, a_min: ArrayLike, a_max: ArrayLike, out: Out = None) -> ndarray:
     """Limit the elements to a range. Either bound may be an array, or None for no bound."""
     if a_min is None and a_max is None:
         raise ValueError("clip() needs at least one bound")
     low, high = -math.inf if a_min is None else a_min, math.inf if a_max is None else a_max
     if not isinstance(a, numeric_types) and isinstance(low, numeric_types) and isinstance(high, numeric_types):
-        return invoke("clip", a, a_min=float(low), a_max=float(high), out=out)
+        return invoke("clip", _able_to_hold(a, a_min or 0, a_max or 0), a_min=float(low), a_max=float(high), out=out)
     if a_max is None:
         return maximum(a, a_min, out)
     return minimum(a if a_min is None else maximum(a, a_min), a_max, out)
@@ -150,9 +156,9 @@ def where(condition: ArrayLike, x: ArrayLike | None = None, y: ArrayLike | None 
     if isinstance(x, numeric_types) and isinstance(y, numeric_types):
         return invoke("_npi_where_scalar2", condition, x=float(x), y=float(y))
     if isinstance(x, numeric_types):
-        return invoke("_npi_where_lscalar", condition, y, scalar=float(x))
+        return invoke("_npi_where_lscalar", condition, _able_to_hold(y, x), scalar=x)
     if isinstance(y, numeric_types):
-        return invoke("_npi_where_rscalar", condition, x, scalar=float(y))
+        return invoke("_npi_where_rscalar", condition, _able_to_hold(x, y), scalar=y)
     return invoke("_npi_where", condition, x, y)
 
 

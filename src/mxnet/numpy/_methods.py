@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,17 @@ def _method(name: str) -> Function:
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"`mx.np.{name}`, with this as its first argument."
     return method
+
+
+def _reduction(name: str, *order: str) -> Function:
+    """A method that takes its options in NumPy's order, which MXNet's function of that name does not."""
+
+    def method(self: Operand, *args: object, **kwargs: object) -> object:
+        if len(args) > len(order):
+            raise TypeError(f"{name}() takes at most {len(order)} options by position")
+        return function(name)(self, **dict(zip(order, args)), **kwargs)
+
+    return functools.update_wrapper(method, _method(name))
 
 
 def _infix(name: str, reflected: bool = False) -> Function:
@@ -80,8 +92,8 @@ class NumpyMethods(Operand):
     def __pos__(self) -> Self:
         return self
 
-    all = _method("all")
-    any = _method("any")
+    all, any, max, min = (_reduction(name, "axis", "out", "keepdims") for name in ("all", "any", "max", "min"))
+    sum = _reduction("sum", "axis", "dtype", "out", "keepdims", "initial")
     argmax = _method("argmax")
     argmin = _method("argmin")
     argsort = _method("argsort")
@@ -90,9 +102,7 @@ class NumpyMethods(Operand):
     diag = _method("diag")
     diagonal = _method("diagonal")
     dot = _method("dot")
-    max = _method("max")
     mean = _method("mean")
-    min = _method("min")
     nonzero = _method("nonzero")
     prod = _method("prod")
     ravel = _method("ravel")
@@ -101,7 +111,6 @@ class NumpyMethods(Operand):
     sort = _method("sort")
     squeeze = _method("squeeze")
     std = _method("std")
-    sum = _method("sum")
     swapaxes = _method("swapaxes")
     take = _method("take")
     var = _method("var")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -143,9 +143,11 @@ def tile(A: ArrayLike, reps: Axes) -> ndarray:
     return invoke("tile", A, reps=reps)
 
 
-def repeat(a: ArrayLike, repeats: int, axis: int | None = None) -> ndarray:
-    """Repeat each element equally often, along an axis or in the flattened array."""
-    return invoke("repeat", a, repeats=repeats, axis=axis)
+def repeat(a: ArrayLike, repeats: int | Sequence[int], axis: int | None = None) -> ndarray:
+    """Repeat the elements, all equally often or each by its own count, along an axis or in the flattened array."""
+    if np.ndim(repeats):
+        return invoke("_npi_repeats", a, repeats=tuple(np.asarray(repeats).astype(int).tolist()), axis=axis)
+    return invoke("repeat", a, repeats=np.asarray(repeats).item(), axis=axis)
 
 
 def resize(a: ArrayLike, new_shape: ShapeLike) -> ndarray:

@@ -26,6 +26,10 @@ def _in_place(name: str) -> Callable[[ndarray, object], ndarray]:
     def method(self: ndarray, other: object) -> ndarray:
         if not self.writable:
             raise ValueError("this array is read-only")
+        if self.element_type.kind != "f":
+            other = int(other) if isinstance(other, float) and other.is_integer() else other
+        elif isinstance(other, NDArray):
+            other = other.astype(self.element_type, copy=False)
         return function(name)(self, other, out=self)
 
     return method

@@ -110,7 +110,7 @@ class OfArrays(Promoting):
 
 
 class WithNumber(binary.WithScalar):
-    """A function of an array and a number."""
+    """A function of an array and a number, which was a float unless `is_int`."""
 
     function: ClassVar[Function]
 
@@ -123,7 +123,8 @@ class PowerOfNumber(WithNumber, binary.PowerScalar):
 
 
 def _counted(data: np.dtype, op: WithNumber) -> np.dtype:
-    return counting_dtype(data)
+    """As in NumPy, a float makes the result one: float32 unless that cannot hold the array's values."""
+    return counting_dtype(data) if op.is_int and float(op.scalar).is_integer() else np.promote_types(data, FLOAT32)
 
 
 def _arithmetic(meaning: str, formula: binary.Formula, reflects: bool = False) -> Function:
