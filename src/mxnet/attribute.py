@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import threading
+import copy
 from collections.abc import Mapping
-from typing import Any
+
+from mxnet._support.scopes import HasCurrent, Scopes
 
 __all__ = ["AttrScope", "current"]
 
 
-class _Current(type):
-    @property
-    def current(cls) -> AttrScope:
-        """The scope in force on this thread."""
-        return _active.stack[-1]
-
-
-class AttrScope(metaclass=_Current):
+class AttrScope(metaclass=HasCurrent):
     """Gives string attributes to new symbols. Inner scopes override outer ones, and a symbol's own override both."""
 
     def __init__(self, **kwargs: str) -> None:
@@ -30,19 +24,15 @@ class AttrScope(metaclass=_Current):
         return {**self._attr, **attr} if attr else dict(self._attr)
 
     def __enter__(self) -> AttrScope:
-        _active.stack.append(merged := AttrScope(**current().get(self._attr)))
+        _active.stack.append(merged := copy.copy(self))
+        merged._attr = _active.stack[-2]._attr | self._attr
         return merged
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(self, *exception: object) -> None:
         _active.stack.pop()
 
 
-class _Active(threading.local):
-    def __init__(self) -> None:
-        self.stack = [AttrScope()]
-
-
-_active = _Active()
+_active = AttrScope._current = Scopes(AttrScope)
 
 
 def current() -> AttrScope:

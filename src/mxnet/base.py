@@ -5,9 +5,12 @@ from __future__ import annotations
 import importlib
 import os
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 __version__ = "1.9.1"
 """The MXNet release whose behaviour this package follows. Libraries test it."""
@@ -22,20 +25,24 @@ class MXNetError(RuntimeError):
     """An operator, graph or file could not be used."""
 
 
-class NotImplementedForSymbol(MXNetError):
+class _Unavailable(MXNetError):
+    _need: str
+
+    def __init__(self, function: object, alias: str | None = None, *args: object) -> None:
+        name = getattr(function, "__name__", function)
+        super().__init__(f"{name}{f' ({alias})' if alias else ''} needs {self._need}")
+
+
+class NotImplementedForSymbol(_Unavailable):
     """A Symbol was asked for something that only an array has."""
 
-    def __init__(self, function: Any, alias: str | None = None, *args: Any) -> None:
-        name = getattr(function, "__name__", function)
-        super().__init__(f"{name}{f' ({alias})' if alias else ''} needs values, which a Symbol does not have")
+    _need = "values, which a Symbol does not have"
 
 
-class NotSupportedForSparseNDArray(MXNetError):
+class NotSupportedForSparseNDArray(_Unavailable):
     """A sparse array was asked for something that only a dense one has."""
 
-    def __init__(self, function: Any, alias: str | None = None, *args: Any) -> None:
-        name = getattr(function, "__name__", function)
-        super().__init__(f"{name}{f' ({alias})' if alias else ''} needs a dense array")
+    _need = "a dense array"
 
 
 DTYPE_OF_FLAG: dict[int, np.dtype] = {
@@ -53,7 +60,7 @@ STORAGE_TYPES = ("default", "row_sparse", "csr")
 """Storage types, each at the index that stands for it in files."""
 
 
-def as_dtype(dtype: Any) -> np.dtype:
+def as_dtype(dtype: DTypeLike | None) -> np.dtype:
     """The supported dtype that a name, type or dtype denotes. None denotes float32."""
     try:
         found = np.dtype(np.float32 if dtype is None else dtype)
@@ -72,7 +79,7 @@ def require(module: str, extra: str) -> ModuleType:
         raise ImportError(f"this feature needs {module}: pip install 'regluon[{extra}]'", name=module) from error
 
 
-def _as_list(obj: Any) -> Any:
+def _as_list(obj: object) -> Any:
     """A list or tuple as it is, and anything else in a list. Libraries import this name."""
     return obj if isinstance(obj, list | tuple) else [obj]
 

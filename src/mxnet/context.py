@@ -3,29 +3,23 @@
 from __future__ import annotations
 
 import os
-import threading
 from typing import ClassVar
 
+from mxnet._support.scopes import HasCurrent, Scopes
 from mxnet.base import MXNetError
 
 GPU_AS_CPU = "REGLUON_GPU_AS_CPU"
 
 
-class _ContextType(type):
-    @property
-    def default_ctx(cls) -> Context:
-        """This thread's default context, which can be assigned to."""
-        return current_context()
-
-    @default_ctx.setter
-    def default_ctx(cls, ctx: Context) -> None:
-        set_default(ctx)
+class _ContextType(HasCurrent):
+    default_ctx = vars(HasCurrent)["current"]
 
 
 class Context(metaclass=_ContextType):
     """A device, such as `cpu(0)`. Inside `with context:`, new arrays of this thread default to it."""
 
     device_id: int
+    _default_ctx: ClassVar[Scopes[Context]]
     devtype2str: ClassVar[dict[int, str]] = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type: ClassVar[dict[str, int]] = {name: flag for flag, name in devtype2str.items()}
 
@@ -67,14 +61,7 @@ class Context(metaclass=_ContextType):
 
 
 _CPU = Context("cpu")
-
-
-class _Defaults(threading.local):
-    def __init__(self) -> None:
-        self.stack = [_CPU]
-
-
-_defaults = _Defaults()
+_defaults = Context._current = Context._default_ctx = Scopes(lambda: _CPU)
 
 
 def cpu(device_id: int = 0) -> Context:

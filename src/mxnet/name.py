@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from mxnet._support.scopes import HasCurrent, Scopes
 
 __all__ = ["NameManager", "Prefix", "current"]
 
 Manager = TypeVar("Manager", bound="NameManager")
 
 
-class _Current(type):
-    @property
-    def current(cls) -> NameManager:
-        """The manager in force on this thread."""
-        return _active.stack[-1]
-
-    @current.setter
-    def current(cls, manager: NameManager) -> None:
-        _active.stack[-1] = manager
-
-
-class NameManager(metaclass=_Current):
+class NameManager(metaclass=HasCurrent):
     """Numbers unnamed nodes, separately for each hint. Use it in a `with` statement to start counting anew."""
 
     def __init__(self) -> None:
@@ -39,7 +29,7 @@ class NameManager(metaclass=_Current):
         _active.stack.append(self)
         return self
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(self, *exception: object) -> None:
         _active.stack.pop()
 
 
@@ -54,21 +44,7 @@ class Prefix(NameManager):
         return self._prefix + super().get(name, hint)
 
 
-class _Active(threading.local):
-    def __init__(self) -> None:
-        self.stack = [NameManager()]
-
-    @property
-    def value(self) -> NameManager:
-        return self.stack[-1]
-
-    @value.setter
-    def value(self, manager: NameManager) -> None:
-        self.stack[-1] = manager
-
-
-# Libraries reach for `NameManager._current.value`.
-_active = NameManager._current = _Active()  # type: ignore[attr-defined]
+_active = NameManager._current = Scopes(NameManager)
 
 
 def current() -> NameManager:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
 
 
-def names_of_package(module: str) -> Callable[[str], Any]:
+def names_of_package(module: str) -> Callable[[str], object]:
     """A module's `__getattr__`, which offers the public names of the package that holds it."""
     package = sys.modules[module.rpartition(".")[0]]
 
-    def find(name: str) -> Any:
+    def find(name: str) -> object:
         if name.startswith("_") or not hasattr(package, name):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         return getattr(package, name)
