@@ -27,7 +27,9 @@ def check(use: Reference, program: Program) -> Iterator[Finding]:
         yield from _in_modules(use, program, [owner for owner in owners if isinstance(owner, ModuleType)])
     elif kinds := [kind for kind in map(_class_of, owners) if kind]:
         yield from _in_classes(use, kinds)
-    elif not use.lineage and use.name not in program.defined and all(route[0] == "mxnet" for route in use.owners):
+    elif (
+        not use.lineage and use.name not in program.defined and all(route[0] in program.modules for route in use.owners)
+    ):
         yield from _in_unknown(use, program)
 
 
@@ -45,8 +47,8 @@ def _in_modules(use: Reference, program: Program, modules: list[ModuleType]) -> 
         except AttributeError:
             pass
     match found:
-        case [AbsentError() as error]:
-            yield Finding(use.path, use.line, subject, str(error))
+        case [AbsentError() as absence]:
+            yield Finding(use.path, use.line, subject, str(absence))
         case [Refusal() as refusal] if use.access == "reads":
             yield Finding(use.path, use.line, subject, refusal.message)
         case [] if use.name not in program.patched:
@@ -73,4 +75,6 @@ def _in_unknown(use: Reference, program: Program) -> Iterator[Finding]:
         subject = f"{'/'.join(kind.__name__ for kind in losers[:4])}.{use.name}"
         is_private = use.name.startswith("_") and use.path in program.users
         is_certain = is_private and not any(use.name in catalogue.members(kind) for kind in catalogue.classes())
-        yield Finding(use.path, use.line, subject, f"{subject} {_CONSEQUENCES[use.access]}", is_certain)
+        yield Finding(
+            use.path, use.line, subject, f"{subject}, if that is what this is, {_CONSEQUENCES[use.access]}", is_certain
+        )

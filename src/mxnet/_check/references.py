@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +19,11 @@ _BACK_END = ("mxnet", "ndarray")
 _MOST_ALIASES = 20
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _SCOPES = (*_FUNCTIONS, ast.ClassDef)
-_CAUGHT = {"ImportError", "ModuleNotFoundError", "AttributeError"}
+_CAUGHT = {"ImportError", "ModuleNotFoundError", "AttributeError", "MXNetError"}
+_ANY_ERROR = ast.Name("Exception")
+_MOST_TRIAL_STATEMENTS = 3
+"""A longer `try` that catches everything is there to report failures, and not to see whether something works."""
+_GPU_COUNTS = {"num_gpus", "list_gpus", "get_gpu_count", "get_num_gpus"}
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,8 @@ class Program:
         """The files that import mxnet."""
         self.defined: set[str] = set()
         """The attributes that any class of the program's defines."""
+        self.modules = {"", "mxnet", *(Path(part).stem for path in trees for part in path.parts)}
+        """The starts of routes that may lead to an object of MXNet's: its own modules, relative or not, and mxnet."""
         self.patched: set[str] = set()
         """The attributes that it assigns to other objects, which may be modules."""
         for path, tree in trees.items():
@@ -152,8 +159,11 @@ class Program:
                         scope.bindings[name].append(values.get(node))
                 case ast.arg():
                     scope.bindings[node.arg].append(self._argument(scope, node))
-                case ast.ExceptHandler(name=str(name)):
+                case ast.ExceptHandler(name=str(name)) | ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
                     scope.bindings[name].append(None)
+                case ast.Global(names):
+                    for name in names:
+                        [*scope.outward()][-1].bindings[name].append(None)
 
     def _bind_imports(self, scope: Scope, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
@@ -161,7 +171,7 @@ class Program:
             if route[0] == "mxnet":
                 self.users.add(scope.path)
             if alias.name == "*":
-                scope.stars += [route[:-1]] * (route[0] == "mxnet")
+                scope.stars.append(route[:-1])
             elif isinstance(node, ast.Import) and not alias.asname:
                 scope.bindings[route[0]].append(route[:1])
             else:
@@ -217,22 +227,31 @@ def _uses(scope: Scope, node: ast.AST) -> Iterator[tuple[tuple[Route, ...] | Sco
         case ast.Call(ast.Name("getattr" | "setattr" as how), [value, ast.Constant(str(name)), *rest]):
             if how == "setattr" or not rest:
                 yield scope.class_of(value) or scope.routes(value), name, "writes" if rest else "reads"
-        case ast.Name(name, ast.Load()) if home := scope.home_of(name):
-            if all(isinstance(bound, tuple) and len(bound) > 1 for bound in home.bindings[name]):
-                yield from (((route[:-1],), route[-1], "reads") for route in scope.routes(node))
+        case ast.Name(name, ast.Load()) if _is_imported(scope, name) and (routes := scope.routes(node)):
+            yield tuple(route[:-1] for route in routes), routes[0][-1], "reads"
         case ast.FunctionDef(name) if isinstance(scope.node, ast.ClassDef):
             yield scope, name, "overrides"
 
 
+def _is_imported(scope: Scope, name: str) -> bool:
+    """Whether only a `from` statement can have bound the name."""
+    if home := scope.home_of(name):
+        return all(
+            isinstance(bound, tuple) and len(bound) > 1 and bound is not _BACK_END for bound in home.bindings[name]
+        )
+    return not name.startswith("__") and not hasattr(builtins, name)
+
+
 def _guarded(scope: Scope) -> Iterator[ast.AST]:
-    """The nodes that run only if a name exists, or whose failure to find one is caught."""
+    """The nodes that run only if a name or a GPU exists, or whose failure to find one is caught."""
     for node in scope.nodes:
         match node:
             case ast.Try(body, handlers):
-                caught = {_last_name(part) for handler in handlers for part in ast.walk(handler.type or ast.Pass())}
-                if caught & _CAUGHT and not all(isinstance(handler.body[-1], ast.Raise) for handler in handlers):
+                caught = {_last_name(part) for handler in handlers for part in ast.walk(handler.type or _ANY_ERROR)}
+                is_trial = caught & _CAUGHT or ("Exception" in caught and len(body) <= _MOST_TRIAL_STATEMENTS)
+                if is_trial and not all(isinstance(handler.body[-1], ast.Raise) for handler in handlers):
                     yield from (inner for statement in body for inner in ast.walk(statement))
-            case ast.If(test) | ast.IfExp(test):
+            case ast.If(test) | ast.IfExp(test) | ast.For(_, test) | ast.ListComp(_, [ast.comprehension(_, test)]):
                 if probed := set(_probed(test)):
                     yield from (inner for inner in ast.walk(node) if _last_name(inner) in probed)
 
@@ -242,6 +261,8 @@ def _probed(test: ast.expr) -> Iterator[str]:
         match node:
             case ast.Call(ast.Name("hasattr" | "getattr"), [_, ast.Constant(str(name)), *_]):
                 yield name
+            case ast.Call(function) if _last_name(function) in _GPU_COUNTS:
+                yield "gpu"
 
 
 def _imported(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> Route:

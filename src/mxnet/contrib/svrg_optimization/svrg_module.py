@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from mxnet.context import Context, cpu
+from mxnet.context import cpu
 from mxnet.io import DataBatch, DataIter
+from mxnet.kvstore.base import Compression, Values
 from mxnet.module import Module
+from mxnet.module._types import Batch, Contexts, Logger, Placements
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 
@@ -28,13 +30,13 @@ class SVRGModule(Module):
         symbol: Symbol,
         data_names: Sequence[str] | None = ("data",),
         label_names: Sequence[str] | None = ("softmax_label",),
-        logger: Any = logging,
-        context: Context | Sequence[Context] = cpu(),  # noqa: B008
+        logger: Logger = logging,
+        context: Contexts = cpu(),  # noqa: B008
         work_load_list: Sequence[float] | None = None,
         fixed_param_names: Sequence[str] | None = None,
         state_names: Sequence[str] | None = None,
-        group2ctxs: object = None,
-        compression_params: dict[str, object] | None = None,
+        group2ctxs: Placements = None,
+        compression_params: Compression | None = None,
         update_freq: int | None = None,
     ) -> None:
         if not isinstance(update_freq, int):
@@ -70,12 +72,12 @@ class SVRGModule(Module):
             raise ValueError("train_data has no batches")
         self._full_gradients = [total / batches for total in totals]
 
-    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: Batch, is_train: bool | None = None) -> None:
         super().forward(data_batch, is_train)
         if self._full_gradients and (self.for_training if is_train is None else is_train):
             self._mod_aux.forward(data_batch, True)
 
-    def backward(self, out_grads: NDArray | list[NDArray] | None = None) -> None:
+    def backward(self, out_grads: Values | None = None) -> None:
         super().backward(out_grads)
         if self._full_gradients:
             self._mod_aux.backward(out_grads)
@@ -91,17 +93,21 @@ class SVRGModule(Module):
         super().fit(_Epochs(self, train_data), *args, **kwargs)
 
 
-class _Epochs:
+class _Epochs(DataIter):
     """The training data, which has the snapshot renewed before an epoch that is due one."""
 
     def __init__(self, module: SVRGModule, batches: DataIter) -> None:
         self.module, self.batches, self.epochs = module, batches, itertools.count()
         self.provide_data, self.provide_label = batches.provide_data, batches.provide_label
 
-    def __iter__(self) -> Iterator[DataBatch]:
+    def __iter__(self) -> DataIter:
         if next(self.epochs) % self.module.update_freq == 0:
             self.module.update_full_grads(self.batches)
-        return iter(self.batches)
+        self.remaining = iter(self.batches)
+        return self
+
+    def next(self) -> DataBatch:
+        return next(self.remaining)
 
     def reset(self) -> None:
         self.batches.reset()
