@@ -7,9 +7,9 @@ import inspect
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
-from mxnet.context import gpu_memory_info, num_gpus
+from mxnet.context import Context, gpu_memory_info, num_gpus
 
 Decorated = TypeVar("Decorated", bound=Callable[..., object])
 Result = TypeVar("Result")
@@ -17,7 +17,15 @@ Result = TypeVar("Result")
 _EVERY_THREAD = 2
 
 get_gpu_count = num_gpus
-get_gpu_memory = gpu_memory_info
+
+
+def get_gpu_memory(gpu_dev_id: int) -> tuple[int, int]:
+    """A GPU's free and total bytes."""
+    return gpu_memory_info(gpu_dev_id)
+
+
+def get_cuda_compute_capability(ctx: Context) -> NoReturn:
+    raise ValueError(f"{ctx} has no CUDA compute capability: regluon does not use CUDA")
 
 
 class _Switches(threading.local):

@@ -28,6 +28,8 @@ __all__ = [
     "train_mode",
 ]
 
+_RecordingStateScope = ModeScope  # MXNet's name, under which programs make scopes of their own.
+
 Arrays = NDArray | Sequence[NDArray]
 HeadGradients = NDArray | Sequence[NDArray | None] | None
 

@@ -101,7 +101,7 @@ def as_numpy(source: object, dtype: np.dtype) -> np.ndarray:
     try:
         with np.errstate(all="ignore"):
             values = np.asarray(source.host_values() if isinstance(source, Array) else source)
-            if values.dtype == object and any(entry is None for entry in values.flat):
+            if source is None:  # Among other values it is NaN, as in NumPy.
                 raise ValueError("None is not a number")
             return copied(values, dtype)
     except (TypeError, ValueError) as error:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import warnings
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -28,6 +30,8 @@ _DTYPE_MX_TO_NP = {flag: dtype.type for flag, dtype in DTYPE_OF_FLAG.items()}
 _DTYPE_NP_TO_MX = {kind: flag for flag, kind in _DTYPE_MX_TO_NP.items()}
 _STORAGE_TYPE_STR_TO_ID = {"undefined": -1} | {name: flag for flag, name in enumerate(STORAGE_TYPES)}
 Bounds = Sequence[int | None]
+_STORAGE_TYPE_ID_TO_STR = {flag: name for name, flag in _STORAGE_TYPE_STR_TO_ID.items()}
+_BY_POINTER: weakref.WeakValueDictionary[int, NDArray] = weakref.WeakValueDictionary()
 _EVERYTHING = slice(None)
 py_slice = slice  # Libraries import the built-in from here, since in MXNet an operator hid it.
 
@@ -52,7 +56,9 @@ class NDArray(Array, Operand):
     _functions = functions
     _combine = combine
 
-    def __init__(self, handle: Tensor | np.ndarray | None, writable: bool = True) -> None:
+    def __init__(self, handle: Tensor | np.ndarray | ctypes.c_void_p | None, writable: bool = True) -> None:
+        if isinstance(handle, ctypes.c_void_p) and (handle := _BY_POINTER.get(handle.value or 0)) is None:
+            raise MXNetError("the only pointer that makes an NDArray is a cast of another that is still alive")
         if handle is None:  # Unpickling fills it in.
             handle = np.empty(0, np.float32)
         if isinstance(handle, Tensor):
@@ -285,7 +291,11 @@ class NDArray(Array, Operand):
         """This array if it is on the context already, else a copy there."""
         return self if self._ctx == context else self.copyto(context)
 
-    as_in_ctx = to_device = as_in_context
+    def as_in_ctx(self, ctx: Context) -> NDArray:
+        return self.as_in_context(ctx)
+
+    def to_device(self, device: Context) -> NDArray:
+        return self.as_in_context(device)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
         """Convert to a dtype. With `copy=False`, an array that has it already is returned itself."""
@@ -349,6 +359,25 @@ class NDArray(Array, Operand):
     def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
         """Fill the gradients of the variables that this array was computed from. `out_grad` defaults to ones."""
         sweep.backward((self,), (out_grad,), retain_graph, train_mode)
+
+    # MXNet's private names, for the programs that use them.
+
+    @property
+    def _as_parameter_(self) -> int:
+        """Hooks were given a C handle, so they call `NDArray(ctypes.cast(given, NDArrayHandle))`."""
+        _BY_POINTER[id(self)] = self
+        return id(self)
+
+    def _at(self, idx: int) -> NDArray:
+        return self[idx]
+
+    def _slice(self, start: int | None, stop: int | None) -> NDArray:
+        return self[start:stop, ...]
+
+    def _sync_copyfrom(self, source_array: object) -> None:
+        self[:] = source_array
+
+    _full = _sync_copyfrom
 
 
 Array._result_type = NDArray

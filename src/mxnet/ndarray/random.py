@@ -2,6 +2,7 @@
 
 from mxnet._ops.samplers import NAMES, Samplers
 from mxnet.ndarray.dispatch import functions as _functions
+from mxnet.ndarray.ndarray import NDArray  # noqa: F401
 
 __all__ = NAMES
 __getattr__, __dir__ = _functions.namespace(__name__, "_random_")

@@ -9,6 +9,7 @@ from mxnet.numpy_extension._layers import activation, fully_connected
 from mxnet.numpy_extension.control_flow import cond, foreach, while_loop
 from mxnet.numpy_extension.utils import from_dlpack, from_numpy, load, save, savez
 from mxnet.util import (
+    get_cuda_compute_capability,
     is_np_array,
     is_np_shape,
     np_array,

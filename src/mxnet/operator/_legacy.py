@@ -57,6 +57,8 @@ class PythonOp:
 class NDArrayOp(PythonOp):
     """A PythonOp whose methods are given NDArrays."""
 
+    declare_backward_dependency = CustomOpProp.declare_backward_dependency
+
 
 class NumpyOp(PythonOp):
     """A PythonOp whose methods are given NumPy arrays."""

@@ -117,11 +117,7 @@ class BaseSparseNDArray(NDArray):
     @property
     def indices(self) -> NDArray:
         """A copy of the stored rows' numbers or, for csr, of the stored values' columns."""
-        return NDArray.wrap(self.storage.shown.index_arrays()[-1].copy(), self._ctx)
-
-    @property
-    def _num_aux(self) -> int:
-        return len(self.storage.shown.index_arrays())
+        return self._aux_data(-1)
 
     def check_format(self, full_check: bool = True) -> None:
         """Raise if the indices that this array was made from are invalid or, with `full_check`, out of order."""
@@ -239,6 +235,26 @@ class BaseSparseNDArray(NDArray):
     def detach(self) -> NDArray:
         return type(self)(self)
 
+    # MXNet's private names, for the programs that use them.
+
+    def _data(self) -> NDArray:
+        return self.data
+
+    def _aux_data(self, i: int) -> NDArray:
+        """A copy of an array of indices, numbered as in files."""
+        return NDArray.wrap(self.storage.shown.index_arrays()[i].copy(), self._ctx)
+
+    def _aux_type(self, i: int) -> type:
+        return self._aux_types[i]
+
+    @property
+    def _aux_types(self) -> list[type]:
+        return [part.dtype.type for part in self.storage.shown.index_arrays()]
+
+    @property
+    def _num_aux(self) -> int:
+        return len(self._aux_types)
+
 
 class RowSparseNDArray(BaseSparseNDArray):
     """An array of which only some rows are stored: row `indices[i]` is `data[i]`, and the others are zero."""
@@ -262,7 +278,7 @@ class CSRNDArray(BaseSparseNDArray):
     @property
     def indptr(self) -> NDArray:
         """A copy of where each row starts, followed by where the last ends."""
-        return NDArray.wrap(self.storage.shown.index_arrays()[0].copy(), self._ctx)
+        return self._aux_data(0)
 
     def asscipy(self) -> Any:
         """A copy as a `scipy.sparse.csr_matrix`."""
