@@ -40,11 +40,11 @@ class Bad:
         self.inputs = [x.astype(np.float32) if x.dtype == np.float64 else x for x in map(np.asarray, inputs)]
 
 
-class Elsewhere:
-    """An operator that does not fit a row, and the file under tests/ that covers it."""
+class Scenario:
+    """An operator that does not fit a row, such as one with a subgraph. `use` runs it on arrays made from `inputs`."""
 
-    def __init__(self, op, path):
-        self.op, self.path = op, path
+    def __init__(self, op, inputs, use, expected):
+        self.op, self.inputs, self.use, self.expected = op, [np.asarray(x, np.float32) for x in inputs], use, expected
 
 
 class Draw:

@@ -1,7 +1,5 @@
 """Every row of the sample table, crossed with every property that an operator must have."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,7 @@ import mxnet as mx
 from mxnet._graph.typing_rules import output_types
 from mxnet._ops import OPERATORS, lookup
 from mxnet.ndarray.dispatch import functions as eager_functions
-from ops.table import Bad, Elsewhere, Row, load
+from ops.table import Bad, Row, Scenario, load
 
 ENTRIES = load()
 STEP = 1e-6
@@ -71,9 +69,9 @@ def test_every_operator_has_a_row():
     assert sorted(kind.name for kind in defined - covered) == []
 
 
-@each(Elsewhere)
-def test_a_file_named_in_place_of_a_row_exists(row):
-    assert (Path(__file__).parents[1] / row.path).exists()
+@each(Scenario)
+def test_scenario_gives_its_answer(row):
+    np.testing.assert_allclose(row.use(*to_arrays(row.inputs)).asnumpy(), row.expected, rtol=1e-6)
 
 
 @each(Row)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ops.table import Bad, Draw, Elsewhere, Row
+from mxnet import nd
+from ops.table import Bad, Draw, Row, Scenario
 
 draw = Draw()
 values = np.float32([-0.5, 0, 0.3, 1.1, 2])
@@ -41,7 +42,8 @@ ROWS = [
     Row("_contrib_round_ste", [[-1.5, 0.4, 2.5]], lambda x: np.array([-2, 0, 3]), gradient=lambda head, x: head),
     Row("_contrib_sign_ste", [draw(3)], np.sign, gradient=lambda head, x: head),
     Row("_contrib_quadratic", [draw(3)], lambda x: 2 * x**2 - x + 3, a=2, b=-1, c=3),
-    Elsewhere("_contrib_allclose", "ops/test_layers.py"),
+    Scenario("_contrib_allclose", [[1, 2], [1, 2.1]], lambda a, b: nd.contrib.allclose(a, b, rtol=0.1), 1),
+    Scenario("_contrib_allclose", [[1, 2], [1, 2.3]], lambda a, b: nd.contrib.allclose(a, b, rtol=0.1), 0),
     Row(
         "_contrib_count_sketch",
         [draw(2, 3), np.float32([[1, 0, 1]]), np.float32([[1, 1, -1]])],

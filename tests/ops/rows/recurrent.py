@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ops.table import Bad, Draw, Elsewhere, Row
+from ops.table import Bad, Draw, Row
 
 draw = Draw()
 
@@ -50,6 +50,4 @@ ROWS = [
     Bad("RNN", [draw(3, 2), draw(12), draw(1, 2, 2)], "three axes", **SMALL),
     Bad("RNN", [draw(3, 2, 2), draw(12), draw(1, 3, 2)], "state must have shape", **SMALL),
     Bad("RNN", [draw(3, 2, 2), draw(12), draw(1, 2, 2)], "only an LSTM", projection_size=1, **SMALL),
-    *(Elsewhere(name, "control/test_control_flow.py") for name in ("_foreach", "_while_loop", "_cond")),
-    Elsewhere("Custom", "control/test_python_operators.py"),
 ]

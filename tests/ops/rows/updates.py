@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ops.table import Bad, Draw, Elsewhere, Row
+from mxnet import nd
+from ops.table import Bad, Draw, Row, Scenario
 
 draw = Draw()
 COMMON = {"wd": 0.1, "rescale_grad": 2.0}
@@ -104,6 +105,12 @@ MULTI_ADAMW = {"lrs": (0.5,), "wds": (0.1,), "etas": (0.3,)}
 MULTI_LAMB = {"learning_rates": (0.5,), "wds": (0.1,), "step_count": (1,), "rescale_grad": 2.0}
 one = two[:1]
 
+
+def after_reset(*arrays):
+    nd.reset_arrays(*arrays, num_arrays=len(arrays))
+    return nd.concat(*arrays, dim=0)
+
+
 ROWS = [
     step("sgd_update", [w, g], plain),
     step("sgd_update", [w, g], lambda w, g: w - 0.5 * (np.clip(2 * g, -0.3, 0.3) + 0.1 * w), clip_gradient=0.3),
@@ -153,7 +160,7 @@ ROWS = [
         eps=0.0,
     ),
     Row("multi_sum_sq", [w, two], lambda *arrays: np.array([(x * x).sum() for x in arrays]), num_arrays=2),
-    Elsewhere("reset_arrays", "training/test_update_operators.py"),
+    Scenario("reset_arrays", [[1, 2], [3]], after_reset, [0, 0, 0]),
     Bad("sgd_update", [w, two], "the gradient is", lr=0.1),
     Bad("multi_sgd_update", [w, g], "for each of 1 weights", lrs=(0.1, 0.2), wds=(0.0,)),
 ]
