@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet.base import require
@@ -37,7 +38,7 @@ def _graph_of(symbol: Symbol) -> SourceGraph:
     return symbol._graph
 
 
-def _inferred(symbol: Symbol, method: str, given: Mapping[str, Any] | None) -> dict[Entry, Any]:
+def _inferred(symbol: Symbol, method: str, given: Mapping[str, object] | None) -> dict[Entry, Any]:
     """The shape or dtype of every value in the graph; nothing if `given` is None."""
     if given is None:
         return {}
@@ -69,7 +70,7 @@ def print_summary(
     ends = [int(end * line_length if positions[-1] <= 1 else end) for end in positions]
     widths = [end - start for start, end in zip([0, *ends], ends)]
 
-    def print_row(*cells: Any) -> None:
+    def print_row(*cells: object) -> None:
         print("".join(f"{cell!s:<{width}.{width}}" for cell, width in zip(cells, widths)))
 
     def size(weights: set[Entry]) -> int:
@@ -120,7 +121,7 @@ def plot_network(
     title: str = "plot",
     save_format: str = "pdf",
     shape: Mapping[str, Sequence[int]] | None = None,
-    dtype: Mapping[str, Any] | None = None,
+    dtype: Mapping[str, DTypeLike] | None = None,
     node_attrs: Mapping[str, str] | None = None,
     hide_weights: bool = True,
 ) -> Any:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mxnet._graph.node import Entry, Node, is_annotation
+from mxnet._support.types import Attributes
 from mxnet.base import MXNetError
 
 if TYPE_CHECKING:
     from mxnet._ops.schema import Operator
 
 
-def parse_operator(kind: type[Operator], attrs: Mapping[str, Any]) -> Operator:
+def parse_operator(kind: type[Operator], attrs: Attributes) -> Operator:
     """The operator that attributes describe. One that has no attributes of its own treats all as annotations."""
     if not kind.schema() and not getattr(kind, "accepts_any_attribute", False):
         return kind()

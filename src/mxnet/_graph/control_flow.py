@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from mxnet._graph import lowering
 from mxnet._graph.dtypes import infer_dtypes
@@ -32,7 +32,7 @@ class ControlFlow(Operator):
     num_args: int = attr(minimum=1)
     num_outputs: int = attr(minimum=1)
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, **given: object) -> None:
         super().__init__(**given)
         graphs = self.subgraphs
         self._require(len(graphs) == self.subgraph_count, f"it needs {self.subgraph_count} subgraphs")

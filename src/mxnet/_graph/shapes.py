@@ -9,7 +9,6 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,7 @@ from regluon.ir import Shape
 MAX_RANK = 32
 
 
-def read_shape(shape: Any) -> PartialShape:
+def read_shape(shape: str | Sequence[int | None] | None) -> PartialShape:
     """Read a shape as users and files give it: -1 is unknown, and so are 0 and `()` unless np_shape is on."""
     if isinstance(shape, str):
         words = [word.strip().removesuffix("L") for word in shape.strip().strip("()[]").split(",")]
@@ -37,7 +36,7 @@ def read_shape(shape: Any) -> PartialShape:
     return _with_unknowns(shape, is_np_shape())
 
 
-def _with_unknowns(shape: Sequence[Any] | None, zero_is_real: bool) -> PartialShape:
+def _with_unknowns(shape: Sequence[int | None] | None, zero_is_real: bool) -> PartialShape:
     smallest = 0 if zero_is_real else 1
     if shape is None or len(shape) < smallest:
         return None
@@ -212,9 +211,9 @@ def _filled(pattern: Pattern, inputs: Sequence[Shape]) -> PartialShape:
     return tuple(inputs[term.input][term.axis] if isinstance(term, SizeOf) else term for term in pattern)
 
 
-def _compatible(first: Sequence[Any], second: Sequence[Any]) -> bool:
+def _compatible(first: Shape, second: Shape) -> bool:
     return len(first) == len(second) and all(a is None or b is None or a == b for a, b in zip(first, second))
 
 
-def _text(shape: Sequence[Any]) -> str:
+def _text(shape: Shape) -> str:
     return f"({', '.join('?' if size is None else str(size) for size in shape)})"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mxnet._graph import symbol_json
 from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.lowering import lower
@@ -42,7 +40,7 @@ class Subgraph(Flags):
     variadic = "num_inputs"
     subgraphs: tuple[SourceGraph, ...] = attr((), parser=tuple)
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, **given: object) -> None:
         super().__init__(**given)
         if len(self.subgraphs) + (self.subgraph is not None) != 1:
             raise MXNetError("_CachedOp needs exactly one subgraph")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from mxnet._graph.construct import make_node, parse_operator
@@ -26,6 +26,9 @@ MAX_NESTING = 32
 """How deep graphs may lie inside one another."""
 MAX_ARITY = 100_000
 """The most inputs or outputs that one node may have."""
+
+Record = dict[str, Any]
+"""A JSON object."""
 
 _ATTRIBUTE_KEYS = ("param", "attr", "attrs")
 _NODE_KEYS = {"op", "name", "inputs", "control_deps", "subgraphs", "backward_source_id", *_ATTRIBUTE_KEYS}
@@ -67,7 +70,7 @@ def dumps(graph: SourceGraph) -> str:
     return f'{{\n  "nodes": [\n{nodes}\n  ],\n{rest}\n}}'
 
 
-def _document(graph: SourceGraph) -> dict[str, Any]:
+def _document(graph: SourceGraph) -> Record:
     place = {node: i for i, node in enumerate(graph.nodes)}
     writes = dict.fromkeys(graph.variables, 0)  # An entry's third number counts the writes to a variable so far.
     records = []
@@ -75,7 +78,7 @@ def _document(graph: SourceGraph) -> dict[str, Any]:
         for slot in node.auxiliary_slots():
             if (state := node.inputs[slot][0]) in writes:
                 writes[state] += 1
-        record: dict[str, Any] = {"op": node.op.name if node.op else "null", "name": node.name}
+        record: Record = {"op": node.op.name if node.op else "null", "name": node.name}
         if reason := getattr(node.op, "unexportable", None):
             raise MXNetError(f"node {node.name!r} cannot be saved: {reason}")
         attrs, subgraphs = dict(node.attrs), getattr(node.op, "subgraphs", ())
@@ -96,7 +99,7 @@ def _document(graph: SourceGraph) -> dict[str, Any]:
     }
 
 
-def _records(document: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
+def _records(document: object, depth: int = 0) -> Iterator[Record]:
     """Every node of a document and of its subgraphs, checked for form."""
     if depth > MAX_NESTING:
         raise MXNetError(f"subgraphs are nested more than {MAX_NESTING} deep")
@@ -117,7 +120,7 @@ def _records(document: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
             yield from _records(subgraph, depth + 1)
 
 
-def _refuse_unknown_operators(document: Any) -> None:
+def _refuse_unknown_operators(document: object) -> None:
     used = [record["op"] for record in itertools.islice(_records(document), MAX_NODES + 1)]
     if len(used) > MAX_NODES:
         raise MXNetError(f"the graph has more than {MAX_NODES} nodes")
@@ -140,9 +143,9 @@ class _Reader:
         self.version = version
         self.zero_is_unknown = zero_is_unknown
         # Layers repeat, and parsing their attributes is most of the cost of loading.
-        self.operators: dict[tuple[Any, ...], schema.Operator] = {}
+        self.operators: dict[Hashable, schema.Operator] = {}
 
-    def graph(self, document: dict[str, Any]) -> SourceGraph:
+    def graph(self, document: Record) -> SourceGraph:
         nodes: list[Node] = []
         for record in document["nodes"]:
             try:
@@ -158,7 +161,7 @@ class _Reader:
         except MXNetError as error:
             raise MXNetError(f"heads: {error}") from None
 
-    def node(self, record: dict[str, Any], inputs: list[Entry]) -> Node:
+    def node(self, record: Record, inputs: list[Entry]) -> Node:
         attrs = {
             stored_key(key): value if isinstance(value, str) else spell(value)
             for section in _ATTRIBUTE_KEYS
@@ -199,7 +202,7 @@ class _Reader:
             attrs["__shape__"] = spell(tuple(size or -1 for size in shape)) if shape else "None"
         return node
 
-    def operator(self, kind: type[schema.Operator], attrs: dict[str, str], subgraphs: list[Any]) -> schema.Operator:
+    def operator(self, kind: type[schema.Operator], attrs: dict[str, str], subgraphs: list[Record]) -> schema.Operator:
         if "subgraphs" in attrs:
             raise MXNetError('"subgraphs" belongs beside the attributes, not among them')
         if subgraphs:
@@ -217,7 +220,7 @@ def _exceeds(text: str, limit: int) -> bool:
         return False  # The operator reports it.
 
 
-def _entry(entry: Any, earlier: list[Node]) -> Entry:
+def _entry(entry: object, earlier: list[Node]) -> Entry:
     match entry:
         case [int(position), int(index)] | [int(position), int(index), int()]:
             if not 0 <= position < len(earlier):

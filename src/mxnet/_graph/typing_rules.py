@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
 from mxnet._graph.node import Node
 from mxnet._ops.schema import Dtypes, Operator
 from mxnet.base import DTYPE_OF_FLAG, MXNetError
-from regluon.ir import Scope, placeholder
+from regluon.ir import Scope, Shape, placeholder
 
-Type = tuple[tuple[Any, ...], np.dtype]
+Type = tuple[Shape, np.dtype]
 """A whole shape, whose dimensions may be symbolic, and a dtype."""
 
 _DTYPE_OF_TEXT = {text: dtype for flag, dtype in DTYPE_OF_FLAG.items() for text in (str(flag), dtype.name)}
@@ -35,12 +34,12 @@ def default_dtypes(op: Operator) -> tuple[np.dtype, ...]:
     return fill_dtypes(op, [None] * len(op.input_names()))
 
 
-def output_types(op: Operator, shapes: tuple[tuple[Any, ...], ...], dtypes: tuple[np.dtype, ...]) -> tuple[Type, ...]:
+def output_types(op: Operator, shapes: tuple[Shape, ...], dtypes: tuple[np.dtype, ...]) -> tuple[Type, ...]:
     concrete = all(type(size) is int for shape in shapes for size in shape)
     return (_remembered if concrete else _lowered)(op, shapes, dtypes)
 
 
-def _lowered(op: Operator, shapes: tuple[tuple[Any, ...], ...], dtypes: tuple[np.dtype, ...]) -> tuple[Type, ...]:
+def _lowered(op: Operator, shapes: tuple[Shape, ...], dtypes: tuple[np.dtype, ...]) -> tuple[Type, ...]:
     inputs = [placeholder(shape, dtype) for shape, dtype in zip(shapes, dtypes)]
     scope = Scope(training=False, key_at=lambda _: placeholder((), np.dtype("uint64")))
     return tuple((value.shape, value.dtype) for value in op.apply(inputs, scope))

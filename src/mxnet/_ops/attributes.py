@@ -11,29 +11,30 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-REQUIRED: Any = object()
+REQUIRED = object()
 _INTEGER = re.compile(r"\s*[-+]?\d{1,20}\s*")
-Parser = Callable[[Any], Any]
+Parser = Callable[[Any], object]
 
 
 @dataclass(frozen=True)
 class Attribute:
-    default: Any = REQUIRED
+    default: object = REQUIRED
     minimum: float | None = None
     maximum: float | None = None
     parser: Parser | None = None
-    annotation: Any = None
+    annotation: object = None
 
     @staticmethod
-    def declared(annotation: Any, value: Any) -> Attribute:
+    def declared(annotation: object, value: object) -> Attribute:
         """The attribute that `name: annotation = value` declares."""
         attribute = value if isinstance(value, Attribute) else Attribute(value)
         parser, default = attribute.parser or _parser_for(annotation), attribute.default
         default = default if default is REQUIRED or default is None else parser(default)
         return replace(attribute, default=default, parser=parser, annotation=annotation)
 
-    def parse(self, given: Any) -> Any:
+    def parse(self, given: object) -> object:
         assert self.parser is not None
         if given is None and self.default is not REQUIRED and type(None) not in typing.get_args(self.annotation):
             return self.default
@@ -48,7 +49,11 @@ class Attribute:
 
 
 def attr(
-    default: Any = REQUIRED, *, minimum: float | None = None, maximum: float | None = None, parser: Parser | None = None
+    default: object = REQUIRED,
+    *,
+    minimum: float | None = None,
+    maximum: float | None = None,
+    parser: Parser | None = None,
 ) -> Any:
     """Declare an attribute with bounds (on each entry, for a tuple) or with a parser of its own.
 
@@ -57,7 +62,7 @@ def attr(
     return Attribute(default, minimum, maximum, parser)
 
 
-def spell(value: Any) -> str:
+def spell(value: object) -> str:
     """A value as symbol files hold it."""
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic | int | float)):
         return np.dtype(value).name
@@ -67,14 +72,14 @@ def spell(value: Any) -> str:
     return str(value)
 
 
-def _parse_bool(given: Any) -> bool:
+def _parse_bool(given: object) -> bool:
     word = str(given).strip().lower()
     if word not in ("0", "1", "false", "true"):
         raise ValueError("expected a boolean")
     return word in ("1", "true")
 
 
-def _parse_int(given: Any) -> int:
+def _parse_int(given: object) -> int:
     if isinstance(given, numbers.Integral) or (isinstance(given, str) and _INTEGER.fullmatch(given)):
         return int(given)
     raise ValueError("expected an integer")
@@ -89,13 +94,13 @@ def parse_number(given: object) -> int | float:
     return float(given)  # type: ignore[arg-type]
 
 
-def _parse_dtype(given: Any) -> np.dtype:
+def _parse_dtype(given: DTypeLike) -> np.dtype:
     if given is None or (isinstance(given, str) and not given.isalnum()) or np.dtype(given).kind not in "biuf":
         raise ValueError("expected a numeric dtype")
     return np.dtype(given)
 
 
-def _parse_tuple(entry: Parser, given: Any) -> tuple[Any, ...]:
+def _parse_tuple(entry: Parser, given: object) -> tuple[object, ...]:
     if isinstance(given, str):
         text = given.strip()
         if text[:1] + text[-1:] not in ("()", "[]"):
@@ -105,17 +110,17 @@ def _parse_tuple(entry: Parser, given: Any) -> tuple[Any, ...]:
     return tuple(map(entry, given)) if np.iterable(given) else (entry(given),)
 
 
-def _parse_choice(choices: tuple[Any, ...], given: Any) -> Any:
+def _parse_choice(choices: tuple[object, ...], given: object) -> object:
     for choice in choices:
         if str(given) == str(choice):
             return choice
     raise ValueError(f"expected one of {', '.join(map(repr, choices))}")
 
 
-_PARSERS: dict[Any, Parser] = {bool: _parse_bool, int: _parse_int, float: float, str: str, np.dtype: _parse_dtype}
+_PARSERS: dict[object, Parser] = {bool: _parse_bool, int: _parse_int, float: float, str: str, np.dtype: _parse_dtype}
 
 
-def _parser_for(annotation: Any) -> Parser:
+def _parser_for(annotation: object) -> Parser:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Literal:
         return lambda given: _parse_choice(arguments, given)

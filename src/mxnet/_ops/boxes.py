@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from mxnet._ops.common import numbered
 from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, widen
 from mxnet._ops.schema import Dtypes, Operator, attr, operator
 from regluon import primitives as P
-from regluon.ir import GraphError, Value
+from regluon.ir import Built, GraphError, Value
 
 Format = Literal["center", "corner"]
 
@@ -175,7 +175,7 @@ class BoxEncode(Operator):
     def output_dtypes(self, inputs: Dtypes) -> Dtypes:
         return [inputs[2]] * 2
 
-    def lower(self, samples: Value, matches: Value, anchors: Value, refs: Value, means: Value, stds: Value) -> Any:
+    def lower(self, samples: Value, matches: Value, anchors: Value, refs: Value, means: Value, stds: Value) -> Built:
         expect_shape("samples", samples, "batch", "anchors")
         expect_shape("matches", matches, *samples.shape)
         expect_shape("anchors", anchors, *samples.shape, 4)

@@ -63,7 +63,7 @@ class AmpMulticast(Operator):
         return [present[0 if self.cast_narrow else -1] if dtype in present else dtype for dtype in inputs]
 
     def lower(self, *data: Value) -> Sequence[Value]:
-        return list(map(P.cast, data, self.output_dtypes([x.dtype for x in data])))
+        return [P.cast(x, dtype or x.dtype) for x, dtype in zip(data, self.output_dtypes([x.dtype for x in data]))]
 
 
 @operator("all_finite")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mxnet._ops.schema import INT64, Dtypes, Operator, operator
 from mxnet.util import is_np_shape
@@ -13,7 +14,7 @@ from regluon import primitives as P
 from regluon.ir import GraphError, Value
 
 
-def expect(condition: Any, message: str) -> None:
+def expect(condition: object, message: str) -> None:
     """Refuse to lower. `Operator.apply` adds the operator's name and the types of its inputs."""
     if not condition:
         raise GraphError(message)
@@ -23,12 +24,12 @@ def numbered(count: int, stem: str = "output") -> tuple[str, ...]:
     return tuple(f"{stem}{i}" for i in range(count))
 
 
-def derive(base: type[Operator], names: Sequence[str], doc: str, **members: Any) -> None:
+def derive(base: type[Operator], names: Sequence[str], doc: str, **members: object) -> None:
     """Enter a subclass of `base` in the table, for families whose members differ by a formula alone."""
     operator(*names)(type(names[0], (base,), {"__doc__": doc, "__module__": base.__module__, **members}))
 
 
-def in_floats(function: Callable[..., Value], narrowest: Any = np.float32) -> Callable[..., Value]:
+def in_floats(function: Callable[..., Value], narrowest: DTypeLike = np.float32) -> Callable[..., Value]:
     """Make a formula take any dtype: it runs in floats at least as wide as `narrowest`, and its result is cast back."""
 
     def converted(first: Value, *others: Value) -> Value:
@@ -53,7 +54,7 @@ class ShapeConvention(Operator):
     if TYPE_CHECKING:
         np_shape: bool
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, **given: object) -> None:
         vars(self)["np_shape"] = is_np_shape()
         super().__init__(**given)
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from mxnet._ops.layer import Layer, along, expect_shape
 from mxnet._ops.schema import Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import merge
 from mxnet._ops.windows import Window, channel_axis, per_axis
 from regluon import primitives as P
-from regluon.ir import GraphError, Shape, Value
+from regluon.ir import Dim, GraphError, Shape, Value
 
 Layout = Literal["NCDHW", "NCHW", "NCW", "NDHWC", "NHWC", "NWC"]
 Tuning = Literal["fastest", "limited_workspace", "off"]
@@ -42,7 +42,7 @@ class Filtering(Sliding, Layer):
     def channel_axis(self) -> int:
         return channel_axis(self.layout, len(self.kernel) + 2)
 
-    def laid_out(self, first: Any, channels: Any, space: Shape) -> Shape:
+    def laid_out(self, first: Dim | None, channels: Dim | None, space: Shape) -> Shape:
         return (first, channels, *space) if self.channel_axis() == 1 else (first, *space, channels)
 
     def space(self, shape: Shape) -> Shape:
@@ -56,7 +56,7 @@ class Filtering(Sliding, Layer):
         weight = self.laid_out(*self.weight_channels(channels, filters, groups), self.kernel)
         return {"weight": weight} | ({} if self.no_bias else {"bias": (filters,)})
 
-    def weight_channels(self, channels: Any, filters: int, groups: int) -> tuple[Any, Any]:
+    def weight_channels(self, channels: Dim | None, filters: int, groups: int) -> tuple[Dim | None, Dim | None]:
         return filters, None if channels is None else channels // groups
 
     def relate(self, data: PartialShape, output: PartialShape) -> tuple[PartialShape, PartialShape]:
@@ -150,7 +150,7 @@ class Deconvolution(Convolving):
     cudnn_off: bool = False
     layout: Layout | None = None
 
-    def weight_channels(self, channels: Any, filters: int, groups: int) -> tuple[Any, Any]:
+    def weight_channels(self, channels: Dim | None, filters: int, groups: int) -> tuple[Dim | None, Dim | None]:
         return channels, filters // groups
 
     def relate_space(self, before: Shape, after: Shape) -> tuple[Shape, Shape]:
@@ -160,7 +160,7 @@ class Deconvolution(Convolving):
         window = self.window()
         return P.conv_transpose(data, weight, window.stride, self._trim(data), window.dilate, self.num_group)
 
-    def _trim(self, data: Value) -> list[tuple[Any, Any]]:
+    def _trim(self, data: Value) -> list[tuple[Dim, Dim]]:
         """How much to cut from each end of each axis of the full result."""
         window, rank = self.window(), len(self.kernel)
         full = tuple(step * (n - 1) + span for n, step, span in zip(data.shape[1:], window.stride, window.spans))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Distribution(NamedTuple):
     defaults: dict[str, float]
     """The parameters, as attributes."""
     requirement: str
-    is_valid: Callable[..., Any]
+    is_valid: Callable[..., bool | np.ndarray]
     """(*parameters) -> whether they meet the requirement. Takes numbers or NumPy arrays."""
     draw: Callable[..., Value]
     """(key, *parameters) -> one sample for each element of the parameters, which have one floating-point type."""
@@ -46,7 +46,7 @@ def _by_numpy(
     name: str,
     defaults: dict[str, float],
     requirement: str,
-    is_valid: Callable[..., Any],
+    is_valid: Callable[..., bool | np.ndarray],
     sample: Callable[..., np.ndarray],
     log_density: Callable[..., Value],
 ) -> Distribution:
@@ -66,7 +66,7 @@ def _by_numpy(
     return Distribution(name, defaults, requirement, is_valid, draw, log_density)
 
 
-def _poisson(random: np.random.Generator, rate: Any) -> np.ndarray:
+def _poisson(random: np.random.Generator, rate: np.ndarray | float) -> np.ndarray:
     return np.where(rate < _LARGEST_RATE, random.poisson(np.fmin(rate, _LARGEST_RATE)), rate)
 
 

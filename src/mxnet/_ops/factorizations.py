@@ -16,21 +16,24 @@ from mxnet._ops.products import transposed
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Shape, Value
+from regluon.primitives.host import Gradient
+
+Results = np.ndarray | Sequence[np.ndarray]
 
 
 def lapack(
     name: str,
-    function: Callable[..., Any],
+    function: Callable[..., Results],
     operands: Sequence[Value],
     shapes: Sequence[Shape],
-    gradient: Callable[..., Any] | None,
+    gradient: Gradient | None,
 ) -> Any:
     """A NumPy function as a step, with a result of each of `shapes`. `name` is the routine to blame for a failure."""
     dtype = operands[0].dtype
     supported = dtype in (np.float32, np.float64) and all(x.dtype == dtype for x in operands)
     expect(supported, "the matrices must all be float32, or all float64")
 
-    def step(*arrays: np.ndarray) -> Any:
+    def step(*arrays: np.ndarray) -> Results:
         try:
             return function(*arrays)
         except np.linalg.LinAlgError as error:

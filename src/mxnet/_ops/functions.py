@@ -59,12 +59,12 @@ class Functions(dict[str, Function]):
         def names() -> list[str]:
             return sorted({*vars(module), *(name.removeprefix(dropped) for name in OPERATORS if belongs(name))})
 
-        def find(name: str) -> Any:
+        def find(name: str) -> object:
             if name == "__all__":
                 return [entry for entry in names() if not entry.startswith("__" if prefix == "_" else "_")]
             submodule = f"{module_name}.{_SHORT_NAMES.get(name, name)}"
             if dropped + name in OPERATORS and belongs(dropped + name):
-                found: Any = self[dropped + name]
+                found: object = self[dropped + name]
             elif "__path__" in vars(module) and importlib.util.find_spec(submodule):
                 found = importlib.import_module(submodule)
             elif reason := why_absent(dropped + name):
@@ -81,7 +81,7 @@ def _fixed(backend: Backend, name: str, kind: type[Operator], options: tuple[str
     places = {key: place for place, key in enumerate(kind.inputs)}
     count, following, input_names = len(places), (*kind.schema(), *options), frozenset(places)
 
-    def function(*inputs: Any, **keywords: Any) -> Any:
+    def function(*inputs: object, **keywords: object) -> object:
         if len(inputs) > count:
             if len(inputs) > count + len(following):
                 raise TypeError(f"{name}() takes at most {count + len(following)} arguments, got {len(inputs)}")
@@ -105,7 +105,7 @@ def _fixed(backend: Backend, name: str, kind: type[Operator], options: tuple[str
 def _variadic(backend: Backend, name: str, kind: type[Operator], options: tuple[str, ...]) -> Function:
     counter = kind.variadic if kind.variadic in kind.schema() else None
 
-    def function(*inputs: Any, **keywords: Any) -> Any:
+    def function(*inputs: object, **keywords: object) -> object:
         if counter and counter not in keywords:
             named = sum(hasattr(value, "_functions") for key, value in keywords.items() if key not in options)
             keywords[counter] = len(inputs) + named
@@ -125,7 +125,7 @@ def _signature(kind: type[Operator], options: tuple[str, ...]) -> inspect.Signat
     defaults |= {key: None for key in options if key not in defaults}
     if kind.variadic:
         inputs = [Parameter("args" if "data" in defaults else "data", Parameter.VAR_POSITIONAL)]
-        passing: Any = Parameter.KEYWORD_ONLY
+        passing: inspect._ParameterKind = Parameter.KEYWORD_ONLY
     else:
         passing = Parameter.POSITIONAL_OR_KEYWORD
         inputs = [Parameter(key, passing, default=None) for key in kind.inputs]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from mxnet._ops.layer import Layer, along, expect_floats, expect_rank, expect_sh
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
-from regluon.ir import GraphError, Scope, Shape, Value
+from regluon.ir import Dim, GraphError, Scope, Shape, Value
 
 Normalization = Literal["batch", "null", "valid"]
 
@@ -21,7 +21,7 @@ def _count(condition: Value) -> Value:
     return P.maximum(P.reduce_sum(P.cast(condition, np.int64)), 1)
 
 
-def _is_class(labels: Value, classes: Any, axis: int) -> Value:
+def _is_class(labels: Value, classes: Dim, axis: int) -> Value:
     """One-hot booleans, from labels that have length 1 along `axis`."""
     return P.equal(along(P.iota(classes, np.int32), axis, labels.ndim), P.cast(labels, np.int32))
 

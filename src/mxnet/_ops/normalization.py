@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mxnet._ops.layer import Layer, along, expect_floats, expect_rank, expect_sh
 from mxnet._ops.schema import Dtypes, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
-from regluon.ir import GraphError, Scope, Shape, Value
+from regluon.ir import Dim, GraphError, Scope, Shape, Value
 
 
 class Affine(Layer):
@@ -20,7 +20,7 @@ class Affine(Layer):
 
     inputs: ClassVar[tuple[str, ...]] = ("data", "gamma", "beta")
 
-    def width(self, data: Shape) -> Any:
+    def width(self, data: Shape) -> Dim:
         expect_rank(data, 2)
         return data[1]
 
@@ -101,7 +101,7 @@ class BatchNorm(BatchNormFamily):
     min_calib_range: float | None = None
     max_calib_range: float | None = None
 
-    def width(self, data: Shape) -> Any:
+    def width(self, data: Shape) -> Dim:
         return data[P.normalize_axis(self.axis, len(data))]
 
     def lower(self, data: Value, *vectors: Value, scope: Scope) -> Sequence[Value]:
@@ -158,7 +158,7 @@ class LayerNorm(SampleNorm):
     eps: float = 1e-5
     output_mean_var: bool = False
 
-    def width(self, data: Shape) -> Any:
+    def width(self, data: Shape) -> Dim:
         return data[P.normalize_axis(self.axis, len(data))]
 
     def lower(self, data: Value, *vectors: Value) -> list[Value]:
@@ -186,7 +186,7 @@ class GroupNorm(SampleNorm):
     eps: float = 1e-5
     output_mean_var: bool = False
 
-    def width(self, data: Shape) -> Any:
+    def width(self, data: Shape) -> Dim:
         return self.num_groups
 
     def lower(self, data: Value, gamma: Value, beta: Value) -> list[Value]:

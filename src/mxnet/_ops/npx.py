@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any, ClassVar, Literal
+from collections.abc import Sequence
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -103,7 +104,7 @@ def _decode(codes: list[int], axes: list[Dim]) -> list[Dim]:
     return sizes
 
 
-def _parse_key(given: Any) -> tuple[str, ...]:
+def _parse_key(given: str | Sequence[str]) -> tuple[str, ...]:
     words = [word.strip() for word in given.strip("()[] ,").split(",")] if isinstance(given, str) else given
     for word in words:
         if not re.fullmatch(r"None|\.\.\.|\*|-?\d+|(-?\d+)?(:(-?\d+)?){2}", word):

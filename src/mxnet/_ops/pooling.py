@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -77,9 +77,9 @@ class Pooling(Operator):
         root = (P.sqrt if self.p_value == 2 else P.cbrt)(P.where(empty, 1, total))
         return P.cast(P.where(empty, 0, root), x.dtype)
 
-    def _mean_weights(self, window: Window, x: Value, total: Value) -> Any:
+    def _mean_weights(self, window: Window, x: Value, total: Value) -> Value | float:
         """One over the number of elements that each window counts."""
-        counts: Any = 1
+        counts: Value | int = 1
         for axis, (taps, stride, pad, _) in enumerate(zip(*window), 1):
             margin = 0 if self.count_include_pad is False else pad
             if margin == pad and self.pooling_convention == "valid":

@@ -147,9 +147,8 @@ class RNN(Operator):
             return [(P.relu if self.mode == "rnn_relu" else P.tanh)(fresh + past)]
         admit, keep, candidate, emit = P.split(fresh + past, sizes, 1)
         memory = P.sigmoid(keep) * states[1] + P.sigmoid(admit) * P.tanh(candidate)
-        if self.lstm_state_clip_min is not None:
-            if self.lstm_state_clip_nan:
-                memory = P.where(P.isnan(memory), self.lstm_state_clip_min, memory)
-            memory = P.clip(memory, self.lstm_state_clip_min, self.lstm_state_clip_max)
+        low, high = self.lstm_state_clip_min, self.lstm_state_clip_max
+        if low is not None and high is not None:
+            memory = P.clip(P.where(P.isnan(memory), low, memory) if self.lstm_state_clip_nan else memory, low, high)
         hidden = P.sigmoid(emit) * P.tanh(memory)
         return [P.matmul(hidden, extra[0]) if extra else hidden, memory]

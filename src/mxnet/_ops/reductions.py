@@ -11,6 +11,7 @@ from mxnet._ops.common import ShapeConvention, counting_dtype, derive, in_floats
 from mxnet._ops.schema import Dtypes, Operator, operator
 from regluon import primitives as P
 from regluon.ir import Value
+from regluon.primitives.reduction import Axes
 
 Fold = Callable[[Value, Any, bool], Value]
 """(data, axes, keepdims) -> result"""
@@ -34,7 +35,7 @@ def _ignoring_nan(fold: Fold, neutral: int) -> Fold:
     return lambda x, axes, keepdims: fold(P.where(P.isnan(x), neutral, x), axes, keepdims)
 
 
-def _mean(x: Value, axes: Any, keepdims: bool) -> Value:
+def _mean(x: Value, axes: Axes, keepdims: bool) -> Value:
     wide = x if x.dtype.kind == "f" else P.cast(x, np.int64)
     return P.cast(P.reduce_mean(wide, axes, keepdims), x.dtype)
 

@@ -7,7 +7,8 @@ each region becomes small matrices of weights over the window of pixels that it 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from types import EllipsisType
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,7 +20,9 @@ from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import GraphError, Value
 
-Region = tuple[int, tuple[Any, ...], np.ndarray, np.ndarray]
+Index = tuple[int | slice | EllipsisType, ...]
+Spans = list[tuple[int, slice]]
+Region = tuple[int, Index, np.ndarray, np.ndarray]
 """Its number; the index of its window; and weights for the window's rows and for its columns."""
 
 
@@ -222,7 +225,7 @@ class RotatedROIAlign(RegionPooling):
     spatial_scale: float
     sampling_ratio: int = -1
 
-    def _stencils(self, pixels: np.ndarray, rois: np.ndarray) -> Iterator[tuple[int, tuple[Any, ...], np.ndarray]]:
+    def _stencils(self, pixels: np.ndarray, rois: np.ndarray) -> Iterator[tuple[int, Index, np.ndarray]]:
         """Rows and columns do not separate here: each region's weights are (cell row, cell column, row, column)."""
         for region, image in self.images(pixels, rois):
             x, y, width, height = rois[region, 1:5] * self.spatial_scale
@@ -266,7 +269,7 @@ class ROIPooling(RegionPooling):
     pooled_size: tuple[int, ...] = attr(minimum=1)
     spatial_scale: float
 
-    def _spans(self, rois: np.ndarray, axis: int, size: int) -> list[list[tuple[int, slice]]]:
+    def _spans(self, rois: np.ndarray, axis: int, size: int) -> list[Spans]:
         """For each region, its cells along an axis that are not empty, with their pixels."""
         start, end = (_rounded(rois[:, field - axis] * self.spatial_scale) for field in (2, 4))
         edges = _cell_edges(np.zeros_like(start), np.maximum(end - start + 1, 1), self.cells()[axis])
@@ -274,7 +277,7 @@ class ROIPooling(RegionPooling):
         listed = bounds.astype(int).tolist()
         return [[(cell, slice(low, high)) for cell, (low, high) in enumerate(cells) if low < high] for cells in listed]
 
-    def _windows(self, pixels: np.ndarray, rois: np.ndarray) -> Iterator[tuple[int, int, Any, Any]]:
+    def _windows(self, pixels: np.ndarray, rois: np.ndarray) -> Iterator[tuple[int, int, Spans, Spans]]:
         images = self.images(pixels, rois)
         down, across = (self._spans(rois, axis, size) for axis, size in enumerate(pixels.shape[1:3]))
         return ((region, image, down[region], across[region]) for region, image in images if across[region])

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from mxnet._ops.common import MixedTypes, ShapeConvention, expect
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
-from regluon.ir import Value
+from regluon.ir import Dim, Value
 
 
 @operator("broadcast_to")
@@ -24,7 +24,7 @@ class BroadcastTo(ShapeConvention):
         return P.broadcast_to(data, [old if new < smallest else new for old, new in zip(data.shape, self.shape)])
 
 
-def _broadcast_axes(x: Value, axes: Sequence[int], sizes: Sequence[Any]) -> Value:
+def _broadcast_axes(x: Value, axes: Sequence[int], sizes: Sequence[Dim]) -> Value:
     shape = list(x.shape)
     for axis, size in zip(axes, sizes):
         shape[P.normalize_axis(axis, x.ndim)] = size

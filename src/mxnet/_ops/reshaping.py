@@ -12,16 +12,16 @@ from mxnet._ops.common import MixedTypes, ShapeConvention, expect
 from mxnet._ops.schema import INT64, Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import SameShape, is_whole, merge
 from regluon import primitives as P
-from regluon.ir import Shape, Value
+from regluon.ir import Dim, Shape, Value
 
 KEEP, INFER, KEEP_REST, MERGE, SPLIT = 0, -1, -2, -3, -4
 
 
-def _product(sizes: Sequence[Any]) -> Any:
+def _product(sizes: Sequence[Any]) -> Dim | None:
     return None if any(size is None for size in sizes) else math.prod(sizes)
 
 
-def _infer(sizes: list[Any], total: Any) -> list[Any]:
+def _infer(sizes: list[Any], total: Dim | None) -> list[Any]:
     """Replace the one INFER among `sizes` so that their product is `total`. None is unknown."""
     places = [place for place, size in enumerate(sizes) if isinstance(size, int) and size == INFER]
     if len(places) > 1:
@@ -41,7 +41,7 @@ def resolve_codes(source: Shape, codes: Sequence[int], reverse: bool = False) ->
     """The shape that Reshape's codes make of `source`, in which None stands for an unknown dimension."""
     if reverse:
         return resolve_codes(source[::-1], codes[::-1])[::-1]
-    result: list[Any] = []
+    result: list[Dim | None] = []
     at, pending = 0, iter(codes)
     for code in pending:
         width = {KEEP_REST: len(source) - at, MERGE: 2}.get(code, 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mxnet._ops.layer import along, expect_floats, expect_image, widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.windows import per_axis
 from regluon import primitives as P
-from regluon.ir import GraphError, Shape, Value, same
+from regluon.ir import Dim, GraphError, Shape, Value, same
 
 
 @operator("UpSampling")
@@ -59,7 +59,7 @@ class UpSampling(Operator):
         return functools.reduce(P.add, enlarged)
 
 
-def _repeat_pixels(x: Value, height: Any, width: Any) -> Value:
+def _repeat_pixels(x: Value, height: Dim, width: Dim) -> Value:
     expect_image(x)
     batch, channels, rows, columns = x.shape
     if height % rows or width % columns:
@@ -122,7 +122,7 @@ class BilinearResize(Operator):
         wide = _interpolate(widen(data), 3, width, self.align_corners)
         return P.cast(_interpolate(wide, 2, height, self.align_corners), data.dtype)
 
-    def _size(self, space: Shape) -> Sequence[Any]:
+    def _size(self, space: Shape) -> Sequence[Dim]:
         if self.mode.startswith("to_"):
             step = 1 if self.mode.endswith("up") else -1
             return [size + step * ((size + ("odd" in self.mode)) % 2) for size in space]
@@ -135,7 +135,7 @@ class BilinearResize(Operator):
         return [_scaled(size - extra, scale) + extra for size, extra, scale in zip(space, odd, scales)]
 
 
-def _scaled(size: Any, scale: float) -> Any:
+def _scaled(size: Dim, scale: float) -> Dim:
     """size * scale, rounded down as MXNet's float32 product is. Where that is exact, the size stays symbolic."""
     ratio = Fraction(scale)
     if ratio.denominator <= 256:
@@ -143,7 +143,7 @@ def _scaled(size: Any, scale: float) -> Any:
     return int(np.float32(int(size)) * np.float32(scale))
 
 
-def _interpolate(x: Value, axis: int, count: Any, align_corners: bool) -> Value:
+def _interpolate(x: Value, axis: int, count: Dim, align_corners: bool) -> Value:
     size, steps = x.shape[axis], P.iota(count, x.dtype)
     if same(size, count):
         return x

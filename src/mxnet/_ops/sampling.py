@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -120,7 +120,7 @@ def _register(distribution: Distribution) -> None:
     parameters = type(name, (Operator,), {"__annotations__": dict.fromkeys(defaults, float), **defaults})
     inputs = distribution.input_names or tuple(defaults)
 
-    def define(base: type[Operator], names: Sequence[str], doc: str, **members: Any) -> None:
+    def define(base: type[Operator], names: Sequence[str], doc: str, **members: object) -> None:
         derive(base, names, doc, distribution=distribution, **members)
 
     def with_parameters(base: type[Operator]) -> type[Operator]:

@@ -67,10 +67,10 @@ class Operator:
     lower: Callable[..., Any]
     """Takes a Value for each input, and `*, scope: Scope` if it needs one. Returns a Value, or a sequence of them."""
 
-    _key: tuple[Any, ...]
+    _key: tuple[object, ...]
     _hash: int
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, **given: object) -> None:
         """Takes attributes as Python values, or as the strings that symbol files hold."""
         state, schema = vars(self), self.schema()
         for key in given.keys() - schema.keys() if schema else ():  # With no schema, MXNet ignores keywords.
@@ -143,7 +143,7 @@ class Operator:
 
     def apply(self, inputs: Sequence[Value], scope: Scope) -> tuple[Value, ...]:
         """Lower the operator, with errors that name it and what it was given."""
-        kind: Any = type(self)
+        kind: type = type(self)
         names = self.input_names()
         try:
             if len(inputs) != len(names):
@@ -158,7 +158,7 @@ class Operator:
             raise MXNetError(f"{self.name}({given}): {error}") from error
         return results
 
-    def __setattr__(self, key: str, value: Any) -> None:
+    def __setattr__(self, key: str, value: object) -> None:
         raise AttributeError(f"{self.name} is immutable")
 
     def __eq__(self, other: object) -> bool:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from mxnet._ops.common import MixedTypes, ShapeConvention, expect, numbered
 from mxnet._ops.schema import Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import merge, merge_except, with_size
 from regluon import primitives as P
-from regluon.ir import Value
+from regluon.ir import Dim, Shape, Value
 
 WHOLE = slice(None)
 
@@ -162,15 +162,16 @@ def _with_axis(shape: PartialShape, axis: int, size: int) -> PartialShape:
 class Splitting(ShapeConvention):
     """Base of operators that cut one axis into consecutive pieces."""
 
-    def pieces(self, data: Value, axis: int, lengths: Sequence[Any], squeeze: bool) -> Sequence[Value]:
+    def pieces(self, data: Value, axis: int, lengths: Sequence[Dim], squeeze: bool) -> Sequence[Value]:
         parts = P.split(data, lengths, axis)
         if not squeeze:
             return parts
         expect(all(length == 1 for length in lengths), "squeeze_axis needs pieces of length 1")
-        return [self.boxed(P.reshape(part, _without(part.shape, axis) or ())) for part in parts]
+        shape: Shape = _without(data.shape, axis) or ()
+        return [self.boxed(P.reshape(part, shape)) for part in parts]
 
     @staticmethod
-    def equal_lengths(data: Value, axis: int, count: int) -> list[Any]:
+    def equal_lengths(data: Value, axis: int, count: int) -> list[Dim]:
         size = data.shape[P.normalize_axis(axis, data.ndim)]
         expect(size % count == 0, f"axis {axis} cannot be split into {count} equal pieces")
         return [size // count] * count
@@ -218,13 +219,13 @@ class SplitAt(Splitting):
     def output_names(self) -> tuple[str, ...]:
         return numbered(self.sections or len(self.indices))
 
-    def lengths(self, data: Value, axis: int) -> list[Any]:
+    def lengths(self, data: Value, axis: int) -> list[Dim]:
         size = data.shape[P.normalize_axis(axis, data.ndim)]
         if self.sections and not self.np_shape:
             return self.equal_lengths(data, axis, self.sections)
         if self.sections:
             return [(size + self.sections - 1 - piece) // self.sections for piece in range(self.sections)]
-        starts: Sequence[Any] = self.indices
+        starts: Sequence[Dim] = self.indices
         if self.np_shape:
             starts = [max(start + size, 0) if start < 0 else min(start, size) for start in starts]
         lengths = [end - start for start, end in itertools.pairwise((*starts, size))]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from mxnet._ops.layer import along, expect_floats, expect_image, expect_shape, r
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.windows import MAX_STRIDE, per_axis
 from regluon import primitives as P
-from regluon.ir import GraphError, Shape, Value
+from regluon.ir import Dim, GraphError, Shape, Value
 
 
 def sample(maps: Value, which: Value, y: Value, x: Value) -> Value:
@@ -22,7 +22,7 @@ def sample(maps: Value, which: Value, y: Value, x: Value) -> Value:
     count, height, width, channels = maps.shape
     pixels = P.reshape(maps, (count * height * width, channels))
 
-    def neighbours(place: Value, size: Any) -> list[tuple[Value, Value]]:
+    def neighbours(place: Value, size: Dim) -> list[tuple[Value, Value]]:
         below = P.floor(place)
         pairs = ((below, below + 1 - place), (below + 1, place - below))
         return [(P.cast(P.clip(at, 0, size - 1), np.int64), P.where((at >= 0) & (at < size), w, 0)) for at, w in pairs]
@@ -42,7 +42,7 @@ def _sample_grid(data: Value, grid: Value) -> Value:
     return P.moveaxis(P.cast(out, data.dtype), -1, 1)
 
 
-def _pixel_grid(height: Any, width: Any, dtype: np.dtype) -> Value:
+def _pixel_grid(height: Dim, width: Dim, dtype: np.dtype) -> Value:
     """Each pixel's own x and y: (2, height, width)."""
     places = (P.iota(width, dtype), P.iota(height, dtype)[:, None])
     return P.stack([P.broadcast_to(place, (height, width)) for place in places], 0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regluon.ir import GraphError, Shape
 
@@ -48,7 +48,7 @@ class Window(NamedTuple):
         if len(data) != len(self.kernel) + 2:
             raise GraphError(f"kernel {self.kernel} needs data of {len(self.kernel) + 2} dimensions, not shape {data}")
 
-    def positions(self, space: Shape) -> tuple[Any, ...]:
+    def positions(self, space: Shape) -> Shape:
         """How many whole windows fit along each axis; None where its size is unknown."""
         axes = list(zip(space, self.spans, self.pad, self.stride))
         if any(size is not None and size + 2 * pad < span for size, span, pad, _ in axes):

@@ -5,9 +5,10 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mxnet import ndarray as nd
 from mxnet import symbol
@@ -17,6 +18,13 @@ from mxnet._graph.node import SourceGraph
 from mxnet.base import MXNetError, require
 from mxnet.onnx.conversion import InputSpec, convert
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Arrays = Mapping[str, nd.NDArray | np.ndarray]
+Pattern = Sequence[int | str | None]
+"""A shape in which a name or None marks an axis that may vary."""
+
 _LARGEST_FILE = 2**31 - 1
 """Protocol Buffers allow no more bytes."""
 _EXAMPLE_SIZES = (2, 256)
@@ -24,16 +32,16 @@ _EXAMPLE_SIZES = (2, 256)
 
 
 def export_model(
-    sym: Any,
-    params: Any,
+    sym: symbol.Symbol | PathLike,
+    params: PathLike | Arrays | Sequence[Arrays],
     in_shapes: Sequence[Sequence[int]] | None = None,
-    in_types: Any = np.float32,
+    in_types: DTypeLike | Sequence[DTypeLike] = np.float32,
     onnx_file_path: PathLike = "model.onnx",
     verbose: bool = False,
     dynamic: bool = False,
-    dynamic_input_shapes: Sequence[Sequence[int | str | None]] | None = None,
+    dynamic_input_shapes: Sequence[Pattern] | None = None,
     run_shape_inference: bool = False,
-    input_type: Any = None,
+    input_type: DTypeLike | Sequence[DTypeLike] | None = None,
     input_shape: Sequence[Sequence[int]] | None = None,
 ) -> PathLike:
     """Write a model, as it predicts, to `onnx_file_path`, and return that path.
@@ -65,25 +73,29 @@ def export_model(
     return onnx_file_path
 
 
-def serialize(model: Any) -> bytes:
+def serialize(model: ModelProto) -> bytes:
     size = sum(len(tensor.raw_data) for tensor in model.graph.initializer)
     if size > _LARGEST_FILE:
         raise MXNetError(f"the weights take {size} bytes, and one ONNX file holds at most {_LARGEST_FILE}")
     return model.SerializeToString()
 
 
-def _weights(params: Any) -> dict[str, np.ndarray]:
-    if isinstance(params, str | os.PathLike):
-        params = nd.load(params) or {}
-    parts = params if isinstance(params, list | tuple) else [params]
-    if not all(isinstance(part, Mapping) for part in parts):
-        raise ValueError("params should be a file or a dictionary of named arrays, or a pair of such dictionaries")
-    arrays = {name.removeprefix("arg:").removeprefix("aux:"): x for part in parts for name, x in part.items()}
+def _weights(params: PathLike | Arrays | Sequence[Arrays]) -> dict[str, np.ndarray]:
+    loaded = nd.load(params) or {} if isinstance(params, str | os.PathLike) else params
+    arrays: dict[str, nd.NDArray | np.ndarray] = {}
+    for part in loaded if isinstance(loaded, list | tuple) else [loaded]:
+        if not isinstance(part, Mapping):
+            raise ValueError("params should be a file or a dictionary of named arrays, or a pair of such dictionaries")
+        arrays |= {name.removeprefix("arg:").removeprefix("aux:"): x for name, x in part.items()}
     return {name: x.asnumpy() if isinstance(x, nd.NDArray) else np.asarray(x) for name, x in arrays.items()}
 
 
 def _inputs(
-    graph: SourceGraph, weights: Mapping[str, Any], shapes: Any, types: Any, patterns: Any
+    graph: SourceGraph,
+    weights: Arrays,
+    shapes: Sequence[Sequence[int]] | None,
+    types: DTypeLike | Sequence[DTypeLike],
+    patterns: Sequence[Pattern] | None,
 ) -> dict[str, InputSpec]:
     if shapes is None and patterns is not None:
         shapes = [[n if isinstance(n, int) else _EXAMPLE_SIZES[i > 0] for i, n in enumerate(x)] for x in patterns]
@@ -93,16 +105,16 @@ def _inputs(
     if len(names) != len(shapes):
         needed = {node.name for node in for_prediction(graph).variables}
         names = [name for name in names if name in needed]
-    types = types if isinstance(types, list | tuple) else [types] * len(shapes)
+    dtypes: Sequence[Any] = types if isinstance(types, list | tuple) else [types] * len(shapes)
     patterns = patterns or shapes
-    for what, entries in ("in_shapes", shapes), ("in_types", types), ("dynamic_input_shapes", patterns):
+    for what, entries in ("in_shapes", shapes), ("in_types", dtypes), ("dynamic_input_shapes", patterns):
         if len(entries) != len(names):
             listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
             raise MXNetError(f"{what} has {len(entries)} entries, but params leaves {len(names)} inputs: {listed}")
-    return {name: _input(name, *described) for name, *described in zip(names, shapes, types, patterns)}
+    return dict(zip(names, map(_input, names, shapes, dtypes, patterns)))
 
 
-def _input(name: str, shape: Sequence[Any], dtype: Any, pattern: Sequence[Any]) -> InputSpec:
+def _input(name: str, shape: Sequence[int], dtype: DTypeLike, pattern: Pattern) -> InputSpec:
     if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
         raise MXNetError(
             f"the shape of {name!r} should hold sizes, not {shape}; dynamic_input_shapes marks what varies"

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+from numpy.typing import DTypeLike
 
 from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.node import Node, SourceGraph
 from mxnet._graph.shapes import read_shape, refine
 from mxnet._graph.typing_rules import declared_dtype
-from mxnet._ops.schema import Dtypes
+from mxnet._ops.schema import Dtypes, PartialShape
 from mxnet.base import MXNetError, as_dtype
 
+T = TypeVar("T")
 Inferred = tuple[Any, Any, Any]
 """Lists for the arguments, the outputs and the auxiliary states."""
 
 
-def match(graph: SourceGraph, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Node, Any]:
+def match(graph: SourceGraph, args: Sequence[T | None], kwargs: Mapping[str, T | None]) -> dict[Node, T]:
     """The value meant for each variable that was given one. Positions count arguments, not auxiliary states."""
     if args and kwargs:
         raise ValueError("give the arguments by position or by name, not both")
@@ -32,27 +35,27 @@ def match(graph: SourceGraph, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     }
 
 
-def by_name(graph: SourceGraph, values: Mapping[str, Any]) -> dict[Node, Any]:
+def by_name(graph: SourceGraph, values: Mapping[str, T | None]) -> dict[Node, T]:
     """The value under each variable's name. Other names are ignored."""
-    return {node: values[node.name] for node in graph.variables if values.get(node.name) is not None}
+    return {node: value for node in graph.variables if (value := values.get(node.name)) is not None}
 
 
-def shapes_given(graph: SourceGraph, given: Mapping[Node, Any]) -> tuple[list[Any], list[Any]]:
+def shapes_given(graph: SourceGraph, given: Mapping[Node, Sequence[int]]) -> tuple[list[Any], list[Any]]:
     """The shapes of the variables and of the heads, as far as given and declared shapes determine them."""
     for node, shape in given.items():
         if not isinstance(shape, tuple | list):
             raise TypeError(f"the shape of {node.name!r} must be a tuple, not {type(shape).__name__}")
     inputs = [read_shape(given.get(node)) for node in graph.variables]
-    outputs: list[Any] = [None] * len(graph.heads)
+    outputs: list[PartialShape] = [None] * len(graph.heads)
     refine(graph, inputs, outputs)
     return inputs, outputs
 
 
-def dtypes_given(graph: SourceGraph, given: Mapping[Node, Any], complete: bool = False) -> tuple[Dtypes, Dtypes]:
+def dtypes_given(graph: SourceGraph, given: Mapping[Node, DTypeLike], complete: bool = False) -> tuple[Dtypes, Dtypes]:
     known = [as_dtype(given[node]) if node in given else declared_dtype(node) for node in graph.variables]
     return infer_dtypes(graph, known, complete)
 
 
-def by_role(graph: SourceGraph, inputs: Sequence[Any], outputs: Sequence[Any]) -> Inferred:
+def by_role(graph: SourceGraph, inputs: Sequence[T], outputs: Sequence[T]) -> Inferred:
     found = dict(zip(graph.variables, inputs))
     return [found[node] for node in graph.arguments], outputs, [found[node] for node in graph.states]

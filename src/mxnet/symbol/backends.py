@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet._graph.partition import partition
 from mxnet._graph.subgraph import Subgraph
+from mxnet._support.types import Attributes
 from mxnet.base import MXNetError
 from mxnet.symbol.symbol import Symbol
 
@@ -20,7 +21,7 @@ class NodeInfo(NamedTuple):
 
     op: str
     name: str
-    attributes: Mapping[str, Any]
+    attributes: Attributes
 
 
 def _info(node: Node) -> NodeInfo:
@@ -36,7 +37,7 @@ def operators(symbol: Symbol) -> list[NodeInfo]:
 class Backend:
     """Subclass it, and register the subclass. One instance is made for each graph, with the caller's options."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: object) -> None:
         self.options = options
 
     def select(self, node: NodeInfo) -> bool:
@@ -67,7 +68,7 @@ def register_backend(name: str) -> Callable[[BackendClass], BackendClass]:
     return register
 
 
-def partition_for(symbol: Symbol, name: str, options: Mapping[str, Any]) -> Symbol:
+def partition_for(symbol: Symbol, name: str, options: Attributes) -> Symbol:
     """The symbol with one `_CachedOp` node for each region that the back end implements."""
     if name not in _backends:
         raise MXNetError(f"there is no back end {name!r}; these are registered: {', '.join(_backends)}")

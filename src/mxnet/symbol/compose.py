@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,15 +12,16 @@ from mxnet._graph.construct import make_node, parse_operator
 from mxnet._graph.node import Entry, Node, SourceGraph, is_annotation, stored_key
 from mxnet._ops.attributes import spell
 from mxnet._ops.schema import Operator
+from mxnet._support.types import Attributes
 from mxnet.base import MXNetError
 
 
-def annotations_for(attr: Mapping[str, Any] | None) -> dict[str, str]:
+def annotations_for(attr: Mapping[str, str] | None) -> dict[str, str]:
     """A new node's attributes from `attr` and from the current AttrScope. They may hold an initializer."""
     return {stored_key(key): _text(value) for key, value in attribute.current().get(attr).items()}
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value.dumps() if hasattr(value, "dumps") and not isinstance(value, np.ndarray | np.generic) else spell(value)
 
 
@@ -35,10 +35,10 @@ def apply_operator(
     kind: type[Operator],
     inputs: Sequence[SourceGraph | None],
     named_inputs: Mapping[str, SourceGraph],
-    attributes: Mapping[str, Any],
+    attributes: Attributes,
     name: str | None,
     hint: str,
-    attr: Mapping[str, Any] | None,
+    attr: Mapping[str, str] | None,
 ) -> Node:
     given = annotations_for(attr) | {stored_key(key): value for key, value in attributes.items()}
     if not kind.schema() and not getattr(kind, "accepts_any_attribute", False):
@@ -58,7 +58,7 @@ def apply_operator(
     return make_node(op, naming.current().get(name, hint), attrs, entries)
 
 
-def _spelling(op: Operator, key: str, given: Any) -> str | None:
+def _spelling(op: Operator, key: str, given: object) -> str | None:
     """An attribute as MXNet's parser reads it, or None if it is not to be written."""
     if key == "subgraphs":
         return None

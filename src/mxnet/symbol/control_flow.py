@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from mxnet._graph.control_flow import Conditional, ControlFlow, Foreach, WhileLoop
 from mxnet._graph.node import Entry, Node, SourceGraph, cut_out, next_serial
@@ -17,7 +16,7 @@ __all__ = ["cond", "foreach", "while_loop"]
 
 
 def foreach(
-    body: Callable[[Nested, Nested], Any],
+    body: Callable[[Nested, Nested], Nested],
     data: Nested,
     init_states: Nested,
     name: str = "foreach",
@@ -60,8 +59,8 @@ def foreach(
 
 
 def while_loop(
-    cond: Callable[..., Any],
-    func: Callable[..., Any],
+    cond: Callable[..., Nested],
+    func: Callable[..., Nested],
     loop_vars: Nested,
     max_iterations: int | None = None,
     name: str = "while_loop",
@@ -151,7 +150,7 @@ def _with_every(
     return _cut(start, emitted + unused + carried) if unused else body
 
 
-def _create(kind: type[ControlFlow], inputs: list[Entry], parts: list[_Subgraph], **attrs: Any) -> list[Symbol]:
+def _create(kind: type[ControlFlow], inputs: list[Entry], parts: list[_Subgraph], **attrs: object) -> list[Symbol]:
     subgraphs = tuple(part.graph for part in parts)
     attrs.update(subgraphs=subgraphs, num_args=len(inputs) + len(parts), num_outputs=len(subgraphs[-1].heads))
     return list(map(_symbol, create(kind, list(map(_symbol, inputs)), attrs)._graph.heads))
@@ -161,7 +160,7 @@ def _placeholders(name: str, role: str, entries: Sequence[Entry]) -> list[Entry]
     return [(Node(None, NameManager.current.get(None, f"{name}_{role}"), {}), 0) for _ in entries]
 
 
-def _predicate(condition: Any) -> Entry:
+def _predicate(condition: object) -> Entry:
     if not isinstance(condition, Symbol) or len(condition._graph.heads) != 1:
         raise ValueError(f"a condition must be a symbol with one output, got {condition!r}")
     return condition._graph.heads[0]

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from mxnet._ops.samplers import NAMES, Samplers
+from mxnet._support.types import ShapeLike
 from mxnet.symbol.symbol import Symbol
 from mxnet.symbol.symbol import functions as _functions
 
@@ -16,6 +19,8 @@ negative_binomial, generalized_negative_binomial = _samplers.negative_binomial, 
 shuffle, rand_zipfian = _samplers.shuffle, _samplers.rand_zipfian
 
 
-def multinomial(data: Symbol, shape: Any = None, get_prob: bool = True, dtype: Any = "int32", **kwargs: Any) -> Symbol:
+def multinomial(
+    data: Symbol, shape: ShapeLike | None = None, get_prob: bool = True, dtype: DTypeLike = "int32", **kwargs: Any
+) -> Symbol:
     """As for arrays, except that the log-probabilities come by default."""
     return _samplers.multinomial(data, shape, get_prob, dtype=dtype, **kwargs)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import mxnet
 from mxnet._formats import files
@@ -19,6 +20,7 @@ from mxnet._ops.attributes import spell
 from mxnet._ops.functions import Functions
 from mxnet._ops.schema import Operator
 from mxnet._support.old_paths import names_of_package
+from mxnet._support.types import Attributes, ShapeLike
 from mxnet.base import FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError, NotImplementedForSymbol, as_dtype
 from mxnet.symbol.arguments import Inferred, by_role, dtypes_given, match, shapes_given
 from mxnet.symbol.compose import annotations_for, apply_operator, only_entry
@@ -29,13 +31,16 @@ if TYPE_CHECKING:
     from mxnet.executor import Executor
     from mxnet.ndarray import NDArray
 
+    Arrays = Sequence[NDArray] | Mapping[str, NDArray]
+    Requests = str | Sequence[str] | Mapping[str, str]
+
 MAX_FILE_BYTES = 1 << 30
 
 
 def create(
     kind: type[Operator],
     inputs: Sequence[Symbol | None],
-    attributes: Mapping[str, Any],
+    attributes: Attributes,
     name: str | None = None,
     hint: str | None = None,
     attr: Mapping[str, str] | None = None,
@@ -65,7 +70,7 @@ functions = Functions(_call, "mxnet.symbol", ("name", "attr", "out"))
 
 
 def _needs_values(name: str) -> Callable[..., NoReturn]:
-    def method(self: Symbol, *args: Any, **kwargs: Any) -> NoReturn:
+    def method(self: Symbol, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedForSymbol(name)
 
     return method
@@ -216,7 +221,7 @@ class Symbol(LikeArrays):
 
     # Inference
 
-    def infer_shape(self, /, *args: Any, **kwargs: Any) -> Inferred:
+    def infer_shape(self, /, *args: Sequence[int] | None, **kwargs: Sequence[int] | None) -> Inferred:
         """The shapes of the arguments, outputs and auxiliary states, or three Nones if some stay unknown."""
         inputs, outputs = shapes_given(self._graph, match(self._graph, args, kwargs))
         if all(map(is_whole, inputs + outputs)):
@@ -229,17 +234,17 @@ class Symbol(LikeArrays):
         warnings.warn(f"the given shapes do not determine those of: {', '.join(unknown):.300}", stacklevel=2)
         return None, None, None
 
-    def infer_shape_partial(self, /, *args: Any, **kwargs: Any) -> Inferred:
+    def infer_shape_partial(self, /, *args: Sequence[int] | None, **kwargs: Sequence[int] | None) -> Inferred:
         """Like `infer_shape`, with `()` and 0 for what stays unknown (None and -1 under np_shape)."""
         inputs, outputs = shapes_given(self._graph, match(self._graph, args, kwargs))
         return by_role(self._graph, list(map(show_shape, inputs)), list(map(show_shape, outputs)))
 
-    def infer_type(self, /, *args: Any, **kwargs: Any) -> Inferred:
+    def infer_type(self, /, *args: DTypeLike, **kwargs: DTypeLike) -> Inferred:
         """The dtypes of the arguments, outputs and auxiliary states, or three Nones if some stay unknown."""
         found = self.infer_type_partial(*args, **kwargs)
         return (None, None, None) if any(dtype is None for dtypes in found for dtype in dtypes) else found
 
-    def infer_type_partial(self, /, *args: Any, **kwargs: Any) -> Inferred:
+    def infer_type_partial(self, /, *args: DTypeLike, **kwargs: DTypeLike) -> Inferred:
         """Like `infer_type`, with None for what stays unknown."""
         found = dtypes_given(self._graph, match(self._graph, args, kwargs))
         return by_role(self._graph, *([None if dtype is None else dtype.type for dtype in dtypes] for dtypes in found))
@@ -264,7 +269,7 @@ class Symbol(LikeArrays):
     def __setstate__(self, state: Mapping[str, str]) -> None:
         self._graph = symbol_json.loads(state["handle"])
 
-    def __deepcopy__(self, memo: Any = None) -> Symbol:
+    def __deepcopy__(self, memo: object = None) -> Symbol:
         copied = self._graph.rewrite(lambda node, inputs: Node(node.op, node.name, node.attrs, inputs).outputs)
         return type(self)(copied)
 
@@ -275,10 +280,10 @@ class Symbol(LikeArrays):
     def bind(
         self,
         ctx: Context,
-        args: Sequence[NDArray] | Mapping[str, NDArray],
+        args: Arrays,
         args_grad: Sequence[NDArray | None] | Mapping[str, NDArray] | None = None,
-        grad_req: str | Sequence[str] | Mapping[str, str] = "write",
-        aux_states: Sequence[NDArray] | Mapping[str, NDArray] | None = None,
+        grad_req: Requests = "write",
+        aux_states: Arrays | None = None,
         group2ctx: Mapping[str, Context] | None = None,
         shared_exec: Executor | None = None,
     ) -> Executor:
@@ -294,14 +299,14 @@ class Symbol(LikeArrays):
         self,
         /,
         ctx: Context,
-        grad_req: str | Sequence[str] | Mapping[str, str] = "write",
-        type_dict: Mapping[str, Any] | None = None,
+        grad_req: Requests = "write",
+        type_dict: Mapping[str, DTypeLike] | None = None,
         stype_dict: Mapping[str, str] | None = None,
         group2ctx: Mapping[str, Context] | None = None,
         shared_arg_names: Sequence[str] | None = None,
         shared_exec: Executor | None = None,
         shared_buffer: dict[str, NDArray] | None = None,
-        **kwargs: Any,
+        **kwargs: Sequence[int],
     ) -> Executor:
         """An executor with arrays of zeros, whose shapes are inferred from those given by keyword.
 
@@ -316,10 +321,10 @@ class Symbol(LikeArrays):
     def _bind(
         self,
         ctx: Context,
-        args: Any,
-        args_grad: Any = None,
-        grad_req: Any = "write",
-        aux_states: Any = None,
+        args: Arrays,
+        args_grad: Arrays | None = None,
+        grad_req: Requests = "write",
+        aux_states: Arrays | None = None,
         static_alloc: bool = False,
     ) -> Executor:
         """MXNet 2.0's name for `bind`. `static_alloc` has no effect."""
@@ -336,14 +341,14 @@ class Symbol(LikeArrays):
     def optimize_for(
         self,
         backend: str,
-        args: Any = None,
-        aux: Any = None,
+        args: Arrays | None = None,
+        aux: Arrays | None = None,
         ctx: Context | None = None,
-        shape_dict: Any = None,
-        type_dict: Any = None,
-        stype_dict: Any = None,
+        shape_dict: Mapping[str, ShapeLike] | None = None,
+        type_dict: Mapping[str, DTypeLike] | None = None,
+        stype_dict: Mapping[str, str] | None = None,
         skip_infer: bool = False,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> Symbol:
         """This symbol as a back end partitions it; see `mxnet.subgraph`. Other keywords are the back end's options.
 
@@ -385,13 +390,13 @@ def _is_amp_cast(node: Node) -> bool:
 def var(
     name: str,
     attr: Mapping[str, str] | None = None,
-    shape: Any = None,
+    shape: Sequence[int | None] | None = None,
     lr_mult: float | None = None,
     wd_mult: float | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     init: Any = None,
     stype: str | None = None,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> Symbol:
     """A named input. Further keywords are annotations, whose names start and end with two underscores."""
     if not isinstance(name, str):

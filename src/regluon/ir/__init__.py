@@ -1,14 +1,26 @@
 """The typed, immutable graph, with its rewrite driver, verifier and printer."""
 
 from regluon.ir.dims import Dim, Expr, Shape, Sizes, Symbols, ceil_div, evaluate, hint, same
-from regluon.ir.graph import Graph, GraphError, Input, Output, Primitive, TensorType, Value, placeholder, unpack
+from regluon.ir.graph import (
+    Built,
+    Graph,
+    GraphError,
+    Input,
+    Operand,
+    Output,
+    Primitive,
+    TensorType,
+    Value,
+    placeholder,
+    unpack,
+)
 from regluon.ir.interpret import call_state, interpret, resolve, using_state
 from regluon.ir.rewrite import Rule, inline, rewrite, transform
 from regluon.ir.scope import Scope
 from regluon.ir.verify import show, verify
 
 __all__ = [
-    "Dim", "Expr", "Graph", "GraphError", "Input", "Output", "Primitive", "Rule", "Scope", "Shape", "Sizes", "Symbols",
-    "TensorType", "Value", "call_state", "ceil_div", "evaluate", "hint", "inline", "interpret", "placeholder",
-    "resolve", "rewrite", "same", "show", "transform", "unpack", "using_state", "verify",
+    "Built", "Dim", "Expr", "Graph", "GraphError", "Input", "Operand", "Output", "Primitive", "Rule", "Scope", "Shape",
+    "Sizes", "Symbols", "TensorType", "Value", "call_state", "ceil_div", "evaluate", "hint", "inline", "interpret",
+    "placeholder", "resolve", "rewrite", "same", "show", "transform", "unpack", "using_state", "verify",
 ]  # fmt: skip

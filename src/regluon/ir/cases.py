@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from regluon.ir.dims import Comparison, Expr, Symbols, rises_with
+from regluon.ir.dims import Comparison, Expr, Symbols, hint, rises_with
 
 MOST_CASES = 64
 
@@ -26,7 +26,7 @@ class _Case(Symbols):
     def decide(self, test: Comparison, difference: Expr) -> bool:
         for sign in (1, -1):
             rising = difference * sign
-            if rising.hint >= 0 and rises_with(rising) is not None and test(difference.hint, 0) == test(sign, 0):
+            if hint(rising) >= 0 and rises_with(rising) is not None and test(difference.hint, 0) == test(sign, 0):
                 return test(sign, 0)
         key = (test, difference.terms)
         if key not in self.guards:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 Monomial = tuple[int, ...]
 """Sorted indices of atoms. The empty monomial is the constant term."""
@@ -95,16 +95,16 @@ def _total(terms: Terms, sizes: Sizes) -> int:
     return total
 
 
-def _terms(dim: Any) -> Terms:
+def _terms(dim: Dim) -> Terms:
     return dim.terms if isinstance(dim, Expr) else (((), int(dim)),)
 
 
-def _is_dim(other: Any) -> bool:
+def _is_dim(other: object) -> bool:
     return hasattr(other, "__index__") and getattr(other, "ndim", 0) == 0
 
 
-def _comparison(test: Callable[[Any, Any], bool]) -> Callable[[Expr, Any], bool]:
-    def compare(self: Expr, other: Any) -> bool:
+def _comparison(test: Comparison) -> Callable[[Expr, Dim], bool]:
+    def compare(self: Expr, other: Dim) -> bool:
         if not _is_dim(other):
             return test(int(self), other) if isinstance(other, float) else NotImplemented
         difference = self - other
@@ -116,7 +116,11 @@ def _comparison(test: Callable[[Any, Any], bool]) -> Callable[[Expr, Any], bool]
 
 
 class Expr:
-    """A dimension that depends on symbols. Arithmetic keeps it in a canonical form, and gives an int where it can."""
+    """A dimension that depends on symbols. Arithmetic keeps it in a canonical form, and gives an int where it can.
+
+    The form is canonical so that `terms` are equal only if the values are equal at every size, which `same` relies on.
+    Arithmetic with a float, and true division, pin the expression.
+    """
 
     __slots__ = ("_hash", "hint", "symbols", "terms")
     __array_ufunc__ = None
@@ -131,12 +135,12 @@ class Expr:
         (((number,), _),) = self.terms
         return number
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: Dim) -> Dim:
         if not _is_dim(other):
             return int(self) + other if isinstance(other, float) else NotImplemented
         return self.symbols.polynomial(self.terms + _terms(other))
 
-    def __mul__(self, other: Any) -> Any:
+    def __mul__(self, other: Dim) -> Dim:
         if not _is_dim(other):
             return int(self) * other if isinstance(other, float | tuple | list) else NotImplemented
         products = ((tuple(sorted(a + b)), f * g) for a, f in self.terms for b, g in _terms(other))
@@ -144,19 +148,19 @@ class Expr:
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Dim:
         return self * -1
 
-    def __abs__(self) -> Any:
+    def __abs__(self) -> Dim:
         return self if self >= 0 else -self
 
-    def __sub__(self, other: Any) -> Any:
+    def __sub__(self, other: Dim) -> Dim:
         return self + -other
 
-    def __rsub__(self, other: Any) -> Any:
+    def __rsub__(self, other: Dim) -> Dim:
         return -self + other
 
-    def __floordiv__(self, other: Any) -> Any:
+    def __floordiv__(self, other: Dim) -> Dim:
         if isinstance(other, Expr):
             if other == 0:
                 raise ZeroDivisionError("a dimension is divided by zero")
@@ -171,7 +175,7 @@ class Expr:
         rest = self - whole * divisor
         return whole if isinstance(rest, int) else whole + rest._irreducible_quotient(divisor)
 
-    def _irreducible_quotient(self, divisor: int) -> Any:
+    def _irreducible_quotient(self, divisor: int) -> Dim:
         *constant, (monomial, factor) = self.terms
         if factor == 1 and len(monomial) == 1 and not any(atoms for atoms, _ in constant):
             inner = self.symbols.definition(monomial[0])
@@ -179,22 +183,22 @@ class Expr:
                 return (inner[0] + inner[1] * sum(c for _, c in constant)) // (inner[1] * divisor)
         return self.symbols.quotient(self.terms, _terms(divisor))
 
-    def __rfloordiv__(self, other: Any) -> Any:
+    def __rfloordiv__(self, other: Dim) -> Dim:
         return Expr(self.symbols, _terms(other)) // self if _is_dim(other) else other // int(self)
 
-    def __mod__(self, other: Any) -> Any:
+    def __mod__(self, other: Dim) -> Dim:
         return self - self // other * other
 
-    def __rmod__(self, other: Any) -> Any:
+    def __rmod__(self, other: Dim) -> Dim:
         return other - other // self * self
 
-    def __truediv__(self, other: Any) -> Any:
+    def __truediv__(self, other: float) -> float:
         return int(self) / other
 
-    def __rtruediv__(self, other: Any) -> Any:
+    def __rtruediv__(self, other: float) -> float:
         return other / int(self) if isinstance(other, int | float) else NotImplemented
 
-    def __pow__(self, other: Any) -> Any:
+    def __pow__(self, other: int) -> Dim:
         return math.prod([self] * other) if isinstance(other, int) and other >= 0 else int(self) ** other
 
     __eq__ = _comparison(operator.eq)  # type: ignore[assignment]
@@ -272,7 +276,10 @@ def rises_with(dim: Dim) -> set[int] | None:
     return found
 
 
-def ceil_div(a: Any, b: Any) -> Any:
+Size = TypeVar("Size", int, Dim)
+
+
+def ceil_div(a: Size, b: Size) -> Size:
     return (a + b - 1) // b
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from regluon.ir.dims import Shape
+from regluon.ir.dims import Dim, Shape
 
 
 class GraphError(Exception):
@@ -24,6 +25,10 @@ class TensorType(NamedTuple):
         return f"{self.dtype}{list(self.shape)}"
 
 
+Built: TypeAlias = "Value | Sequence[Value]"
+"""A primitive's result, or its results if it has several."""
+Operand: TypeAlias = "Value | Dim | float"
+"""What an elementwise primitive takes. A number gets the dtype of the values beside it."""
 Pullback = Callable[[Any], Sequence["Value | None"]]
 
 
@@ -53,7 +58,7 @@ class Primitive:
         """Build a Value, or a tuple of them if there are several results."""
         return unpack(Value(self, operands, self.infer(*[operand.type for operand in operands])))
 
-    def linearize(self, operands: Sequence[Value], wanted: Sequence[bool]) -> tuple[Any, Pullback] | None:
+    def linearize(self, operands: Sequence[Value], wanted: Sequence[bool]) -> tuple[Built, Pullback] | None:
         """Override to compute the result differently when it will be differentiated: return it with its pullback."""
         return None
 
@@ -61,7 +66,7 @@ class Primitive:
         """Build the gradient of each operand; None means zero."""
         raise GraphError(f"{self.name} has no gradient")
 
-    def expand(self, *operands: Any) -> Any:
+    def expand(self, *operands: Any) -> Built | None:
         """Override to give the same result from simpler primitives. Used after autodiff, on the way to kernels."""
         return None
 
@@ -73,7 +78,11 @@ def _forward(name: str, reflected: bool = False) -> Callable[..., Value]:
 
 
 class Value:
-    """A node and its result. `==` is identity; compare elements with the `equal` primitive."""
+    """A node and its result. `==` is identity; compare elements with the `equal` primitive.
+
+    It never changes, so graphs may share it, and passes may key their tables by it. Every Value is true, which lets
+    `gradient or zeros_like(x)` test for an absent one.
+    """
 
     __slots__ = ("inputs", "op", "type")
     __match_args__ = ("op", "inputs")
@@ -150,7 +159,7 @@ class Output(Primitive):
         return results[self.index]
 
 
-def placeholder(shape: Sequence[Any], dtype: Any) -> Value:
+def placeholder(shape: Sequence[Dim], dtype: DTypeLike | None) -> Value:
     """A new input, to build a graph from."""
     tensor_type = TensorType(tuple(shape), np.dtype(dtype))
     return Value(Input(tensor_type), (), tensor_type)
@@ -172,7 +181,7 @@ def postorder(
     """
     order: list[Value] = []
     seen: set[Value] = set()
-    stack: list[tuple[Any, Iterator[Value]]] = [(None, iter(roots))]
+    stack: list[tuple[Value | None, Iterator[Value]]] = [(None, iter(roots))]
     while stack:
         for node in stack[-1][1]:
             if node not in seen and node not in known:
@@ -181,8 +190,9 @@ def postorder(
                 stack.append((node, iter(operands)))
                 break
         else:
-            order.append(stack.pop()[0])
-    return order[:-1]
+            if finished := stack.pop()[0]:
+                order.append(finished)
+    return order
 
 
 Result = TypeVar("Result")
@@ -191,10 +201,10 @@ Result = TypeVar("Result")
 class _Lazy(Generic[Result]):
     """A cached property. Before Python 3.12, the standard one takes a lock that a fork can leave held for ever."""
 
-    def __init__(self, compute: Callable[[Any], Result]) -> None:
+    def __init__(self, compute: Callable[[Graph], Result]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__
 
-    def __get__(self, instance: Any, owner: type) -> Result:
+    def __get__(self, instance: Graph | None, owner: type) -> Result:
         if instance is None:
             return self  # type: ignore[return-value]
         return vars(instance).setdefault(self._compute.__name__, self._compute(instance))

@@ -6,24 +6,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from regluon.ir.graph import Graph, Output, Primitive, Value, postorder
+from regluon.ir.graph import Built, Graph, Output, Primitive, Value, postorder
 
 Rule = Callable[[Value], "Value | None"]
+Visit = Callable[[Value, tuple[Value, ...]], "Built | None"]
+_Key = tuple[Primitive, tuple[Value, ...]]
 
 
-def transform(graph: Graph, visit: Callable[[Value, tuple[Value, ...]], Any]) -> Graph:
+def transform(graph: Graph, visit: Visit) -> Graph:
     """Rebuild a graph node by node. `visit(node, new_operands)` gives the node's replacement, or None to keep it."""
     outputs = tuple(inline(graph, graph.inputs, visit))
     return graph if outputs == graph.outputs else Graph(graph.inputs, outputs)
 
 
-def inline(
-    graph: Graph, operands: Sequence[Value], visit: Callable[[Value, tuple[Value, ...]], Any] | None = None
-) -> list[Value]:
+def inline(graph: Graph, operands: Sequence[Value], visit: Visit | None = None) -> list[Value]:
     """Build the graph's outputs from `operands`, which have the types of its inputs."""
     new: dict[Value, Any] = dict(zip(graph.inputs, operands, strict=True))
     for node in graph.nodes:
         inputs = tuple([new[operand] for operand in node.inputs])
+        # A visit may replace a node of several results by a sequence of values, and then its Outputs disappear.
         if type(node.op) is Output and not isinstance(inputs[0], Value):
             new[node] = inputs[0][node.op.index]
         else:
@@ -48,13 +49,13 @@ def rewrite(graph: Graph, rules: Mapping[type, Sequence[Rule]]) -> Graph:
     A rule sees a node whose operands are final. What it builds is rewritten in turn, so rules must make progress.
     """
     final: dict[Value, Value] = {value: value for value in graph.inputs}
-    merged: dict[tuple[Primitive, tuple[Value, ...]], Value] = {}
+    merged: dict[_Key, Value] = {}
     # An entry with a replacement waits under that replacement's new nodes, and then takes on its final form.
-    stack: list[tuple[Value, Any, Value | None]] = [(node, None, None) for node in reversed(graph.nodes)]
+    stack: list[tuple[Value, tuple[_Key, Value] | None]] = [(node, None) for node in reversed(graph.nodes)]
     while stack:
-        node, key, replacement = stack.pop()
-        if replacement is not None:
-            final[node] = merged[key] = final[replacement]
+        node, replaced = stack.pop()
+        if replaced:
+            final[node] = merged[replaced[0]] = final[replaced[1]]
             continue
         key = (node.op, tuple([final[operand] for operand in node.inputs]))
         if key in merged and node.op.pure:
@@ -64,8 +65,8 @@ def rewrite(graph: Graph, rules: Mapping[type, Sequence[Rule]]) -> Graph:
         for rule in rules.get(type(node.op), ()):
             replacement = rule(rebuilt)
             if replacement is not None:
-                stack.append((node, key, replacement))
-                stack.extend((fresh, None, None) for fresh in reversed(postorder([replacement], final)))
+                stack.append((node, (key, replacement)))
+                stack.extend((fresh, None) for fresh in reversed(postorder([replacement], final)))
                 break
         else:
             final[node] = final[rebuilt] = merged[key] = rebuilt

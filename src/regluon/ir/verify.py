@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import textwrap
-from typing import Any
 
 from regluon.ir.dims import formula
-from regluon.ir.graph import Graph, GraphError, Input, Primitive
+from regluon.ir.graph import Graph, GraphError, Input, Primitive, TensorType
 from regluon.ir.rewrite import subgraphs
 
 
@@ -26,7 +25,7 @@ def verify(graph: Graph) -> None:
         raise GraphError("an output is not a tensor")
 
 
-def _type_text(result: Any) -> str:
+def _type_text(result: TensorType | list[TensorType]) -> str:
     if isinstance(result, list):
         return f"({', '.join(map(_type_text, result))})"
     return f"{result.dtype}[{', '.join(map(formula, result.shape))}]"

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 from regluon.ir import Dim, Expr, TensorType
@@ -18,7 +19,7 @@ _SHARED_BYTES = 256
 """Equal constants up to this size are stored once."""
 
 
-def element_type(dtype: Any) -> int:
+def element_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
@@ -38,17 +39,17 @@ class Builder:
     def add(self, kind: str, *inputs: str, **attributes: Any) -> str:
         return self.add_many(kind, inputs, 1, **attributes)[0]
 
-    def cast(self, x: str, dtype: Any) -> str:
+    def cast(self, x: str, dtype: DTypeLike) -> str:
         return self.add("Cast", x, to=element_type(dtype))
 
-    def constant(self, values: Any, dtype: Any = None, label: str = "constant") -> str:
+    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None, label: str = "constant") -> str:
         return self.root.store(np.asarray(values, dtype), label)
 
     def sizes(self, dims: Iterable[Dim]) -> str:
         """A vector of int64."""
         dims = list(dims)
         if not any(isinstance(dim, Expr) for dim in dims):
-            return self.constant(dims, np.int64)
+            return self.constant(list(map(int, dims)), np.int64)
         parts = [self.root.dimension(dim) for dim in dims]
         return parts[0] if len(parts) == 1 else self.root.once("Concat", *parts, axis=0)
 
@@ -77,7 +78,7 @@ class Root(Builder):
         self.initializers: list[onnx.TensorProto] = []
         self._axes = axes
         self._uses = dict.fromkeys(reserved, 0)
-        self._made: dict[Any, str] = {}
+        self._made: dict[Hashable, str] = {}
 
     def fresh(self, stem: str) -> str:
         name = stem

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,7 @@ _POINTWISE = {name: name.capitalize() for name in _SAME_NAME.split()} | {
 _REDUCTIONS = {P.add: "ReduceSum", P.multiply: "ReduceProd", P.maximum: "ReduceMax", P.minimum: "ReduceMin"}
 
 
-def convert(b: Builder, node: Value, operands: Sequence[str]) -> Any:
+def convert(b: Builder, node: Value, operands: Sequence[str]) -> str | list[str]:
     """Add the nodes for `node`, and give the name of its result, or a list of them."""
     op, x = node.op, operands[0] if operands else ""
     match op:

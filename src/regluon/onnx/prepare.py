@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import Any
 
 import numpy as np
 
 from regluon import primitives as P
-from regluon.ir import Graph, Value, rewrite, transform
+from regluon.ir import Built, Graph, Primitive, Value, rewrite, transform
 from regluon.onnx.planar import absorb_channel_arithmetic, as_planar, merge_pool_scales
 from regluon.primitives.assembly import Pad
 from regluon.primitives.elementwise import Pointwise, Where
@@ -60,7 +59,7 @@ def _unless_by_zero(op: Pointwise) -> Callable[[Value, Value], Value]:
 
 fmod = Pointwise("fmod", np.fmod, "f")
 
-_FLOAT_FORMS: dict[Any, Callable[..., Value]] = {
+_FLOAT_FORMS: dict[Primitive, Callable[..., Value]] = {
     P.arctan2: _arctan2,
     P.cbrt: lambda x: P.sign(x) * P.absolute(x) ** (1 / 3),
     P.copysign: _copysign,
@@ -70,7 +69,7 @@ _FLOAT_FORMS: dict[Any, Callable[..., Value]] = {
     P.not_equal: lambda a, b: ~P.equal(a, b),
     P.trunc: lambda x: P.where(x < 0, P.ceil(x), P.floor(x)),
 }
-_INTEGER_FORMS: dict[Any, Callable[..., Value]] = {
+_INTEGER_FORMS: dict[Primitive, Callable[..., Value]] = {
     P.divide: _unless_by_zero(P.divide),
     P.left_shift: lambda a, b: a * 2**b,
     P.mod: _unless_by_zero(P.mod),
@@ -104,7 +103,7 @@ def _spaced_out(op: Pad, x: Value) -> Value:
 
 
 def substitute(graph: Graph) -> Graph:
-    def visit(node: Value, operands: tuple[Value, ...]) -> Any:
+    def visit(node: Value, operands: tuple[Value, ...]) -> Built | None:
         match node.op:
             case CustomGradient() | Normalize():
                 return node.op.expand(*operands)

@@ -96,7 +96,7 @@ class Translation:
     def _held(self, value: Value) -> Held:
         return self._known.get(value) or self._name(value)
 
-    def _visit(self, node: Value) -> Any:
+    def _visit(self, node: Value) -> str | list[str]:
         match node.op:
             case Output(index):
                 return self._names[node.inputs[0]][index]
@@ -109,7 +109,7 @@ class Translation:
                 return self._b.add_many("If", predicate, len(node.type), then_branch=first, else_branch=second)
             case Elementwise():
                 names, shapes = zip(*map(self._unrepeated, node.inputs))
-                return expand(self._b, convert(self._b, node, names), _spanned(shapes, node.shape), node.shape)
+                return expand(self._b, str(convert(self._b, node, names)), _spanned(shapes, node.shape), node.shape)
         return convert(self._b, node, list(map(self._name, node.inputs)))
 
     def _branch(self, graph: Graph, operands: Sequence[Held]) -> onnx.GraphProto:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from regluon.ir import GraphError, Primitive, Shape, TensorType, Value, ceil_div, same
+from regluon.ir import Dim, GraphError, Primitive, Shape, TensorType, Value, ceil_div, same
 from regluon.primitives.constants import as_shape, checked_type, full
 from regluon.primitives.views import Slice, expand_dims, index, normalize_axis, permute, replaced, slice_axis
 
 
 class Assembly(Primitive):
-    """Each operand becomes one region of the result."""
+    """Each operand becomes one region of the result.
+
+    Regions never overlap, so operands can be computed in place in any order, and a gradient is just a slice.
+    """
 
     def regions(self, *shapes: Shape) -> list[Slice]:
         raise NotImplementedError
@@ -134,11 +136,11 @@ def stack(pieces: Sequence[Value], axis: int) -> Value:
     return concat([expand_dims(piece, axis) for piece in pieces], axis)
 
 
-def split(x: Value, lengths: Sequence[Any], axis: int) -> tuple[Value, ...]:
+def split(x: Value, lengths: Sequence[Dim], axis: int) -> tuple[Value, ...]:
     return Split(normalize_axis(axis, x.ndim), as_shape(lengths))(x)
 
 
-def pad(x: Value, widths: Sequence[tuple[Any, Any]], fill: float = 0) -> Value:
+def pad(x: Value, widths: Sequence[tuple[Dim, Dim]], fill: float = 0) -> Value:
     """Add (before, after) elements along each axis. A negative width crops."""
     if len(widths) != x.ndim:
         raise GraphError(f"{len(widths)} pairs of widths cannot pad {x.shape}")

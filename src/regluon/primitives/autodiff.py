@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from regluon.ir import Graph, GraphError, Output, Value, inline, unpack
+from regluon.ir import Built, Graph, GraphError, Output, Value, inline, unpack
 from regluon.ir.graph import Pullback
 from regluon.primitives.assembly import Assembly
 from regluon.primitives.host import CustomGradient
@@ -47,7 +47,7 @@ def linearize(
     active = active_values(graph, wanted)
     pullbacks: dict[Value, Pullback] = {}
 
-    def visit(node: Value, inputs: tuple[Value, ...]) -> Any:
+    def visit(node: Value, inputs: tuple[Value, ...]) -> Built | None:
         if node not in active or type(node.op) is Output:
             return None
         special = node.op.linearize(inputs, [operand in active for operand in node.inputs])
@@ -74,6 +74,7 @@ def linearize(
 
         for output, head in zip(graph.outputs, heads, strict=True):
             accumulate(output, head)
+        # In reverse order, every reader of a node has added its share before that node's pullback runs.
         for node in reversed(graph.nodes):
             if node in grads:
                 for operand, grad in zip(node.inputs, pullbacks[node](grads.pop(node)), strict=True):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from regluon.ir import Dim, Expr, GraphError, Primitive, Shape, TensorType, Value
 
@@ -19,7 +19,7 @@ def checked_type(shape: Shape, dtype: np.dtype) -> TensorType:
     return TensorType(shape, dtype)
 
 
-def as_shape(dims: Sequence[Any]) -> Shape:
+def as_shape(dims: Sequence[Dim]) -> Shape:
     """Dimensions as Python ints and expressions, since NumPy's integers overflow in silence."""
     return tuple([dim if isinstance(dim, Expr) else dim.__index__() for dim in dims])
 
@@ -84,19 +84,19 @@ def convert(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return array.astype(dtype)
 
 
-def as_scalar(number: Any, dtype: np.dtype) -> np.ndarray:
+def as_scalar(number: float | np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A number in a dtype, converted as compiled code would."""
-    if dtype.kind == "f" and dtype.itemsize > 2 and abs(number) < 1e38:
+    if dtype.kind == "f" and dtype.itemsize > 2 and -1e38 < number < 1e38:
         return np.array(number, dtype)
     with np.errstate(all="ignore"):
         return convert(np.asarray(number), dtype)
 
 
-def full(shape: Sequence[Any], value: Any, dtype: Any) -> Value:
+def full(shape: Sequence[Dim], value: float | np.ndarray, dtype: DTypeLike) -> Value:
     return Full(as_scalar(value, np.dtype(dtype)).tobytes(), TensorType(as_shape(shape), np.dtype(dtype)))()
 
 
-def full_like(x: Value, value: Any) -> Value:
+def full_like(x: Value, value: float | np.ndarray) -> Value:
     return full(x.shape, value, x.dtype)
 
 
@@ -104,17 +104,17 @@ def zeros_like(x: Value) -> Value:
     return full(x.shape, 0, x.dtype)
 
 
-def constant(values: Any, dtype: Any = None) -> Value:
+def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> Value:
     array = np.array(values, dtype, order="C")
     return Full(array.tobytes(), TensorType(array.shape, array.dtype))() if array.size == 1 else Constant(array)()
 
 
-def iota(length: Dim, dtype: Any = INDEX) -> Value:
+def iota(length: Dim, dtype: DTypeLike = INDEX) -> Value:
     """0, 1, ... length - 1."""
     return Value.operators["cast"](Iota(0, *as_shape([length]))(), dtype)
 
 
-def size_value(dim: Dim, dtype: Any) -> Value:
+def size_value(dim: Dim, dtype: DTypeLike) -> Value:
     """A dimension as a scalar, without pinning it."""
     if not isinstance(dim, Expr):
         return full((), dim, dtype)

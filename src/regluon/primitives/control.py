@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
-from regluon.ir import Dim, Graph, GraphError, Primitive, TensorType, Value, interpret, placeholder
+from regluon.ir import Built, Dim, Graph, GraphError, Primitive, TensorType, Value, interpret, placeholder
 from regluon.ir.graph import Pullback
 from regluon.primitives.autodiff import Gradients, active_values
 from regluon.primitives.constants import INDEX, iota, zeros_like
@@ -105,7 +104,7 @@ class Scan(Primitive):
             emitted=list(self.body.outputs[self.carries :]),
         )
 
-    def linearize(self, operands: Sequence[Value], wanted: Sequence[bool]) -> tuple[Any, Pullback]:
+    def linearize(self, operands: Sequence[Value], wanted: Sequence[bool]) -> tuple[Built, Pullback]:
         """The forward loop also stacks the residuals of each step, and the backward loop reads them from the last."""
         loop = self.open(operands)
         step = Linearized(self.body, self._ever_wanted(wanted), [*loop.sequences, *loop.captured], loop.captured)
@@ -119,6 +118,7 @@ class Scan(Primitive):
             inner_heads, gradients = self._pull_back_step(step, heads)
             backward = Loop({}, [], {value: stack_of[value] for value in step.residuals}, loop.captured, [])
             backward.sequences.update(loop.sequences)
+            # A carry's gradient is carried back, a captured value's is summed over the steps, and a row's is stacked.
             carried, summed, stacked = [], [], []
             for i, inner in enumerate(inner_heads):
                 if inner and i < self.carries:
@@ -192,6 +192,7 @@ class While(Scan):
             loop, carries=loop.carries | {counter: zeros_like(counter)}, following=[*loop.following, counter + 1]
         )
         (*last, steps), stacks = counting.run(While, self.length, self.reverse)
+        # Row i of the backward loop is the i-th last step that was taken. The mirror is its own inverse.
         positions = iota(self.length)
         mirror = (2 * self.length - 1 - positions - steps) if self.reverse else (steps - 1 - positions)
         reached = (mirror >= 0) & (mirror < self.length)
@@ -233,7 +234,7 @@ class Cond(Primitive):
     def evaluate(self, predicate: np.ndarray, *operands: np.ndarray) -> list[np.ndarray]:
         return interpret(self.then if predicate else self.otherwise, operands)
 
-    def linearize(self, operands: Sequence[Value], wanted: Sequence[bool]) -> tuple[Any, Pullback]:
+    def linearize(self, operands: Sequence[Value], wanted: Sequence[bool]) -> tuple[Built, Pullback]:
         """Each branch also gives its residuals, and zeros in place of the other's."""
         branches, count = (self.then, self.otherwise), len(self.then.outputs)
         halves = [Linearized(branch, wanted[1:], branch.inputs) for branch in branches]

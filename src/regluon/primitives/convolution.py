@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from regluon.primitives.elementwise import cast
 from regluon.primitives.matmul import Contract
 from regluon.primitives.normalization import widened
 from regluon.primitives.reduction import reduce_sum
-from regluon.primitives.sliding import Geometry
+from regluon.primitives.sliding import Geometry, Padding
 from regluon.primitives.views import moveaxis, reshape, transpose
 
 
@@ -36,10 +35,8 @@ class Conv(Primitive):
     def evaluate(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
         positions, padded = self.geometry.positions(x.shape, w.shape[:-2]), self.geometry.pad_array(x)
         taps = self.geometry.taps(w.shape[:-2], positions)
-        total: Any = sum(
-            _by_group(padded[region], self.groups) @ _by_group(w[tap], self.groups) for tap, region in taps
-        )
-        return _ungrouped(total, (len(x), *positions, w.shape[-1]))
+        total = sum(_by_group(padded[region], self.groups) @ _by_group(w[tap], self.groups) for tap, region in taps)
+        return _ungrouped(np.asarray(total), (len(x), *positions, w.shape[-1]))
 
     def vjp(self, grad: Value, out: Value, x: Value, w: Value) -> tuple[Value, Value]:
         return ConvData(self, x.shape[1:-1])(grad, w), ConvFilter(self, w.shape[:-2])(x, grad)
@@ -158,17 +155,17 @@ def _apply_filters(windows: Value, w: Value) -> Value:
     return reshape(result, (*windows.shape[: rank + 1], groups * filters))
 
 
-def _checked(x: Value, w: Value, *geometry: Sequence[Any]) -> Geometry:
+def _checked(x: Value, w: Value, strides: Sequence[int], padding: Padding, dilation: Sequence[int]) -> Geometry:
     if x.ndim < 3 or w.ndim != x.ndim or w.dtype != x.dtype:
         raise GraphError(f"filters {w.type} do not suit data {x.type} (channels last)")
-    return Geometry.of(x.ndim - 2, *geometry)
+    return Geometry.of(x.ndim - 2, strides, padding, dilation)
 
 
 def conv(
     x: Value,
     w: Value,
     strides: Sequence[int] = (),
-    padding: Sequence[Any] = (),
+    padding: Padding = (),
     dilation: Sequence[int] = (),
     groups: int = 1,
 ) -> Value:
@@ -180,7 +177,7 @@ def conv_transpose(
     x: Value,
     w: Value,
     strides: Sequence[int] = (),
-    padding: Sequence[Any] = (),
+    padding: Padding = (),
     dilation: Sequence[int] = (),
     groups: int = 1,
 ) -> Value:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from regluon.ir import Expr, GraphError, Primitive, TensorType, Value
+from regluon.ir import Expr, GraphError, Operand, Primitive, TensorType, Value
 from regluon.primitives.constants import convert, full, size_value
 from regluon.primitives.host import stop_gradient
 from regluon.primitives.views import broadcast_shapes, broadcast_to
@@ -20,10 +20,10 @@ _KIND_NAMES = {FLOATS: "floating-point", INTEGERS: "integer", NUMBERS: "numeric"
 
 
 class Elementwise(Primitive):
-    """The operands and the result have one shape."""
+    """The operands and the result have one shape: broadcasts are explicit, so no gradient here has to undo one."""
 
 
-def _aligned(operands: Sequence[Any], dtype: np.dtype) -> list[Value]:
+def _aligned(operands: Sequence[Operand], dtype: np.dtype) -> list[Value]:
     """Values of one shape; numbers take `dtype`."""
     shape = broadcast_shapes(*[operand.shape for operand in operands if isinstance(operand, Value)])
     lifted = (size_value(operand, dtype) if isinstance(operand, Expr) else operand for operand in operands)
@@ -47,7 +47,7 @@ class Pointwise(Elementwise):
     def name(self) -> str:
         return self.label
 
-    def __call__(self, *operands: Any) -> Value:
+    def __call__(self, *operands: Operand) -> Value:
         dtype = next(operand.dtype for operand in operands if isinstance(operand, Value))
         return super().__call__(*_aligned(operands, dtype))
 
@@ -96,13 +96,13 @@ class Where(Elementwise):
         return (None, *_route(condition, grad))
 
 
-def cast(x: Value, dtype: Any) -> Value:
+def cast(x: Value, dtype: DTypeLike) -> Value:
     return x if x.dtype == dtype else Cast(np.dtype(dtype))(x)
 
 
-def where(condition: Value, a: Any, b: Any) -> Value:
+def where(condition: Value, a: Operand, b: Operand) -> Value:
     """At least one choice is a Value, and gives the dtype."""
-    return Where()(*_aligned((condition, a, b), (a if isinstance(a, Value) else b).dtype))
+    return Where()(*_aligned((condition, a, b), next(x.dtype for x in (a, b) if isinstance(x, Value))))
 
 
 def _route(condition: Value, grad: Value) -> tuple[Value, Value]:
@@ -221,7 +221,7 @@ def isnan(x: Value) -> Value:
     return not_equal(x, x)
 
 
-def clip(x: Value, low: Any, high: Any) -> Value:
+def clip(x: Value, low: Operand, high: Operand) -> Value:
     """The gradient passes where low <= x <= high."""
     return minimum(maximum(x, low), high)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -111,7 +110,7 @@ def take(x: Value, indices: Value, axis: int = 0) -> Value:
     return reshape(taken, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 
-def scatter_add(updates: Value, indices: Value, axis: int, length: Any) -> Value:
+def scatter_add(updates: Value, indices: Value, axis: int, length: Dim) -> Value:
     """Zeros with `length` along `axis`, plus each update at its index. Indices broadcast along the other axes."""
     return ScatterAdd(normalize_axis(axis, updates.ndim), *as_shape([length]))(updates, cast(indices, INDEX))
 

@@ -6,7 +6,6 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from regluon.primitives.constants import constant
 from regluon.primitives.elementwise import Pointwise, add, cast, equal, isnan, maximum, where
 from regluon.primitives.normalization import widened
 from regluon.primitives.reduction import Reduce, identity, reduce_min, reduce_sum
-from regluon.primitives.sliding import Geometry
+from regluon.primitives.sliding import Geometry, Padding
 from regluon.primitives.views import reshape
 
 TAP = np.dtype(np.int32)
@@ -121,15 +120,15 @@ class Unpool(Primitive):
         return self.pool.geometry.spread([grad, *winners], self.pool.kernel, self.infer(grad.type).shape, combine)
 
 
-def _pool(combine: Pointwise, x: Value, kernel: Sequence[int], strides: Sequence[int], padding: Sequence[Any]) -> Value:
+def _pool(combine: Pointwise, x: Value, kernel: Sequence[int], strides: Sequence[int], padding: Padding) -> Value:
     geometry = Geometry.of(len(kernel), strides, padding)
     return cast(Pool(combine, geometry, tuple(map(int, kernel)))(widened(x)), x.dtype)
 
 
-def max_pool(x: Value, kernel: Sequence[int], strides: Sequence[int] = (), padding: Sequence[Any] = ()) -> Value:
+def max_pool(x: Value, kernel: Sequence[int], strides: Sequence[int] = (), padding: Padding = ()) -> Value:
     """The first of equal maxima gets the gradient. To round the count of windows up, pad stride - 1 more after."""
     return _pool(maximum, x, kernel, strides, padding)
 
 
-def sum_pool(x: Value, kernel: Sequence[int], strides: Sequence[int] = (), padding: Sequence[Any] = ()) -> Value:
+def sum_pool(x: Value, kernel: Sequence[int], strides: Sequence[int] = (), padding: Padding = ()) -> Value:
     return _pool(add, x, kernel, strides, padding)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from regluon.ir import Value
+from regluon.ir import Dim, Value
 from regluon.primitives.constants import iota
 from regluon.primitives.elementwise import cast, cos, log, right_shift, sqrt
 from regluon.primitives.views import reshape
@@ -19,7 +19,7 @@ _INCREMENT = 0x9E3779B97F4A7C15
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 
 
-def fold_in(key: Value, counter: Any) -> Value:
+def fold_in(key: Value, counter: Value | int) -> Value:
     """Random bits, fit to be keys, one for each element of `counter`: an integer or an integer Value."""
     if isinstance(counter, Value):
         bits = key + (cast(counter, KEY) + 1) * _INCREMENT
@@ -30,14 +30,14 @@ def fold_in(key: Value, counter: Any) -> Value:
     return bits ^ right_shift(bits, 31)
 
 
-def uniform(key: Value, shape: Sequence[Any], dtype: Any = np.float32) -> Value:
+def uniform(key: Value, shape: Sequence[Dim], dtype: DTypeLike = np.float32) -> Value:
     """Floats in [0, 1)."""
     digits = int(np.finfo(dtype).nmant) + 1
     bits = right_shift(fold_in(key, reshape(iota(math.prod(shape)), shape)), 64 - digits)
     return cast(cast(bits, np.int32 if digits < 32 else np.int64), dtype) * 2.0**-digits
 
 
-def normal(key: Value, shape: Sequence[Any], dtype: Any = np.float32) -> Value:
+def normal(key: Value, shape: Sequence[Dim], dtype: DTypeLike = np.float32) -> Value:
     """Standard normal floats, by the Box-Muller transform."""
     wide = np.promote_types(dtype, np.float32)
     radius = sqrt(-2 * log(1 - uniform(fold_in(key, 0), shape, wide)))

@@ -47,7 +47,7 @@ class Reduce(Primitive):
         return where(equal(reduce_sum(own_zeros, self.axes, True), own_zeros), self(nonzero) / nonzero, 0)
 
 
-def identity(combine: Pointwise, dtype: np.dtype) -> Any:
+def identity(combine: Pointwise, dtype: np.dtype) -> float:
     """The number that `combine` leaves every other unchanged with."""
     if combine in (add, multiply):
         return int(combine is multiply)

@@ -54,6 +54,8 @@ class Linearized:
             elif isinstance(node.op, View | Split | Output) and node.inputs[0] in free:
                 free.add(node)
 
+        # Walking back from the gradients, stop at the first forward value that cannot be rebuilt for nothing.
+        # A view that keeps every element is passed through, so that views of one value share a residual.
         needed, residuals = set(roots), []
         for node in reversed(order):
             if node in needed and node not in free:

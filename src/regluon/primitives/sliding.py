@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from regluon.ir import GraphError, Shape, Value, ceil_div
+from regluon.ir import Dim, GraphError, Shape, Value, ceil_div
 from regluon.primitives.assembly import Interleave, pad
 from regluon.primitives.constants import full
 from regluon.primitives.views import Windows
+
+Padding = Sequence[Dim | tuple[Dim, Dim]]
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,7 @@ class Geometry:
     dilation: tuple[int, ...]
 
     @staticmethod
-    def of(
-        rank: int, strides: Sequence[int] = (), padding: Sequence[Any] = (), dilation: Sequence[int] = ()
-    ) -> Geometry:
+    def of(rank: int, strides: Sequence[int] = (), padding: Padding = (), dilation: Sequence[int] = ()) -> Geometry:
         """Fills in defaults. An axis's padding is one number for both sides, or a pair."""
         pairs = [width if isinstance(width, Sequence) else (width, width) for width in padding or [0] * rank]
         strides, dilation = (tuple(map(int, steps or [1] * rank)) for steps in (strides, dilation))

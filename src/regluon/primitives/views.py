@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import EllipsisType
+from typing import TypeVar
 
 import numpy as np
 
 from regluon.ir import Dim, GraphError, Primitive, Shape, TensorType, Value, ceil_div, same
 from regluon.primitives.constants import as_shape, checked_type
+
+Item = TypeVar("Item")
+IndexPart = Dim | slice | EllipsisType | None
 
 
 class View(Primitive):
@@ -84,7 +88,7 @@ class Slice(View):
                 raise GraphError(f"{count} elements from {start} in steps of {step} do not fit in {x.shape}")
         return checked_type(self.shape, x.dtype)
 
-    def key(self) -> tuple[Any, ...]:
+    def key(self) -> tuple[slice | EllipsisType, ...]:
         """The slice as NumPy takes it."""
         stops = (start + count * step for start, step, count in zip(self.starts, self.steps, self.shape))
         bounds = zip(self.starts, stops, self.steps, self.shape)
@@ -134,7 +138,7 @@ def sum_to(x: Value, shape: Shape) -> Value:
     return Value.operators["sum"](x, axes, True)
 
 
-def permute(items: Sequence[Any], axes: Sequence[int]) -> tuple[Any, ...]:
+def permute(items: Sequence[Item], axes: Sequence[int]) -> tuple[Item, ...]:
     return tuple([items[axis] for axis in axes])
 
 
@@ -142,7 +146,7 @@ def inverse(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
-def replaced(items: Sequence[Any], axis: int, item: Any) -> tuple[Any, ...]:
+def replaced(items: Sequence[Item], axis: int, item: Item) -> tuple[Item, ...]:
     return (*items[:axis], item, *items[axis + 1 :])
 
 
@@ -152,7 +156,7 @@ def normalize_axis(axis: int, ndim: int) -> int:
     return int(axis % ndim)
 
 
-def reshape(x: Value, shape: Sequence[Any]) -> Value:
+def reshape(x: Value, shape: Sequence[Dim]) -> Value:
     """One dimension may be -1, for whatever is left."""
     shape = as_shape(shape)
     for axis, dim in enumerate(shape):
@@ -182,7 +186,8 @@ def moveaxis(x: Value, source: int, destination: int) -> Value:
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
-    result: list[Any] = [1] * rank
+    # `same` comes before each comparison, since a comparison of symbolic sizes would narrow what the graph serves.
+    result: list[Dim] = [1] * rank
     for shape in shapes:
         for axis, dim in enumerate(shape, rank - len(shape)):
             if same(result[axis], 1):
@@ -194,21 +199,21 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
-def broadcast_to(x: Value, shape: Sequence[Any]) -> Value:
+def broadcast_to(x: Value, shape: Sequence[Dim]) -> Value:
     shape = as_shape(shape)
     if len(shape) > x.ndim:
         x = reshape(x, (1,) * (len(shape) - x.ndim) + x.shape)
     return x if same(shape, x.shape) else Broadcast(shape)(x)
 
 
-def _slice_bounds(part: slice, size: Any) -> tuple[Dim, int, Dim]:
+def _slice_bounds(part: slice, size: Dim) -> tuple[Dim, int, Dim]:
     """The start, step and count of a Python slice, without pinning `size`."""
     step = 1 if part.step is None else int(part.step)
     if step == 0:
         raise GraphError("a slice's step cannot be zero")
     low, high = (0, size) if step > 0 else (-1, size - 1)
 
-    def position(bound: Any, default: Dim) -> Any:
+    def position(bound: Dim | None, default: Dim) -> Dim:
         if bound is None:
             return default
         (bound,) = as_shape([bound])
@@ -220,7 +225,7 @@ def _slice_bounds(part: slice, size: Any) -> tuple[Dim, int, Dim]:
     return (start, step, count) if count > 0 else (0, 1, 0)
 
 
-def index(x: Value, key: Any) -> Value:
+def index(x: Value, key: IndexPart | tuple[IndexPart, ...]) -> Value:
     """Basic indexing, by integers, slices, None and an ellipsis."""
     parts = list(key) if isinstance(key, tuple) else [key]
     missing = x.ndim - sum(part is not None and part is not ... for part in parts)
@@ -236,7 +241,7 @@ def index(x: Value, key: Any) -> Value:
         elif isinstance(part, slice):
             bounds.append(_slice_bounds(part, next(sizes)))
             shape.append(bounds[-1][2])
-        else:
+        elif part is not ...:
             size, (position,) = next(sizes), as_shape([part])
             if not -size <= position < size:
                 raise GraphError(f"index {position} is out of range for an axis of length {size}")
@@ -246,7 +251,7 @@ def index(x: Value, key: Any) -> Value:
     return reshape(x, shape)
 
 
-def slice_axis(x: Value, axis: int, start: Any, stop: Any, step: int = 1) -> Value:
+def slice_axis(x: Value, axis: int, start: Dim | None, stop: Dim | None, step: int = 1) -> Value:
     return index(x, (slice(None),) * normalize_axis(axis, x.ndim) + (slice(start, stop, step),))
 
 

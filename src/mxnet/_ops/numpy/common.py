@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class Measured(Operator):
     if TYPE_CHECKING:
         _size: int | None
 
-    def __init__(self, size: int | None = None, /, **given: Any) -> None:
+    def __init__(self, size: int | None = None, /, **given: object) -> None:
         vars(self)["_size"] = size
         super().__init__(**given)
         vars(self)["data_dependent"] = size is None and self.needs_values()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -88,7 +88,7 @@ class Logspace(creation.Linspace):
 
 class Window(FromAttributes):
     M: int
-    weights: ClassVar[Callable[[int], Any]]
+    weights: ClassVar[Callable[[int], np.ndarray]]
 
     def lower(self) -> Value:
         return P.constant(type(self).weights(self.M), self.dtype)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class InsertAtIndex(Insertion):
 
     def places(self, length: Dim, *obj: Value) -> Value:
         expect(self.int_ind is not None and -length <= self.int_ind <= length, f"index {self.int_ind} is out of range")
-        return P.full((), self.int_ind, INT64)
+        return P.full((), self.int_ind or 0, INT64)
 
 
 @operator("_npi_insert_slice")
@@ -136,7 +136,7 @@ class RepeatEach(Operator):
         return P.take(data, P.constant(np.repeat(np.arange(len(self.repeats)), self.repeats), INT64), axis)
 
 
-def _parse_widths(given: Any) -> tuple[tuple[int, int], ...]:
+def _parse_widths(given: object) -> tuple[tuple[int, int], ...]:
     text = given if isinstance(given, str) else spell(given)
     if re.search(r"[^\d\s,()\[\]L]", text):
         raise ValueError("expected pairs of integers that are not negative")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from regluon.ir import Value
 from regluon.primitives.reduction import collapsed, normalize_axes
 
 
-def _thin_svd(a: np.ndarray) -> Any:
+def _thin_svd(a: np.ndarray) -> Sequence[np.ndarray]:
     if not np.isfinite(a).all():  # LAPACK would never return.
         raise np.linalg.LinAlgError("the matrix holds an infinity or a NaN")
     return np.linalg.svd(a, full_matrices=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from mxnet._ops.reductions import Fold
 from mxnet._ops.schema import BOOL, Operator, operator
 from regluon import primitives as P
 from regluon.ir import Dim, Value
+from regluon.primitives.elementwise import Pointwise
 from regluon.primitives.reduction import collapsed, normalize_axes
 
 
@@ -51,7 +52,7 @@ class Accumulation(Promoting, Reduction):
 class Total(Accumulation):
     initial: float | None = None
     fold: ClassVar[Fold]
-    combine: ClassVar[Any]
+    combine: ClassVar[Pointwise]
 
     def of_elements(self, *elements: Value) -> Value:
         return counted(*elements)
@@ -108,7 +109,7 @@ class StandardDeviation(Variance):
 class Extreme(Reduction):
     initial: float | None = None
     fold: ClassVar[Fold]
-    combine: ClassVar[Any]
+    combine: ClassVar[Pointwise]
 
     def lower(self, a: Value) -> Value:
         if self.initial is not None and self.count(a) == 0:
@@ -205,7 +206,7 @@ class Percentile(Promoting, Reduction):
         moved = to_end(widen(a), axes)
         lines = P.moveaxis(P.reshape(moved, (*moved.shape[: a.ndim - len(axes)], count)), -1, 0)
         ordered = P.gather(lines, P.argsort(lines, 0), 0)
-        q = P.full((), self.q_scalar, np.float64) if q is None else P.cast(q, np.float64)
+        q = P.full((), self.q_scalar or 0, np.float64) if q is None else P.cast(q, np.float64)
         q = P.check(q, (q >= 0) & (q <= 100), f"{self.name}: q must lie between 0 and 100 percent", InvalidValue)
         result = P.where(P.isnan(ordered[-1]), math.nan, self._at(ordered, q * (count - 1) / 100))
         return P.reshape(result, q.shape + collapsed(a.shape, axes)) if self.keepdims else result

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet._ops.common import derive, expect
 from mxnet._ops.distributions import DISTRIBUTIONS
@@ -47,7 +48,7 @@ class Sampler(Random):
     in_batches: ClassVar[bool] = False
     """Whether `size` counts draws for each element of the parameters instead."""
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, **given: object) -> None:
         super().__init__(**given)
         for name, limit in self.parameters().items():
             if limit and (value := getattr(self, name)) is not None and not limit.holds(value):
@@ -97,7 +98,7 @@ def _logistic(key: Value, loc: Value, scale: Value) -> Value:
 
 
 _LOCATED = {"loc": None, "scale": NOT_NEGATIVE}
-_SAMPLERS: dict[str, tuple[dict[str, Any], Callable[..., Value]]] = {
+_SAMPLERS: dict[str, tuple[dict[str, Limit | None], Callable[..., Value]]] = {
     "uniform": ({"low": None, "high": None}, _CLASSIC["uniform"]),
     "normal": (_LOCATED, _CLASSIC["normal"]),
     "gamma": ({"shape": POSITIVE, "scale": POSITIVE}, _CLASSIC["gamma"]),
@@ -111,7 +112,7 @@ _SAMPLERS: dict[str, tuple[dict[str, Any], Callable[..., Value]]] = {
 }
 
 
-def _register(name: str, limits: dict[str, Any], draw: Callable[..., Value]) -> None:
+def _register(name: str, limits: dict[str, Limit | None], draw: Callable[..., Value]) -> None:
     define = functools.partial(derive, Sampler, limits=limits, draw=draw)
     members = {"__annotations__": dict.fromkeys(limits, float | None), "inputs": Sampler.inputs[: len(limits)]}
     define([f"_npi_{name}"], f"Draws from the {name} distribution.", **members)
@@ -144,7 +145,7 @@ class ByNumpy(Random):
     """Base of operators whose int64 samples come from a NumPy generator that is seeded with the key."""
 
     fixed_dtype = INT64
-    sample: ClassVar[Callable[..., Any]]
+    sample: ClassVar[Callable[..., ArrayLike]]
 
     def _step(self, key: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
         try:
@@ -169,7 +170,7 @@ class Choice(ByNumpy):
     def input_names(self) -> tuple[str, ...]:
         return self.inputs[: (self.a is None) + self.weighted]
 
-    def sample(self, random: np.random.Generator, count: np.ndarray, odds: np.ndarray | None = None) -> Any:
+    def sample(self, random: np.random.Generator, count: np.ndarray, odds: np.ndarray | None = None) -> ArrayLike:
         if odds is not None and not odds.sum() > 0:
             raise ValueError("the probabilities must have a positive sum")
         return random.choice(int(count), self.size, self.replace, None if odds is None else odds / odds.sum())
@@ -193,13 +194,13 @@ class Multinomial(ByNumpy):
     def input_names(self) -> tuple[str, ...]:
         return self.inputs if self.pvals is None else ()
 
-    def sample(self, random: np.random.Generator, pvals: np.ndarray) -> Any:
+    def sample(self, random: np.random.Generator, pvals: np.ndarray) -> ArrayLike:
         total = pvals[:-1].sum()
         is_rounded_up = 1 < total < 1 + 1e-5  # As probabilities in float32 can be.
         return random.multinomial(self.n, pvals / total if is_rounded_up else pvals, self.size)
 
     def lower(self, a: Value | None = None, *, scope: Scope) -> Value:
-        pvals = P.constant(self.pvals, np.float64) if a is None else P.cast(a, np.float64)
+        pvals = P.constant(self.pvals or (), np.float64) if a is None else P.cast(a, np.float64)
         expect(pvals.ndim == 1, "the probabilities must be a vector")
         if pvals.size == 0:
             return P.full((*(self.size or ()), 0), 0, INT64)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from mxnet._ops import reshaping
 from mxnet._ops.common import derive, expect, numbered
@@ -64,7 +64,7 @@ class Transpose(reshaping.Permutation):
     inputs = ("a",)
     axes: tuple[int, ...] | None = None
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, **given: object) -> None:
         super().__init__(**given)
         if self.axes and len(set(self.axes)) < len(self.axes):
             raise InvalidValue(f"{self.name}: axes {self.axes} repeat")
