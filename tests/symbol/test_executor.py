@@ -5,7 +5,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import nd, subgraph, sym
-from mxnet._graph.program import weights_of
+from mxnet._graph.callable import weights_of
 
 x, y = sym.var("x"), sym.var("y")
 dense = sym.FullyConnected(x, num_hidden=2, name="fc")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from mxnet._graph.callable import inline_subgraphs
 from mxnet._graph.lowering import lower
 from mxnet._graph.node import Entry, Node, SourceGraph
-from mxnet._graph.program import inline_subgraphs
 from mxnet._ops.creation import Zeros
 from mxnet._ops.loss_layers import LabelledOutput
 from regluon import primitives as P

@@ -40,12 +40,14 @@ def by_name(graph: SourceGraph, values: Mapping[str, T | None]) -> dict[Node, T]
     return {node: value for node in graph.variables if (value := values.get(node.name)) is not None}
 
 
-def shapes_given(graph: SourceGraph, given: Mapping[Node, Sequence[int]]) -> tuple[list[Any], list[Any]]:
+def shapes_given(graph: SourceGraph, given: Mapping[Node, object]) -> tuple[list[Any], list[Any]]:
     """The shapes of the variables and of the heads, as far as given and declared shapes determine them."""
+    shapes = {}
     for node, shape in given.items():
         if not isinstance(shape, tuple | list):
             raise TypeError(f"the shape of {node.name!r} must be a tuple, not {type(shape).__name__}")
-    inputs = [read_shape(given.get(node)) for node in graph.variables]
+        shapes[node] = read_shape(shape)
+    inputs = list(map(shapes.get, graph.variables))
     outputs: list[PartialShape] = [None] * len(graph.heads)
     refine(graph, inputs, outputs)
     return inputs, outputs

@@ -192,7 +192,7 @@ class Expr:
     def __rmod__(self, other: Dim) -> Dim:
         return other - other // self * self
 
-    def __truediv__(self, other: float) -> float:
+    def __truediv__(self, other: Dim | float) -> float:
         return int(self) / other
 
     def __rtruediv__(self, other: float) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -84,9 +85,9 @@ def convert(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return array.astype(dtype)
 
 
-def as_scalar(number: float | np.ndarray, dtype: np.dtype) -> np.ndarray:
+def as_scalar(number: Any, dtype: np.dtype) -> np.ndarray:
     """A number in a dtype, converted as compiled code would."""
-    if dtype.kind == "f" and dtype.itemsize > 2 and -1e38 < number < 1e38:
+    if dtype.kind == "f" and dtype.itemsize > 2 and abs(number) < 1e38:
         return np.array(number, dtype)
     with np.errstate(all="ignore"):
         return convert(np.asarray(number), dtype)
