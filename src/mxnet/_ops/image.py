@@ -15,8 +15,6 @@ from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, Value
 
-_LUMA = (0.299, 0.587, 0.114)
-
 
 def _expect_images(data: Value, channel_axis: int | None = None) -> None:
     """Given the channels' axis, also check that the images are grey or RGB."""
@@ -26,8 +24,8 @@ def _expect_images(data: Value, channel_axis: int | None = None) -> None:
         raise GraphError(f"expected 1 or 3 channels on axis {channel_axis}, not {data.shape[channel_axis]}")
 
 
-def _draw(scope: Scope, low: float, high: float, dtype: Any = np.float32) -> Value:
-    return low + (high - low) * P.uniform(scope.draw_key(), (1,), dtype)
+def _draw(scope: Scope, low: float, high: float) -> Value:
+    return low + (high - low) * P.uniform(scope.draw_key(), (1,), np.float32)
 
 
 @operator("_image_to_tensor")
@@ -140,7 +138,7 @@ class RandomFlipTopBottom(RandomFlipLeftRight):
 
 
 def _luma(x: Value) -> Value:
-    return x if x.shape[-1] == 1 else sum((x[..., i : i + 1] * _LUMA[i] for i in (1, 2)), x[..., :1] * _LUMA[0])
+    return x if x.shape[-1] == 1 else P.reduce_sum(x * P.constant(_pixels.LUMA, x.dtype), -1, True)
 
 
 def _brightness(x: Value, factor: Value) -> Value:

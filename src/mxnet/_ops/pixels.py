@@ -8,13 +8,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from random import Random
+from types import ModuleType
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet._formats.pictures import opencv
 from mxnet.base import MXNetError
 
+Rng = Random | ModuleType
+Range = float | Sequence[float]
+"""A least and a greatest value, or a single number."""
 Size = Sequence[int]
 Box = tuple[int, int, int, int]
 
@@ -35,13 +40,17 @@ class UnknownInterpolation(MXNetError, ValueError):
     """MXNet raises one base or the other, depending on the function."""
 
 
-def size_of(image: Any) -> tuple[int, int]:
-    if len(image.shape) != 3:
-        raise MXNetError(f"expected an image of shape (height, width, channels), not {image.shape}")
-    return image.shape[1], image.shape[0]
+def _dimensions(image: ArrayLike) -> tuple[int, ...]:
+    if len(shape := np.shape(image)) != 3:
+        raise MXNetError(f"expected an image of shape (height, width, channels), not {shape}")
+    return shape
 
 
-def interpolation(method: int, rng: Any, old: Size = (), new: Size = ()) -> int:
+def size_of(image: ArrayLike) -> Size:
+    return _dimensions(image)[1::-1]
+
+
+def interpolation(method: int, rng: Rng, old: Size = (), new: Size = ()) -> int:
     """OpenCV's flag for a method: 0 to 6 are its own, 9 suits the change of size, and 10 is any at random."""
     if method == _RANDOM:
         return rng.randint(0, 4)
@@ -54,7 +63,7 @@ def interpolation(method: int, rng: Any, old: Size = (), new: Size = ()) -> int:
     return method
 
 
-def transform(function: str, image: np.ndarray, *args: Any, **kwargs: Any) -> np.ndarray:
+def transform(function: str, image: np.ndarray, *args: object, **kwargs: object) -> np.ndarray:
     """Call an OpenCV function, keeping the channel axis that it drops from grey images."""
     cv2 = opencv()
     try:
@@ -66,7 +75,7 @@ def transform(function: str, image: np.ndarray, *args: Any, **kwargs: Any) -> np
     return result
 
 
-def resize(image: np.ndarray, size: Size, method: int, rng: Any) -> np.ndarray:
+def resize(image: np.ndarray, size: Size, method: int, rng: Rng) -> np.ndarray:
     if min(size) < 1:
         raise MXNetError(f"cannot resize an image to {tuple(size)}")
     flag = interpolation(method, rng, size_of(image), size)
@@ -76,15 +85,13 @@ def resize(image: np.ndarray, size: Size, method: int, rng: Any) -> np.ndarray:
 
 def add_border(image: np.ndarray, sides: Sequence[int], kind: int, colour: np.ndarray) -> np.ndarray:
     """A border of one of OpenCV's kinds at the top, bottom, left and right. `colour` has a value for each channel."""
-    if image.ndim != 3:
-        raise MXNetError(f"a border needs an image of shape (height, width, channels), not {image.shape}")
     return _by_channel_groups(
         image, lambda group: transform("copyMakeBorder", image[..., group], *sides, kind, value=colour[group].tolist())
     )
 
 
 def _by_channel_groups(image: np.ndarray, change: Callable[[slice], np.ndarray]) -> np.ndarray:
-    starts = range(0, max(image.shape[2], 1), _CHANNELS_AT_ONCE)
+    starts = range(0, max(_dimensions(image)[2], 1), _CHANNELS_AT_ONCE)
     groups = [change(slice(start, start + _CHANNELS_AT_ONCE)) for start in starts]
     return groups[0] if len(groups) == 1 else np.concatenate(groups, axis=2)
 
@@ -105,15 +112,18 @@ def central_box(outer: Size, inner: Size) -> Box:
     return (outer[0] - inner[0]) // 2, (outer[1] - inner[1]) // 2, inner[0], inner[1]
 
 
-def random_box(outer: Size, inner: Size, rng: Any) -> Box:
+def random_box(outer: Size, inner: Size, rng: Rng) -> Box:
     return rng.randint(0, outer[0] - inner[0]), rng.randint(0, outer[1] - inner[1]), inner[0], inner[1]
 
 
-def random_sized_box(outer: Size, areas: Sequence[float], ratios: Sequence[float], rng: Any) -> Box | None:
-    """A box whose share of the area and whose width to height lie in the given ranges, if one is soon found."""
+def random_sized_box(outer: Size, areas: Range, ratios: Range, rng: Rng) -> Box | None:
+    """A box whose share of the area and whose width to height lie in the given ranges, if one is soon found.
+
+    A single number is the least share, or the only ratio.
+    """
     for _ in range(_CROP_ATTEMPTS):
-        side = math.sqrt(rng.uniform(*areas) * outer[0] * outer[1])
-        stretch = math.exp(rng.uniform(*map(math.log, ratios)) / 2)
+        side = math.sqrt(rng.uniform(*np.append(areas, 1)[:2]) * outer[0] * outer[1])
+        stretch = math.exp(rng.uniform(*np.log(np.resize(ratios, 2))) / 2)
         inner = round(side * stretch), round(side / stretch)
         if 0 < inner[0] <= outer[0] and 0 < inner[1] <= outer[1]:
             return random_box(outer, inner, rng)
@@ -144,7 +154,7 @@ def on_canvas(image: np.ndarray, placement: Box, colour: float | Sequence[float]
     """`placement` is the x and y of the image on the canvas, then the width and height of the canvas."""
     x, y, width, height = placement
     canvas = np.full((height, width, image.shape[2]), np.resize(colour, image.shape[2]), image.dtype)
-    crop(canvas, (x, y, *size_of(image)))[:] = image
+    canvas[y : y + image.shape[0], x : x + image.shape[1]] = image
     return canvas
 
 
@@ -154,7 +164,7 @@ def objects_on_canvas(objects: np.ndarray, placement: Box, size: Size) -> np.nda
     return objects_in_window(objects, (-x, -y, width, height), size)[0]
 
 
-def split_detection_label(label: Any, origin: str) -> tuple[np.ndarray, np.ndarray]:
+def split_detection_label(label: ArrayLike, origin: str) -> tuple[np.ndarray, np.ndarray]:
     """The header and the objects of a flat label, which starts with the header's length and an object's."""
     flat = np.asarray(label, np.float32).ravel()
     header, width = flat[:2] if flat.size >= 2 else (0, 0)

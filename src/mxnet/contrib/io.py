@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+
+from numpy.typing import DTypeLike
 
 from mxnet import ndarray as nd
 from mxnet.base import MXNetError
@@ -17,13 +18,17 @@ class DataLoaderIter(BatchSource):
     """A loader's (data, label) batches, cast to `dtype`. Batches shorter than the first are filled up with zeros."""
 
     def __init__(
-        self, loader: Iterable[Any], data_name: str = "data", label_name: str = "softmax_label", dtype: Any = "float32"
+        self,
+        loader: Iterable[Sequence[nd.NDArray]],
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        dtype: DTypeLike = "float32",
     ) -> None:
         self._loader, self.dtype = loader, dtype
         batches = iter(loader)
         if (first := next(batches, None)) is None:
             raise MXNetError("DataLoaderIter needs a loader with at least one batch")
-        self._batches: Iterator[Any] = itertools.chain([first], batches)
+        self._batches: Iterator[Sequence[nd.NDArray]] = itertools.chain([first], batches)
         data, label = first
         super().__init__(len(data))
         self.provide_data = [DataDesc(data_name, data.shape, dtype)]

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from mxnet import ndarray as nd
 from mxnet._ops import pixels
-from mxnet._ops.pixels import Size
+from mxnet._ops.pixels import Range, Size
 from mxnet.image import image
 from mxnet.image.image import as_image, pixels_of
 from mxnet.ndarray import NDArray
@@ -31,10 +32,10 @@ _IMAGENET_MEAN, _IMAGENET_STD = (123.68, 116.28, 103.53), (58.395, 57.12, 57.375
 class Described:
     """An object that can list the settings it was made with."""
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         self._kwargs = kwargs
 
-    def dumps(self) -> Any:
+    def dumps(self) -> object:
         """The class's name and settings, as JSON; for a group, a list of its name and its members' descriptions."""
         return json.dumps([type(self).__name__.lower(), self._kwargs], default=lambda array: pixels_of(array).tolist())
 
@@ -53,14 +54,11 @@ class SequentialAug(Augmenter):
         super().__init__()
         self.ts = ts
 
-    def dumps(self) -> Any:
+    def dumps(self) -> object:
         return [type(self).__name__.lower(), [each.dumps() for each in self.ts]]
 
-    def _ordered(self) -> list[Augmenter]:
-        return self.ts
-
     def __call__(self, src: NDArray) -> NDArray:
-        for augmenter in self._ordered():
+        for augmenter in self.ts:
             src = augmenter(src)
         return src
 
@@ -68,8 +66,9 @@ class SequentialAug(Augmenter):
 class RandomOrderAug(SequentialAug):
     """Applies the augmenters `ts` in a new order each time."""
 
-    def _ordered(self) -> list[Augmenter]:
-        return random.sample(self.ts, len(self.ts))
+    def __call__(self, src: NDArray) -> NDArray:
+        random.shuffle(self.ts)
+        return super().__call__(src)
 
 
 class _Resizing(Augmenter):
@@ -110,7 +109,7 @@ class RandomSizedCropAug(Augmenter):
     """Applies `random_size_crop`."""
 
     def __init__(
-        self, size: Size, area: Any, ratio: Sequence[float], interp: int = 2, *, min_area: float | None = None
+        self, size: Size, area: Range, ratio: Sequence[float], interp: int = 2, *, min_area: float | None = None
     ) -> None:
         self.size, self.area, self.ratio, self.interp = size, area if min_area is None else min_area, ratio, interp
         super().__init__(size=size, area=self.area, ratio=ratio, interp=interp)
@@ -119,8 +118,8 @@ class RandomSizedCropAug(Augmenter):
         return image.random_size_crop(src, self.size, self.area, self.ratio, self.interp)[0]
 
 
-def _around_zero(limit: float) -> float:
-    return random.uniform(-limit, limit)
+def _factor(spread: float) -> float:
+    return 1 + random.uniform(-spread, spread)
 
 
 class BrightnessJitterAug(Augmenter):
@@ -131,7 +130,7 @@ class BrightnessJitterAug(Augmenter):
         self.brightness = brightness
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(pixels.scale_brightness(pixels_of(src), 1 + _around_zero(self.brightness)))
+        return as_image(pixels.scale_brightness(pixels_of(src), _factor(self.brightness)))
 
 
 class ContrastJitterAug(Augmenter):
@@ -142,7 +141,7 @@ class ContrastJitterAug(Augmenter):
         self.contrast, self.coef = contrast, nd.array(pixels.LUMA[None, None])
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(pixels.scale_contrast(pixels_of(src), 1 + _around_zero(self.contrast), pixels_of(self.coef)))
+        return as_image(pixels.scale_contrast(pixels_of(src), _factor(self.contrast), pixels_of(self.coef)))
 
 
 class SaturationJitterAug(Augmenter):
@@ -153,9 +152,7 @@ class SaturationJitterAug(Augmenter):
         self.saturation, self.coef = saturation, nd.array(pixels.LUMA[None, None])
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(
-            pixels.scale_saturation(pixels_of(src), 1 + _around_zero(self.saturation), pixels_of(self.coef))
-        )
+        return as_image(pixels.scale_saturation(pixels_of(src), _factor(self.saturation), pixels_of(self.coef)))
 
 
 class HueJitterAug(Augmenter):
@@ -166,7 +163,7 @@ class HueJitterAug(Augmenter):
         self.hue = hue
 
     def __call__(self, src: NDArray) -> NDArray:
-        return as_image(pixels.rotate_hue(pixels_of(src), _around_zero(self.hue)))
+        return as_image(pixels.rotate_hue(pixels_of(src), random.uniform(-self.hue, self.hue)))
 
 
 class ColorJitterAug(RandomOrderAug):
@@ -180,7 +177,7 @@ class ColorJitterAug(RandomOrderAug):
 class LightingAug(Augmenter):
     """Adds a colour: normal noise of deviation `alphastd` along the principal components of a data set's colours."""
 
-    def __init__(self, alphastd: float, eigval: Any, eigvec: Any) -> None:
+    def __init__(self, alphastd: float, eigval: ArrayLike, eigvec: ArrayLike) -> None:
         super().__init__(alphastd=alphastd, eigval=eigval, eigvec=eigvec)
         self.alphastd, self.eigval, self.eigvec = alphastd, eigval, eigvec
 
@@ -192,14 +189,13 @@ class LightingAug(Augmenter):
 class ColorNormalizeAug(Augmenter):
     """Subtracts `mean` and divides by `std`. Either may be None."""
 
-    def __init__(self, mean: Any, std: Any) -> None:
+    def __init__(self, mean: ArrayLike | None, std: ArrayLike | None) -> None:
         super().__init__(mean=mean, std=std)
         self.mean, self.std = (None if each is None else nd.array(each, dtype=np.float32) for each in (mean, std))
 
     def __call__(self, src: NDArray) -> NDArray:
-        mean, std = (None if each is None else pixels_of(each) for each in (self.mean, self.std))
-        centred = pixels_of(src) if mean is None else pixels_of(src) - mean
-        return as_image(centred if std is None else centred / std)
+        centred = pixels_of(src) if self.mean is None else pixels_of(src) - pixels_of(self.mean)
+        return as_image(centred if self.std is None else centred / pixels_of(self.std))
 
 
 class _Occasional(Augmenter):
@@ -229,7 +225,7 @@ class HorizontalFlipAug(_Occasional):
 class CastAug(Augmenter):
     """Converts to the dtype `typ`."""
 
-    def __init__(self, typ: Any = "float32") -> None:
+    def __init__(self, typ: DTypeLike = "float32") -> None:
         super().__init__(type=np.dtype(typ).name)
         self.typ = typ
 
@@ -237,16 +233,14 @@ class CastAug(Augmenter):
         return as_image(pixels_of(src).astype(self.typ, copy=False))
 
 
-def normalisation(mean: Any, std: Any) -> tuple[Any, Any]:
+def normalisation(mean: ArrayLike | None, std: ArrayLike | None) -> tuple[ArrayLike | None, ArrayLike | None]:
     """A mean and a deviation, with True replaced by ImageNet's."""
     return _IMAGENET_MEAN if mean is True else mean, _IMAGENET_STD if std is True else std
 
 
-def colour_augmenters(
-    jitter: tuple[float, float, float], hue: float, pca_noise: float, rand_gray: float, mean: Any, std: Any
-) -> list[Augmenter]:
+def colour_augmenters(amounts: Sequence[float], mean: ArrayLike | None, std: ArrayLike | None) -> list[Augmenter]:
     """The steps that follow the geometric ones: conversion to float32, colour changes and normalisation."""
-    mean, std = normalisation(mean, std)
+    (*jitter, hue, pca_noise, rand_gray), (mean, std) = amounts, normalisation(mean, std)
     steps = [
         (True, CastAug()),
         (any(jitter), ColorJitterAug(*jitter)),
@@ -264,8 +258,8 @@ def CreateAugmenter(
     rand_crop: bool = False,
     rand_resize: bool = False,
     rand_mirror: bool = False,
-    mean: Any = None,
-    std: Any = None,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
     brightness: float = 0,
     contrast: float = 0,
     saturation: float = 0,
@@ -284,4 +278,4 @@ def CreateAugmenter(
         steps.append((RandomCropAug if rand_crop else CenterCropAug)(size, inter_method))
     if rand_mirror:
         steps.append(HorizontalFlipAug(0.5))
-    return steps + colour_augmenters((brightness, contrast, saturation), hue, pca_noise, rand_gray, mean, std)
+    return steps + colour_augmenters((brightness, contrast, saturation, hue, pca_noise, rand_gray), mean, std)

@@ -9,12 +9,13 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet._ops import pixels
-from mxnet._ops.pixels import Box, Size
+from mxnet._ops.pixels import Box, Range, Size
+from mxnet._support.coerce import as_list
 from mxnet._support.old_paths import names_of_package
 from mxnet.image.augmenters import Augmenter, Described, ForceResizeAug, ResizeAug, colour_augmenters
 from mxnet.image.image import as_image, fixed_crop, pixels_of
@@ -30,8 +31,8 @@ _Proposal = tuple[int, int, int, int, np.ndarray] | tuple[()]
 """A new frame's x, y, width and height, and the label in that frame; or nothing."""
 
 
-def _range(value: Any) -> tuple[float, float]:
-    low, high = value if np.ndim(value) else (value, value)
+def _range(value: Range) -> tuple[float, float]:
+    low, high = np.broadcast_to(value, 2).tolist()
     return low, high
 
 
@@ -51,7 +52,7 @@ class DetBorrowAug(DetAugmenter):
         super().__init__()
         self.augmenter = augmenter
 
-    def dumps(self) -> Any:
+    def dumps(self) -> object:
         return [type(self).__name__.lower(), self.augmenter.dumps()]
 
     def __call__(self, src: NDArray, label: np.ndarray) -> Example:
@@ -61,14 +62,14 @@ class DetBorrowAug(DetAugmenter):
 class DetRandomSelectAug(DetAugmenter):
     """Applies one of `aug_list` at random or, with probability `skip_prob`, none."""
 
-    def __init__(self, aug_list: Any, skip_prob: float = 0) -> None:
+    def __init__(self, aug_list: DetAugmenter | Sequence[DetAugmenter], skip_prob: float = 0) -> None:
         super().__init__()
-        self.aug_list = aug_list if isinstance(aug_list, (list, tuple)) else [aug_list]
+        self.aug_list = as_list(aug_list)
         self.skip_prob = skip_prob
         if not all(isinstance(each, DetAugmenter) for each in self.aug_list):
             raise ValueError("DetRandomSelectAug chooses among DetAugmenters only")
 
-    def dumps(self) -> Any:
+    def dumps(self) -> object:
         return [type(self).__name__.lower(), [each.dumps() for each in self.aug_list]]
 
     def __call__(self, src: NDArray, label: np.ndarray) -> Example:
@@ -98,7 +99,7 @@ class DetHorizontalFlipAug(DetAugmenter):
 class _Reframing(DetAugmenter):
     """Looks for a new frame, with its width to height and its area, relative to the image's, in given ranges."""
 
-    def __init__(self, aspect_ratio_range: Any, area_range: Any, max_attempts: int, **settings: Any) -> None:
+    def __init__(self, aspect_ratio_range: Range, area_range: Range, max_attempts: int, **settings: object) -> None:
         self.aspect_ratio_range, self.area_range = _range(aspect_ratio_range), _range(area_range)
         self.max_attempts = max_attempts
         super().__init__(**vars(self), **settings)
@@ -130,8 +131,8 @@ class DetRandomCropAug(_Reframing):
     def __init__(
         self,
         min_object_covered: float = 0.1,
-        aspect_ratio_range: Any = (0.75, 1.33),
-        area_range: Any = (0.05, 1.0),
+        aspect_ratio_range: Range = (0.75, 1.33),
+        area_range: Range = (0.05, 1.0),
         min_eject_coverage: float = 0.3,
         max_attempts: int = 50,
     ) -> None:
@@ -146,10 +147,9 @@ class DetRandomCropAug(_Reframing):
     def _random_crop_proposal(self, label: np.ndarray, height: int, width: int) -> _Proposal:
         for frame in self._frame_sizes((width, height), inside=True):
             x, y, w, h = window = pixels.random_box((width, height), frame, random)
-            if self._check_satisfy_constraints(label, x, y, x + w, y + h, width, height):
-                moved = self._update_labels(label, window, height, width)
-                if moved is not None:
-                    return x, y, w, h, moved
+            suits = self._check_satisfy_constraints(label, x, y, x + w, y + h, width, height)
+            if suits and (moved := self._update_labels(label, window, height, width)) is not None:
+                return x, y, w, h, moved
         return ()
 
     def _check_satisfy_constraints(
@@ -169,10 +169,10 @@ class DetRandomPadAug(_Reframing):
 
     def __init__(
         self,
-        aspect_ratio_range: Any = (0.75, 1.33),
-        area_range: Any = (1.0, 3.0),
+        aspect_ratio_range: Range = (0.75, 1.33),
+        area_range: Range = (1.0, 3.0),
         max_attempts: int = 50,
-        pad_val: Any = (128, 128, 128),
+        pad_val: float | Sequence[float] = (128, 128, 128),
     ) -> None:
         super().__init__(aspect_ratio_range, area_range, max_attempts, pad_val=pad_val)
         self.pad_val = pad_val
@@ -184,9 +184,8 @@ class DetRandomPadAug(_Reframing):
         return as_image(pixels.on_canvas(pixels_of(src), proposal[:4], self.pad_val)), proposal[4]
 
     def _random_pad_proposal(self, label: np.ndarray, height: int, width: int) -> _Proposal:
-        for frame in self._frame_sizes((width, height), inside=False):
-            x, y, *_ = pixels.random_box(frame, (width, height), random)
-            placement = x, y, frame[0], frame[1]
+        if frame := next(self._frame_sizes((width, height), inside=False), None):
+            placement = *pixels.random_box(frame, (width, height), random)[:2], frame[0], frame[1]
             return *placement, self._update_labels(label, placement, height, width)
         return ()
 
@@ -195,16 +194,16 @@ class DetRandomPadAug(_Reframing):
 
 
 def CreateMultiRandCropAugmenter(
-    min_object_covered: Any = 0.1,
-    aspect_ratio_range: Any = (0.75, 1.33),
-    area_range: Any = (0.05, 1.0),
-    min_eject_coverage: Any = 0.3,
-    max_attempts: Any = 50,
+    min_object_covered: float | list[float] = 0.1,
+    aspect_ratio_range: Range | list[Range] = (0.75, 1.33),
+    area_range: Range | list[Range] = (0.05, 1.0),
+    min_eject_coverage: float | list[float] = 0.3,
+    max_attempts: int | list[int] = 50,
     skip_prob: float = 0,
 ) -> DetRandomSelectAug:
     """A choice among `DetRandomCropAug`s. An argument that is a list gives each of them its own value."""
-    settings = [min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts]
-    columns = [each if isinstance(each, list) else [each] for each in settings]
+    settings: list[object] = [min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts]
+    columns: list[list] = [each if isinstance(each, list) else [each] for each in settings]
     count = max(map(len, columns))
     assert all(len(column) in (1, count) for column in columns), "the lists of settings differ in length"
     crops = [DetRandomCropAug(*(column[i % len(column)] for column in columns)) for i in range(count)]
@@ -218,20 +217,20 @@ def CreateDetAugmenter(
     rand_pad: float = 0,
     rand_gray: float = 0,
     rand_mirror: bool = False,
-    mean: Any = None,
-    std: Any = None,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
     brightness: float = 0,
     contrast: float = 0,
     saturation: float = 0,
     pca_noise: float = 0,
     hue: float = 0,
     inter_method: int = 2,
-    min_object_covered: Any = 0.1,
-    aspect_ratio_range: Any = (0.75, 1.33),
-    area_range: Any = (0.05, 3.0),
-    min_eject_coverage: Any = 0.3,
+    min_object_covered: float | list[float] = 0.1,
+    aspect_ratio_range: Range = (0.75, 1.33),
+    area_range: Range = (0.05, 3.0),
+    min_eject_coverage: float | list[float] = 0.3,
     max_attempts: int = 50,
-    pad_val: Any = (127, 127, 127),
+    pad_val: float | Sequence[float] = (127, 127, 127),
 ) -> list[DetAugmenter]:
     """`CreateAugmenter` for detection. `rand_crop` and `rand_pad` are probabilities."""
     steps: list[DetAugmenter] = [DetBorrowAug(ResizeAug(resize, inter_method))] if resize > 0 else []
@@ -241,9 +240,9 @@ def CreateDetAugmenter(
     if rand_mirror:
         steps.append(DetHorizontalFlipAug(0.5))
     if rand_pad > 0:
-        padding = DetRandomPadAug(aspect_ratio_range, (1.0, max(area_range[1], 1.0)), max_attempts, pad_val)
+        padding = DetRandomPadAug(aspect_ratio_range, (1.0, max(_range(area_range)[1], 1.0)), max_attempts, pad_val)
         steps.append(DetRandomSelectAug([padding], 1 - rand_pad))
-    colours = colour_augmenters((brightness, contrast, saturation), hue, pca_noise, rand_gray, mean, std)
+    colours = colour_augmenters((brightness, contrast, saturation, hue, pca_noise, rand_gray), mean, std)
     return steps + [DetBorrowAug(each) for each in (ForceResizeAug(data_shape[:0:-1], inter_method), *colours)]
 
 

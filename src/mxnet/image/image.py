@@ -8,14 +8,14 @@ from __future__ import annotations
 import numbers
 import random
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet import ndarray as nd
 from mxnet._formats import files, pictures
 from mxnet._ops import pixels as _pixels
-from mxnet._ops.pixels import Box, Size
+from mxnet._ops.pixels import Box, Range, Size
 from mxnet._support.old_paths import names_of_package
 from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError
@@ -28,7 +28,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def pixels_of(src: Any) -> np.ndarray:
+def pixels_of(src: ArrayLike) -> np.ndarray:
     """An image's pixels, not copied, and so only to be read."""
     return src.host_values() if isinstance(src, NDArray) else np.asarray(src)
 
@@ -49,7 +49,7 @@ def decode_named(content: bytes, name: str, flag: int = 1, to_rgb: bool = True, 
     return as_image(pictures.swap_red_and_blue(pixels) if to_rgb else pixels, out)
 
 
-def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
+def imdecode(buf: bytes | ArrayLike, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
     """Decode to uint8: one grey channel if `flag` is 0, else three, as RGB or (without `to_rgb`) BGR."""
     if not isinstance(buf, (bytes, bytearray, memoryview, np.ndarray, NDArray)):
         raise ValueError(f"imdecode needs bytes or a uint8 array, not {type(buf).__name__}")
@@ -131,7 +131,7 @@ def random_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Box
 
 
 def random_size_crop(
-    src: NDArray, size: Size, area: Any, ratio: Sequence[float], interp: int = 2, *, min_area: float | None = None
+    src: NDArray, size: Size, area: Range, ratio: Range, interp: int = 2, *, min_area: float | None = None
 ) -> tuple[NDArray, Box]:
     """A random box resized to `size`, and the box; `center_crop` if none fits.
 
@@ -139,14 +139,14 @@ def random_size_crop(
     of its width to height.
     """
     area = area if min_area is None else min_area
-    box = _pixels.random_sized_box(_pixels.size_of(src), area if np.ndim(area) else (area, 1.0), ratio, random)
+    box = _pixels.random_sized_box(_pixels.size_of(src), area, ratio, random)
     return (fixed_crop(src, *box, size, interp), box) if box else center_crop(src, size, interp)
 
 
-def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
+def color_normalize(src: NDArray, mean: ArrayLike | None, std: ArrayLike | None = None) -> NDArray:
     """(src - mean) / std, where either may be None. The result replaces `src`, if it has the same shape and dtype."""
 
-    def operand(value: Any) -> Any:
+    def operand(value: ArrayLike) -> ArrayLike:
         listed = isinstance(src, NDArray) and isinstance(value, (np.ndarray, list, tuple))
         return nd.array(value, src.context, src.dtype) if listed else value
 
@@ -169,7 +169,7 @@ def _rotation_grid(radians: np.ndarray, width: int, height: int, zoom: int) -> n
     return np.stack(source, axis=1) * growth[:, None] ** zoom
 
 
-def imrotate(src: NDArray, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False) -> NDArray:
+def imrotate(src: NDArray, rotation_degrees: ArrayLike, zoom_in: bool = False, zoom_out: bool = False) -> NDArray:
     """Turn a float32 (C, H, W) image anticlockwise, or a batch of them by one angle or one each.
 
     `zoom_in` enlarges so that no padding shows, and `zoom_out` shrinks so that nothing is cut off.

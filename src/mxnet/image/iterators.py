@@ -7,10 +7,11 @@ import logging
 import math
 import os
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from mxnet import ndarray as nd
 from mxnet import recordio
@@ -29,6 +30,11 @@ from mxnet.util import as_switched
 __all__ = ["ImageDetIter", "ImageIter"]
 
 
+def _listed(entries: Sequence[Sequence] | None) -> list[lists.ListedImage]:
+    numbered = enumerate(() if entries is None else entries)
+    return [lists.ListedImage(key, np.hstack([*map(pixels_of, labels)]), name) for key, (*labels, name) in numbered]
+
+
 class ImageIter(BatchSource):
     """Batches of (C, H, W) images and their labels.
 
@@ -43,18 +49,18 @@ class ImageIter(BatchSource):
         batch_size: int,
         data_shape: Sequence[int],
         label_width: int = 1,
-        path_imgrec: Any = None,
-        path_imglist: Any = None,
-        path_root: Any = None,
-        path_imgidx: Any = None,
+        path_imgrec: files.PathLike | None = None,
+        path_imglist: files.PathLike | None = None,
+        path_root: str | None = None,
+        path_imgidx: files.PathLike | None = None,
         shuffle: bool = False,
         part_index: int = 0,
         num_parts: int = 1,
-        aug_list: Any = None,
-        imglist: Any = None,
+        aug_list: Sequence[Callable[..., object]] | None = None,
+        imglist: Sequence[Sequence] | None = None,
         data_name: str = "data",
         label_name: str = "softmax_label",
-        dtype: Any = "float32",
+        dtype: DTypeLike = "float32",
         last_batch_handle: str = "pad",
         **kwargs: Any,
     ) -> None:
@@ -71,15 +77,11 @@ class ImageIter(BatchSource):
         label_shape = (batch_size, label_width) if label_width > 1 else (batch_size,)
         self.provide_label = [DataDesc(label_name, label_shape, np.dtype(dtype).type)]
 
-        if path_imglist:
-            listed = [(image.id, (image.labels, image.name)) for image in lists.read_images(path_imglist)]
-        else:
-            entries = enumerate([] if imglist is None else imglist)
-            listed = [(key, (np.hstack([*map(pixels_of, entry[:-1])]), entry[-1])) for key, entry in entries]
-        self.imglist = dict(listed)
+        listed = lists.read_images(path_imglist) if path_imglist else _listed(imglist)
+        self.imglist: dict[Hashable, tuple[np.ndarray, str]] = {key: (label, name) for key, label, name in listed}
         self.imgrec = NumberedRecords(path_imgidx, path_imgrec) if path_imgrec else None
         self.imgidx = list(self.imgrec.keys) if self.imgrec else None
-        self.seq = [key for key, _ in listed] if self.imgidx is None else self.imgidx
+        self.seq = [image.id for image in listed] if self.imgidx is None else self.imgidx
         if num_parts > 1:
             length = len(self.seq) // num_parts
             self.seq = self.seq[part_index * length :][:length]
@@ -105,7 +107,7 @@ class ImageIter(BatchSource):
             raise StopIteration
         return self.current_batch
 
-    def next_sample(self) -> tuple[Any, bytes]:
+    def next_sample(self) -> tuple[ArrayLike, bytes]:
         """The next label and encoded image. After the last comes StopIteration and then, to fill a batch, the first."""
         if self.cur >= min(self.num_image, len(self.seq)):
             if self.last_batch_handle != "discard":
@@ -125,7 +127,7 @@ class ImageIter(BatchSource):
             raise MXNetError(f"{self._origin} has id {number}, which the image list lacks")
         return self.imglist[number][0], encoded
 
-    def read_image(self, fname: Any) -> bytes:
+    def read_image(self, fname: str) -> bytes:
         """The bytes of a file under `path_root`."""
         return files.read_bytes(os.path.join(self.path_root or "", fname))
 
@@ -138,7 +140,7 @@ class ImageIter(BatchSource):
         if len(data_shape) != 3 or data_shape[0] not in (1, 3):
             raise ValueError(f"data_shape must be (3, height, width) or (1, height, width), not {data_shape}")
 
-    def check_valid_image(self, data: Any) -> None:
+    def check_valid_image(self, data: NDArray | list[NDArray]) -> None:
         """Raise RuntimeError to have a decoded image skipped. `ImageDetIter` passes it in a list."""
         if 0 in (data[0] if isinstance(data, list) else data).shape:
             raise RuntimeError("the image is empty")
@@ -161,7 +163,7 @@ class ImageIter(BatchSource):
             return False
         return True
 
-    def _prepare(self, image: NDArray, label: Any) -> tuple[NDArray, np.ndarray] | None:
+    def _prepare(self, image: NDArray, label: ArrayLike) -> tuple[NDArray, np.ndarray] | None:
         """The augmented image and its row of the batch's labels, or None to skip it."""
         if not self._passes(self.check_valid_image, image):
             return None
@@ -222,15 +224,15 @@ class ImageDetIter(ImageIter):
         self,
         batch_size: int,
         data_shape: Sequence[int],
-        path_imgrec: Any = None,
-        path_imglist: Any = None,
-        path_root: Any = None,
-        path_imgidx: Any = None,
+        path_imgrec: files.PathLike | None = None,
+        path_imglist: files.PathLike | None = None,
+        path_root: str | None = None,
+        path_imgidx: files.PathLike | None = None,
         shuffle: bool = False,
         part_index: int = 0,
         num_parts: int = 1,
-        aug_list: Any = None,
-        imglist: Any = None,
+        aug_list: Sequence[Callable[..., object]] | None = None,
+        imglist: Sequence[Sequence] | None = None,
         data_name: str = "data",
         label_name: str = "label",
         last_batch_handle: str = "pad",
@@ -256,7 +258,7 @@ class ImageDetIter(ImageIter):
         if not (label[:, 0] >= 0).any():
             raise RuntimeError("it has no valid box")
 
-    def _parse_label(self, label: Any) -> np.ndarray:
+    def _parse_label(self, label: ArrayLike) -> np.ndarray:
         """The objects whose boxes have an area."""
         _, objects = _pixels.split_detection_label(pixels_of(label), self._origin)
         return objects[_pixels.object_areas(objects) > 0]
@@ -266,7 +268,7 @@ class ImageDetIter(ImageIter):
             data, label = augmenter(data, label)
         return data, label
 
-    def _prepare(self, image: NDArray, label: Any) -> tuple[NDArray, np.ndarray] | None:
+    def _prepare(self, image: NDArray, label: ArrayLike) -> tuple[NDArray, np.ndarray] | None:
         objects = self._parse_label(label)
         if not self._passes(self.check_valid_image, [image]):
             return None
@@ -308,8 +310,8 @@ class ImageDetIter(ImageIter):
         self,
         color: Sequence[int] | None = None,
         thickness: int = 2,
-        mean: Any = None,
-        std: Any = None,
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
         clip: bool = True,
         waitKey: int | None = None,
         window_name: str = "draw_next",

@@ -59,12 +59,12 @@ class NDArrayIter(DataIter):
         self.num_source = len(self.data_list)
 
     @property
-    def provide_data(self) -> list[DataDesc]:  # type: ignore[override]
+    def provide_data(self) -> list[DataDesc]:
         """What each batch's data look like."""
         return [self._describe(*each) for each in self.data]
 
     @property
-    def provide_label(self) -> list[DataDesc]:  # type: ignore[override]
+    def provide_label(self) -> list[DataDesc]:
         """What each batch's labels look like."""
         return [self._describe(*each) for each in self.label]
 

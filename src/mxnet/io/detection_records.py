@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from random import Random
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet._ops import pixels
 from mxnet._ops.attributes import attr
@@ -60,7 +61,7 @@ class DetectionOptions(RecordOptions):
     resize_mode: Literal["force", "fit", "shrink"] = "force"
     """Stretch to `data_shape`; or keep the proportions, always or only to shrink, and fill the rest with black."""
 
-    def for_sampler(self, key: str, sampler: int) -> Any:
+    def for_sampler(self, key: str, sampler: int) -> float:
         values = getattr(self, key)
         if len(values) not in (1, self.num_crop_sampler):
             raise MXNetError(f"{key} has {len(values)} values, but num_crop_sampler is {self.num_crop_sampler}")
@@ -115,7 +116,7 @@ def _reframe(
         objects = pixels.objects_on_canvas(objects, placement, size)
     if rng.random() < options.rand_crop_prob and options.num_crop_sampler > 0:
         for sampler in rng.sample(range(options.num_crop_sampler), options.num_crop_sampler):
-            for _ in range(options.for_sampler("max_crop_trials", sampler)):
+            for _ in range(int(options.for_sampler("max_crop_trials", sampler))):
                 if cropped := _try_crop(image, objects, options, sampler, rng):
                     return cropped
     return image, objects
@@ -135,17 +136,15 @@ class _DetectionDecoder(Decoder):
         widths = set(map(np.size, labels))
         exact, padded = self.options.label_width, self.options.label_pad_width
         if (exact > 0 and widths != {exact}) or 0 < padded < max(widths):
-            raise MXNetError(
-                f"{self.records.name} has labels of lengths {min(widths)} to {max(widths)}, "
-                f"which do not suit label_width={exact} and label_pad_width={padded}"
-            )
+            found = f"{self.records.name} has labels of lengths {min(widths)} to {max(widths)}"
+            raise MXNetError(f"{found}, which do not suit label_width={exact} and label_pad_width={padded}")
         return _PREFIX_LENGTH + max(padded, *widths)
 
     def _mean(self) -> np.ndarray:
         colour = self._by_channel("mean")
         return colour if (colour > 0).any() else super()._mean()
 
-    def _augment(self, image: np.ndarray, label: Any, origin: str, rng: Random) -> tuple[np.ndarray, Any]:
+    def _augment(self, image: np.ndarray, label: ArrayLike, origin: str, rng: Random) -> tuple[np.ndarray, ArrayLike]:
         options = self.options
         header, objects = pixels.split_detection_label(label, origin)
         objects = objects[pixels.object_areas(objects) > 0]

@@ -9,6 +9,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet import ndarray as nd
 from mxnet import recordio
@@ -52,7 +53,7 @@ class Decoder:
     def _label_width(self) -> int:
         return self.options.label_width
 
-    def _augment(self, image: np.ndarray, label: Any, origin: str, rng: Random) -> tuple[np.ndarray, Any]:
+    def _augment(self, image: np.ndarray, label: ArrayLike, origin: str, rng: Random) -> tuple[np.ndarray, ArrayLike]:
         if np.size(label) != self.label_width:
             raise MXNetError(f"{origin} has {np.size(label)} labels, but label_width is {self.label_width}")
         return augment(image, self.options, rng), label
@@ -81,7 +82,7 @@ class Decoder:
             raise MXNetError(f"{name} must hold one mean image of shape {shape}, not {[a.shape for a in arrays]}")
         return arrays[0].asnumpy()
 
-    def _read(self, offset: int) -> tuple[bytes, Any, int, str]:
+    def _read(self, offset: int) -> tuple[bytes, ArrayLike, int, str]:
         """A record's encoded image, its labels, its id, and what errors call it."""
         origin = f"the record at byte {offset} of {self.records.name}"
         header, encoded = recordio.unpack(self.records.read(offset)[0], origin=origin)
@@ -89,7 +90,7 @@ class Decoder:
             raise MXNetError(f"{origin} has id {header.id}, which {self.options.path_imglist} lacks")
         return encoded, self.listed[header.id] if self.listed else header.label, header.id, origin
 
-    def _example(self, offset: int, rng: Random) -> tuple[np.ndarray, Any, int]:
+    def _example(self, offset: int, rng: Random) -> tuple[np.ndarray, ArrayLike, int]:
         """A record's augmented pixels, channels first, its labels and its id."""
         encoded, label, number, origin = self._read(offset)
         image = pictures.decode_channels(encoded, self.options.data_shape[0], origin, turn_jfif=True)
@@ -141,11 +142,11 @@ class ImageRecordIter(MXDataIter):
     by `scale` over `std_r` and its like; uint8 pixels stay as they are, and int8 ones only lose the mean.
     """
 
-    _dtype: Any = None
+    _dtype: type | None = None
     _option_type: type[RecordOptions] = AugmentationOptions
     _decoder_type = Decoder
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         options = self._option_type(type(self).__name__, kwargs)
         if len(options.data_shape) != 3 or options.data_shape[0] not in (1, 3, 4):
             raise MXNetError(f"data_shape must be (1, 3 or 4 channels, height, width), not {options.data_shape}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import typing
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from mxnet.base import MXNetError
 _WITHOUT_EFFECT = {"verbose", "silent", "ctx", "device_id"}
 
 
-def path(default: Any = REQUIRED) -> Any:
+def path(default: object = REQUIRED) -> Any:
     """Declare a file's name."""
     return attr(default, parser=os.fsdecode)
 
@@ -32,7 +33,7 @@ class Options:
     data_name: str = "data"
     label_name: str = "softmax_label"
 
-    def __init__(self, iterator: str, given: dict[str, Any]) -> None:
+    def __init__(self, iterator: str, given: Mapping[str, object]) -> None:
         annotations = typing.get_type_hints(type(self))
         if unknown := sorted(given.keys() - annotations.keys() - _WITHOUT_EFFECT):
             warnings.warn(f"{iterator} ignores {', '.join(unknown)}", stacklevel=3)

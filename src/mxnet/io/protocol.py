@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from collections import namedtuple
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from mxnet._support.coerce import as_list
 from mxnet._support.overrides import overrides
+from mxnet.ndarray import NDArray
 
 
 class DataDesc(namedtuple("DataDesc", ["name", "shape"])):
     """An input's name and shape. It unpacks as that pair, and also carries a dtype and a layout."""
 
-    dtype: Any
+    dtype: DTypeLike
     layout: str | None
 
-    def __new__(cls, name: str, shape: Sequence[int], dtype: Any = np.float32, layout: str | None = "NCHW") -> DataDesc:
+    def __new__(
+        cls, name: str, shape: Sequence[int], dtype: DTypeLike = np.float32, layout: str | None = "NCHW"
+    ) -> DataDesc:
         self = super().__new__(cls, name, shape)
         self.dtype, self.layout = dtype, layout
         return self
@@ -43,13 +47,13 @@ class DataBatch:
 
     def __init__(
         self,
-        data: Any,
-        label: Any = None,
+        data: Sequence[NDArray],
+        label: Sequence[NDArray] | None = None,
         pad: int | None = None,
-        index: Any = None,
-        bucket_key: Any = None,
-        provide_data: Any = None,
-        provide_label: Any = None,
+        index: ArrayLike | None = None,
+        bucket_key: Hashable = None,
+        provide_data: Sequence[DataDesc] | None = None,
+        provide_label: Sequence[DataDesc] | None = None,
     ) -> None:
         for role, arrays in (("data", data), ("label", label)):
             assert arrays is None or isinstance(arrays, (list, tuple)), f"a batch's {role} must be a list of arrays"
@@ -64,6 +68,7 @@ class DataBatch:
 class DataIter:
     """The base of data iterators. Override `next`, or else `iter_next` and the `get...` methods."""
 
+    # Lists of DataDesc or of (name, shape), which a subclass sets as attributes or defines as properties.
     provide_data: Any
     provide_label: Any
 
@@ -130,8 +135,8 @@ class BatchSource(DataIter):
     def getlabel(self) -> Any:
         return self.current_batch.label
 
-    def getindex(self) -> Any:
+    def getindex(self) -> ArrayLike | None:
         return self.current_batch.index
 
-    def getpad(self) -> Any:
+    def getpad(self) -> int | None:
         return self.current_batch.pad

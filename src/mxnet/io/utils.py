@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from mxnet import ndarray as nd
 from mxnet._support.coerce import as_list
@@ -11,7 +11,7 @@ from mxnet._support.coerce import as_list
 if TYPE_CHECKING:
     import h5py
 
-    Source = nd.NDArray | h5py.Dataset
+    Source: TypeAlias = nd.NDArray | h5py.Dataset
     NamedSources = list[tuple[str, Source]]
 
 

@@ -48,7 +48,7 @@ class ResizeIter(BatchSource):
         return batch
 
 
-def _renamed(groups: Sequence[Sequence], renames: _Renames) -> list:
+def _renamed(groups: Sequence[Sequence[DataDesc]], renames: _Renames) -> list[DataDesc]:
     if renames is None:
         return [desc for group in groups for desc in group]
     descs = [(names, DataDesc(*d) if type(d) is tuple else d) for names, group in zip(renames, groups) for d in group]
@@ -72,12 +72,12 @@ class PrefetchingIter(BatchSource):
         self._fetch_ahead()
 
     @property
-    def provide_data(self) -> list[DataDesc]:  # type: ignore[override]
+    def provide_data(self) -> list[DataDesc]:
         """What the iterators say of their data now."""
         return _renamed([each.provide_data for each in self.iters], self.rename_data)
 
     @property
-    def provide_label(self) -> list[DataDesc]:  # type: ignore[override]
+    def provide_label(self) -> list[DataDesc]:
         """What the iterators say of their labels now."""
         return _renamed([each.provide_label or [] for each in self.iters], self.rename_label)
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import mxnet
 from mxnet.base import MXNetError
@@ -12,20 +11,13 @@ from mxnet.ndarray.ndarray import NDArray
 __all__ = ["_cvcopyMakeBorder", "_cvimdecode", "_cvimread", "_cvimresize"]
 
 
-def _cvimdecode(*args: Any, **kwargs: Any) -> NDArray:
-    return mxnet.image.imdecode(*args, **kwargs)
+def _from_image_module(name: str) -> Callable[..., NDArray]:
+    """`mx.image` is built on arrays, so it is looked up only at the call."""
+    return lambda *args, **kwargs: getattr(mxnet.image, name)(*args, **kwargs)
 
 
-def _cvimread(*args: Any, **kwargs: Any) -> NDArray:
-    return mxnet.image.imread(*args, **kwargs)
-
-
-def _cvimresize(*args: Any, **kwargs: Any) -> NDArray:
-    return mxnet.image.imresize(*args, **kwargs)
-
-
-def _cvcopyMakeBorder(*args: Any, **kwargs: Any) -> NDArray:
-    return mxnet.image.copyMakeBorder(*args, **kwargs)
+_cvimdecode, _cvimread = _from_image_module("imdecode"), _from_image_module("imread")
+_cvimresize, _cvcopyMakeBorder = _from_image_module("imresize"), _from_image_module("copyMakeBorder")
 
 
 def imdecode(

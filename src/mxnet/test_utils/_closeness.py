@@ -6,10 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from mxnet._support.coerce import as_numpy
 from mxnet._support.types import Shape
 from mxnet.ndarray import NDArray
+
+Tolerance = float | dict[np.dtype, float] | None
+"""One number, one for each dtype, or None for the default."""
 
 _EXACT_TYPES = ("bool", "int8", "uint8", "int32", "uint32", "int64", "uint64")
 
@@ -34,33 +38,31 @@ def default_numeric_eps() -> dict[np.dtype, float]:
     return _by_dtype(2.0**-6, 2.0**-9, 2.0**-14, exact=())
 
 
-def effective_dtype(dat: Any) -> np.dtype:
+def effective_dtype(dat: np.ndarray | NDArray) -> np.dtype:
     """The precision that an array was computed in, which on a CPU is its dtype."""
     return np.dtype(dat.dtype)
 
 
-def get_tolerance(dat: Any, tol: float | dict | None, default_tol: dict[np.dtype, float]) -> float:
+def get_tolerance(dat: np.ndarray | NDArray, tol: Tolerance, default_tol: dict[np.dtype, float]) -> float:
     """Resolve `tol`, which is a number, a table by `np.dtype` or None, for the array `dat`."""
     if tol is not None and not isinstance(tol, dict):
         return tol
     return (default_tol | (tol or {})).get(effective_dtype(dat), 0)
 
 
-def get_tols(x: Any, y: Any, rtol: float | dict | None, atol: float | dict | None) -> tuple[float, float]:
+def get_tols(x: ArrayLike, y: ArrayLike, rtol: Tolerance, atol: Tolerance) -> tuple[float, float]:
     """The (rtol, atol) that suit the less precise of two arrays."""
-    pair = [value if hasattr(value, "dtype") else np.asarray(value) for value in (x, y)]
-    return (
-        max(get_tolerance(value, rtol, default_rtols()) for value in pair),
-        max(get_tolerance(value, atol, default_atols()) for value in pair),
-    )
+    pair = [value if isinstance(value, NDArray) else np.asarray(value) for value in (x, y)]
+    rtols, atols = default_rtols(), default_atols()
+    return max(get_tolerance(v, rtol, rtols) for v in pair), max(get_tolerance(v, atol, atols) for v in pair)
 
 
-def get_atol(atol: float | None = None, dtype: Any = np.float64) -> float:
+def get_atol(atol: float | None = None, dtype: DTypeLike = np.float64) -> float:
     """`atol`, or the dtype's default."""
     return default_atols()[np.dtype(dtype)] if atol is None else atol
 
 
-def get_rtol(rtol: float | None = None, dtype: Any = np.float64) -> float:
+def get_rtol(rtol: float | None = None, dtype: DTypeLike = np.float64) -> float:
     """`rtol`, or the dtype's default."""
     return default_rtols()[np.dtype(dtype)] if rtol is None else rtol
 
@@ -70,7 +72,7 @@ def get_etol(etol: float | None = None) -> float:
     return etol or 0
 
 
-def same(a: Any, b: Any) -> bool:
+def same(a: ArrayLike, b: ArrayLike) -> bool:
     """Whether shapes and elements are equal."""
     return np.array_equal(as_numpy(a), as_numpy(b))
 
@@ -86,17 +88,10 @@ def same_array(array1: NDArray, array2: NDArray) -> bool:
     return followed
 
 
-def checkShapes(a: Any, b: Any) -> None:
+def checkShapes(a: ArrayLike, b: ArrayLike) -> None:
     """Assert that two arrays have one shape."""
     if np.shape(a) != np.shape(b):
         raise AssertionError(f"shapes differ: {np.shape(a)} and {np.shape(b)}")
-
-
-def _close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> np.ndarray:
-    rtol, atol = get_tols(a, b, rtol, atol)
-    left, right = as_numpy(a), as_numpy(b)
-    equal = np.asarray(np.equal(left, right))  # Often true throughout, and far cheaper to find for large arrays.
-    return equal if equal.all() else np.isclose(left, right, rtol=rtol, atol=atol, equal_nan=equal_nan)
 
 
 def locationError(a: np.ndarray, b: np.ndarray, index: Shape, names: Sequence[str], maxError: bool = False) -> str:
@@ -104,19 +99,28 @@ def locationError(a: np.ndarray, b: np.ndarray, index: Shape, names: Sequence[st
     return f"{'largest error ' if maxError else ''}at {index}: {names[0]}={a[index]} and {names[1]}={b[index]}"
 
 
-def _report(a: Any, b: Any, close: np.ndarray, tolerances: tuple[float, float], names: Sequence[str], most: int) -> str:
-    left, right = np.broadcast_arrays(as_numpy(a), as_numpy(b))
+def _expect_close(a: ArrayLike, b: ArrayLike, close: np.ndarray, share: float, names: Sequence[str], most: int) -> None:
+    """Raise if more than a share `share` of the elements is not `close`, listing up to `most`."""
     wrong = np.argwhere(~close)
-    lines = [
-        f"{names[0]} and {names[1]} differ in {len(wrong)} of {close.size} elements "
-        f"(rtol={tolerances[0]}, atol={tolerances[1]}, shape {close.shape}):"
-    ]
-    lines += [f"  {locationError(left, right, tuple(index), names)}" for index in wrong[:most].tolist()]
-    return "\n".join(lines)
+    if len(wrong) > share * close.size:
+        left, right = np.broadcast_arrays(as_numpy(a), as_numpy(b))
+        places = "".join(f"\n  {locationError(left, right, tuple(index), names)}" for index in wrong[:most].tolist())
+        raise AssertionError(f"{names[0]} and {names[1]} differ in {len(wrong)} of {close.size} elements:{places}")
+
+
+def _close(a: ArrayLike, b: ArrayLike, rtol: Tolerance, atol: Tolerance, equal_nan: bool) -> np.ndarray:
+    left, right = as_numpy(a), as_numpy(b)
+    equal = np.asarray(np.equal(left, right))  # Often true throughout, and far cheaper to find for large arrays.
+    return equal if equal.all() else np.asarray(np.isclose(left, right, *get_tols(a, b, rtol, atol), equal_nan))
 
 
 def almost_equal(
-    a: Any, b: Any, rtol: Any = None, atol: Any = None, equal_nan: bool = False, use_broadcast: bool = True
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    use_broadcast: bool = True,
 ) -> bool:
     """Whether |a - b| <= atol + rtol * |b| everywhere. Tolerances left out are those of float64."""
     if not use_broadcast:
@@ -125,10 +129,10 @@ def almost_equal(
 
 
 def assert_almost_equal_with_err(
-    a: Any,
-    b: Any,
-    rtol: Any = None,
-    atol: Any = None,
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     etol: float | None = None,
     names: Sequence[str] = ("a", "b"),
     equal_nan: bool = False,
@@ -137,16 +141,14 @@ def assert_almost_equal_with_err(
     """As `assert_almost_equal`, but a share `etol` of the elements may be out of tolerance, or NaN."""
     if not get_etol(etol) > 0:
         return assert_almost_equal(a, b, rtol, atol, names, equal_nan, mismatches=mismatches)
-    close = _close(a, b, rtol, atol, equal_nan=False)
-    if np.count_nonzero(~close) > get_etol(etol) * close.size:
-        raise AssertionError(_report(a, b, close, get_tols(a, b, rtol, atol), names, mismatches[0]))
+    _expect_close(a, b, _close(a, b, rtol, atol, equal_nan=False), get_etol(etol), names, mismatches[0])
 
 
 def assert_almost_equal(
-    a: Any,
-    b: Any,
-    rtol: Any = None,
-    atol: Any = None,
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     names: Sequence[str] = ("a", "b"),
     equal_nan: bool = False,
     use_broadcast: bool = True,
@@ -161,20 +163,18 @@ def assert_almost_equal(
     alike = len(dtypes) == 1 and all(isinstance(each, NDArray) and each.as_nd_ndarray() is each for each in (a, b))
     if booleans := dtypes == {np.dtype(bool)}:
         rtol = atol = 0
-    if not use_broadcast or alike or (booleans and a.shape and b.shape):
+    if not use_broadcast or alike or (booleans and np.shape(a) and np.shape(b)):
         checkShapes(a, b)
-    close = _close(a, b, rtol, atol, equal_nan)
-    if not close.all():
-        raise AssertionError(_report(a, b, close, get_tols(a, b, rtol, atol), names, mismatches[0]))
+    _expect_close(a, b, _close(a, b, rtol, atol, equal_nan), 0, names, mismatches[0])
 
 
-def assert_allclose(a: Any, b: Any, rtol: float = 1e-07, atol: float = 0, equal_nan: bool = True) -> None:
+def assert_allclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-07, atol: float = 0, equal_nan: bool = True) -> None:
     """`assert_almost_equal` with the defaults of `numpy.testing.assert_allclose`."""
     assert_almost_equal(a, b, rtol, atol, equal_nan=equal_nan)
 
 
 def assert_almost_equal_ignore_nan(
-    a: Any, b: Any, rtol: Any = None, atol: Any = None, names: Sequence[str] = ("a", "b")
+    a: ArrayLike, b: ArrayLike, rtol: Tolerance = None, atol: Tolerance = None, names: Sequence[str] = ("a", "b")
 ) -> None:
     """As `assert_almost_equal`, skipping the positions where either array is NaN."""
     a, b = as_numpy(a), as_numpy(b)
@@ -183,7 +183,9 @@ def assert_almost_equal_ignore_nan(
     assert_almost_equal(np.where(known, a, 0), np.where(known, b, 0), rtol, atol, names)
 
 
-def assert_exception(f: Callable, exception_type: Any, *args: Any, **kwargs: Any) -> None:
+def assert_exception(
+    f: Callable[..., object], exception_type: type[BaseException], *args: object, **kwargs: object
+) -> None:
     """Assert that `f(*args, **kwargs)` raises `exception_type`."""
     try:
         f(*args, **kwargs)
@@ -192,12 +194,10 @@ def assert_exception(f: Callable, exception_type: Any, *args: Any, **kwargs: Any
     raise AssertionError(f"{f} did not raise {exception_type}")
 
 
-def compare_ndarray_tuple(t1: Any, t2: Any, rtol: Any = None, atol: Any = None) -> None:
+def compare_ndarray_tuple(t1: Any, t2: Any, rtol: Tolerance = None, atol: Tolerance = None) -> None:
     """Compare two nests of tuples array by array, skipping whatever is None on either side."""
-    if t1 is None or t2 is None:
-        return
-    if isinstance(t1, (tuple, list)):
+    if isinstance(t1, (tuple, list)) and t2 is not None:
         for first, second in zip(t1, t2):
             compare_ndarray_tuple(first, second, rtol, atol)
-    else:
+    elif t1 is not None and t2 is not None:
         assert_almost_equal(t1, t2, rtol, atol)

@@ -7,20 +7,20 @@ import itertools
 import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from mxnet import autograd
 from mxnet import ndarray as nd
+from mxnet.optimizer import Optimizer
+from mxnet.symbol import Symbol
 from mxnet.util import use_np
 
-from ._closeness import assert_almost_equal, checkShapes, compare_ndarray_tuple, get_tols
+from ._closeness import Tolerance, assert_almost_equal, checkShapes, compare_ndarray_tuple, get_tols
 from ._sparse import rand_ndarray
-from ._symbolic import _by_name
-
-if TYPE_CHECKING:
-    from mxnet.symbol import Symbol
+from ._symbolic import Requests, _by_name
 
 
 def same_symbol_structure(sym1: Symbol, sym2: Symbol) -> bool:
@@ -33,23 +33,23 @@ def check_consistency(
     sym: Symbol | Sequence[Symbol],
     ctx_list: Sequence[Mapping[str, Any]],
     scale: float = 1.0,
-    grad_req: Any = "write",
-    arg_params: Mapping[str, Any] | None = None,
-    aux_params: Mapping[str, Any] | None = None,
-    rtol: Any = None,
-    atol: Any = None,
+    grad_req: Requests = "write",
+    arg_params: Mapping[str, ArrayLike] | None = None,
+    aux_params: Mapping[str, ArrayLike] | None = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     raise_on_err: bool = True,
-    ground_truth: Mapping[str, Any] | None = None,
+    ground_truth: Mapping[str, ArrayLike] | None = None,
     equal_nan: bool = False,
     use_uniform: bool = False,
-    rand_type: Any = np.float64,
-) -> Mapping[str, Any]:
+    rand_type: DTypeLike = np.float64,
+) -> Mapping[str, ArrayLike]:
     """Assert that several bindings of a symbol, or of one symbol each, agree on outputs and gradients.
 
     Each entry of `ctx_list` holds keywords for `simple_bind`. All get the same random inputs, and are compared with
     `ground_truth`, or else with the most precise of them. Returns that reference's outputs and gradients by name.
     """
-    symbols: list[Any] = list(sym) if isinstance(sym, (list, tuple)) else [sym] * len(ctx_list)
+    symbols = list(sym) if isinstance(sym, Sequence) else [sym] * len(ctx_list)
     assert len(symbols) == len(ctx_list) > 1, "a comparison needs two or more bindings, and a symbol for each"
     argument_names, output_names = symbols[0].list_arguments(), symbols[0].list_outputs()
     assert all(each.list_arguments() == argument_names for each in symbols), "the symbols' arguments differ"
@@ -71,7 +71,7 @@ def check_consistency(
     widths = [np.dtype(executor.outputs[0].dtype).itemsize for executor in executors]
     coarsest, finest = executors[int(np.argmin(widths))], int(np.argmax(widths))
 
-    def compare(results: list[dict[str, nd.NDArray]], stage: str) -> Mapping[str, Any]:
+    def compare(results: list[dict[str, nd.NDArray]], stage: str) -> Mapping[str, ArrayLike]:
         reference = ground_truth or results[finest]
         for position, result in enumerate(results):
             if position == finest and stage == "inference" and trained:
@@ -99,25 +99,23 @@ def check_consistency(
     for executor, result in zip(executors, results):
         outputs = executor.forward(is_train=True)
         executor.backward([nd.array(head, ctx=like.context, dtype=like.dtype) for head, like in zip(heads, outputs)])
-        result.update(zip(output_names, outputs))
-        result.update({name: executor.grad_dict[name] for name in trained})
+        gradients = [(name, grad) for name, grad in executor.grad_dict.items() if name in trained and grad is not None]
+        result.update([*zip(output_names, outputs), *gradients])
     return compare(results, "training")
 
 
-def _twins(shape: Sequence[int], stype: str, dtype: Any, density: float | None) -> tuple[nd.NDArray, nd.NDArray]:
+def _twins(shape: Sequence[int], stype: str, dtype: DTypeLike, density: float | None) -> tuple[nd.NDArray, nd.NDArray]:
     """One random array twice: dense, and in the given storage type."""
-    if stype == "default":
-        stored = nd.array(np.random.uniform(size=shape), dtype=dtype)
-        return stored.copy(), stored
-    stored = rand_ndarray(shape, stype, density=density, dtype=dtype)
-    return stored.tostype("default"), stored
+    dense = stype == "default"
+    stored = nd.array(np.random.random(shape), dtype=dtype) if dense else rand_ndarray(shape, stype, density, dtype)
+    return nd.array(stored.asnumpy(), dtype=dtype), stored
 
 
 def compare_optimizer(
-    opt1: Any,
-    opt2: Any,
+    opt1: Optimizer,
+    opt2: Optimizer,
     shape: Any,
-    dtype: Any,
+    dtype: DTypeLike,
     w_stype: str = "default",
     g_stype: str = "default",
     rtol: float = 1e-4,
@@ -154,7 +152,7 @@ def compare_optimizer(
 def check_gluon_hybridize_consistency(
     net_builder: Callable[..., Any],
     data_l: Sequence[nd.NDArray],
-    numpy_func: Callable | None = None,
+    numpy_func: Callable[..., ArrayLike] | None = None,
     test_grad: bool = True,
     rtol: float = 1e-4,
     atol: float = 1e-4,

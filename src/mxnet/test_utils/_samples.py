@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet import ndarray as nd
+from mxnet._support.types import Axes, DTypeLike
 
 
 def random_arrays(*shapes: Sequence[int]) -> Any:
@@ -17,7 +19,9 @@ def random_arrays(*shapes: Sequence[int]) -> Any:
     return arrays if len(arrays) != 1 else arrays[0]
 
 
-def random_uniform_arrays(*shapes: Sequence[int], low: float = 0.0, high: float = 1.0, dtype: Any = np.float32) -> list:
+def random_uniform_arrays(
+    *shapes: Sequence[int], low: float = 0.0, high: float = 1.0, dtype: DTypeLike = np.float32
+) -> list:
     """A list of NumPy arrays drawn from [low, high)."""
     return [np.random.uniform(low, high, shape).astype(dtype) for shape in shapes]
 
@@ -52,12 +56,12 @@ def rand_coord_2d(x_low: int, x_high: int, y_low: int, y_high: int) -> tuple[int
     return np.random.randint(x_low, x_high), np.random.randint(y_low, y_high)
 
 
-def create_vector(size: int, dtype: Any = np.int64) -> nd.NDArray:
+def create_vector(size: int, dtype: DTypeLike = np.int64) -> nd.NDArray:
     """The numbers below `size`."""
     return nd.array(np.arange(size), dtype=dtype)
 
 
-def create_2d_tensor(rows: int, columns: int, dtype: Any = np.int64) -> nd.NDArray:
+def create_2d_tensor(rows: int, columns: int, dtype: DTypeLike = np.int64) -> nd.NDArray:
     """A matrix in which every element holds its row's number."""
     return nd.array(np.arange(rows).repeat(columns).reshape(rows, columns), dtype=dtype)
 
@@ -77,20 +81,16 @@ def new_orthonormal_matrix_2d(n: int) -> np.ndarray:
     return np.linalg.qr(np.random.randn(n, n))[0]
 
 
-def _spectrum(n: int) -> np.ndarray:
-    return np.random.uniform(-10, 10, n)
-
-
 def new_sym_matrix_with_real_eigvals_2d(n: int) -> np.ndarray:
     """A random symmetric matrix, with eigenvalues between -10 and 10."""
     basis = new_orthonormal_matrix_2d(n)
-    return basis * _spectrum(n) @ basis.T
+    return basis * np.random.uniform(-10, 10, n) @ basis.T
 
 
 def new_matrix_with_real_eigvals_2d(n: int) -> np.ndarray:
     """A random matrix that has such eigenvalues without being symmetric."""
     basis = new_orthonormal_matrix_2d(n) * np.random.uniform(1, 2, n) @ new_orthonormal_matrix_2d(n)
-    return basis * _spectrum(n) @ np.linalg.inv(basis)
+    return basis * np.random.uniform(-10, 10, n) @ np.linalg.inv(basis)
 
 
 def _matrices(make: Callable[[int], np.ndarray], shape: Sequence[int]) -> np.ndarray:
@@ -107,7 +107,7 @@ def new_sym_matrix_with_real_eigvals_nd(shape: Sequence[int]) -> np.ndarray:
     return _matrices(new_sym_matrix_with_real_eigvals_2d, shape)
 
 
-def _map_elements(function: Callable | None, *operands: Any) -> np.ndarray:
+def _map_elements(function: Callable[..., float] | None, *operands: ArrayLike) -> np.ndarray:
     arrays = [np.asarray(operand) for operand in operands]
     if function is None:
         return arrays[0].copy()
@@ -116,17 +116,17 @@ def _map_elements(function: Callable | None, *operands: Any) -> np.ndarray:
     return np.array(results, np.float64).reshape(arrays[0].shape)
 
 
-def assign_each(the_input: Any, function: Callable | None) -> np.ndarray:
+def assign_each(the_input: ArrayLike, function: Callable[..., float] | None) -> np.ndarray:
     """Apply a scalar function to every element, giving float64. None copies the input."""
     return _map_elements(function, the_input)
 
 
-def assign_each2(input1: Any, input2: Any, function: Callable | None) -> np.ndarray:
+def assign_each2(input1: ArrayLike, input2: ArrayLike, function: Callable[..., float] | None) -> np.ndarray:
     """`assign_each` for a function of two elements."""
     return _map_elements(function, input1, input2)
 
 
-def np_reduce(dat: np.ndarray, axis: Any, keepdims: bool, numpy_reduce_func: Callable) -> Any:
+def np_reduce(dat: np.ndarray, axis: Axes, keepdims: bool, numpy_reduce_func: Callable[..., np.ndarray]) -> np.ndarray:
     """Reduce over several axes with a function that takes only one at a time."""
     axes = range(dat.ndim) if axis is None else np.atleast_1d(axis)
     ordered = sorted(int(each) % dat.ndim for each in axes)

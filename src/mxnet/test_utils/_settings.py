@@ -7,12 +7,15 @@ import functools
 import os
 import platform
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from mxnet.context import Context, current_context, num_gpus, set_default
+from mxnet.util import setenv
+
+_Test = Callable[..., object]
 
 
 def default_context() -> Context:
@@ -66,14 +69,6 @@ def get_im2rec_path(home_env: str = "MXNET_HOME") -> str:
     return script
 
 
-def _set_variables(values: Mapping[str, str | None]) -> None:
-    for name, value in values.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-
-
 @contextlib.contextmanager
 def environment(*args: Any) -> Iterator[None]:
     """Set environment variables inside a `with` block. Takes (name, value) or one dict; None unsets."""
@@ -82,10 +77,12 @@ def environment(*args: Any) -> Iterator[None]:
         raise ValueError(f"environment takes a name and a value, or a dict of them, not {args}")
     before = {name: os.environ.get(name) for name in values}
     try:
-        _set_variables(values)
+        for name, value in values.items():
+            setenv(name, value)
         yield
     finally:
-        _set_variables(before)
+        for name, value in before.items():
+            setenv(name, value)
 
 
 @contextlib.contextmanager
@@ -103,13 +100,13 @@ def discard_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def retry(n: int) -> Callable[[Callable], Callable]:
+def retry(n: int) -> Callable[[_Test], _Test]:
     """Decorate a randomised test so that it has `n` tries to get past its assertions."""
     assert n > 0, "retry needs at least one try"
 
-    def decorate(test: Callable) -> Callable:
+    def decorate(test: _Test) -> _Test:
         @functools.wraps(test)
-        def patient(*args: Any, **kwargs: Any) -> Any:
+        def patient(*args: object, **kwargs: object) -> object:
             for _ in range(n - 1):
                 with contextlib.suppress(AssertionError):
                     return test(*args, **kwargs)

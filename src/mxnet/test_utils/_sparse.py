@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from mxnet import ndarray as nd
 from mxnet.context import Context
@@ -13,7 +14,7 @@ from mxnet.context import Context
 from ._samples import assign_each, random_arrays
 
 
-def _stored_values(shape: tuple[int, ...], dtype: Any, constant: float | None) -> np.ndarray:
+def _stored_values(shape: tuple[int, ...], dtype: DTypeLike, constant: float | None) -> np.ndarray:
     return np.random.rand(*shape).astype(dtype) if constant is None else np.full(shape, constant, dtype)
 
 
@@ -46,14 +47,14 @@ def rand_sparse_ndarray(
     shape: Sequence[int],
     stype: str,
     density: float | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     distribution: str | None = None,
     data_init: float | None = None,
-    rsp_indices: Any = None,
-    modifier_func: Callable | None = None,
+    rsp_indices: ArrayLike | None = None,
+    modifier_func: Callable[[float], float] | None = None,
     shuffle_csr_indices: bool = False,
     ctx: Context | None = None,
-) -> tuple[Any, tuple]:
+) -> tuple[nd.NDArray, tuple]:
     """A random sparse array and its parts: (values, rows) for row_sparse, (indptr, indices, data) for csr.
 
     Values are `data_init`, or drawn from [0, 1). `rsp_indices` and `modifier_func`, which maps each value, apply
@@ -87,12 +88,12 @@ def rand_ndarray(
     shape: Sequence[int],
     stype: str = "default",
     density: float | None = None,
-    dtype: Any = None,
-    modifier_func: Callable | None = None,
+    dtype: DTypeLike | None = None,
+    modifier_func: Callable[[float], float] | None = None,
     shuffle_csr_indices: bool = False,
     distribution: str | None = None,
     ctx: Context | None = None,
-) -> Any:
+) -> nd.NDArray:
     """A standard normal dense array, or a sparse one from `rand_sparse_ndarray`."""
     if stype == "default":
         return nd.array(random_arrays(shape), dtype=dtype, ctx=ctx)
@@ -105,17 +106,16 @@ def create_sparse_array(
     shape: Sequence[int],
     stype: str,
     data_init: float | None = None,
-    rsp_indices: Any = None,
-    dtype: Any = None,
-    modifier_func: Callable | None = None,
+    rsp_indices: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    modifier_func: Callable[[float], float] | None = None,
     density: float = 0.5,
     shuffle_csr_indices: bool = False,
-) -> Any:
+) -> nd.NDArray:
     """The array of `rand_sparse_ndarray`, with `rsp_indices` in any order."""
     rows = None if rsp_indices is None else np.sort(rsp_indices)
-    return rand_sparse_ndarray(shape, stype, density, dtype, None, data_init, rows, modifier_func, shuffle_csr_indices)[
-        0
-    ]
+    settings = data_init, rows, modifier_func, shuffle_csr_indices
+    return rand_sparse_ndarray(shape, stype, density, dtype, None, *settings)[0]
 
 
 def create_sparse_array_zd(
@@ -123,12 +123,11 @@ def create_sparse_array_zd(
     stype: str,
     density: float,
     data_init: float | None = None,
-    rsp_indices: Any = None,
-    dtype: Any = None,
-    modifier_func: Callable | None = None,
+    rsp_indices: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    modifier_func: Callable[[float], float] | None = None,
     shuffle_csr_indices: bool = False,
-) -> Any:
+) -> nd.NDArray:
     """As `create_sparse_array`, but a row_sparse array holds the rows in `rsp_indices` and no others."""
-    if stype == "row_sparse":
-        density = 0.0
+    density = 0.0 if stype == "row_sparse" else density
     return create_sparse_array(shape, stype, data_init, rsp_indices, dtype, modifier_func, density, shuffle_csr_indices)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from mxnet.base import require
 
-_Generator = Callable[[int], Any]
+_Generator = Callable[[int], np.ndarray]
 
 
 def gen_buckets_probs_with_ppf(ppf: Callable[[float], float], nbuckets: int) -> tuple[list, list[float]]:
@@ -62,7 +61,5 @@ def verify_generator(
     """Assert that a share `success_rate` of `nrepeat` chi-square tests pass at level `alpha`; return the p-values."""
     p_values, seen, expected = zip(*(chi_square_check(generator, buckets, probs, nsamples) for _ in range(nrepeat)))
     if sum(p > alpha for p in p_values) < nrepeat * success_rate:
-        raise AssertionError(
-            f"the samples do not fit buckets {buckets}: p-values {p_values}, expected {expected[0]}, saw {seen}"
-        )
+        raise AssertionError(f"no fit to buckets {buckets}: p-values {p_values}, expected {expected[0]}, saw {seen}")
     return list(p_values)

@@ -8,39 +8,40 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from mxnet import ndarray as nd
-from mxnet._support.coerce import as_numpy
+from mxnet._support.coerce import as_list, as_numpy
 from mxnet.context import Context, current_context
+from mxnet.executor import Executor
+from mxnet.symbol import Symbol
 
-from ._closeness import assert_almost_equal, checkShapes, default_numeric_eps, get_tolerance
+from ._closeness import Tolerance, assert_almost_equal, checkShapes, default_numeric_eps, get_tolerance
 
-if TYPE_CHECKING:
-    from mxnet.executor import Executor
-    from mxnet.symbol import Symbol
+Arrays = Mapping[str, ArrayLike] | Sequence[ArrayLike]
+Named = Mapping[str, np.ndarray]
+Requests = str | Mapping[str, str] | Sequence[str]
 
 
-def _by_name(values: Any, names: Sequence[str]) -> dict[str, Any]:
+def _by_name(values: Arrays | Requests, names: Sequence[str]) -> dict[str, Any]:
     if isinstance(values, str):
         return dict.fromkeys(names, values)
     return dict(values) if isinstance(values, Mapping) else dict(zip(names, values))
 
 
-def _keeps_dtype(dtype: Any) -> bool:
-    return isinstance(dtype, str) and dtype == "asnumpy"
-
-
-def _to_ndarray(value: Any, ctx: Context | None, dtype: Any) -> nd.NDArray:
+def _to_ndarray(value: ArrayLike, ctx: Context | None, dtype: DTypeLike) -> nd.NDArray:
     if isinstance(value, nd.NDArray):
         return value
-    return nd.array(value, ctx=ctx, dtype=np.asarray(value).dtype if _keeps_dtype(dtype) else dtype)
+    return nd.array(value, ctx=ctx, dtype=np.asarray(value).dtype if str(dtype) == "asnumpy" else dtype)
 
 
-def _named_arrays(values: Any, names: Sequence[str], ctx: Context | None, dtype: Any) -> dict[str, nd.NDArray]:
-    assert _keeps_dtype(dtype) or np.dtype(dtype).kind == "f", f'dtype must be a float type or "asnumpy", not {dtype}'
+def _named_arrays(
+    values: Arrays | None, names: Sequence[str], ctx: Context | None, dtype: DTypeLike
+) -> dict[str, nd.NDArray]:
+    assert str(dtype) == "asnumpy" or np.dtype(dtype).kind == "f", f'dtype must be a float or "asnumpy", not {dtype}'
     if values is None:
         return {}
     if isinstance(values, Mapping) and set(values) != set(names):
@@ -49,12 +50,10 @@ def _named_arrays(values: Any, names: Sequence[str], ctx: Context | None, dtype:
     return {name: _to_ndarray(given[name], ctx, dtype) for name in sorted(given)}
 
 
-def _bind(
-    sym: Symbol, ctx: Context | None, arguments: dict, aux_states: Any, dtype: Any, gradients: Any, grad_req: Any
-) -> Executor:
-    auxiliary = _named_arrays(aux_states, sym.list_auxiliary_states(), ctx, dtype)
-    copies = {name: state.copy() for name, state in auxiliary.items()}  # Training changes them.
-    return sym.bind(ctx or current_context(), arguments, gradients, grad_req, copies or None)
+def _states(sym: Symbol, values: Arrays | None, ctx: Context | None, dtype: DTypeLike) -> dict[str, nd.NDArray] | None:
+    """Copies of the auxiliary states, which training changes."""
+    given = _named_arrays(values, sym.list_auxiliary_states(), ctx, dtype)
+    return {name: state.copy() for name, state in given.items()} or None
 
 
 def _gradient_buffer(start: np.ndarray, like: nd.NDArray, stype: str | None) -> nd.NDArray:
@@ -64,18 +63,20 @@ def _gradient_buffer(start: np.ndarray, like: nd.NDArray, stype: str | None) -> 
     return nd.zeros(start.shape, ctx=like.context, dtype=like.dtype, stype=stype)
 
 
-def _check_gradient(name: str, request: str, before: np.ndarray, after: Any, expected: Any, **closeness: Any) -> None:
-    if request == "null":
-        expected, found = before, as_numpy(after)
-    elif request in ("write", "add"):
-        found = as_numpy(after) - before.astype(np.float64) if request == "add" else as_numpy(after)
-    else:
+def _check_gradient(
+    name: str, request: str, before: np.ndarray, after: ArrayLike, expected: ArrayLike, **closeness: Any
+) -> None:
+    if request not in ("write", "add", "null"):
         raise ValueError(f"grad_req for {name} must be write, add or null, not {request!r}")
-    checkShapes(as_numpy(expected), found)
-    assert_almost_equal(as_numpy(expected), found, names=(f"expected gradient of {name}", "backward's"), **closeness)
+    found = as_numpy(after) - before.astype(np.float64) if request == "add" else as_numpy(after)
+    expected = before if request == "null" else as_numpy(expected)
+    checkShapes(expected, found)
+    assert_almost_equal(expected, found, names=(f"expected gradient of {name}", "backward's"), **closeness)
 
 
-def simple_forward(sym: Symbol, ctx: Context | None = None, is_train: bool = False, **inputs: Any) -> Any:
+def simple_forward(
+    sym: Symbol, ctx: Context | None = None, is_train: bool = False, **inputs: ArrayLike
+) -> np.ndarray | list[np.ndarray]:
     """Run a symbol on NumPy inputs. Returns a NumPy array, or a list if there are several outputs."""
     executor = sym.bind(ctx or current_context(), {name: nd.array(value, ctx=ctx) for name, value in inputs.items()})
     outputs = [output.asnumpy() for output in executor.forward(is_train=is_train)]
@@ -84,18 +85,18 @@ def simple_forward(sym: Symbol, ctx: Context | None = None, is_train: bool = Fal
 
 def check_symbolic_forward(
     sym: Symbol,
-    location: Any,
-    expected: Any,
-    rtol: Any = None,
-    atol: Any = None,
-    aux_states: Any = None,
+    location: Arrays,
+    expected: Arrays,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
+    aux_states: Arrays | None = None,
     ctx: Context | None = None,
     equal_nan: bool = False,
-    dtype: Any = np.float32,
+    dtype: DTypeLike = np.float32,
 ) -> list[nd.NDArray]:
     """Assert that inference gives `expected`, a list or a dict by output name. Returns the outputs."""
     arguments = _named_arrays(location, sym.list_arguments(), ctx, dtype)
-    outputs = _bind(sym, ctx, arguments, aux_states, dtype, None, "null").forward(is_train=False)
+    outputs = sym.bind(ctx or current_context(), arguments, aux_states=_states(sym, aux_states, ctx, dtype)).forward()
     names = sym.list_outputs()
     wanted = [expected[name] for name in names] if isinstance(expected, Mapping) else expected
     for name, value, output in zip(names, wanted, outputs):
@@ -105,17 +106,17 @@ def check_symbolic_forward(
 
 def check_symbolic_backward(
     sym: Symbol,
-    location: Any,
-    out_grads: Any,
-    expected: Any,
-    rtol: Any = None,
-    atol: Any = None,
-    aux_states: Any = None,
-    grad_req: Any = "write",
+    location: Arrays,
+    out_grads: Arrays | None,
+    expected: Arrays,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
+    aux_states: Arrays | None = None,
+    grad_req: Requests = "write",
     ctx: Context | None = None,
     grad_stypes: Mapping[str, str] | None = None,
     equal_nan: bool = False,
-    dtype: Any = np.float32,
+    dtype: DTypeLike = np.float32,
 ) -> dict[str, nd.NDArray]:
     """Assert that head gradients `out_grads` give `expected`, under `grad_req`. Returns the gradients by name."""
     names = sym.list_arguments()
@@ -131,12 +132,11 @@ def check_symbolic_backward(
     before = {name: gradient.asnumpy() for name, gradient in gradients.items()}
     if isinstance(out_grads, Mapping):
         out_grads = [out_grads[name] for name in sym.list_outputs()]
-    if isinstance(out_grads, (list, tuple)):
-        out_grads = [_to_ndarray(head, ctx, dtype) for head in out_grads]
+    heads = [_to_ndarray(head, ctx, dtype) for head in as_list(out_grads)] or None
 
-    executor = _bind(sym, ctx, arguments, aux_states, dtype, gradients, requests)
+    executor = sym.bind(ctx or current_context(), arguments, gradients, requests, _states(sym, aux_states, ctx, dtype))
     executor.forward(is_train=True)
-    executor.backward(out_grads)
+    executor.backward(heads)
     closeness = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
     for name, gradient in gradients.items():
         _check_gradient(name, requests[name], before[name], gradient, expected[name], **closeness)
@@ -144,7 +144,7 @@ def check_symbolic_backward(
 
 
 def _central_differences(
-    executor: Executor, names: Iterable[str], auxiliary: Mapping[str, Any], step: float, is_train: bool, weights: Any
+    executor: Executor, names: Iterable[str], auxiliary: Named, step: float, is_train: bool, weights: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The slope of sum(weights * first output) along each element of the named arguments."""
     arguments, states = executor.arg_dict, executor.aux_dict
@@ -172,39 +172,39 @@ def _central_differences(
 
 def numeric_grad(
     executor: Executor,
-    location: Mapping[str, Any],
-    aux_states: Mapping[str, Any] | None = None,
+    location: Named,
+    aux_states: Named | None = None,
     eps: float = 1e-4,
     use_forward_train: bool = True,
-    dtype: Any = np.float32,
+    dtype: DTypeLike = np.float32,
 ) -> dict[str, np.ndarray]:
     """The gradient of the sum of the executor's first output at `location`, by central differences."""
     for name, value in location.items():
         executor.arg_dict[name][:] = value
-    slopes = _central_differences(executor, location, aux_states or {}, eps, use_forward_train, 1.0)
+    slopes = _central_differences(executor, location, aux_states or {}, eps, use_forward_train, np.ones(()))
     return {name: slope.astype(dtype) for name, slope in slopes.items()}
 
 
 def check_numeric_gradient(
     sym: Symbol,
-    location: Any,
-    aux_states: Any = None,
+    location: Arrays,
+    aux_states: Arrays | None = None,
     numeric_eps: float | None = None,
-    rtol: Any = None,
-    atol: Any = None,
-    grad_nodes: Any = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
+    grad_nodes: Sequence[str] | Mapping[str, str] | None = None,
     use_forward_train: bool = True,
     ctx: Context | None = None,
     grad_stype_dict: Mapping[str, str] | None = None,
-    dtype: Any = np.float32,
+    dtype: DTypeLike = np.float32,
 ) -> None:
     """Assert that backward agrees with central differences, for a random positive head gradient.
 
     `grad_nodes` lists the arguments to check, or maps them to gradient requests; the default is all of them.
     """
     arguments = _named_arrays(location, sym.list_arguments(), ctx, dtype)
-    auxiliary = _named_arrays(aux_states, sym.list_auxiliary_states(), ctx, dtype)
-    auxiliary_start = {name: state.asnumpy() for name, state in auxiliary.items()}
+    auxiliary = _states(sym, aux_states, ctx, dtype)
+    auxiliary_start = {name: state.asnumpy() for name, state in (auxiliary or {}).items()}
     if not isinstance(grad_nodes, Mapping):
         grad_nodes = dict.fromkeys(sym.list_arguments() if grad_nodes is None else grad_nodes, "write")
     stypes = grad_stype_dict or {}
@@ -214,7 +214,7 @@ def check_numeric_gradient(
     }
     before = {name: gradient.asnumpy() for name, gradient in gradients.items()}
 
-    executor = _bind(sym, ctx, arguments, auxiliary or None, dtype, gradients, dict(grad_nodes))
+    executor = sym.bind(ctx or current_context(), arguments, gradients, dict(grad_nodes), auxiliary)
     outputs = executor.forward(is_train=True)
     assert len(outputs) == 1, f"a numeric check needs a symbol with one output, not {len(outputs)}"
     head = nd.array(np.random.uniform(0.1, 1.1, outputs[0].shape), ctx=ctx, dtype=outputs[0].dtype)
@@ -222,22 +222,22 @@ def check_numeric_gradient(
 
     # The differences move single elements, which needs dense copies of the arguments.
     dense = {name: nd.array(value.asnumpy(), ctx=ctx, dtype=value.dtype) for name, value in arguments.items()}
-    probe = _bind(sym, ctx, dense, auxiliary or None, dtype, None, "null")
+    probe = sym.bind(ctx or current_context(), dense, aux_states=auxiliary)
     step = get_tolerance(outputs[0], numeric_eps, default_numeric_eps())
     assert step >= 1e-5 or np.dtype(dtype) == np.float64, f"a step of {step} is lost to rounding in {np.dtype(dtype)}"
     differentiated = [name for name, request in grad_nodes.items() if request != "null"]
     slopes = _central_differences(probe, differentiated, auxiliary_start, step, use_forward_train, head.asnumpy())
     for name, request in grad_nodes.items():
-        slope = slopes[name].astype(dtype) if name in slopes else None
+        slope = slopes.get(name, before[name]).astype(dtype)
         _check_gradient(name, request, before[name], gradients[name], slope, rtol=rtol, atol=atol)
 
 
 def check_speed(
     sym: Symbol,
-    location: Mapping[str, Any] | None = None,
+    location: Named | None = None,
     ctx: Context | None = None,
     N: int = 20,
-    grad_req: Any = None,
+    grad_req: Requests | None = None,
     typ: str = "whole",
     **kwargs: Any,
 ) -> float:

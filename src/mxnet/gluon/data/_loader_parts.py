@@ -11,8 +11,7 @@ from multiprocessing.reduction import ForkingPickler
 from mxnet._support import nesting
 from mxnet.context import Context, cpu_pinned
 from mxnet.gluon.data._workers import Batchify, Recipe
-from mxnet.gluon.data.dataset import Examples
-from mxnet.gluon.data.sampler import BatchSampler
+from mxnet.gluon.data.sampler import BatchSampler, Examples
 from mxnet.ndarray import NDArray
 from mxnet.util import set_np
 

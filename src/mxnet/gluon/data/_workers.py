@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import multiprocessing
-import multiprocessing.pool
 import multiprocessing.util
 import os
 import pickle
@@ -16,13 +15,14 @@ import queue
 import random
 import signal
 import sys
+import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import ForkingPickler
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ import mxnet.random
 from mxnet import autograd
 from mxnet._support.threads import ThreadPool
 from mxnet.base import MXNetError
-from mxnet.gluon.data.dataset import Examples
+from mxnet.gluon.data.sampler import Examples
 from mxnet.util import is_np_array, is_np_shape, set_np
 from regluon.settings import use_one_thread
 
@@ -86,8 +86,7 @@ class ThreadWorkers:
                 future.cancel()
 
     def _submitted(self, batches: Iterable[Sequence[int]]) -> Iterator[futures.Future]:
-        for indices in batches:
-            yield self._threads.submit(_load_in_thread, self._recipe, self._numpy_modes, indices)
+        return (self._threads.submit(_load_in_thread, self._recipe, self._numpy_modes, each) for each in batches)
 
     def _result(self, future: futures.Future, timeout: float | None) -> object:
         if futures.wait([future], timeout).not_done:
@@ -124,14 +123,15 @@ class ProcessWorkers(ThreadWorkers):
         # independent of which worker takes it.
         seeds = random.Random(int(np.random.randint(2**31)))
         for indices in batches:
-            request = pickle.dumps((indices, seeds.getrandbits(31), _snapshot(self._recipe.batchify)))
+            # Programs change a batchify object between batches. A lambda has reached the worker by the fork.
+            request = pickle.dumps((indices, seeds.getrandbits(31), _pickled(self._recipe.batchify)))
             yield self._threads.submit(_load_in_process, self._idle, request)
 
 
-def _snapshot(batchify: Batchify) -> bytes | None:
-    """Programs change a batchify object's settings between batches. A lambda reaches a worker only by the fork."""
+def _pickled(value: object) -> bytes | None:
+    """None for what cannot be pickled, such as a lambda or a local class."""
     try:
-        return pickle.dumps(batchify)
+        return pickle.dumps(value)
     except (pickle.PicklingError, AttributeError, TypeError):
         return None
 
@@ -139,11 +139,13 @@ def _snapshot(batchify: Batchify) -> bytes | None:
 def _load_in_process(idle: queue.SimpleQueue[_Process], request: bytes) -> object:
     process = idle.get()
     try:
-        succeeded, outcome = pickle.loads(process.ask(request))  # From this program's own worker.
+        outcome, story = pickle.loads(process.ask(request))  # From this program's own worker.
     finally:
         idle.put(process)
-    if not succeeded:
-        raise outcome
+    if story and outcome:
+        raise pickle.loads(outcome) from story
+    if story:
+        raise story
     return outcome
 
 
@@ -154,7 +156,7 @@ def _start_method() -> str | None:
 
 class _Process:
     def __init__(self, recipe: Recipe, numpy_modes: tuple[bool, bool]) -> None:
-        context = multiprocessing.get_context(_start_method())
+        context: Any = multiprocessing.get_context(_start_method())  # Each kind has its own `Process`.
         # One-way pipes, since a two-way one is a socket, which gevent makes non-blocking.
         (requests, self._requests), (self._replies, replies) = context.Pipe(False), context.Pipe(False)
         for end in self._requests, self._replies:  # No child may keep these open, or no worker would see us end.
@@ -200,15 +202,13 @@ def _leave_cores_to_siblings() -> None:
         cv2.setNumThreads(0)  # With 1 it would wait for threads that the fork left behind.
 
 
-def _reply(recipe: Recipe, request: bytes) -> bytes:
+def _reply(recipe: Recipe, request: bytes) -> bytes | memoryview:
     try:
         indices, seed, batchify = pickle.loads(request)
         for generator in random, np.random, mxnet.random:
             generator.seed(seed)
         current = recipe._replace(batchify=pickle.loads(batchify)) if batchify else recipe
-        return ForkingPickler.dumps((True, current.load(indices)), pickle.HIGHEST_PROTOCOL)
+        return ForkingPickler.dumps((current.load(indices), None), pickle.HIGHEST_PROTOCOL)
     except Exception as error:
-        try:
-            return pickle.dumps((False, multiprocessing.pool.ExceptionWithTraceback(error, error.__traceback__)))
-        except (pickle.PicklingError, AttributeError, TypeError):
-            return pickle.dumps((False, MXNetError(f"a DataLoader worker raised {error!r}")))
+        story = MXNetError(f"a DataLoader worker raised:\n{traceback.format_exc()}")
+        return pickle.dumps((_pickled(error), story))

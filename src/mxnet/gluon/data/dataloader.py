@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from multiprocessing.reduction import ForkingPickler  # noqa: F401
 from typing import Any
 
@@ -19,14 +19,14 @@ from mxnet.gluon.data._loader_parts import (  # noqa: F401
     _worker_fn,
     _worker_initializer,
 )
-from mxnet.gluon.data._workers import ProcessWorkers, Recipe, ThreadWorkers
-from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+from mxnet.gluon.data._workers import Batchify, ProcessWorkers, Recipe, ThreadWorkers
+from mxnet.gluon.data.sampler import BatchSampler, Examples, RandomSampler, Sampler, SequentialSampler
 from mxnet.util import as_switched
 
 __all__ = ["DataLoader"]
 
 
-def default_batchify_fn(data: Sequence) -> Any:
+def default_batchify_fn(data: Sequence) -> nd.NDArray | list:
     """Stack examples along a new first axis, keeping their dtype. Tuples give a list, with an array for each member."""
     if isinstance(data[0], tuple):
         return [default_batchify_fn(column) for column in zip(*data)]
@@ -53,13 +53,13 @@ class DataLoader:
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: Examples,
         batch_size: int | None = None,
         shuffle: bool = False,
-        sampler: Any = None,
+        sampler: Sampler | None = None,
         last_batch: str | None = None,
-        batch_sampler: Any = None,
-        batchify_fn: Callable | None = None,
+        batch_sampler: Sampler | None = None,
+        batchify_fn: Batchify | None = None,
         num_workers: int = 0,
         pin_memory: bool = False,
         pin_device_id: int = 0,

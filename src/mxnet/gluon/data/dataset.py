@@ -4,28 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import Any
 
 from mxnet._formats import files
-from mxnet.gluon.data.sampler import FilterSampler, Sampler
+from mxnet.gluon.data.sampler import Examples, FilterSampler, Sampler
 from mxnet.io.numbered_records import NumberedRecords
 from mxnet.ndarray import NDArray
 
 __all__ = ["ArrayDataset", "Dataset", "RecordFileDataset", "SimpleDataset"]
 
 
-class Examples(Protocol):
-    """A data set, a list, an array, or anything else with a length and an example at each index."""
-
-    def __getitem__(self, index: int, /) -> object: ...
-
-    def __len__(self) -> int: ...
-
-
 class Dataset:
     """The base of data sets. A subclass defines `__getitem__` and `__len__`."""
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> object:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
 
     def __len__(self) -> int:
@@ -37,7 +29,7 @@ class Dataset:
             raise TypeError(f"sample needs a Sampler, not {type(sampler).__name__}")
         return _SampledDataset(self, sampler)
 
-    def filter(self, fn: Callable) -> Dataset:
+    def filter(self, fn: Callable[..., object]) -> Dataset:
         """The examples for which `fn` is true."""
         return self.sample(FilterSampler(fn, self))
 
@@ -51,12 +43,12 @@ class Dataset:
         size, longer = divmod(len(self), num_shards)
         return _SampledDataset(self, range(*(size * i + min(i, longer) for i in (index, index + 1))))
 
-    def transform(self, fn: Callable, lazy: bool = True) -> Dataset:
+    def transform(self, fn: Callable[..., object], lazy: bool = True) -> Dataset:
         """The results of `fn`, which gets a tuple unpacked. Unless `lazy`, they are computed once, now."""
         view = _LazyTransformDataset(self, fn)
         return view if lazy else SimpleDataset([view[index] for index in range(len(view))])
 
-    def transform_first(self, fn: Callable, lazy: bool = True) -> Dataset:
+    def transform_first(self, fn: Callable[..., object], lazy: bool = True) -> Dataset:
         """`transform` only the first member of each example, leaving its label as it is."""
         return self.transform(_TransformFirstClosure(fn), lazy)
 
@@ -72,10 +64,10 @@ class _TransformFirstClosure:
 class SimpleDataset(Dataset):
     """Any sequence, as a data set."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Examples) -> None:
         self._data = data
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> object:
         return self._data[idx]
 
     def __len__(self) -> int:
@@ -86,7 +78,7 @@ class _SampledDataset(Dataset):
     def __init__(self, dataset: Examples, sampler: Iterable[int]) -> None:
         self._dataset, self._indices = dataset, sampler if isinstance(sampler, range) else list(iter(sampler))
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> object:
         return self._dataset[self._indices[idx]]
 
     def __len__(self) -> int:
@@ -94,11 +86,11 @@ class _SampledDataset(Dataset):
 
 
 class _LazyTransformDataset(SimpleDataset):
-    def __init__(self, data: Dataset, fn: Callable) -> None:
+    def __init__(self, data: Dataset, fn: Callable[..., object]) -> None:
         super().__init__(data)
         self._fn = fn
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> object:
         example = self._data[idx]
         return self._fn(*example) if isinstance(example, tuple) else self._fn(example)
 
@@ -106,14 +98,14 @@ class _LazyTransformDataset(SimpleDataset):
 class ArrayDataset(Dataset):
     """Sequences of one length side by side: an example is a tuple with a member from each, if there are several."""
 
-    def __init__(self, *args: Any) -> None:
+    def __init__(self, *args: Examples) -> None:
         lengths = [len(column) for column in args]
         assert len(set(lengths)) == 1, f"ArrayDataset needs one or more arrays of one length, not of lengths {lengths}"
         self._length = lengths[0]
         # Indexing a vector NDArray gives shape (1,), where a scalar is wanted.
         self._data = [each.asnumpy() if isinstance(each, NDArray) and each.ndim == 1 else each for each in args]
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> object:
         example = tuple(column[idx] for column in self._data)
         return example if len(example) > 1 else example[0]
 
@@ -151,7 +143,7 @@ class RecordFileDataset(Dataset):
         self.idx_file = os.path.splitext(self.filename)[0] + ".idx"
         self._record = NumberedRecords(self.idx_file if os.path.exists(self.idx_file) else None, filename)
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> Any:
         return self._record.read_idx(self._record.keys[idx])
 
     def __len__(self) -> int:

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 
 __all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler"]
+
+
+class Examples(Protocol):
+    """A data set, a list, an array, or anything else with a length and an example at each index."""
+
+    def __getitem__(self, index: int, /) -> object: ...
+
+    def __len__(self) -> int: ...
 
 
 class Sampler:
@@ -23,7 +31,7 @@ class Sampler:
 class FixedSampler(Sampler):
     """The same indices in every epoch."""
 
-    def __init__(self, indices: Any) -> None:
+    def __init__(self, indices: Sequence[int]) -> None:
         self._indices = indices
 
     def __iter__(self) -> Iterator[int]:
@@ -49,7 +57,7 @@ class SequentialSampler(Sampler):
 class FilterSampler(FixedSampler):
     """The indices of the examples for which `fn` is true."""
 
-    def __init__(self, fn: Callable, dataset: Any) -> None:
+    def __init__(self, fn: Callable[..., object], dataset: Examples) -> None:
         super().__init__([index for index in range(len(dataset)) if fn(dataset[index])])
 
 
@@ -73,7 +81,7 @@ class BatchSampler(Sampler):
     next epoch if it is "rollover".
     """
 
-    def __init__(self, sampler: Any, batch_size: int, last_batch: str = "keep") -> None:
+    def __init__(self, sampler: Sampler, batch_size: int, last_batch: str = "keep") -> None:
         if last_batch not in ("keep", "discard", "rollover"):
             raise ValueError(f'last_batch must be "keep", "discard" or "rollover", not {last_batch!r}')
         if batch_size < 1:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,9 @@ class WikiText2(DownloadedDataset):
     _namespace = "wikitext-2"
     _archive = ("wikitext-2-v1.zip", "3c914d17d80b1459be871a5039ac23e752a53cbe")
 
-    def __init__(self, root: Any = None, segment: str = "train", vocab: Any = None, seq_len: int = 35) -> None:
+    def __init__(
+        self, root: str | None = None, segment: str = "train", vocab: Vocabulary | None = None, seq_len: int = 35
+    ) -> None:
         if segment not in _FILES:
             raise ValueError(f"segment must be one of {', '.join(_FILES)}, not {segment!r}")
         self._segment, self._seq_len, self.vocabulary = segment, seq_len, vocab

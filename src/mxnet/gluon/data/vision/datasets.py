@@ -9,7 +9,6 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,8 @@ from mxnet.base import MXNetError
 from mxnet.gluon.data._downloaded import DownloadedDataset
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset
 from mxnet.image.image import as_image, decode_named
+
+Transform = Callable[..., object]
 
 
 class MNIST(DownloadedDataset):
@@ -30,7 +31,7 @@ class MNIST(DownloadedDataset):
     _test_data = ("t10k-images-idx3-ubyte.gz", "c3a25af1f52dad7f726cce8cacb138654b760d48")
     _test_label = ("t10k-labels-idx1-ubyte.gz", "763e7fa3757d93b0cdec073cef058b2004252c17")
 
-    def __init__(self, root: Any = None, train: bool = True, transform: Callable | None = None) -> None:
+    def __init__(self, root: str | None = None, train: bool = True, transform: Transform | None = None) -> None:
         self._train = train
         super().__init__(root, transform)
 
@@ -59,7 +60,7 @@ class CIFAR10(DownloadedDataset):
     _test_data: Sequence[tuple[str, ...]] = [("test_batch.bin",)]
     _label_count, _fine_label = 1, False
 
-    def __init__(self, root: Any = None, train: bool = True, transform: Callable | None = None) -> None:
+    def __init__(self, root: str | None = None, train: bool = True, transform: Transform | None = None) -> None:
         self._train = train
         super().__init__(root, transform)
 
@@ -88,7 +89,7 @@ class CIFAR100(CIFAR10):
     _label_count = 2
 
     def __init__(
-        self, root: Any = None, fine_label: bool = False, train: bool = True, transform: Callable | None = None
+        self, root: str | None = None, fine_label: bool = False, train: bool = True, transform: Transform | None = None
     ) -> None:
         self._fine_label = fine_label
         super().__init__(root, train, transform)
@@ -97,11 +98,11 @@ class CIFAR100(CIFAR10):
 class ImageRecordDataset(RecordFileDataset):
     """The images of a record file: RGB, or grey if `flag` is 0."""
 
-    def __init__(self, filename: files.PathLike, flag: int = 1, transform: Callable | None = None) -> None:
+    def __init__(self, filename: files.PathLike, flag: int = 1, transform: Transform | None = None) -> None:
         super().__init__(filename)
         self._flag, self._transform = flag, transform
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> object:
         origin = f"record {idx} of {self.filename}"
         header, encoded = recordio.unpack(super().__getitem__(idx), origin=origin)
         example = decode_named(encoded, origin, self._flag), header.label
@@ -114,7 +115,7 @@ class ImageFolderDataset(Dataset):
     `synsets` lists the classes' names in the order of their labels, and `items` each image's path and label.
     """
 
-    def __init__(self, root: Any, flag: int = 1, transform: Callable | None = None) -> None:
+    def __init__(self, root: str, flag: int = 1, transform: Transform | None = None) -> None:
         self._root, self._flag, self._transform = os.path.expanduser(root), flag, transform
         self._exts = [".jpg", ".jpeg", ".png"]
         self._list_images(self._root)
@@ -132,11 +133,9 @@ class ImageFolderDataset(Dataset):
                 else:
                     ignored.append(path)
         if ignored:
-            warnings.warn(
-                f"ignoring {len(ignored)} files that are not a class's images, such as {ignored[0]}", stacklevel=3
-            )
+            warnings.warn(f"ignoring {len(ignored)} files that are no class's images, like {ignored[0]}", stacklevel=3)
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> object:
         path, label = self.items[idx]
         example = image.imread(path, self._flag), label
         return example if self._transform is None else self._transform(*example)

@@ -8,18 +8,22 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterable, Sequence
-from typing import Any
+from types import ModuleType
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mxnet import image
+from mxnet._ops.pixels import Range
+from mxnet._support.coerce import as_numpy
+from mxnet._support.types import DTypeLike, ShapeLike
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn import Sequential
 from mxnet.ndarray import NDArray
 
 
-def _pair(size: Any) -> tuple[int, ...]:
-    return tuple(size) if np.ndim(size) else (size, size)
+def _pair(size: ShapeLike) -> tuple[int, ...]:
+    return tuple(np.broadcast_to(size, 2).tolist())
 
 
 class Compose(Sequential):
@@ -33,34 +37,34 @@ class Compose(Sequential):
 class RandomApply(Sequential):
     """Applies a transform, or a list of them, with probability `p`."""
 
-    def __init__(self, transforms: Any, p: float = 0.5) -> None:
+    def __init__(self, transforms: Block | Sequence[Block], p: float = 0.5) -> None:
         super().__init__()
-        self.transforms = Compose(transforms) if isinstance(transforms, (list, tuple)) else transforms
+        self.transforms = Compose(transforms) if isinstance(transforms, Sequence) else transforms
         self.p = p
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: NDArray) -> NDArray:
         return self.transforms(x) if random.random() < self.p else x
 
 
 class Cast(HybridBlock):
     """Converts to `dtype`."""
 
-    def __init__(self, dtype: Any = "float32") -> None:
+    def __init__(self, dtype: DTypeLike = "float32") -> None:
         super().__init__()
         self._dtype = dtype
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
         return F.cast(x, dtype=self._dtype)
 
 
 class _ImageOperator(HybridBlock):
     """One of the operators in `mx.nd.image`, with fixed attributes."""
 
-    def __init__(self, operator: str, **attributes: Any) -> None:
+    def __init__(self, operator: str, **attributes: object) -> None:
         super().__init__()
         self._operator, self._attributes = operator, attributes
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
         return getattr(F.image, self._operator)(x, **self._attributes)
 
 
@@ -89,9 +93,8 @@ class Normalize(_ImageOperator):
 
     _mean, _std = _view_of("mean"), _view_of("std")
 
-    def __init__(self, mean: Any = 0.0, std: Any = 1.0) -> None:
-        mean, std = (each.asnumpy() if isinstance(each, NDArray) else each for each in (mean, std))
-        super().__init__("normalize", mean=tuple(np.ravel(mean).tolist()), std=tuple(np.ravel(std).tolist()))
+    def __init__(self, mean: ArrayLike = 0.0, std: ArrayLike = 1.0) -> None:
+        super().__init__("normalize", mean=as_numpy(mean).ravel().tolist(), std=as_numpy(std).ravel().tolist())
 
 
 class Resize(_ImageOperator):
@@ -99,7 +102,7 @@ class Resize(_ImageOperator):
 
     _size, _keep, _interpolation = map(_view_of, ("size", "keep_ratio", "interp"))
 
-    def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
+    def __init__(self, size: ShapeLike, keep_ratio: bool = False, interpolation: int = 1) -> None:
         super().__init__("resize", size=size, keep_ratio=keep_ratio, interp=interpolation)
 
 
@@ -109,12 +112,12 @@ class CropResize(_ImageOperator):
     _x, _y, _width, _height = map(_view_of, ("x", "y", "width", "height"))
 
     def __init__(
-        self, x: int, y: int, width: int, height: int, size: Any = None, interpolation: int | None = None
+        self, x: int, y: int, width: int, height: int, size: ShapeLike | None = None, interpolation: int | None = None
     ) -> None:
         super().__init__("crop", x=x, y=y, width=width, height=height)
         self._size, self._interpolation = size, 1 if interpolation is None else interpolation
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
         box = super().hybrid_forward(F, x)
         return F.image.resize(box, size=self._size, interp=self._interpolation) if self._size else box
 
@@ -190,7 +193,7 @@ class RandomLighting(_ImageOperator):
 class CenterCrop(Block):
     """Cuts out the middle at `size`, enlarging it if the image is too small."""
 
-    def __init__(self, size: Any, interpolation: int = 1) -> None:
+    def __init__(self, size: ShapeLike, interpolation: int = 1) -> None:
         super().__init__()
         self._size, self._interpolation = _pair(size), interpolation
 
@@ -202,7 +205,7 @@ class RandomResizedCrop(Block):
     """Resizes a random box to `size`. `scale` bounds its share of the area, and `ratio` its width to height."""
 
     def __init__(
-        self, size: Any, scale: Any = (0.08, 1.0), ratio: Sequence[float] = (3 / 4, 4 / 3), interpolation: int = 1
+        self, size: ShapeLike, scale: Range = (0.08, 1.0), ratio: Range = (3 / 4, 4 / 3), interpolation: int = 1
     ) -> None:
         super().__init__()
         self._size, self._scale, self._ratio, self._interpolation = _pair(size), scale, ratio, interpolation
@@ -214,7 +217,7 @@ class RandomResizedCrop(Block):
 class Rotate(Block):
     """Applies `mx.image.imrotate`."""
 
-    def __init__(self, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False) -> None:
+    def __init__(self, rotation_degrees: ArrayLike, zoom_in: bool = False, zoom_out: bool = False) -> None:
         super().__init__()
         self._degrees, self._zoom = rotation_degrees, (zoom_in, zoom_out)
 
