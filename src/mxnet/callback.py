@@ -50,20 +50,20 @@ class Speedometer:
 
     def __init__(self, batch_size: int, frequent: int = 50, auto_reset: bool = True) -> None:
         self.batch_size, self.frequent, self.auto_reset = batch_size, frequent, auto_reset
-        self._since = self._latest = math.inf
-        self._start = 0.0
+        self.init, self.tic, self.last_count = False, 0.0, 0
+        self._since = 0
 
     def __call__(self, param: BatchEndParam) -> None:
-        count, now = param.nbatch, time.perf_counter()
-        if count <= self._latest:  # An epoch has begun.
-            self._since, self._start = count, now
+        count, now = param.nbatch, time.time()
+        if not self.init or count <= self.last_count:  # An epoch has begun.
+            self.init, self._since, self.tic = True, count, now
         elif count % self.frequent == 0:
-            speed = (count - self._since) * self.batch_size / (now - self._start)
+            speed = (count - self._since) * self.batch_size / (now - self.tic) if now > self.tic else math.inf
             span = f"{count - self.frequent if self.auto_reset else 0}-{count}"
             values = "".join(f"\t{name}={value:f}" for name, value in _readings(param, self.auto_reset))
             logging.info("Epoch[%d] Batch [%s]\tSpeed: %.2f samples/sec%s", param.epoch, span, speed, values)
-            self._since, self._start = count, now
-        self._latest = count
+            self._since, self.tic = count, now
+        self.last_count = count
 
 
 class ProgressBar:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -10,13 +11,20 @@ from mxnet.context import Context
 from mxnet.io import DataBatch, DataIter
 from mxnet.metric.base import EvalMetric
 from mxnet.module._checkpoint import Params
+from mxnet.module._group_names import _load_data, _load_general, _load_label
 from mxnet.module._types import Logger
-from mxnet.module.executor_group import DataParallelExecutorGroup
-from mxnet.module.executor_group import _split as _split_input_slice
+from mxnet.module.executor_group import DataParallelExecutorGroup, _split_input_slice
 from mxnet.monitor import Monitor
 from mxnet.symbol import Symbol
 
-__all__ = ["DataParallelExecutorManager", "_split_input_slice"]
+__all__ = ["DataParallelExecutorManager", "_load_data", "_load_general", "_load_label", "_split_input_slice"]
+
+
+def _check_arguments(symbol: Symbol) -> None:
+    """Raise if two arguments, or two auxiliary states, have one name."""
+    for names in symbol.list_arguments(), symbol.list_auxiliary_states():
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"several variables are named {repeated[0]!r}; give each its own name")
 
 
 class DataParallelExecutorManager:

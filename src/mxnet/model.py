@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,21 @@ from mxnet._support.coerce import as_list
 from mxnet.context import Context, cpu
 from mxnet.initializer import Filler
 from mxnet.io import DataIter, NDArrayIter, ResizeIter
+from mxnet.kvstore._helpers import (  # noqa: F401
+    _create_kvstore,
+    _create_sparse_kvstore,
+    _initialize_kvstore,
+    _update_params,
+    _update_params_on_kvstore,
+    _update_params_on_kvstore_nccl,
+)
 from mxnet.kvstore._replicas import StoreLike
 from mxnet.metric.arrays import Array
 from mxnet.metric.base import MetricLike
-from mxnet.module import Module
+from mxnet.module import BucketingModule, Module
 from mxnet.module._checkpoint import Params, load_checkpoint, load_params, save_checkpoint
 from mxnet.module._types import Callbacks, Contexts, Logger
-from mxnet.module.base_module import DEFAULT_INITIALIZER, BatchEndParam
+from mxnet.module.base_module import DEFAULT_INITIALIZER, BaseModule, BatchEndParam, _multiple_callbacks  # noqa: F401
 from mxnet.monitor import Monitor
 from mxnet.ndarray import NDArray
 from mxnet.optimizer import Optimizer
@@ -38,12 +46,12 @@ class FeedForward:
     """A symbol with its weights, which trains and predicts on arrays or on data iterators.
 
     Arrays go through in batches of `numpy_batch_size`. An epoch is `epoch_size` batches, or else the whole data.
-    Further keywords go to the optimizer.
+    `symbol` may be a function of a batch's `bucket_key`. Further keywords go to the optimizer.
     """
 
     def __init__(
         self,
-        symbol: Symbol,
+        symbol: Symbol | Callable[[Hashable], Symbol],
         ctx: Contexts | None = None,
         num_epoch: int | None = None,
         epoch_size: int | None = None,
@@ -56,14 +64,14 @@ class FeedForward:
         begin_epoch: int = 0,
         **kwargs: Any,
     ) -> None:
-        if not isinstance(symbol, Symbol):
-            raise TypeError("FeedForward takes one Symbol; for a function that makes symbols, use BucketingModule")
-        self.symbol, self.arg_params, self.aux_params = symbol, arg_params, aux_params
+        self.symbol: Any = symbol if isinstance(symbol, Symbol) else None
+        self.sym_gen = None if isinstance(symbol, Symbol) else symbol
+        self.arg_params, self.aux_params = arg_params, aux_params
         self.ctx, self.allow_extra_params = as_list(ctx) or [cpu()], allow_extra_params
         self.begin_epoch, self.num_epoch, self.epoch_size = begin_epoch, num_epoch, epoch_size
         self.optimizer, self.initializer, self.kwargs = optimizer, initializer, kwargs
         self.numpy_batch_size = numpy_batch_size
-        self._predictor: tuple[Module, object] | None = None
+        self._predictor: tuple[BaseModule, object] | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_predictor": None}
@@ -98,11 +106,22 @@ class FeedForward:
         size, last = min(len(data), self.numpy_batch_size), "roll_over" if training else "pad"
         return NDArrayIter(data, labels, size, shuffle=training, last_batch_handle=last)
 
-    def _module(self, data: DataIter, contexts: Sequence[Context], **options: Any) -> Module:
+    def _module(self, data: Any, contexts: Sequence[Context], **options: Any) -> BaseModule:
         data_names, label_names = ([d[0] for d in given or ()] for given in (data.provide_data, data.provide_label))
-        return Module(self.symbol, data_names, label_names, context=contexts, **options)
+        if (generate := self.sym_gen) is None:
+            return Module(self.symbol, data_names, label_names, context=contexts, **options)
 
-    def _bound(self, batches: DataIter) -> Module:
+        def describe(key: Hashable) -> tuple[Symbol, list[str], list[str]]:
+            """A network that is unrolled by hand has an input for each step, so short buckets lack some."""
+            symbol = generate(key)
+            inputs = set(symbol.list_arguments())
+            return symbol, [n for n in data_names if n in inputs], [n for n in label_names if n in inputs]
+
+        module = BucketingModule(describe, data.default_bucket_key, context=contexts, **options)
+        self.symbol = module.symbol
+        return module
+
+    def _bound(self, batches: DataIter) -> BaseModule:
         """A module for prediction, which is kept while the weights and the inputs' names stay the same."""
         arrays = [*(self.arg_params or {}).values(), *(self.aux_params or {}).values()]
         names = [desc[0] for desc in (*batches.provide_data, *(batches.provide_label or ()))]

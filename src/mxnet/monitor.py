@@ -39,6 +39,8 @@ class Monitor:
         self.queue: list[tuple[int, str, object]] = []
         self._executors: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
+    exes = property(lambda self: list(self._executors.values()))
+
     def install(self, exe: Any) -> None:
         exe.set_monitor_callback(self.stat_helper, self.monitor_all)
         self._executors[id(exe)] = exe
@@ -57,7 +59,7 @@ class Monitor:
         """Call after a batch. Returns the step, name and statistic of each value, if this batch was watched."""
         if not self.activated:
             return []
-        for executor in self._executors.values():
+        for executor in self.exes:
             for name, array in (*executor.arg_dict.items(), *executor.aux_dict.items()):
                 self.stat_helper(name, array)
         found, self.queue, self.activated = self.queue, [], False

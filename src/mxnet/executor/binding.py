@@ -37,7 +37,7 @@ def bind(
     arguments = _in_order("args", args, graph.arguments)
     states = _in_order("aux_states", aux_states or [], graph.states)
     grads = _in_order("args_grad", {} if args_grad is None else args_grad, graph.arguments, optional=True)
-    requests = _requests(grad_req, graph.arguments)
+    requests = _requests(grad_req if args_grad else "null", graph.arguments)
     return Executor(symbol, resolve(ctx), _program(symbol, shared_exec), arguments, grads, requests, states)
 
 

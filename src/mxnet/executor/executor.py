@@ -103,6 +103,8 @@ class Executor:
         self._add = [variable in added or variable in shared for variable in self._program.inputs]
         self._wanted = tuple(grad is not None and grad.element_type.kind != "b" for grad in self._into)
 
+    _grad_req = property(lambda self: dict(zip(self._symbol.list_arguments(), self._requests)))
+
     @cached_property
     def arg_dict(self) -> dict[str, NDArray]:
         return _by_name(self._symbol.list_arguments(), self.arg_arrays)

@@ -79,6 +79,7 @@ class Trainer:
     # Subclasses and programs written for MXNet read and replace these.
 
     _update_on_kvstore = False
+    _distributed = property(lambda self: self._kvstore is not None and "dist" in self._kvstore.type)
 
     @property
     def _optimizer(self) -> Optimizer:
@@ -89,8 +90,7 @@ class Trainer:
         optimizer.param_dict = dict(enumerate(self._params))
         if "_replicas" not in vars(self):
             self._replicas = ReplicaUpdater(optimizer, None, 1)
-        for updater in self._replicas.updaters:
-            updater.optimizer = optimizer
+        self._replicas.optimizer = optimizer
 
     @property
     def _updaters(self) -> list[Updater]:

@@ -17,10 +17,10 @@ def create(name: str = "local") -> KVStoreBase:
     kind = name.lower()
     if kind in KVStoreBase.kv_registry:
         return KVStoreBase.kv_registry[kind]()
-    if kind.startswith("dist") and "async" in kind:
+    if "dist" in kind and "async" in kind:
         raise MXNetError(f"kvstore {name!r} is not supported, since there are no parameter servers; use 'dist_sync'")
-    if kind.startswith("dist") or kind == "horovod":
+    if "dist" in kind or kind == "horovod":
         return DistributedStore(kind)
-    if kind.startswith(("local", "device", "nccl")):
+    if any(word in kind for word in ("local", "device", "nccl", "none")):
         return KVStore(kind)
     raise MXNetError(f"no kvstore is named {name!r}; there are: local, device, dist_sync, horovod")

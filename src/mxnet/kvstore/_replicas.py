@@ -47,6 +47,11 @@ class ReplicaUpdater:
     def optimizer(self) -> Optimizer:
         return self.updaters[0].optimizer
 
+    @optimizer.setter
+    def optimizer(self, optimizer: Optimizer) -> None:
+        for updater in self.updaters:
+            updater.optimizer = optimizer
+
     def update(self, keys: Sequence[Key], grads: Replicas, weights: Replicas) -> None:
         for place, updater in enumerate(self.updaters):
             updater(keys, [arrays[place] for arrays in grads], [arrays[place] for arrays in weights])
@@ -57,4 +62,4 @@ class ReplicaUpdater:
     def load(self, path: PathLike) -> None:
         for updater in self.updaters:
             updater.load(path)
-            updater.optimizer = self.optimizer
+        self.optimizer = self.updaters[0].optimizer

@@ -24,6 +24,8 @@ class KVStore(KVStoreBase):
     def __init__(self, kind: str = "local") -> None:
         self._kind = kind
         self._values: dict[Key, NDArray] = {}
+        self._trained: dict[Key, Sequence[NDArray]] = {}
+        """The weights of a module that trains through this store, which can be pulled by name."""
         self._updater: Callable[[Key, NDArray, NDArray], object] | None = None
         self._threshold: float | None = None
         self._residuals: dict[tuple[Key, int], NDArray] = {}
@@ -62,7 +64,7 @@ class KVStore(KVStoreBase):
     def push(self, key: Keys, value: Values, priority: int = 0) -> None:
         """Add up each key's arrays. The sum replaces the stored value or, given an optimizer, is its gradient."""
         keys, replicas = _pair(key, value)
-        stored = [self._stored(name, arrays) for name, arrays in zip(keys, replicas)]
+        stored = [self._stored(name, arrays, to_write=True) for name, arrays in zip(keys, replicas)]
         for name, total, target in zip(keys, self._sums(keys, replicas), stored):
             if self._updater is None:
                 total.copyto(target)
@@ -94,7 +96,8 @@ class KVStore(KVStoreBase):
             for array, ids in zip(arrays, list(rows) * len(arrays) if len(rows) == 1 else rows, strict=True):
                 if array.stype != "row_sparse":
                     raise MXNetError(f"row_sparse_pull of key {name!r} needs row_sparse arrays, not {array.stype}")
-                array[:] = holding(kernels.retain(None, content_of(stored), content_of(ids)), array.context)
+                if not any(array is weight for weight in self._trained.get(name, ())):  # Those keep all their rows.
+                    array[:] = holding(kernels.retain(None, content_of(stored), content_of(ids)), array.context)
 
     def set_gradient_compression(self, compression_params: Compression) -> None:
         """With type "2bit", round what is pushed to zero or to ±`threshold`, and carry the error to the next push."""
@@ -119,10 +122,10 @@ class KVStore(KVStoreBase):
         assert isinstance(self._updater, Updater), "this kvstore has no optimizer"
         self._updater.load(fname)
 
-    def _stored(self, key: Key, arrays: Sequence[NDArray]) -> NDArray:
-        if key not in self._values:
+    def _stored(self, key: Key, arrays: Sequence[NDArray], to_write: bool = False) -> NDArray:
+        if key not in self._values and (to_write or key not in self._trained):
             raise MXNetError(f"kvstore key {key!r} has not been initialized")
-        stored = self._values[key]
+        stored = self._values[key] if key in self._values else self._trained[key][0]
         for array in arrays:
             if array.shape != stored.shape:
                 raise MXNetError(f"kvstore key {key!r} has shape {stored.shape}, not {array.shape}")
@@ -168,4 +171,7 @@ def _pair(key: Keys, value: Values | None) -> tuple[list[Key], list[list[NDArray
     assert len(keys) == len(replicas), f"{len(keys)} keys need as many values, got {len(replicas)}"
     assert all(isinstance(name, str | numbers.Integral) for name in keys), f"keys are integers or strings, got {key}"
     assert all(row and all(isinstance(a, NDArray) for a in row) for row in replicas), "every key needs NDArrays"
-    return keys, replicas
+    grouped: dict[Key, list[NDArray]] = {}
+    for name, arrays in zip(keys, replicas):  # A key that is listed twice has both lists' arrays.
+        grouped.setdefault(name, []).extend(arrays)
+    return list(grouped), list(grouped.values())

@@ -87,7 +87,8 @@ class CrossEntropy(Mean):
         self.eps = eps
 
     def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
-        likelihoods = score_rows(label, pred, -1)[np.arange(label.size), _classes(label)]
+        rows = pred.reshape(label.size, -1) if len(pred) == label.size else score_rows(label, pred, -1)
+        likelihoods = rows[np.arange(label.size), _classes(label)]
         return -np.log(widened(likelihoods) + self.eps).sum(), label.size
 
 

@@ -63,15 +63,13 @@ class _Moments(NamedTuple):
 
 
 class _Pooled(EvalMetric):
-    """With `average="micro"`, scores all examples together; with "macro", averages the score of each update."""
+    """With `average="macro"`, averages the score of each update. With "micro" or any other, pools all examples."""
 
     _statistics: Any = _Confusion
 
     def __init__(
         self, name: str, output_names: Names, label_names: Names, average: str, has_global_stats: bool = True
     ) -> None:
-        if average not in ("macro", "micro"):
-            raise ValueError(f'average must be "macro" or "micro", not {average!r}')
         self.average = average
         super().__init__(name, output_names, label_names, has_global_stats=has_global_stats)
 
@@ -102,6 +100,38 @@ class _Pooled(EvalMetric):
         self.global_sum_metric = self._score_of_pool(self._global) * self.global_num_inst
 
 
+class _BinaryCounts(NamedTuple):
+    """The outcomes so far of a test for class 1."""
+
+    true_positives: int = 0
+    false_positives: int = 0
+    false_negatives: int = 0
+    true_negatives: int = 0
+
+    @classmethod
+    def of(cls, pool: _Confusion | None) -> _BinaryCounts:
+        if pool is None:
+            return cls()
+        labelled, answered, right = (int(counts[1]) for counts in pool)
+        return cls(right, answered - right, labelled - right, pool.size - labelled - answered + right)
+
+    @property
+    def total_examples(self) -> int:
+        return sum(self)
+
+    @property
+    def precision(self) -> float:
+        return self.true_positives / max(self.true_positives + self.false_positives, 1)
+
+    @property
+    def recall(self) -> float:
+        return self.true_positives / max(self.true_positives + self.false_negatives, 1)
+
+    @property
+    def fscore(self) -> float:
+        return 2 * self.true_positives / max(2 * self.true_positives + self.false_positives + self.false_negatives, 1)
+
+
 def _check_binary(name: str, pool: _Confusion) -> None:
     if np.count_nonzero(pool.labelled) > 2:
         raise ValueError(f"{name} is for two classes, but the labels have {np.count_nonzero(pool.labelled)}; see PCC")
@@ -118,7 +148,13 @@ class F1(_Pooled):
 
     def _score_of_pool(self, pool: _Confusion) -> float:
         _check_binary("F1", pool)
-        return float(2 * pool.right[1] / max(pool.labelled[1] + pool.answered[1], 1))
+        return _BinaryCounts.of(pool).fscore
+
+    def __getattr__(self, name: str) -> _BinaryCounts:
+        """`metrics` has the counts, precision and recall of a micro average. A subclass may keep its own there."""
+        if name != "metrics":
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return _BinaryCounts.of(self._local)
 
 
 @register

@@ -14,11 +14,13 @@ from mxnet import metric
 from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike
 from mxnet._support.coerce import as_list
+from mxnet.base import _as_list  # noqa: F401
 from mxnet.initializer import Filler, Uniform
 from mxnet.io import DataBatch, DataIter
 from mxnet.kvstore._replicas import StoreLike
 from mxnet.metric.base import EvalMetric, MetricLike
 from mxnet.module._checkpoint import Params, read_params, write_params
+from mxnet.module._inputs import _check_input_names, _check_names_match, _parse_data_desc  # noqa: F401
 from mxnet.module._types import Batch, Callbacks, Logger, Options, RowChooser
 from mxnet.monitor import Monitor
 from mxnet.ndarray import NDArray
@@ -44,9 +46,9 @@ def _required(name: str) -> Callable[..., Any]:
     return method
 
 
-def _notify(callbacks: Callbacks, *arguments: object) -> None:
+def _multiple_callbacks(callbacks: Callbacks, *args: object, **kwargs: object) -> None:
     for callback in as_list(callbacks):
-        callback(*arguments)
+        callback(*args, **kwargs)
 
 
 class BaseModule:
@@ -54,6 +56,8 @@ class BaseModule:
 
     A subclass supplies the steps, as `Module` does, and inherits the loops.
     """
+
+    _total_exec_bytes = 0
 
     def __init__(self, logger: Logger = logging) -> None:
         self.logger = logger
@@ -169,8 +173,8 @@ class BaseModule:
         eval_metric.reset()
         for nbatch, eval_batch in enumerate(self._predicted_batches(eval_data, num_batch, reset, sparse_row_id_fn)):
             self._measure_batch(eval_metric, eval_batch)
-            _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
-        _notify(score_end_callback, BatchEndParam(epoch, nbatch + 1, eval_metric, locals()))
+            _multiple_callbacks(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
+        _multiple_callbacks(score_end_callback, BatchEndParam(epoch, nbatch + 1, eval_metric, locals()))
         return eval_metric.get_name_value()
 
     def iter_predict(
@@ -248,14 +252,14 @@ class BaseModule:
             eval_metric.reset()
             for nbatch, data_batch in enumerate(train_data):
                 self._train_on_one_batch(data_batch, eval_metric, monitor, sparse_row_id_fn)
-                _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
+                _multiple_callbacks(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
             # Tools parse these lines, so they keep MXNet's form.
             for name, value in eval_metric.get_global_name_value():
                 self.logger.info("Epoch[%d] Train-%s=%f", epoch, name, value)
             self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.perf_counter() - start)
             weights = self.get_params()
             self.set_params(*weights)  # Gives every context the average of the auxiliary states.
-            _notify(epoch_end_callback, epoch, self.symbol, *weights)
+            _multiple_callbacks(epoch_end_callback, epoch, self.symbol, *weights)
             if eval_data is not None:
                 told: Any = {"batch_end_callback": eval_batch_end_callback, "score_end_callback": eval_end_callback}
                 for name, value in self.score(eval_data, validation_metric, epoch=epoch, **told):

@@ -79,6 +79,14 @@ class BucketingModule(BaseModule):
     def _default(self) -> Module:
         return self._buckets[self._default_bucket_key]
 
+    _grad_req = property(lambda self: self._default._grad_req)
+    _params_dirty = False
+
+    def _reset_bind(self) -> None:
+        self._default._reset_bind()
+        self._curr_bucket_key, self._curr_module = self._default_bucket_key, self._default
+        self.binded, self._buckets = False, {self._default_bucket_key: self._default}
+
     symbol, data_names, output_names = map(_of_current, ("symbol", "data_names", "output_names"))
     data_shapes, label_shapes, output_shapes = map(_of_current, ("data_shapes", "label_shapes", "output_shapes"))
     backward, update, update_metric = map(_of_current, ("backward", "update", "update_metric"))

@@ -22,28 +22,19 @@ from mxnet.io import DataDesc
 from mxnet.kvstore.base import Values, add_up, copy_to_each
 from mxnet.metric.base import EvalMetric
 from mxnet.module._checkpoint import Params
+from mxnet.module._group_names import GroupNames, _load_data, _load_general, _load_label  # noqa: F401
+from mxnet.module._inputs import describe
 from mxnet.module._types import Batch, InputShapes, Logger, Placements
 from mxnet.monitor import Monitor
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 
 
-def describe(shapes: InputShapes) -> list[DataDesc]:
-    """Descriptions with shapes of plain integers, from descriptions or (name, shape) pairs."""
-    found = []
-    for entry in shapes or ():
-        entry = entry if isinstance(entry, DataDesc) else DataDesc(*entry)
-        if not all(isinstance(size, int | np.integer) for size in entry.shape):
-            raise TypeError(f"the shape of {entry.name!r} must be a tuple of integers, not {entry.shape!r}")
-        found.append(DataDesc(entry.name, tuple(map(int, entry.shape)), entry.dtype, entry.layout))
-    return found
-
-
 def _batch_axis(desc: DataDesc) -> int:
     return DataDesc.get_batch_axis(desc.layout)
 
 
-class DataParallelExecutorGroup:
+class DataParallelExecutorGroup(GroupNames):
     """Lists named `*_arrays` hold, for each name, its array on each context."""
 
     def __init__(
@@ -67,18 +58,18 @@ class DataParallelExecutorGroup:
         self.for_training, self.inputs_need_grad, self.logger = for_training, inputs_need_grad, logger
         self.arg_names, self.aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
         self.param_names, self.state_names = list(param_names), list(state_names or ())
-        self.output_names = symbol.list_outputs()
+        self.fixed_param_names, self.output_names = list(fixed_param_names or ()), symbol.list_outputs()
         if for_training:
             self._check_batch_statistics()
-        self.group2ctxs = _placements(group2ctxs, len(contexts))
-        self.grad_req = self._requests(grad_req, describe(data_shapes), set(fixed_param_names or ()))
+        self.group2ctxs = _prepare_group2ctxs(group2ctxs, len(contexts))
+        self.grad_req = self._requests(grad_req, describe(data_shapes), set(self.fixed_param_names))
         self._weights: dict[str, list[NDArray]] = shared_group._weights if shared_group else {}
         self._grads: dict[str, list[NDArray]] = shared_group._grads if shared_group else {}
         self._monitor: Monitor | None = None
         self.execs: list[Executor] = []
         if shared_group and (unknown := {*param_names, *self.aux_names} - self._weights.keys()):
             raise MXNetError(f"the module to share with has no parameters named {sorted(unknown)}")
-        self.reshape(data_shapes, label_shapes)
+        self.bind_exec(data_shapes, label_shapes, shared_group)
         self.param_arrays = [self._weights[name] for name in self.param_names]
         self.aux_arrays = [self._weights[name] for name in self.aux_names]
         self.grad_arrays = [[run.grad_dict.get(name) for run in self.execs] for name in self.param_names]
@@ -110,11 +101,21 @@ class DataParallelExecutorGroup:
 
     def reshape(self, data_shapes: InputShapes, label_shapes: InputShapes) -> None:
         """Bind for other input shapes, keeping the weights. If that fails, the old binding stays."""
+        self.bind_exec(data_shapes, label_shapes, reshape=True)
+
+    def bind_exec(
+        self,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes,
+        shared_group: DataParallelExecutorGroup | None = None,
+        reshape: bool = False,
+    ) -> None:
+        """The work of `reshape`. Weights are always kept, and shared with the group that the constructor was given."""
         data, labels = describe(data_shapes), describe(label_shapes)
         sizes = {desc.shape[_batch_axis(desc)] for desc in data + labels if _batch_axis(desc) >= 0}
         assert len(sizes) <= 1 or len(self.contexts) == 1, f"the inputs differ in batch size: {data + labels}"
         batch_size = next((desc.shape[_batch_axis(desc)] for desc in data if _batch_axis(desc) >= 0), 1)
-        slices = _split(batch_size, self.workload)
+        slices = _split_input_slice(batch_size, self.workload)
         inputs = [desc for desc in data + labels if desc.name in self.arg_names]
         self.execs = [self._bind(place, inputs, rows) for place, rows in enumerate(slices)]
         self.data_shapes, self.label_shapes, self.batch_size, self.slices = data, labels or None, batch_size, slices
@@ -210,18 +211,18 @@ class DataParallelExecutorGroup:
     def get_output_shapes(self) -> list[tuple[str, Shape]]:
         return [(name, output.shape) for name, output in zip(self.output_names, self.get_outputs())]
 
-    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
-        columns = [list(parts) for parts in zip(*(run.outputs for run in self.execs))]
-        return list(map(_join, columns, self._output_axes())) if merge_multi_context else columns
+    def get_outputs(self, merge_multi_context: bool = True, begin: int = 0, end: int | None = None) -> list[Any]:
+        columns = [list(parts) for parts in zip(*(run.outputs[begin:end] for run in self.execs))]
+        return _merge_multi_context(columns, self._output_axes()[begin:end]) if merge_multi_context else columns
 
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
         assert self.inputs_need_grad, "input gradients need a module that was bound with inputs_need_grad=True"
-        columns: list[Any] = [[run.grad_dict[desc.name] for run in self.execs] for desc in self.data_shapes]
-        return list(map(_join, columns, map(_batch_axis, self.data_shapes))) if merge_multi_context else columns
+        columns = self.input_grad_arrays
+        return _merge_multi_context(columns, self.data_layouts) if merge_multi_context else columns
 
     def get_states(self, merge_multi_context: bool = True) -> list[Any]:
-        columns = [[run.arg_dict[name] for run in self.execs] for name in self.state_names]
-        return [_join(parts, 0) for parts in columns] if merge_multi_context else columns
+        columns = self.state_arrays
+        return _merge_multi_context(columns, [0] * len(columns)) if merge_multi_context else columns
 
     def set_states(self, states: Any = None, value: float | None = None) -> None:
         assert (states is None) != (value is None), "give either states or a value"
@@ -241,22 +242,26 @@ class DataParallelExecutorGroup:
             mon.install(run)
 
 
-def _split(batch_size: int, workload: Sequence[float]) -> list[slice]:
+def _split_input_slice(batch_size: int, work_load_list: Sequence[float]) -> list[slice]:
     """Consecutive rows for each context, in proportion to its workload."""
-    counts = [round(batch_size * load / sum(workload)) for load in workload[:-1]]
+    counts = [round(batch_size * load / sum(work_load_list)) for load in work_load_list[:-1]]
     edges = [0, *itertools.accumulate(counts), batch_size]
     if any(stop <= start for start, stop in itertools.pairwise(edges)):
-        raise ValueError(f"a batch of {batch_size} is too small to give rows to each of {len(workload)} contexts")
+        raise ValueError(f"a batch of {batch_size} is too small to give rows to {len(work_load_list)} contexts")
     return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
-def _join(parts: Sequence[NDArray], axis: int) -> NDArray:
-    if len(parts) == 1 or axis < 0:
-        return parts[0]
-    return nd.concat(*(part.as_in_context(parts[0].context) for part in parts), dim=axis)
+def _merge_multi_context(outputs: Sequence[Sequence[NDArray]], major_axis: Sequence[int]) -> list[NDArray]:
+    """Join each array's parts along its batch axis. Where it has none, the first part stands for all."""
+    return [
+        nd.concat(first, *(part.as_in_context(first.context) for part in rest), dim=axis)
+        if rest and axis >= 0
+        else first
+        for (first, *rest), axis in zip(outputs, major_axis)
+    ]
 
 
-def _placements(group2ctxs: Placements, count: int) -> Sequence[Mapping[str, Context] | None]:
+def _prepare_group2ctxs(group2ctxs: Placements, count: int) -> Sequence[Mapping[str, Context] | None]:
     """For each context, where each group of nodes goes."""
     if group2ctxs is None or isinstance(group2ctxs, list):
         assert group2ctxs is None or len(group2ctxs) == count, "a list of group2ctxs needs a dict for each context"

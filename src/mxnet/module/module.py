@@ -16,49 +16,24 @@ from mxnet.context import cpu
 from mxnet.executor.binding import Requests
 from mxnet.initializer import Filler, InitDesc, _rule_for_name
 from mxnet.io import DataDesc
+from mxnet.kvstore import KVStore
+from mxnet.kvstore._helpers import _update_params_on_kvstore
 from mxnet.kvstore._replicas import ReplicaUpdater, StoreLike, resolve_store
 from mxnet.kvstore.base import Compression, Values, copy_to_each
 from mxnet.metric.base import EvalMetric
 from mxnet.module._checkpoint import Params, epoch_path, load_checkpoint
+from mxnet.module._inputs import _check_input_names, _parse_data_desc
+from mxnet.module._private_names import PrivateNames
 from mxnet.module._types import Batch, Contexts, InputShapes, Logger, Options, Placements
-from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
-from mxnet.module.executor_group import DataParallelExecutorGroup, describe
+from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS
+from mxnet.module.executor_group import DataParallelExecutorGroup
 from mxnet.monitor import Monitor
-from mxnet.ndarray import NDArray
 from mxnet.optimizer import Optimizer
 from mxnet.optimizer._base import Index, State
 from mxnet.symbol import Symbol
 
 
-class _BoundParams(dict[str, NDArray]):
-    """A bound module's own weights, on its first context. An array that is put here is copied into them."""
-
-    def __init__(self, group: DataParallelExecutorGroup, names: Sequence[str]) -> None:
-        super().__init__({name: group._weights[name][0] for name in names})
-        self._group = group
-
-    def __setitem__(self, name: str, array: NDArray) -> None:
-        self._group.set_params({name: array}, {}, allow_extra=True)
-
-    def update(self, *given: Any, **named: NDArray) -> None:
-        self._group.set_params(dict(*given, **named), {}, allow_extra=True)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return dict, (dict(self),)
-
-
-def _half_of_params(half: int) -> property:
-    """The weights or the auxiliary states themselves. What is assigned before `bind` is copied in by it."""
-
-    def read(module: Module) -> Params:
-        if (group := module._exec_group) is None:
-            return module._unbound_params[half]
-        return _BoundParams(group, (group.param_names, group.aux_names)[half])
-
-    return property(read, lambda module, given: read(module).update(given or {}))
-
-
-class Module(BaseModule):
+class Module(PrivateNames):
     """Runs a symbol on one context, or on several that split each batch in the proportions of `work_load_list`.
 
     Every argument that is not named as data, a label or a state is a parameter. For prediction, labels need neither
@@ -81,24 +56,17 @@ class Module(BaseModule):
         super().__init__(logger)
         self._symbol, self._context = symbol, as_list(context)
         assert work_load_list is None or len(work_load_list) == len(self._context), "each context needs a workload"
-        self._work_load_list, self._group2ctxs = work_load_list, group2ctxs
+        self._work_load_list, self._group2ctxs = work_load_list or [1] * len(self._context), group2ctxs
         self._compression_params = compression_params
         self._data_names, self._label_names = list(data_names or ()), list(label_names or ())
         self._state_names, self._fixed_param_names = list(state_names or ()), list(fixed_param_names or ())
-        arguments = symbol.list_arguments()
-        for name in (*self._data_names, *self._state_names, *self._fixed_param_names):
-            if name not in arguments:
-                likely = [other for other in arguments if not other.endswith(("_weight", "_bias", "_gamma", "_beta"))]
-                raise ValueError(f"the symbol has no argument {name!r}; those that look like inputs are {likely}")
+        _check_input_names(symbol, self._data_names + self._state_names + self._fixed_param_names, "input", True)
         inputs = {*self._data_names, *self._label_names, *self._state_names}
-        self._param_names = [name for name in arguments if name not in inputs]
+        self._param_names = [name for name in symbol.list_arguments() if name not in inputs]
         self._aux_names, self._output_names = symbol.list_auxiliary_states(), symbol.list_outputs()
-        self._unbound_params: tuple[Params, Params] = {}, {}
+        self._unbound_params = {}, {}
         self._unloaded: dict[str, Hashable] = {}
         """The weights for which a load had no values, and their revisions since they were given default ones."""
-        self._exec_group: Any = None
-        self._replicas: Any = None
-        self._indices: dict[str, int] = {}
         self._grad_req: Any = None
         self._known_labels: list[DataDesc] | None = None
         self._preload_opt_states: str | None = None
@@ -130,14 +98,6 @@ class Module(BaseModule):
     label_shapes = property(lambda self: self._group.label_shapes)
     output_shapes = property(lambda self: self._group.get_output_shapes())
 
-    # Programs written for MXNet reach for these.
-    _data_shapes = property(lambda self: self._exec_group and self._exec_group.data_shapes)
-    _label_shapes = property(lambda self: self._exec_group and self._exec_group.label_shapes)
-    _arg_params, _aux_params = _half_of_params(0), _half_of_params(1)
-    _optimizer = property(lambda self: self._replicas and self._replicas.optimizer)
-    _updater = property(lambda self: self._replicas and self._replicas.updaters[0])
-    _kvstore = property(lambda self: self._replicas and self._replicas.store)
-
     @property
     def _group(self) -> DataParallelExecutorGroup:
         self._check_bound()
@@ -162,7 +122,7 @@ class Module(BaseModule):
         if self._was_done(self.binded, force_rebind, "bind"):
             return
         assert for_training or not inputs_need_grad, "input gradients need for_training=True"
-        self._check_names(data_shapes, label_shapes)
+        data_shapes, label_shapes = _parse_data_desc(self._data_names, self._label_names, data_shapes, label_shapes)
         if shared_module is not None:
             shared_module._check_ready()
         kept = self.get_params() if self.params_initialized and shared_module is None else None
@@ -173,6 +133,7 @@ class Module(BaseModule):
             for_training, inputs_need_grad, shared_module._exec_group if shared_module else None, self.logger,
             self._fixed_param_names, grad_req, self._state_names, self._group2ctxs,
         )  # fmt: skip
+        self._data_shapes, self._label_shapes = data_shapes, label_shapes
         self.for_training, self.inputs_need_grad, self._grad_req = for_training, inputs_need_grad, grad_req
         self.binded, self._unbound_params, self._unloaded = True, ({}, {}), {}
         if kept is not None:
@@ -183,17 +144,11 @@ class Module(BaseModule):
             if shared_module.optimizer_initialized:
                 self.borrow_optimizer(shared_module)
 
-    def _check_names(self, data_shapes: InputShapes, label_shapes: InputShapes) -> None:
-        data, labels = ([desc.name for desc in describe(shapes)] for shapes in (data_shapes, label_shapes))
-        if sorted(data) != sorted(self._data_names):
-            raise ValueError(f"the data are named {data}, but the module's data_names are {self._data_names}")
-        if labels and sorted(labels) != sorted(self._label_names):
-            warnings.warn(f"the labels are named {labels}, but label_names is {self._label_names}", stacklevel=3)
-
     def reshape(self, data_shapes: InputShapes, label_shapes: InputShapes = None) -> None:
         """Change the input shapes. `forward` does this by itself when a batch needs it."""
-        self._check_names(data_shapes, label_shapes)
-        self._group.reshape(data_shapes, label_shapes)
+        shapes = _parse_data_desc(self._data_names, self._label_names, data_shapes, label_shapes)
+        self._group.reshape(*shapes)
+        self._data_shapes, self._label_shapes = shapes
 
     def get_params(self) -> tuple[Params, Params]:
         """Copies of the weights and of the auxiliary states."""
@@ -296,6 +251,8 @@ class Module(BaseModule):
             optimizer.idx2name = optimizer.idx2name or names
         if store is not None:
             store._equalize(group.param_names + group.aux_names, group.param_arrays + group.aux_arrays)
+            if isinstance(store, KVStore):
+                store._trained.update(zip(group.param_names, group.param_arrays))
         self._replicas = ReplicaUpdater(optimizer, store, len(self._context))
         self._indices = {name: index for index, name in enumerate(group.param_names)}
         self.optimizer_initialized = True
@@ -307,17 +264,23 @@ class Module(BaseModule):
         """Use another module's optimizer and states."""
         shared_module._check_optimizer()
         self._replicas, self._indices = shared_module._replicas, shared_module._indices
-        self.optimizer_initialized = True
+        self._update_on_kvstore, self.optimizer_initialized = shared_module._update_on_kvstore, True
 
     def _check_optimizer(self) -> None:
         assert self.optimizer_initialized, "the module has no optimizer yet; call init_optimizer first"
 
     def save_optimizer_states(self, fname: PathLike) -> None:
         self._check_optimizer()
-        self._updater.save(fname)
+        if self._update_on_kvstore:
+            self._replicas.store.save_optimizer_states(fname)
+        else:
+            self._replicas.updaters[0].save(fname)
 
     def load_optimizer_states(self, fname: PathLike) -> None:
         self._check_optimizer()
+        if self._update_on_kvstore:
+            self._replicas.store.load_optimizer_states(fname)
+            return
         self._replicas.load(fname)
         for updater in self._replicas.updaters:
             updater.states = _by_index(updater.states, self._indices)
@@ -356,6 +319,9 @@ class Module(BaseModule):
         self._check_optimizer()
         for executor in group.execs:
             executor._release()
+        if self._update_on_kvstore:
+            _update_params_on_kvstore(group.param_arrays, group.grad_arrays, self._replicas.store, group.param_names)
+            return
         names, grads, weights = [], [], []
         for name, gradient, weight in zip(group.param_names, group.grad_arrays, group.param_arrays):
             if gradient[0] is not None:

@@ -39,6 +39,8 @@ class Updater:
     """Which of the optimizer's tables counts this updater's steps. It stays with the states when the weights move."""
     _resumed_counts: dict[Index, int] | None = None
 
+    aggregate_updates = property(lambda self: self.optimizer.aggregate_num > 0)
+
     def __call__(self, index: Indices, grad: Arrays, weight: Arrays) -> None:
         together = isinstance(index, (list, tuple))
         columns: tuple[Any, ...] = (index, grad, weight) if together else ([index], [grad], [weight])

@@ -63,6 +63,8 @@ class BaseRNNCell:
     def _gate_names(self) -> Sequence[str]:
         return ()
 
+    _num_gates = property(lambda self: len(self._gate_names))
+
     def begin_state(self, func: Callable[..., Tensor] = symbol.zeros, **kwargs: Any) -> States:
         """First states, each made by `func` from its name, its `state_info` and `kwargs`."""
         if self._modified:

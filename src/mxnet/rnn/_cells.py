@@ -132,6 +132,9 @@ class BaseConvRNNCell(_ProjectingCell):
         i2h = {"kernel": i2h_kernel, "pad": i2h_pad, "dilate": i2h_dilate, "stride": i2h_stride}
         h2h = {"kernel": h2h_kernel, "dilate": h2h_dilate, "pad": equations.size_keeping_pad(h2h_kernel, h2h_dilate)}
         self._windows: dict[str, dict[str, Any]] = {"i2h": i2h, "h2h": h2h}
+        self._input_shape, self._conv_layout = input_shape, conv_layout
+        self._i2h_kernel, self._i2h_pad, self._i2h_dilate, self._i2h_stride = i2h.values()
+        self._h2h_kernel, self._h2h_dilate, self._h2h_pad = h2h.values()
         image = [input_shape[conv_layout.index(axis)] for axis in "HW"]
         sizes = dict(zip("HW", map(equations.convolved_size, image, *i2h.values())), N=0, C=num_hidden)
         self._layout, self._state_shape = conv_layout, tuple(sizes[axis] for axis in conv_layout)

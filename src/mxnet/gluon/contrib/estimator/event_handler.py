@@ -106,14 +106,16 @@ class StoppingHandler(_Periodic):
 
     def __init__(self, max_epoch: int | None = None, max_batch: int | None = None) -> None:
         super().__init__(max_epoch, max_batch)
-        self._limits = max_epoch, max_batch
+        self.max_epoch, self.max_batch, self.stop_training = max_epoch, max_batch, False
 
     def train_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         super().train_begin(estimator)
-        self.epoch_period = estimator.max_epoch or self._limits[0]
-        self.batch_period = estimator.max_batch or self._limits[1]
+        self.epoch_period = estimator.max_epoch or self.max_epoch
+        self.batch_period = estimator.max_batch or self.max_batch
+        self.stop_training = False
 
     def _act(self, estimator: Estimator) -> bool:
+        self.stop_training = True
         return True
 
 
@@ -228,7 +230,7 @@ class _Record:
         return better
 
 
-class EarlyStoppingHandler(TrainBegin, EpochEnd):
+class EarlyStoppingHandler(TrainBegin, EpochEnd, TrainEnd):
     """Stops once the metric `monitor` has gone `patience` epochs without improving by more than `min_delta`."""
 
     def __init__(
@@ -240,16 +242,27 @@ class EarlyStoppingHandler(TrainBegin, EpochEnd):
         baseline: float | None = None,
     ) -> None:
         self._record = _Record(monitor, mode, min_delta, baseline)
-        self.patience, self.wait, self.current_epoch = patience, 0, 0
+        self.monitor, self.min_delta, self.patience, self.baseline = monitor, min_delta, patience, baseline
+        self.wait = self.current_epoch = self.stopped_epoch = 0
+        self.stop_training = False
+
+    best = property(lambda self: self._record.best)
 
     def train_begin(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
         self._record.reset()
-        self.wait = self.current_epoch = 0
+        self.wait = self.current_epoch = self.stopped_epoch = 0
+        self.stop_training = False
 
     def epoch_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> bool:
-        self.current_epoch += 1
         self.wait = 0 if self._record.is_broken() else self.wait + 1
-        return self.wait >= max(self.patience, 1)
+        if self.wait >= max(self.patience, 1):
+            self.stop_training, self.stopped_epoch = True, self.current_epoch
+        self.current_epoch += 1
+        return self.stop_training
+
+    def train_end(self, estimator: Estimator, *args: object, **kwargs: Fact) -> None:
+        if self.stop_training:
+            estimator.logger.info(f"Stopped at epoch {self.stopped_epoch}: {self.monitor.get()[0]} no longer improves")
 
 
 class CheckpointHandler(_Periodic):
@@ -276,8 +289,11 @@ class CheckpointHandler(_Periodic):
         self.model_dir, self.model_prefix, self.verbose = Path(path_name(model_dir)), model_prefix, verbose
         self.max_checkpoints, self.resume_from_checkpoint = max_checkpoints, resume_from_checkpoint
         self._record = _Record(monitor, mode) if save_best else None
+        self.monitor, self.save_best = monitor, save_best
         self.saved_checkpoints: list[str] = []
         self.model_dir.mkdir(parents=True, exist_ok=True)
+
+    best = property(lambda self: self._record.best)
 
     def _path(self, label: str) -> str:
         return str(self.model_dir / f"{self.model_prefix}-{label}")
