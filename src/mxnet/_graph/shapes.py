@@ -18,7 +18,7 @@ from mxnet._graph.unknown_sizes import Pattern, SizeOf, Sizes, of_inputs, of_out
 from mxnet._graph.worklist import Worklist
 from mxnet._ops.schema import REFUSALS, Dtypes, Operator, PartialShape
 from mxnet._ops.shape_rules import is_whole as is_whole
-from mxnet._ops.shape_rules import with_size
+from mxnet._ops.shape_rules import merge, with_size
 from mxnet.base import MXNetError
 from mxnet.util import is_np_shape
 from regluon.ir import Shape
@@ -109,15 +109,14 @@ class ShapeInference:
         old = self.shapes[entry]
         if shape is None or shape is old:
             return
-        if old is not None:
-            if not _compatible(old, shape):
-                name = entry[0].output_name(entry[1])
-                raise MXNetError(f"shapes are inconsistent: {name} is {_text(old)}, but must be {_text(shape)}")
-            if all(mine is not None or theirs is None for mine, theirs in zip(old, shape)):
-                return
-            shape = tuple(theirs if mine is None else mine for mine, theirs in zip(old, shape))
-        self.shapes[entry] = tuple(shape)
-        self._worklist.changed(entry)
+        try:
+            merged = merge(old, shape)
+        except MXNetError:
+            name = entry[0].output_name(entry[1])
+            raise MXNetError(f"shapes are inconsistent: {name} is {_text(old)}, but must be {_text(shape)}") from None
+        if old is None or any(mine is None and theirs is not None for mine, theirs in zip(old, shape)):
+            self.shapes[entry] = merged
+            self._worklist.changed(entry)
 
     def _visit(self, node: Node, op: Operator) -> None:
         shapes = self.shapes
@@ -211,9 +210,5 @@ def _filled(pattern: Pattern, inputs: Sequence[Shape]) -> PartialShape:
     return tuple(inputs[term.input][term.axis] if isinstance(term, SizeOf) else term for term in pattern)
 
 
-def _compatible(first: Shape, second: Shape) -> bool:
-    return len(first) == len(second) and all(a is None or b is None or a == b for a, b in zip(first, second))
-
-
-def _text(shape: Shape) -> str:
-    return f"({', '.join('?' if size is None else str(size) for size in shape)})"
+def _text(shape: PartialShape) -> str:
+    return f"({', '.join('?' if size is None else str(size) for size in shape or ())})"

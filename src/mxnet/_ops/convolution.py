@@ -51,13 +51,13 @@ class Filtering(Sliding, Layer):
     def parameter_shapes(self, data: Shape) -> dict[str, Shape]:
         self.window().check_rank(data)
         channels, filters, groups = data[self.channel_axis()], self.num_filter, self.num_group
-        if filters % groups or (channels is not None and channels % groups):
+        if filters % groups or channels % groups:
             raise GraphError(f"num_group={groups} should divide both {channels} channels and {filters} filters")
         weight = self.laid_out(*self.weight_channels(channels, filters, groups), self.kernel)
         return {"weight": weight} | ({} if self.no_bias else {"bias": (filters,)})
 
-    def weight_channels(self, channels: Dim | None, filters: int, groups: int) -> tuple[Dim | None, Dim | None]:
-        return filters, None if channels is None else channels // groups
+    def weight_channels(self, channels: Dim, filters: int, groups: int) -> tuple[Dim, Dim]:
+        return filters, channels // groups
 
     def relate(self, data: PartialShape, output: PartialShape) -> tuple[PartialShape, PartialShape]:
         unknown = (None,) * (len(self.kernel) + 2)
@@ -150,7 +150,7 @@ class Deconvolution(Convolving):
     cudnn_off: bool = False
     layout: Layout | None = None
 
-    def weight_channels(self, channels: Dim | None, filters: int, groups: int) -> tuple[Dim | None, Dim | None]:
+    def weight_channels(self, channels: Dim, filters: int, groups: int) -> tuple[Dim, Dim]:
         return channels, filters // groups
 
     def relate_space(self, before: Shape, after: Shape) -> tuple[Shape, Shape]:

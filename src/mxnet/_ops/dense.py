@@ -26,8 +26,7 @@ class FullyConnected(Layer):
 
     def parameter_shapes(self, data: Shape) -> dict[str, Shape]:
         expect_rank(data, 1)
-        row = data[1:] if self.flatten else data[-1:]
-        features = None if any(size is None for size in row) else math.prod(row)
+        features = math.prod(data[1:]) if self.flatten else data[-1]
         return {"weight": (self.num_hidden, features)} | ({} if self.no_bias else {"bias": (self.num_hidden,)})
 
     def relate(self, data: PartialShape, output: PartialShape) -> tuple[PartialShape, PartialShape]:

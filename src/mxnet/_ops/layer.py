@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mxnet._ops.schema import Operator, PartialShape
-from mxnet._ops.shape_rules import is_whole, merge
+from mxnet._ops.shape_rules import merge
 from regluon import primitives as P
 from regluon.ir import GraphError, Shape, Value
 
@@ -46,15 +46,10 @@ def round_half_away(x: Value) -> Value:
 
 
 class Layer(Operator):
-    """Base of operators whose `parameter_shapes` also takes None for an unknown dimension of the data."""
+    """Base of operators whose first output's shape is related to that of their first input alone."""
 
     def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
         inputs[0], outputs[0] = self.relate(inputs[0], outputs[0])
-        if inputs[0] is not None:
-            implied = self.parameter_shapes(inputs[0])
-            for position, name in enumerate(self.input_names()):
-                if name in implied and not is_whole(inputs[position]):
-                    inputs[position] = merge(inputs[position], implied[name])
 
     def relate(self, data: PartialShape, output: PartialShape) -> tuple[PartialShape, PartialShape]:
         """What the shapes of the data and the output say about each other. By default they are equal."""

@@ -80,7 +80,7 @@ class SoftmaxOutput(LabelledOutput):
         if not self.multi_output:
             return super().parameter_shapes(data)
         expect_rank(data, 2)
-        return {"label": (data[0], None if any(size is None for size in data[2:]) else math.prod(data[2:]))}
+        return {"label": (data[0], math.prod(data[2:]))}
 
     def accepts(self, data: Shape, label: Shape) -> bool:
         samples, _, positions = self._as_rows(data)

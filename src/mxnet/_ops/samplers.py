@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -15,8 +17,26 @@ from mxnet.base import numeric_types
 from mxnet.context import Context
 
 _PARAMETERS = {distribution.name: tuple(distribution.defaults) for distribution in DISTRIBUTIONS}
-Parameter = Operand | float
 NAMES = [*_PARAMETERS, "randn", "randint", "multinomial", "shuffle"]
+
+
+def _sampler(name: str, doc: str, /, **defaults: float) -> Callable[..., Any]:
+    """The method that draws from one distribution, whose parameters have these names and defaults."""
+    arguments = {**defaults, **dict.fromkeys(("shape", "dtype", "ctx", "out"))}
+
+    def draw(self: Samplers, *args: object, **kwargs: object) -> Any:
+        positional = dict(zip(arguments, args))
+        if len(args) > len(arguments) or not positional.keys().isdisjoint(kwargs):
+            raise TypeError(f"{name}() takes each of {', '.join(arguments)} at most once")
+        given: dict[str, Any] = arguments | positional | kwargs
+        parameters = [given.pop(key) for key in defaults]
+        return self._draw(name, *([1.0 / parameters[0]] if name == "exponential" else parameters), **given)
+
+    listed = (Parameter(key, Parameter.POSITIONAL_OR_KEYWORD, default=value) for key, value in arguments.items())
+    first, rest = Parameter("self", Parameter.POSITIONAL_ONLY), Parameter("kwargs", Parameter.VAR_KEYWORD)
+    draw.__name__, draw.__qualname__, draw.__doc__ = name, f"Samplers.{name}", doc
+    vars(draw)["__signature__"] = Signature([first, *listed, rest])
+    return draw
 
 
 class Samplers:
@@ -29,10 +49,10 @@ class Samplers:
     def __init__(self, functions: Functions) -> None:
         self._functions = functions
 
-    def _call(self, name: str, /, *inputs: Parameter, **keywords: object) -> Any:
+    def _call(self, name: str, /, *inputs: Operand | float, **keywords: object) -> Any:
         return self._functions[name](*inputs, **{key: value for key, value in keywords.items() if value is not None})
 
-    def _draw(self, name: str, /, *parameters: Parameter, ctx: Context | None, **keywords: object) -> Any:
+    def _draw(self, name: str, /, *parameters: Operand | float, ctx: Context | None, **keywords: object) -> Any:
         if all(isinstance(parameter, numeric_types) for parameter in parameters):
             return self._call(f"_random_{name}", **dict(zip(_PARAMETERS[name], parameters)), ctx=ctx, **keywords)
         if all(isinstance(parameter, Operand) for parameter in parameters):
@@ -40,99 +60,21 @@ class Samplers:
         given = ", ".join(type(parameter).__name__ for parameter in parameters)
         raise ValueError(f"the parameters of {name} must be all numbers or all arrays, not {given}")
 
-    def uniform(
-        self,
-        low: Parameter = 0,
-        high: Parameter = 1,
-        shape: ShapeLike | None = None,
-        dtype: DTypeLike | None = None,
-        ctx: Context | None = None,
-        out: Operand | None = None,
-        **kwargs: object,
-    ) -> Any:
-        """Draw evenly from [low, high)."""
-        return self._draw("uniform", low, high, shape=shape, dtype=dtype, ctx=ctx, out=out, **kwargs)
+    uniform = _sampler("uniform", "Draw evenly from [low, high).", low=0, high=1)
+    normal = _sampler("normal", "Draw from a Gaussian with mean `loc` and standard deviation `scale`.", loc=0, scale=1)
+    poisson = _sampler("poisson", "Draw Poisson counts with mean `lam`.", lam=1)
+    exponential = _sampler("exponential", "Draw exponential waiting times with mean `scale`.", scale=1)
+    gamma = _sampler("gamma", "Draw gamma variates of mean alpha * beta and variance alpha * beta^2.", alpha=1, beta=1)
+    negative_binomial = _sampler(
+        "negative_binomial", "Draw how many trials miss before k have hit, each with probability p.", k=1, p=1
+    )
+    generalized_negative_binomial = _sampler(
+        "generalized_negative_binomial", "Draw counts of mean mu and variance mu + alpha * mu^2.", mu=1, alpha=1
+    )
 
-    def normal(
-        self,
-        loc: Parameter = 0,
-        scale: Parameter = 1,
-        shape: ShapeLike | None = None,
-        dtype: DTypeLike | None = None,
-        ctx: Context | None = None,
-        out: Operand | None = None,
-        **kwargs: object,
-    ) -> Any:
-        """Draw from a Gaussian with mean `loc` and standard deviation `scale`."""
-        return self._draw("normal", loc, scale, shape=shape, dtype=dtype, ctx=ctx, out=out, **kwargs)
-
-    def randn(self, *shape: int, **kwargs: Any) -> Any:
+    def randn(self, *shape: int, **kwargs: object) -> Any:
         """`normal`, with the dimensions as separate arguments."""
         return self.normal(shape=shape or None, **kwargs)
-
-    def poisson(
-        self,
-        lam: Parameter = 1,
-        shape: ShapeLike | None = None,
-        dtype: DTypeLike | None = None,
-        ctx: Context | None = None,
-        out: Operand | None = None,
-        **kwargs: object,
-    ) -> Any:
-        """Draw Poisson counts with mean `lam`."""
-        return self._draw("poisson", lam, shape=shape, dtype=dtype, ctx=ctx, out=out, **kwargs)
-
-    def exponential(
-        self,
-        scale: Parameter = 1,
-        shape: ShapeLike | None = None,
-        dtype: DTypeLike | None = None,
-        ctx: Context | None = None,
-        out: Operand | None = None,
-        **kwargs: object,
-    ) -> Any:
-        """Draw exponential waiting times with mean `scale`."""
-        return self._draw("exponential", 1.0 / scale, shape=shape, dtype=dtype, ctx=ctx, out=out, **kwargs)
-
-    def gamma(
-        self,
-        alpha: Parameter = 1,
-        beta: Parameter = 1,
-        shape: ShapeLike | None = None,
-        dtype: DTypeLike | None = None,
-        ctx: Context | None = None,
-        out: Operand | None = None,
-        **kwargs: object,
-    ) -> Any:
-        """Draw gamma variates, whose mean is alpha * beta and whose variance is alpha * beta^2."""
-        return self._draw("gamma", alpha, beta, shape=shape, dtype=dtype, ctx=ctx, out=out, **kwargs)
-
-    def negative_binomial(
-        self,
-        k: Parameter = 1,
-        p: Parameter = 1,
-        shape: ShapeLike | None = None,
-        dtype: DTypeLike | None = None,
-        ctx: Context | None = None,
-        out: Operand | None = None,
-        **kwargs: object,
-    ) -> Any:
-        """Draw how many trials miss before k have hit, when each hits with probability p."""
-        return self._draw("negative_binomial", k, p, shape=shape, dtype=dtype, ctx=ctx, out=out, **kwargs)
-
-    def generalized_negative_binomial(
-        self,
-        mu: Parameter = 1,
-        alpha: Parameter = 1,
-        shape: ShapeLike | None = None,
-        dtype: DTypeLike | None = None,
-        ctx: Context | None = None,
-        out: Operand | None = None,
-        **kwargs: object,
-    ) -> Any:
-        """Draw counts whose mean is mu and whose variance is mu + alpha * mu^2."""
-        name = "generalized_negative_binomial"
-        return self._draw(name, mu, alpha, shape=shape, dtype=dtype, ctx=ctx, out=out, **kwargs)
 
     def randint(
         self,

@@ -15,22 +15,6 @@ from regluon.ir import Dim, Shape, Value
 WHOLE = slice(None)
 
 
-class Slicing(Operator):
-    """Base of operators that take one Python slice of each axis."""
-
-    def key(self, rank: int) -> tuple[slice, ...]:
-        raise NotImplementedError
-
-    def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
-        source = inputs[0]
-        if source is None:
-            return
-        key = self.key(len(source))
-        lengths = (size if size is None or part == WHOLE else len(range(size)[part]) for size, part in zip(source, key))
-        outputs[0] = target = merge(outputs[0], tuple(lengths))
-        inputs[0] = tuple(new if part == WHOLE else old for old, new, part in zip(source, target or (), key))
-
-
 class Region(Operator):
     """Base of operators that name a region by `begin`, `end` and `step`, which may cover only the first axes."""
 
@@ -47,7 +31,7 @@ class Region(Operator):
 
 
 @operator("slice", "crop")
-class Slice(Region, Slicing):
+class Slice(Region):
     """data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]."""
 
     def lower(self, data: Value) -> Value:
@@ -55,23 +39,19 @@ class Slice(Region, Slicing):
 
 
 @operator("slice_axis")
-class SliceAxis(Slicing):
+class SliceAxis(Operator):
     """Elements begin to end of one axis. Unlike a Python slice, the range must lie within it and not be empty."""
 
     axis: int
     begin: int
     end: int | None
 
-    def key(self, rank: int) -> tuple[slice, ...]:
-        chosen = P.normalize_axis(self.axis, rank)
-        return tuple(slice(self.begin, self.end) if axis == chosen else WHOLE for axis in range(rank))
-
     def lower(self, data: Value) -> Value:
         size = data.shape[P.normalize_axis(self.axis, data.ndim)]
         begin = self.begin + size if self.begin < 0 else self.begin
         end = size if self.end is None else self.end + size if self.end < 0 else self.end
         expect(0 <= begin < end <= size or size == 0, f"{self.begin}:{self.end} is no range of axis {self.axis}")
-        return data[self.key(data.ndim)]
+        return P.slice_axis(data, self.axis, self.begin, self.end)
 
 
 @operator("slice_like")

@@ -1,5 +1,6 @@
 """The typed, immutable graph, with its rewrite driver, verifier and printer."""
 
+# ruff: noqa: F401
 from regluon.ir.dims import Dim, Expr, Shape, Sizes, Symbols, ceil_div, evaluate, hint, same
 from regluon.ir.graph import (
     Built,
@@ -18,9 +19,3 @@ from regluon.ir.interpret import call_state, interpret, resolve, using_state
 from regluon.ir.rewrite import Rule, inline, rewrite, transform
 from regluon.ir.scope import Scope
 from regluon.ir.verify import show, verify
-
-__all__ = [
-    "Built", "Dim", "Expr", "Graph", "GraphError", "Input", "Operand", "Output", "Primitive", "Rule", "Scope", "Shape",
-    "Sizes", "Symbols", "TensorType", "Value", "call_state", "ceil_div", "evaluate", "hint", "inline", "interpret",
-    "placeholder", "resolve", "rewrite", "same", "show", "transform", "unpack", "using_state", "verify",
-]  # fmt: skip

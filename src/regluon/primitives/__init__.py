@@ -1,5 +1,6 @@
 """The primitives, and the functions that build graphs from them. Names and broadcasting follow NumPy."""
 
+# ruff: noqa: F401
 from regluon.ir import Value
 from regluon.primitives.assembly import concat, pad, split, stack
 from regluon.primitives.constants import constant, full, full_like, iota, size_value, zeros_like
@@ -78,19 +79,6 @@ from regluon.primitives.views import (
     slice_axis,
     transpose,
 )
-
-__all__ = [
-    "absolute", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax",
-    "argmin", "argsort", "bitwise_and", "bitwise_or", "bitwise_xor", "broadcast_shapes", "broadcast_to", "cast", "cbrt",
-    "ceil", "check", "clip", "concat", "constant", "conv", "conv_transpose", "copysign", "cos", "cosh", "cumsum",
-    "custom_vjp", "divide", "equal", "erf", "exp", "expand_dims", "expm1", "flip", "floor", "fold_in", "full",
-    "full_like", "gather", "host", "index", "invert", "iota", "isnan", "left_shift", "less", "less_equal", "log",
-    "log1p", "log_softmax", "matmul", "max_pool", "maximum", "minimum", "mod", "moveaxis", "multiply", "negative",
-    "normal", "normalize", "normalize_axis", "not_equal", "pad", "power", "reduce_max", "reduce_mean", "reduce_min",
-    "reduce_prod", "reduce_sum", "relu", "reshape", "right_shift", "rint", "rsqrt", "scatter_add", "sigmoid", "sign",
-    "sin", "sinh", "size_value", "slice_axis", "softmax", "split", "sqrt", "stack", "stop_gradient", "subtract",
-    "sum_pool", "take", "tan", "tanh", "transpose", "trunc", "uniform", "where", "zeros_like",
-]  # fmt: skip
 
 Value.operators.update(
     {op.name: op for op in (add, subtract, multiply, divide, mod, power, less, less_equal, negative, invert)},
