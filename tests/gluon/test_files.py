@@ -141,13 +141,16 @@ def test_export_needs_a_call_and_follows_later_changes(tmp_path):
     assert_same_function(net, imported(tmp_path / "m"))
 
 
-def test_a_new_graph_is_never_left_beside_old_weights_in_silence(tmp_path):
-    network(prefix="net_").export(tmp_path / "m")
+def test_a_new_graph_leaves_other_epochs_their_own(tmp_path):
+    (narrow := network(prefix="net_")).export(tmp_path / "m")
     old_graph = (tmp_path / "m-symbol.json").read_text()
     wider = network(units=3, prefix="net_")
     (tmp_path / "m-0001.params").mkdir()
     with pytest.raises(mx.MXNetError, match="m-0001.params"):
         wider.export(tmp_path / "m", epoch=1)
     assert (tmp_path / "m-symbol.json").read_text() == old_graph
-    with pytest.warns(UserWarning, match="m-0000.params"):
-        wider.export(tmp_path / "m", epoch=2)
+    wider.export(tmp_path / "m", epoch=2)
+    assert (tmp_path / "m-0000.graph.json").read_text() == old_graph
+    for epoch, exported in (0, narrow), (2, wider):
+        loaded = gluon.SymbolBlock.imports(tmp_path / "m-symbol.json", "data", tmp_path / f"m-000{epoch}.params")
+        assert_allclose(loaded(nd.array(X)).asnumpy(), exported(nd.array(X)).asnumpy(), rtol=1e-5)

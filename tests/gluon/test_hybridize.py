@@ -22,6 +22,8 @@ pytestmark = pytest.mark.filterwarnings("error:.*runs eagerly")
 class Traced(gluon.HybridBlock):
     """Runs `body`, hybridized, and counts how often on symbols and on arrays."""
 
+    _unwatched = gluon.HybridBlock._unwatched | {"_traces", "_eager_calls"}
+
     def __init__(self, body, **children):
         super().__init__()
         self._body, self._traces, self._eager_calls = body, 0, 0
@@ -57,7 +59,6 @@ def test_new_shapes_and_new_weights_need_no_new_trace():
     net = Traced(lambda F, x: layer(x), layer=layer)
     assert net(one()).asscalar() == 2
     layer.weight.set_data(nd.array([[5]]))
-    nn.Dense(3)  # Making an unrelated block moves the clock.
     assert_allclose(net(nd.ones((3, 1))).asnumpy(), np.full((3, 1), 5))
     assert (net._traces, net._eager_calls) == (1, 0)
 
@@ -280,3 +281,12 @@ def test_autograd_scopes_inside_a_block_mean_what_they_do_eagerly():
     assert x.grad.asnumpy().tolist() == [5, 5] and net._eager_calls == 0
     with autograd.record(), pytest.warns(UserWarning, match="training switched"):
         assert Traced(predicting)(x).asnumpy().tolist() == [1, 2]
+
+
+def test_a_loss_layer_in_a_graph_prescribes_its_gradient_behind_an_eager_block_grad():
+    x = nd.zeros((1, 2))
+    x.attach_grad()
+    with autograd.record():
+        y = nd.BlockGrad(Traced(lambda F, x, label: F.SoftmaxOutput(x, label))(x, nd.ones(1)))
+    y.backward()
+    assert_allclose(x.grad.asnumpy(), [[0.5, -0.5]])

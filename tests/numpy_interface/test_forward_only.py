@@ -19,6 +19,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 class Traced(nn.HybridBlock):
     """A function as a hybridized block, which counts how often its code runs."""
 
+    _unwatched = nn.HybridBlock._unwatched | {"_runs"}
+
     def __init__(self, function):
         super().__init__()
         self._function, self._runs = function, 0
@@ -110,36 +112,32 @@ def test_too_many_graphs_run_eagerly():
         assert all(block(np.zeros(size))[0] == size for size in range(1, MAX_GRAPHS + 2))
 
 
-def overwrite(x):
-    x[0] = 1
-
-
 def accumulate(x):
     x += 1
+    return x
 
 
 @pytest.mark.parametrize(
-    "function, line",
+    "function, line, wanted",
     [
-        (lambda x: x if x.sum() > 0 else -x, "x.sum() > 0"),
-        (lambda x: x * x.asnumpy().max(), "x.asnumpy()"),
-        (lambda x: x * float(x[0]), "float(x[0])"),
-        (overwrite, "x[0] = 1"),
-        (accumulate, "x += 1"),
+        (lambda x: x if x.sum() > 0 else -x, "x.sum() > 0", 2),
+        (lambda x: x * x.asnumpy().max(), "x.asnumpy()", 4),
+        (lambda x: x * float(x[0]), "float(x[0])", 4),
+        (accumulate, "x += 1", 3),
     ],
 )
-def test_reading_or_writing_values_is_an_error_that_names_the_line(function, line):
-    with pytest.raises(mx.MXNetError, match=r"test_forward_only.py, line \d+") as caught:
-        Traced(function)(np.ones(2))
-    assert line in str(caught.value)
+def test_reading_values_or_writing_an_argument_runs_eagerly_and_names_the_line(function, line, wanted):
+    with pytest.warns(UserWarning, match=r"test_forward_only.py, line \d+") as caught:
+        assert Traced(function)(np.array([2.0])).item() == wanted
+    assert line in str(caught[0].message)
 
 
-def test_classic_arrays_are_traced_too_and_may_read_values():
-    block = Traced(lambda x: mx.nd.relu(x.reshape((0, -1)) - mx.nd.arange(2))[1] / 2)
-    assert [block(mx.nd.ones((2, 1, 2))).asnumpy().tolist() for _ in range(2)] == [[0.5, 0]] * 2
-    assert block._runs == 1
-    with pytest.warns(UserWarning, match="runs eagerly"):
-        assert Traced(lambda x: x * x.asscalar())(mx.nd.array([3])).asscalar() == 9
+def test_on_classic_arrays_it_runs_at_every_call_and_can_still_be_exported(tmp_path):
+    block, x = Traced(lambda x: mx.nd.relu(x.reshape((0, -1)) - mx.nd.arange(2))[1] / 2), mx.nd.ones((2, 1, 2))
+    assert [block(x).asnumpy().tolist() for _ in range(2)] == [[0.5, 0]] * 2
+    assert block._runs == 2
+    graph_file, _ = block.export(tmp_path / "net")
+    assert mx.sym.load(graph_file).eval(data=x)[0].asnumpy().tolist() == [0.5, 0]
 
 
 class Lookup(nn.HybridBlock):
@@ -170,8 +168,8 @@ def test_state_that_is_kept_between_calls_makes_a_block_run_eagerly():
     block = Total()
     block.total = np.zeros(1)
     block.hybridize()
-    with pytest.warns(UserWarning, match="Total.total"):
-        assert [block(np.ones(1)).item() for _ in range(3)] == [1, 2, 3]
+    with pytest.warns(UserWarning, match="keeps state"):
+        assert [block(np.ones(1)).item() for _ in range(5)] == [1, 2, 3, 4, 5]
 
 
 def test_an_array_that_outlives_its_trace_says_so():

@@ -9,7 +9,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import nd, sym
-from mxnet.symbol.like_arrays import broadcasting
+from mxnet._deferred_compute.tracer import Tracer, tracing
 
 
 @pytest.fixture(autouse=True)
@@ -97,7 +97,7 @@ def test_a_copy_is_equal_and_independent(duplicate):
 )
 def test_array_code_gives_the_same_on_symbols(code):
     array = nd.arange(6).reshape(2, 3)
-    with broadcasting():
+    with tracing(Tracer("export", broadcasts=True)):
         symbol = code(sym.var("x"))
     np.testing.assert_array_equal(symbol.eval(x=array)[0].asnumpy(), code(array).asnumpy())
 

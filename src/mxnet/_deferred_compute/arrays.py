@@ -5,25 +5,27 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mxnet._graph.node import Entry
+from mxnet._support.types import Shape
+from mxnet._tape.nodes import modes
 from mxnet.context import Context
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.symbol.like_arrays import LikeArrays
+from mxnet.symbol.symbol import Symbol
+from regluon.runtime import Storage
 
 if TYPE_CHECKING:
     from mxnet._deferred_compute.tracer import Tracer
 
 
-def _as_on_symbols(name: str) -> Callable[..., Any]:
+def _as_on_symbols(name: str) -> Callable[..., NDArray]:
     """A method whose form for arrays would look at the shape or the memory."""
 
-    def method(self: Traced, *args: Any, **kwargs: Any) -> Any:
-        return self._tracer.on_symbols(
-            lambda x, *rest, **named: getattr(x, name)(*rest, **named), self, *args, **kwargs
-        )
+    def method(self: Traced, *args: object, **kwargs: object) -> NDArray:
+        return self._tracer.on_symbols(getattr(self._symbol, name), *args, **kwargs)
 
     return method
 
@@ -32,32 +34,36 @@ class Traced:
     """Comes before an array class among the bases, and answers from the graph what that class reads from memory."""
 
     _tracer: Tracer
-    _head: Entry
+    _symbol: Symbol
     _is_numpy: bool
     _entry = None
+    writable = True
 
     @staticmethod
-    def create(kind: Any, tracer: Tracer, head: Entry) -> Any:
+    def create(kind: type[NDArray], tracer: Tracer, symbol: Symbol) -> NDArray:
         traced: Any = object.__new__(_traced_class(kind))
-        traced._tracer, traced._head, traced._ctx = tracer, head, tracer.ctx
+        traced._tracer, traced._symbol, traced._ctx = tracer, symbol, tracer.ctx
         return traced
 
     @property
     def array(self) -> np.ndarray:
-        return self._tracer.value_of(self._head).array
+        return self._tracer.value_of(self._symbol).host_values()
 
     @property
-    def storage(self) -> Any:
-        return self._tracer.value_of(self._head).storage
+    def storage(self) -> Storage:
+        return self._tracer.value_of(self._symbol).storage
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self._tracer.read_type(self._head)[0]
+    def shape(self) -> Shape:
+        return self._tracer.read_type(self._symbol)[0]
 
     @property
-    def dtype(self) -> Any:
-        dtype = self._tracer.read_type(self._head)[1]
-        return dtype if self._is_numpy else dtype.type
+    def element_type(self) -> np.dtype:
+        return self._tracer.read_type(self._symbol)[1]
+
+    @property
+    def dtype(self) -> np.dtype | type:
+        return self.element_type if self._is_numpy else self.element_type.type
 
     @property
     def ndim(self) -> int:
@@ -67,17 +73,13 @@ class Traced:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
-    def writable(self) -> bool:
-        return True
-
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a scalar has no length")
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return f"<traced array {self._head[0].output_name(self._head[1])}>"
+        return f"<traced array {self._symbol.list_outputs()[0]}>"
 
     def __str__(self) -> str:
         return repr(self)
@@ -85,33 +87,37 @@ class Traced:
     def __format__(self, spec: str) -> str:
         return format(self.array, spec) if spec else repr(self)
 
-    def __deepcopy__(self, memo: Any) -> Traced:
-        """It never changes, and a block that kept one must stay copyable."""
-        return self
+    def __deepcopy__(self, memo: object) -> Traced | NDArray:
+        """Once its trace is over it never changes, and a block that kept one must stay copyable."""
+        return self.copy() if modes.tracer is self._tracer else self
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> NDArray:
         return self._tracer.index(self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise self._tracer.write_error()
+    def __setitem__(self, key: object, value: object) -> None:
+        self._tracer.assign(self, key, value)
 
-    def _as_kind(self, kind: type[NDArray]) -> Any:
-        return Traced.create(kind, self._tracer, self._head)
+    def _as_kind(self, kind: type[NDArray]) -> NDArray:
+        return self._tracer.on_symbols(self._symbol.as_np_ndarray if kind._is_numpy else self._symbol.as_nd_ndarray)
 
-    def copyto(self, other: Any) -> Any:
-        if not isinstance(other, Context):
-            raise self._tracer.write_error()
-        return self.copy()
+    def copyto(self, other: NDArray | Context) -> NDArray:
+        if isinstance(other, Context):
+            return self.copy()
+        self._tracer.assign(other, ..., self)
+        return other
+
+    def reshape_view(self, *shape: int | Shape, **kwargs: object) -> NDArray:
+        return self._tracer.on_symbols(LikeArrays.reshape, self, *shape, **kwargs)
 
     astype = _as_on_symbols("astype")
     copy = _as_on_symbols("copy")
     detach = _as_on_symbols("detach")
     expand_dims = _as_on_symbols("expand_dims")
     flatten = _as_on_symbols("flatten")
-    reshape = reshape_view = _as_on_symbols("reshape")
+    reshape = _as_on_symbols("reshape")
     split_v2 = _as_on_symbols("split_v2")
     squeeze = _as_on_symbols("squeeze")
-    T = property(_as_on_symbols("transpose"))
+    T = property(lambda self: self._tracer.on_symbols(getattr, self, "T"))
 
 
 @functools.cache  # There are two kinds of array.

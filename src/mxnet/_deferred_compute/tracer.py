@@ -1,187 +1,239 @@
-"""Builds a graph from operations on arrays, by repeating each on symbols."""
+"""The one state of tracing. While `modes.tracer` is set, symbols behave as arrays do, and arrays may be symbols."""
 
 from __future__ import annotations
 
 import contextlib
+import operator
 import os
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 import mxnet
 import regluon
+from mxnet._deferred_compute.aliases import Aliases
 from mxnet._deferred_compute.arrays import Traced
+from mxnet._deferred_compute.dependencies import Reads
 from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet._graph.shapes import ShapeInference, is_open, is_whole
 from mxnet._graph.typing_rules import Type, output_types
 from mxnet._ops.methods import Binary
 from mxnet._ops.schema import Operator, PartialShape, takes_scope
+from mxnet._support.nesting import flatten, unflatten
+from mxnet._support.types import Shape
 from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError, as_dtype, numeric_types
 from mxnet.context import Context, current_context
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import indexing
-from mxnet.symbol.like_arrays import amends_results
+from mxnet.symbol.like_arrays import LikeArrays, View
 from mxnet.symbol.symbol import Symbol, create, functions
 
 _LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (mxnet, regluon, np))
+_SPLITS = ("SliceChannel", "_split_v2")
+
+Purpose = Literal["replay", "export", "inference"]
+"""A graph that is replayed must do all that the code does. An exported one may freeze what the Python around the
+operators does, as in MXNet. For inference only its shapes and dtypes matter."""
+
+first_call_lock = threading.RLock()
+"""Held while tracing or finishing a deferred initialization. One lock serves all, as networks may share parts."""
 
 
-class NeedsValues(MXNetError):
-    """Traced code read or overwrote an array's elements, which a graph cannot repeat."""
+class Untraceable(MXNetError):
+    """A call involves something that a graph cannot hold. Without a message, there is nothing to warn of."""
 
 
-class UnknownType(MXNetError):
+class UnknownType(Untraceable):
     """Traced code asked for a shape or dtype that does not follow from those of the inputs."""
 
 
-class _Current(threading.local):
-    tracer: Tracer | None = None
-
-
-current = _Current()
-"""Has the trace under way in this thread. `modes.tracer` has it only while the code being traced works on arrays."""
-
-
 @contextlib.contextmanager
-def intercepting(tracer: Tracer | None) -> Iterator[None]:
-    """Within it, operators on arrays go to `tracer`, or, if that is None, run."""
+def tracing(tracer: Tracer | None, arrays: bool = False) -> Iterator[None]:
+    """Make `tracer` the trace under way, on arrays or else on symbols. None suspends tracing."""
     previous, modes.tracer = modes.tracer, tracer
+    if tracer:
+        arrays, tracer.takes_arrays = tracer.takes_arrays, arrays
     try:
         yield
     finally:
         modes.tracer = previous
+        if tracer:
+            tracer.takes_arrays = arrays
 
 
 class Tracer:
-    """One trace: what its variables stand for, and whether the traced code has looked at shapes or dtypes."""
+    """One trace: what its variables stand for, which of its symbols share memory, and what the code has looked at."""
 
-    def __init__(self, ctx: Context | None = None) -> None:
-        self.ctx = ctx or current_context()
+    def __init__(self, purpose: Purpose, ctx: Context | None = None, broadcasts: bool = False) -> None:
+        self.purpose, self.ctx = purpose, ctx or current_context()
+        self.broadcasts = broadcasts
+        """Whether `a + b` and the like broadcast on symbols. Inference then cannot go back across them."""
+        self.takes_arrays = False
+        """Whether operators on arrays are added to the graph. While the code works on symbols, they run."""
         self.training, self.recording = modes.training, modes.recording
+        self.inputs: list[Node] = []
         self.parameters: dict[Node, Any] = {}
         """The Gluon parameter behind each variable that has one."""
         self.captured: dict[int, tuple[Node, NDArray]] = {}
         """By identity, the arrays that the code used without being given them, each with its variable."""
         self.types: dict[Entry, Type] = {}
-        self.steps: dict[Node, tuple[Entry, bool]] = {}
-        """For each placeholder of a loop, the entry that it is like, and whether it lacks that one's first axis."""
+        self.steps: dict[Node, tuple[Symbol, bool]] = {}
+        """For each placeholder of a loop, the symbol that it is like, and whether it lacks that one's first axis."""
         self.reads_types = False
+        self.reads = Reads()
+        self._aliases = Aliases()
+        self._lists: dict[int, Symbol] = {}
 
-    @contextlib.contextmanager
-    def installed(self) -> Iterator[None]:
-        """Make this the trace under way. It starts out on symbols."""
-        previous, current.tracer = current.tracer, self
-        token = amends_results.set(self.in_current_scope)
-        try:
-            with intercepting(None):
-                yield
-        finally:
-            current.tracer = previous
-            amends_results.reset(token)
+    # What symbols report.
+
+    def note_result(self, result: Symbol, node: Node, out: Symbol | Sequence[Symbol] | None) -> Any:
+        """What an operator returns, now that its node has been made."""
+        result = self.in_current_scope(result, [node])
+        if out is None:
+            return self.note_list(result) if node.op and node.op.name in _SPLITS else result
+        if not node.inputs:
+            raise Untraceable(f"{user_line()} leaves the shape of a result to out=")
+        for target, head in zip([out] if isinstance(out, Symbol) else out, result._graph.heads, strict=True):
+            self.write(target, result._from([head]))
+        return result if isinstance(out, list | tuple) else out
 
     def in_current_scope(self, result: Symbol, added: Sequence[Node]) -> Symbol:
         """The result of some new nodes, as it would be on arrays inside `autograd.pause()` and the like."""
         for node in added if modes.training != self.training else ():
             if node.op and node.inputs and takes_scope(type(node.op)):  # type: ignore[arg-type]
-                raise MXNetError(
-                    f"{user_line()} applies {node.op.name} with training switched, which a graph cannot do"
-                )
-        if (
-            self.recording
-            and not modes.recording
-            and not all(node.op and node.op.name == "BlockGrad" for node in added)
-        ):
-            outputs = (Symbol(SourceGraph([head])).detach() for head in result._graph.heads)
-            return type(result)(SourceGraph([output._graph.heads[0] for output in outputs]))
+                raise Untraceable(f"{user_line()} applies {node.op.name} with training switched")
+        if self._is_paused and not all(node.op and node.op.name == "BlockGrad" for node in added):
+            outputs = (functions["BlockGrad"](result._from([head])) for head in result._graph.heads)
+            return result._from([output._graph.heads[0] for output in outputs])
         return result
+
+    @property
+    def _is_paused(self) -> bool:
+        return self.recording and not modes.recording
+
+    def note_list(self, symbol: Symbol) -> Symbol:
+        """Programs index and count the parts of a split or a group, even where there is only one."""
+        self._lists[id(symbol)] = symbol
+        return symbol
+
+    def has_rows(self, symbol: Symbol) -> bool:
+        """Whether indexing, iteration and `len` mean a symbol's rows, as on an array, rather than its outputs."""
+        return len(symbol._graph.heads) == 1 and id(symbol) not in self._lists and not self.takes_arrays
+
+    def note_view(self, symbol: Symbol, base: Symbol, view: View) -> None:
+        self._aliases.add(symbol, base, view._replace(keeps_gradient=False) if self._is_paused else view)
+
+    def note_body(self, start: int) -> None:
+        """The nodes since a serial number are the body of a loop or branch, which may run any number of times."""
+        if self._aliases.wrote_across(start):
+            raise Untraceable(f"the loop or branch at {user_line()} writes into an array from outside it")
+
+    # Writes in place.
+
+    def write(self, target: Symbol, value: Symbol) -> Symbol:
+        """`target[:] = value`, for a value of the target's shape. Returns the target."""
+        if target._is_numpy:  # Only these promote dtypes.
+            (shape, dtype), (given_shape, given_dtype) = self.read_type(target), self.read_type(value)
+            if shape != given_shape:
+                raise Untraceable(f"{user_line()} writes a result of shape {given_shape} into an array of {shape}")
+            value = value if dtype == given_dtype else value.astype(dtype)
+        self._aliases.write(target, value, self._check_write)
+        return target
+
+    def _check_write(self, replaced: list[Node], views: list[View]) -> None:
+        if self.purpose == "inference":
+            return
+        # The results of a loop or branch may be the very arrays that went into it.
+        if any(node.op is None or getattr(node.op, "subgraphs", None) for node in replaced):
+            raise Untraceable(f"{user_line()} writes into an array that the graph does not own, such as an argument")
+        if self.recording and (self._is_paused or not all(view.keeps_gradient for view in views)):
+            raise Untraceable(f"{user_line()} writes into an array behind the back of autograd")
+
+    def assign(self, target: Symbol | NDArray, key: object, value: Any) -> None:
+        """`target[key] = value`."""
+        if isinstance(value, list | tuple | np.ndarray):
+            value = self.constant(np.asarray(value))
+        symbol, key, value = mapped(self.symbol_for, (target, key, value))
+        with tracing(self):
+            if self.has_rows(symbol):
+                self.write(symbol, indexing.assigned(symbol, key, value))
+            elif symbol[key]._graph.heads != value._graph.heads:  # As they are after `parts[0] += 1`.
+                raise Untraceable(f"{user_line()} replaces one of an operator's outputs; make a list of them first")
 
     # Crossing between arrays and symbols.
 
-    def on_symbols(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def on_symbols(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
         """Call a function of symbols with arrays, and return traced arrays."""
-        args, kwargs = mapped(self.symbol_for, (args, kwargs))
-        with self.installed():
-            result = function(*args, **kwargs)
-        return mapped(self.array_for, result)
+        with tracing(self):
+            return mapped(self.array_for, _call_mapped(function, self.symbol_for, args, kwargs))
 
-    def on_arrays(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def on_arrays(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
         """Call a function of arrays with symbols, and return symbols."""
-        args, kwargs = mapped(self.array_for, (args, kwargs))
-        with intercepting(self):
-            return mapped(self.symbol_for, function(*args, **kwargs))
+        with tracing(self, arrays=True):
+            return mapped(self.symbol_for, _call_mapped(function, self.array_for, args, kwargs))
 
-    def symbol_for(self, value: Any) -> Any:
+    def symbol_for(self, value: object) -> Any:
         if not isinstance(value, NDArray):
             return value
-        symbol = Symbol(SourceGraph([self._head_of(value)]))
-        return symbol.as_np_ndarray() if value._is_numpy else symbol
+        if isinstance(value, Traced):
+            if value._tracer is not self:
+                raise Untraceable(f"{user_line()} uses an array that was kept from another trace")
+            return value._symbol
+        if id(value) not in self.captured:
+            variable = Node(None, f"constant{len(self.captured)}", {})
+            self.captured[id(value)] = variable, value
+            self.types[variable, 0] = value.shape, value.element_type
+        return symbol_like(value, (self.captured[id(value)][0], 0))
 
-    def array_for(self, value: Any) -> Any:
+    def array_for(self, value: object) -> Any:
         if not isinstance(value, Symbol):
             return value
-        kind = mxnet.np.ndarray if value._is_numpy else NDArray
-        arrays = [Traced.create(kind, self, head) for head in value._graph.heads]
-        return arrays[0] if len(arrays) == 1 else arrays
-
-    def _head_of(self, array: NDArray) -> Entry:
-        if isinstance(array, Traced):
-            if array._tracer is not self:
-                raise MXNetError(f"{user_line()} uses an array that was kept from another trace")
-            return array._head
-        if id(array) not in self.captured:
-            variable = Node(None, f"constant{len(self.captured)}", {})
-            self.captured[id(array)] = variable, array
-            self.types[variable, 0] = array.shape, np.dtype(array.dtype)
-        return self.captured[id(array)][0], 0
-
-    # What arrays do in place of running.
-
-    def apply(self, called: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        if keywords.pop("out", None) is not None:
-            raise self.write_error()
-        keywords.pop("ctx", None)
-        name, attr = keywords.pop("name", None), keywords.pop("attr", None)
-        return self.on_symbols(create, kind, inputs, keywords, name, called.lower().lstrip("_"), attr)
-
-    def combine(self, array: NDArray, operation: Binary, other: Any, reflected: bool, out: Any) -> Any:
-        if out is not None:
-            raise self.write_error()
-        if isinstance(other, numeric_types):
-            name = operation.reflected_scalar if reflected else operation.scalar
-            return self.on_symbols(functions[name], array, scalar=other)
-        return self.on_symbols(functions[operation.broadcast], *((other, array) if reflected else (array, other)))
-
-    def index(self, array: Any, key: Any) -> Any:
-        return self.on_symbols(indexing.select, array, key, self)
+        count = len(value._graph.heads)
+        if count > 1:
+            return [self.array_for(value[index]) for index in range(count)]
+        self._lists.pop(id(value), None)
+        return Traced.create(mxnet.np.ndarray if value._is_numpy else NDArray, self, value)
 
     def constant(self, values: np.ndarray) -> Symbol:
         return self.symbol_for(NDArray(np.array(values)))
 
-    def write_error(self) -> MXNetError:
-        return NeedsValues(
-            f"{user_line()} writes into an array while it is being traced; compute a new array instead, as with "
-            "x = x + y or mx.np.where"
-        )
+    # What arrays do in place of running.
 
-    def value_of(self, head: Entry) -> NDArray:
-        if self not in (current.tracer, modes.tracer):
+    def apply(self, called: str, kind: type[Operator], inputs: Sequence[object], keywords: dict[str, object]) -> Any:
+        keywords.pop("ctx", None)
+        name, attr, out = (keywords.pop(option, None) for option in ("name", "attr", "out"))
+        result = self.on_symbols(create, kind, inputs, keywords, name, called.lower().lstrip("_"), attr, out)
+        return result if out is None else out
+
+    def combine(self, array: NDArray, operation: Binary, other: object, reflected: bool, out: NDArray | None) -> Any:
+        if isinstance(other, numeric_types):
+            name = operation.reflected_scalar if reflected else operation.scalar
+            return array._functions[name](array, scalar=other, out=out)
+        return array._functions[operation.broadcast](*((other, array) if reflected else (array, other)), out=out)
+
+    def index(self, array: NDArray, key: object) -> Any:
+        return self.on_symbols(indexing.select, array, key)
+
+    def reshape(self, array: NDArray, shape: Shape) -> Any:
+        return self.on_symbols(LikeArrays.reshape, array, shape)
+
+    def value_of(self, symbol: Symbol) -> NDArray:
+        if modes.tracer is not self:
             raise MXNetError(
                 f"{user_line()} uses an array that a hybridized forward kept while it was traced, and which has no "
                 "values; return it from forward instead, or call hybridize(False)"
             )
-        raise NeedsValues(
-            f"{user_line()} needs the values of a traced array, and a graph would not see them change; use "
-            "mx.npx.cond, mx.npx.while_loop or mx.np.where, or leave this block unhybridized"
-        )
+        raise Untraceable(f"{user_line()} needs the values of an array, and a graph would not see them change")
 
     # Shapes and dtypes. They are worked out only when asked for.
 
-    def read_type(self, head: Entry) -> Type:
-        """An entry's shape and dtype. From now on the graph holds only for the inputs' present ones."""
+    def read_type(self, symbol: Symbol) -> Type:
+        """A symbol's shape and dtype. From now on the graph holds only for the inputs' present ones."""
+        head = symbol._graph.heads[0]
         self.reads_types |= head[0] not in self.parameters
         untyped, pending = set(), [head]
         while pending:
@@ -231,17 +283,24 @@ class Tracer:
                 self.types[node, 0] = shape, as_dtype(holder.dtype)
 
 
-def mapped(convert: Callable[[Any], Any], value: Any) -> Any:
-    """Nested lists, tuples and dicts, with each leaf converted. What has no converted leaf is kept, not copied."""
-    if not isinstance(value, list | tuple | dict):
-        return convert(value)
-    old = list(value.values() if isinstance(value, dict) else value)
-    new = [mapped(convert, part) for part in old]
-    if all(mine is theirs for mine, theirs in zip(old, new)):
-        return value
-    if isinstance(value, dict):
-        return dict(zip(value, new))
-    return type(value)(*new) if hasattr(value, "_fields") else new if isinstance(value, list) else tuple(new)
+def symbol_like(array: NDArray, head: Entry) -> Symbol:
+    """A classic symbol or one of `mx.np`, as the array is."""
+    symbol = Symbol(SourceGraph([head]))
+    return symbol.as_np_ndarray() if array._is_numpy else symbol
+
+
+def mapped(convert: Callable[[Any], object], value: object) -> Any:
+    """As `map_leaves`, but a value with no converted leaf is kept, not copied: the callee may mean to fill it."""
+    leaves, layout = flatten(value)
+    converted = list(map(convert, leaves))
+    return value if all(map(operator.is_, leaves, converted)) else unflatten(layout, converted)
+
+
+def _call_mapped(
+    function: Callable[..., object], convert: Callable[[Any], object], args: Sequence[object], kwargs: dict[str, object]
+) -> object:
+    named = {key: mapped(convert, value) for key, value in kwargs.items()}
+    return function(*(mapped(convert, value) for value in args), **named)
 
 
 def user_line() -> str:

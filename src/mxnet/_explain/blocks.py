@@ -7,8 +7,6 @@ from mxnet._explain.network import Network
 from mxnet._explain.page import write_page
 from mxnet._formats.files import PathLike
 from mxnet.gluon import HybridBlock
-from mxnet.gluon.block.arguments import positional
-from mxnet.gluon.block.graphs import Way
 from mxnet.ndarray import NDArray
 
 
@@ -18,7 +16,7 @@ def explain_block(block: HybridBlock, inputs: tuple[NDArray, ...], path: PathLik
     if not inputs or not all(isinstance(array, NDArray) for array in inputs):
         raise TypeError("explain takes the block, then its input arrays, and then path=")
     with autograd.pause():
-        trace = block._traced(Way.now(positional(len(inputs)), inputs), inputs)
+        trace = block._trace_for(*inputs)
     data = {str(variable.name): array for variable, array in zip(trace.inputs, inputs)}
     weights = {name: parameter.data(inputs[0].context) for name, parameter in trace.parameters.items()}
     write_page(Network(trace.output.handle, data, weights), type(block).__name__, path)

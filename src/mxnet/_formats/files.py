@@ -197,13 +197,6 @@ def delete(name: str) -> None:
         files.append(StagedFile(name))
 
 
-def warn_of_orphans(prefix: str, graph: str, weights_file: str) -> None:
-    """Keep the graph that the weights of other epochs came with."""
-    from mxnet._formats.checkpoints import save_graph
-
-    save_graph(prefix, graph, weights_file)
-
-
 def write_text(path: PathLike, text: str) -> None:
     """Replace a file with UTF-8 text, atomically."""
     with atomic_write(path) as file:

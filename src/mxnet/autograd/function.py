@@ -48,7 +48,7 @@ class Function:
     def __call__(self, *inputs: Any) -> Any:
         if self._used:
             raise AssertionError(f"this {type(self).__name__} has been called already: make one for each call")
-        if modes.tracer:
+        if modes.tracer and modes.tracer.takes_arrays:
             return modes.tracer.on_symbols(self, *inputs)
         self._used = True
         arrays = [x for x in inputs if isinstance(x, NDArray)]

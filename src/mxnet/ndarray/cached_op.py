@@ -173,6 +173,7 @@ class _Source:
 
     def __init__(self, program: Program, inlined: bool) -> None:
         self.program, self.inlined = program, inlined
+        self.prescribes_gradient = program.graph.prescribes_gradient
 
     def __call__(self, inputs: Sequence[Symbol]) -> list[Symbol]:
         from mxnet.symbol.symbol import Symbol  # That module needs this one.

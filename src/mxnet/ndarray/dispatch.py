@@ -108,7 +108,7 @@ def _run(eager: _Eager, inputs: Sequence[Any], out: Any, ctx: Context | None) ->
 
 def apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """Run an operator, with its attributes, options and any further inputs among the keywords."""
-    if modes.tracer:
+    if modes.tracer and modes.tracer.takes_arrays:
         return modes.tracer.apply(name, kind, inputs, keywords)
     out = ctx = None
     named = {}
@@ -164,7 +164,7 @@ def _broadcasting(name: str) -> _Eager:
 
 def combine(array: Array, operation: Binary, other: Any, reflected: bool = False, out: Array | None = None) -> Any:
     """A binary operation, with broadcasting, on an array and either another array or a number."""
-    if modes.tracer:
+    if modes.tracer and modes.tracer.takes_arrays:
         return modes.tracer.combine(array, operation, other, reflected, out)
     if getattr(other, "_is_dense", False):
         eager, inputs = _broadcasting(operation.broadcast), (other, array) if reflected else (array, other)

@@ -14,7 +14,6 @@ import numpy as np
 
 from mxnet._tape.nodes import Array, Gradients, Node, Targets, deliver, in_place_error, modes, prepare_write
 from mxnet.base import integer_types, numeric_types
-from mxnet.ndarray.dispatch import functions
 from mxnet.util import is_np_shape
 from regluon.primitives.constants import as_scalar
 from regluon.runtime import Tensor, copied
@@ -64,8 +63,8 @@ def select(base: Array, key: Key) -> Any:
 
 def view(base: Array, shape: tuple[int, ...]) -> Any:
     """The same memory under another shape."""
-    if modes.tracer:
-        return functions["reshape"](base, shape=shape)
+    if modes.tracer and modes.tracer.takes_arrays:
+        return modes.tracer.reshape(base, shape)
     result = base._result_type.wrap(base.host_values().reshape(shape), base._ctx, base.storage)
     if modes.recording:
         _View((base,), lambda symbols: [symbols[0].reshape(shape)]).attach((result,))

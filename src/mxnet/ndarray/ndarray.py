@@ -176,13 +176,13 @@ class NDArray(Array, Operand):
     def __getitem__(self, key: object) -> NDArray:
         if type(key) is slice and key == _EVERYTHING:
             return self
-        if modes.tracer:
+        if modes.tracer and modes.tracer.takes_arrays:
             return modes.tracer.index(self, key)
         return indexing.select(self, indexing.numpy_key(key))
 
     def __setitem__(self, key: object, value: object) -> None:
-        if modes.tracer:
-            raise modes.tracer.write_error()
+        if modes.tracer and modes.tracer.takes_arrays:
+            return modes.tracer.assign(self, key, value)
         indexing.assign(self, (...,) if type(key) is slice and key == _EVERYTHING else indexing.numpy_key(key), value)
 
     def slice_assign(self, rhs: object, begin: Bounds, end: Bounds, step: Bounds) -> NDArray:

@@ -79,12 +79,11 @@ def _apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dic
 
 
 def _compose(called: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    name, attr = keywords.pop("name", None), keywords.pop("attr", None)
+    name, attr, out = keywords.pop("name", None), keywords.pop("attr", None), keywords.pop("out", None)
     keywords.pop("ctx", None)
-    keywords.pop("out", None)
     hint = called[1:].partition("_")[2] if called.startswith("_np") else called.lower()
-    result = create(kind, inputs, keywords, name, hint, attr).as_np_ndarray()
-    return result if len(result) == 1 else list(result)
+    result = create(kind, inputs, keywords, name, hint, attr, out).as_np_ndarray()
+    return result if result.num_outputs == 1 else list(result)
 
 
 functions = Functions(_apply, "mxnet.numpy", ("out", "name"))

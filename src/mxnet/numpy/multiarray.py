@@ -82,7 +82,9 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
         return super().__iter__() if self.ndim else iter(())
 
     def __getitem__(self, key: Any) -> ndarray:
-        return modes.tracer.index(self, key) if modes.tracer else indexing.select(self, indexing.numpy_key(key))
+        if modes.tracer and modes.tracer.takes_arrays:
+            return modes.tracer.index(self, key)
+        return indexing.select(self, indexing.numpy_key(key))
 
     def reshape_view(self, *shape: ShapeLike, **kwargs: object) -> NDArray:
         """The same memory in another shape."""

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from mxnet._deferred_compute.tracer import current, mapped
+from mxnet._deferred_compute.tracer import mapped
 from mxnet._support.loop_arguments import Nested, leaves
 from mxnet._tape.nodes import modes
 from mxnet.ndarray import control_flow as eager
@@ -26,7 +26,7 @@ def foreach(body: Callback, data: Nested, init_states: Nested, name: str = "fore
 
     Returns the outputs, stacked along a new first axis, and the last states.
     """
-    if tracer := modes.tracer:
+    if (tracer := modes.tracer) and tracer.takes_arrays:
         return tracer.on_symbols(foreach, functools.partial(tracer.on_arrays, body), data, init_states, name)
     if not _has_symbols(data):
         return _as_numpy(eager.foreach(body, _as_numpy(data), init_states))
@@ -45,7 +45,7 @@ def while_loop(
 
     Returns the outputs, stacked and padded with zeros to `max_iterations` rows, and the last variables.
     """
-    if tracer := modes.tracer:
+    if (tracer := modes.tracer) and tracer.takes_arrays:
         callbacks = (functools.partial(tracer.on_arrays, callback) for callback in (cond, func))
         return tracer.on_symbols(while_loop, *callbacks, loop_vars, max_iterations, name)
     if not _has_symbols(loop_vars):
@@ -61,7 +61,7 @@ def while_loop(
 @use_np_shape
 def cond(pred: Callback, then_func: Callback, else_func: Callback, inputs: Nested, name: str = "cond") -> Any:
     """`then_func(*inputs)` if the single element of `pred(*inputs)` is not zero, and `else_func(*inputs)` otherwise."""
-    if tracer := modes.tracer:
+    if (tracer := modes.tracer) and tracer.takes_arrays:
         callbacks = (functools.partial(tracer.on_arrays, callback) for callback in (pred, then_func, else_func))
         return tracer.on_symbols(cond, *callbacks, inputs, name)
     given = inputs if isinstance(inputs, list | tuple) else [inputs]
@@ -79,7 +79,7 @@ def _as_numpy(nested: Nested) -> Nested:
 
 def _placeholders(inner: Nested, outer: Nested, are_rows: bool = False) -> Nested:
     """Hand a body its placeholders, having told the trace where their shapes come from."""
-    if current.tracer:
+    if modes.tracer:
         for placeholder, source in zip(leaves(inner, Symbol, "a step"), leaves(outer, Symbol, "the arguments")):
-            current.tracer.steps[placeholder._graph.heads[0][0]] = source._graph.heads[0], are_rows
+            modes.tracer.steps[placeholder._graph.heads[0][0]] = source, are_rows
     return _as_numpy(inner)

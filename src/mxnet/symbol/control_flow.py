@@ -9,6 +9,7 @@ from mxnet._graph.control_flow import Conditional, ControlFlow, Foreach, WhileLo
 from mxnet._graph.node import Entry, Node, SourceGraph, cut_out, next_serial
 from mxnet._ops.schema import lookup
 from mxnet._support.loop_arguments import Nested, as_pair, call_with, check_count, iteration_limit, leaves, nest_like
+from mxnet._tape.nodes import modes
 from mxnet.name import NameManager
 from mxnet.symbol.symbol import Symbol, create
 
@@ -122,6 +123,9 @@ class _Subgraph:
 
 def _cut(start: int, heads: Sequence[Entry]) -> _Subgraph:
     """The operators that were made since `start` and that lead to `heads`."""
+
+    if modes.tracer:
+        modes.tracer.note_body(start)
 
     def is_inside(node: Node) -> bool:
         return node.op is not None and node.serial > start

@@ -21,10 +21,12 @@ from mxnet._ops.functions import Functions
 from mxnet._ops.schema import Operator
 from mxnet._support.old_paths import names_of_package
 from mxnet._support.types import Attributes, ShapeLike
+from mxnet._tape.nodes import modes
 from mxnet.base import FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError, NotImplementedForSymbol, as_dtype
+from mxnet.symbol import indexing
 from mxnet.symbol.arguments import Inferred, by_role, dtypes_given, match, shapes_given
 from mxnet.symbol.compose import annotations_for, apply_operator, only_entry
-from mxnet.symbol.like_arrays import LikeArrays, amends_results, indexes_rows
+from mxnet.symbol.like_arrays import LikeArrays, View
 
 if TYPE_CHECKING:
     from mxnet.context import Context
@@ -44,8 +46,12 @@ def create(
     name: str | None = None,
     hint: str | None = None,
     attr: Mapping[str, str] | None = None,
+    out: Symbol | Sequence[Symbol] | None = None,
 ) -> Symbol:
-    """Apply an operator. Symbols among `attributes` are inputs given by name, and missing inputs become variables."""
+    """Apply an operator. Symbols among `attributes` are inputs given by name, and missing inputs become variables.
+
+    `out` is written only while a block is traced.
+    """
     for symbol in inputs:
         if symbol is not None and not isinstance(symbol, Symbol):
             raise TypeError(f"the inputs of {kind.name} must be Symbols, not {type(symbol).__name__}")
@@ -54,16 +60,15 @@ def create(
     graphs = [None if symbol is None else symbol._graph for symbol in inputs]
     node = apply_operator(kind, graphs, named, others, name, hint or kind.name.lower(), attr)
     first = next((value for value in (*inputs, *attributes.values()) if isinstance(value, Symbol)), None)
-    result, amend = (Symbol if first is None else type(first))(SourceGraph(node.outputs)), amends_results.get()
-    return amend(result, [node]) if amend else result
+    result = (Symbol if first is None else type(first))(SourceGraph(node.outputs))
+    return modes.tracer.note_result(result, node, out) if modes.tracer else result
 
 
 def _call(called: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict[str, Any]) -> Symbol:
-    name, attr = keywords.pop("name", None), keywords.pop("attr", None)
-    keywords.pop("out", None)
+    name, attr, out = keywords.pop("name", None), keywords.pop("attr", None), keywords.pop("out", None)
     for family in ("_contrib_", "_linalg_", "_image_", "_sparse_"):
         called = called.removeprefix(family)
-    return create(kind, inputs, keywords, name, called.lower(), attr)
+    return create(kind, inputs, keywords, name, called.lower(), attr, out)
 
 
 functions = Functions(_call, "mxnet.symbol", ("name", "attr", "out"))
@@ -129,23 +134,37 @@ class Symbol(LikeArrays):
         children = [entry for node in dict.fromkeys(node for node, _ in self._graph.heads) for entry in node.inputs]
         return self._from(children) if children else None
 
+    @property
+    def _has_rows(self) -> bool:
+        """While a block is traced, a symbol that stands for one array is counted and indexed as that array is."""
+        return bool(modes.tracer and modes.tracer.has_rows(self))
+
     def __len__(self) -> int:
-        return len(self._graph.heads)
+        return modes.tracer.read_type(self)[0][0] if self._has_rows else len(self._graph.heads)
 
     def __iter__(self) -> Iterator[Symbol]:
-        return (self._from([head]) for head in self._graph.heads)
+        yield from map(self.__getitem__ if self._has_rows else self._output, range(len(self)))
+
+    def _output(self, index: int) -> Symbol:
+        return self._outputs(slice(index, index + 1))
+
+    def _outputs(self, span: slice) -> Symbol:
+        def put(group: Symbol, value: Symbol) -> Symbol:
+            heads = list(group._graph.heads)
+            heads[span] = value._graph.heads
+            return group._from(heads)
+
+        return self._viewed(View(lambda group: group._from(group._graph.heads[span]), put))
 
     def __getitem__(self, index: Any) -> Symbol:
         """An output by position or name, or a group of a slice of them. A tuple indexes axes, as on an array."""
         heads = self._graph.heads
-        if isinstance(index, tuple):
-            return self._index_axes(index)
-        if len(heads) == 1 and isinstance(index, int | np.integer | slice) and indexes_rows.get():
-            return self._index_axes((index,))
+        if isinstance(index, tuple) or (self._has_rows and not isinstance(index, str)):
+            return indexing.select(self, index)
         if isinstance(index, slice):
             if not heads[index]:
                 raise IndexError(f"{index} selects none of the symbol's {len(heads)} outputs; slice_axis slices arrays")
-            return self._from(heads[index])
+            return modes.tracer.note_list(self._outputs(index)) if modes.tracer else self._outputs(index)
         if isinstance(index, str):
             found = [head for head, name in zip(heads, self.list_outputs()) if name == index]
             if len(found) != 1:
@@ -155,7 +174,7 @@ class Symbol(LikeArrays):
             raise TypeError(f"a Symbol's outputs are indexed by an integer, a name or a slice, not by {index!r}")
         if not -len(heads) <= index < len(heads):
             raise IndexError(f"output {index} is out of range for a symbol with {len(heads)}")
-        return self._from([heads[index]])
+        return self._output(index % len(heads))
 
     def __call__(self, *args: Symbol, **kwargs: Any) -> Symbol:
         """A copy with other symbols in place of arguments, given by position or by name."""
@@ -366,7 +385,10 @@ class Symbol(LikeArrays):
 
     def as_np_ndarray(self) -> Any:
         """The same graph as a symbol of `mx.sym.np`."""
-        return mxnet.sym.np._Symbol(self._graph)
+        return self._retyped(mxnet.sym.np._Symbol)
+
+    def _retyped(self, kind: type[Symbol]) -> Symbol:
+        return self._viewed(View(lambda base: kind(base._graph), lambda base, value: value))
 
     def gradient(self, wrt: Sequence[str]) -> NoReturn:
         raise MXNetError("Symbol.gradient is not supported; bind the symbol and call backward")
@@ -428,7 +450,8 @@ def Group(symbols: Iterable[Symbol], create_fn: Callable[[SourceGraph], Symbol] 
     symbols = list(symbols)
     if not symbols or not all(isinstance(symbol, Symbol) for symbol in symbols):
         raise TypeError("Group needs a list of one or more Symbols")
-    return create_fn(SourceGraph(head for symbol in symbols for head in symbol._graph.heads))
+    group = create_fn(SourceGraph(head for symbol in symbols for head in symbol._graph.heads))
+    return modes.tracer.note_list(group) if modes.tracer else group
 
 
 def load(fname: files.PathLike) -> Symbol:

@@ -5,45 +5,42 @@ from __future__ import annotations
 import json
 import re
 import warnings
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from mxnet import ndarray as nd
+from mxnet._deferred_compute.dependencies import Watched, WatchedDict, WatchedOrderedDict
 from mxnet._formats import files
-from mxnet._tape.nodes import modes
+from mxnet._support.nesting import flatten
 from mxnet.base import MXNetError
 from mxnet.device import takes_device
-from mxnet.gluon._changes import clock
 from mxnet.gluon.block import summary
-from mxnet.gluon.block.arguments import PLAIN_TYPES, Untraceable, tensors_in
 from mxnet.gluon.block.naming import _BlockScope
 from mxnet.gluon.parameter import Parameter, ParameterDict
-from mxnet.gluon.parameter.captured import Captured
 from mxnet.gluon.parameter.dictionary import assign, read_named_arrays
 from mxnet.gluon.parameter.parameter import DEFAULT_INIT, Contexts
 from mxnet.gluon.utils import HookHandle, _indent
 
 
-class Block:
+class Block(Watched):
     """A layer or network. A subclass defines `forward`; blocks and parameters assigned to it become its parts.
 
     `prefix` starts the names of its parameters. `params` are another block's parameters, to be shared.
     """
 
     _active = False
-    _changed_at = 0
+    _unwatched = Watched._unwatched | {"_forward_hooks", "_forward_pre_hooks", "_scope"}
     _forward_only = False
     """Whether this is a hybrid block in the style of MXNet 2.0, which defines `forward` and no `hybrid_forward`."""
-    _run_forward: Callable[..., Any]
+    _run_forward: Callable[..., object]
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         self._empty_prefix = prefix == ""
         self._prefix, self._params = _BlockScope.create(prefix, params, self._alias())
         self._name = self._prefix.removesuffix("_")
         self._scope = _BlockScope(self)
-        self._children: dict[str, Block] = OrderedDict()
-        self._reg_params: dict[str, Parameter] = {}
+        self._children: dict[str, Block] = WatchedOrderedDict()
+        self._reg_params: dict[str, Parameter] = WatchedDict()
         self._params._by_path = self._reg_params
         self._forward_hooks: dict[Any, Callable[..., Any]] = {}
         self._forward_pre_hooks: dict[Any, Callable[..., Any]] = {}
@@ -56,7 +53,7 @@ class Block:
         lines = [f"  ({key}): {_indent(repr(child), 2)}" for key, child in self._children.items()]
         return "\n".join([f"{type(self).__name__}(", *(lines or [""]), ")"])
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         old = vars(self).get(name)
         for kind in (Block, Parameter):
             if isinstance(old, kind) and not isinstance(value, kind):
@@ -67,31 +64,13 @@ class Block:
             self._reg_params[name] = value
             if old is not None and all(old is not kept for kept in self._reg_params.values()):
                 self._params._swap(old, value)
-            self._mark_changed()
-        elif name in vars(self) and not name.startswith("_") and _is_new_setting(old, value):
-            self._mark_changed()
-        elif self._forward_only and old is not None:
-            self._replace_arrays(name, old)
         super().__setattr__(name, value)
-
-    def _replace_arrays(self, name: str, old: Any) -> None:
-        """A graph holds on to the arrays that `forward` read from attributes, so it must not outlive their place."""
-        for array in tensors_in(old):
-            if modes.tracer is None and Captured.is_in_use(array):
-                self._mark_changed()
-            elif modes.tracer and id(array) in modes.tracer.captured:
-                raise Untraceable(f"it carries {type(self).__name__}.{name} over from one call to the next")
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        if self._children.pop(name, None) is not None or self._reg_params.pop(name, None) is not None:
-            self._mark_changed()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_changed_at": 0}  # Another process has another clock.
-
-    def _mark_changed(self) -> None:
-        self._changed_at = clock.tick()
+        for parts in self._children, self._reg_params:
+            if name in parts:
+                del parts[name]
 
     @property
     def prefix(self) -> str:
@@ -114,7 +93,6 @@ class Block:
     def register_child(self, block: Block, name: str | None = None) -> None:
         """Make `block` a part of this one, under `name` or else its position. Assigning to an attribute does this."""
         self._children[str(len(self._children)) if name is None else name] = block
-        self._mark_changed()
 
     def _walk(self, path: str = "") -> Iterator[tuple[str, Block]]:
         """This block and all within it, parents first, each with an attribute path that is empty or ends in a dot."""
@@ -194,7 +172,8 @@ class Block:
     def _warn_of_loose_blocks(self) -> None:
         children = set(map(id, self._children.values()))
         for name, value in vars(self).items():
-            if name != "_children" and any(id(block) not in children for block in _blocks_in(value)):
+            held = flatten(value)[0] if isinstance(value, list | tuple | dict) and name != "_readers" else ()
+            if any(isinstance(part, Block) and id(part) not in children for part in held):
                 warnings.warn(
                     f"{type(self).__name__}.{name} holds blocks that are not children, so their parameters are left "
                     "out; put them in a Sequential, or call register_child",
@@ -356,20 +335,3 @@ def _attached(hooks: dict[Any, Callable[..., Any]], hook: Callable[..., Any]) ->
     handle = HookHandle()
     handle.attach(hooks, hook)
     return handle
-
-
-def _is_new_setting(old: Any, new: Any) -> bool:
-    """Whether an attribute changes in a way that a trace could have seen. Tensors are results, not settings."""
-    return (_is_setting(old) and _is_setting(new)) and (type(old) is not type(new) or old != new)
-
-
-def _is_setting(value: Any) -> bool:
-    if isinstance(value, (list, tuple)):
-        return all(map(_is_setting, value))
-    return isinstance(value, PLAIN_TYPES)
-
-
-def _blocks_in(value: Any) -> Iterator[Block]:
-    if isinstance(value, (list, tuple, dict)):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from (part,) if isinstance(part, Block) else _blocks_in(part)

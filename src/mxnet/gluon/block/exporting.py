@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from mxnet import ndarray as nd
-from mxnet._formats import files, npz
+from mxnet._formats import checkpoints, files, npz
 from mxnet.gluon.block.tracing import Trace
 
 
-def export(trace: Trace, path: Any, epoch: int, remove_amp_cast: bool, as_npz: bool) -> tuple[str, str]:
+def export(trace: Trace, path: files.PathLike, epoch: int, remove_amp_cast: bool, as_npz: bool) -> tuple[str, str]:
     """Replace both files, or, if either cannot be written, neither. Returns their names."""
     prefix = files.path_name(path)
     graph_file, weights_file = f"{prefix}-symbol.json", f"{prefix}-{epoch:04d}.params"
@@ -20,10 +18,9 @@ def export(trace: Trace, path: Any, epoch: int, remove_amp_cast: bool, as_npz: b
         for name, parameter in trace.parameters.items()
     }
     with files.together(prefix):
-        files.write_text(graph_file, graph)
+        checkpoints.save_graph(prefix, graph, weights_file)
         if as_npz:
             npz.save(weights_file, {key: array.asnumpy() for key, array in weights.items()})
         else:
             nd.save(weights_file, weights)
-        files.warn_of_orphans(prefix, graph, weights_file)
     return graph_file, weights_file

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from mxnet import symbol as sym
-from mxnet._deferred_compute.tracer import current
+from mxnet._deferred_compute.tracer import Tracer
+from mxnet._formats import checkpoints
+from mxnet._support.types import DTypeLike
+from mxnet._tape.nodes import modes
 from mxnet.base import DTYPE_OF_FLAG, MXNetError
 from mxnet.context import Context
 from mxnet.device import takes_device
-from mxnet.gluon.block.arguments import _as_layout, _flatten, as_kind, assemble, positional, tensors_in
-from mxnet.gluon.block.graphs import Way
-from mxnet.gluon.block.hybrid import HybridBlock
+from mxnet.gluon.block.arguments import Signature, Structure, _flatten, as_kind, tensors_in
+from mxnet.gluon.block.hybrid import Args, HybridBlock, Keywords
 from mxnet.gluon.block.tracing import Trace
 from mxnet.gluon.parameter import DeferredInitializationError, ParameterDict
 from mxnet.gluon.parameter.parameter import Contexts
@@ -35,18 +37,19 @@ class SymbolBlock(HybridBlock):
     def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
         super().__init__(prefix="", params=ParameterDict())
         self._prefix, self._params = "", ParameterDict("", shared=params)
+        inputs = [inputs._from([head]) for head in inputs._graph.heads] if isinstance(inputs, Symbol) else inputs
         if isinstance(outputs, (list, tuple)) and len(outputs) == 1:
             outputs = outputs[0]
-        given, self._in_format = _flatten(list(inputs) if isinstance(inputs, Symbol) else inputs, "input")
+        given, self._in_format = _flatten(inputs, "input")
         results, self._out_format = _flatten(outputs, "output")
         self._inputs = [variable for symbol in tensors_in(given) for variable in symbol]
-        self._output = sym.Group(list(tensors_in(results)))
+        self._output = sym.Group(tensors_in(results))
         for variable in self._inputs:
             if len(variable.get_internals()) != 1 or variable.list_inputs() != [variable.name]:
                 raise AssertionError(f"the inputs of a SymbolBlock must be variables, and {variable.name} is not")
         self._declare_parameters(params)
         common = os.path.commonprefix(list(self.params))
-        self._reg_params = {name.removeprefix(common): parameter for name, parameter in self.params.items()}
+        self._reg_params.update({name.removeprefix(common): parameter for name, parameter in self.params.items()})
 
     def _declare_parameters(self, shared: ParameterDict | None) -> None:
         inputs = {variable.name for variable in self._inputs}
@@ -76,7 +79,8 @@ class SymbolBlock(HybridBlock):
     ) -> SymbolBlock:
         """Load what `export` or `save_checkpoint` wrote. The parameters keep the dtypes that they were saved with."""
         names = [input_names] if isinstance(input_names, str) else input_names
-        block = SymbolBlock(sym.load(symbol_file), [sym.var(name) for name in names])
+        graph_file = symbol_file if param_file is None else checkpoints.graph_for(symbol_file, param_file)
+        block = SymbolBlock(sym.load(graph_file), [sym.var(name) for name in names])
         if param_file is not None:
             block.params.load(param_file, ctx, allow_missing, ignore_extra, cast_dtype=True, dtype_source="saved")
         return block
@@ -99,44 +103,54 @@ class SymbolBlock(HybridBlock):
         used = {name: replacements[name] for name in self._output.list_inputs() if name in replacements}
         return self._output(**used) if used else self._output
 
-    def _trace(self, way: Way, types: Any, tracer: Any) -> Trace:
-        self._check_count(len(way.numpy))
+    def _trace(self, signature: Signature, tracer: Tracer) -> Trace:
+        self._check_count(len(signature.numpy))
+        tracer.reads.note_read(self, "_out_format")
         return self._whole_trace()
 
     def _whole_trace(self) -> Trace:
-        return Trace(self._inputs, self._graph({}), _as_layout(self._out_format), dict(self.params.items()))
+        return Trace(self._inputs, self._graph({}), Structure.from_format(self._out_format), dict(self.params.items()))
 
     def _exported_trace(self) -> Trace:
         return super()._exported_trace() or self._whole_trace()
 
-    def _forward_symbols(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        given = [output for symbol in args for output in symbol]
+    def _forward_symbols(self, args: Args, kwargs: Keywords) -> object:
+        given = [symbol._from([head]) for symbol in args for head in symbol._graph.heads]
         self._check_count(len(given))
-        replacements = {variable.name: symbol for variable, symbol in zip(self._inputs, given)}
-        result = self._graph(replacements)
-        if tracer := current.tracer:
+        result = self._graph({variable.name: symbol for variable, symbol in zip(self._inputs, given)})
+        if tracer := modes.tracer:
             result = tracer.in_current_scope(result, self._output._graph.nodes)
             tracer.parameters |= {
                 node: self.params[node.name] for node in self._output._graph.variables if node.name in self.params
             }
-        return assemble(_as_layout(self._out_format), iter(as_kind(result, given[0]._is_numpy)))
+        outputs = (as_kind(result._from([head]), given[0]._is_numpy) for head in result._graph.heads)
+        return Structure.from_format(self._out_format).fill(outputs)
 
-    def _forward_eagerly(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _forward_eagerly(self, ctx: Context, args: Args, kwargs: Keywords) -> object:
         """There is no Python code to run, so use the graph here too."""
+        return self._forward_cached(ctx, args, kwargs)
+
+    def _forward_untraced(self, reason: str, ctx: Context, args: Args, kwargs: Keywords) -> NoReturn:
         self._check_count(len(args))
-        way = Way.now(positional(len(args)), args)
-        result = self._graphs.run(self, way, args, ctx)
-        if result is None:
-            if isinstance(failure := self._graphs.outcome(way, args), Exception):
-                raise MXNetError(f"cannot run this SymbolBlock: {failure}") from failure
-            waiting = [name for name, parameter in self.params.items() if parameter._deferred_init]
-            raise DeferredInitializationError(f"the graph does not tell the shapes of all of {', '.join(waiting)}")
-        return result
+        if reason:
+            raise MXNetError(f"cannot run this SymbolBlock: {reason}")
+        waiting = [name for name, parameter in self.params.items() if parameter._deferred_init]
+        raise DeferredInitializationError(f"the graph does not tell the shapes of all of {', '.join(waiting)}")
+
+    def cast(self, dtype: DTypeLike) -> None:
+        """Convert the parameters to `dtype`. Batch normalization needs more than half precision, and keeps float32."""
+        kept = set()
+        if np.dtype(dtype) == np.float16:
+            layers = (node for node in self._output._graph.nodes if node.op and "moving_var" in node.op.auxiliary)
+            kept = {source.name for layer in layers for source, _ in layer.inputs[1:]}
+        self._clear_cached_op()
+        for name, parameter in self.params.items():
+            parameter.cast(np.float32 if name in kept else dtype)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the outputs. Inputs go by position, however nested, or by their variables' names."""
         if kwargs:
-            names = [variable.name for variable in self._inputs[len(list(tensors_in(args))) :]]
+            names = [variable.name for variable in self._inputs[len(tensors_in(args)) :]]
             if set(names) != set(kwargs):
                 raise ValueError(f"this SymbolBlock expected the inputs {names} by name, but got {list(kwargs)}")
             args = (*args, *(kwargs[name] for name in names))

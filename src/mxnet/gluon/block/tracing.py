@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mxnet import symbol as sym
-from mxnet._deferred_compute.tracer import Tracer
-from mxnet._graph.node import Entry, Node
+from mxnet._deferred_compute.tracer import Tracer, Untraceable, first_call_lock, tracing
+from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet._graph.typing_rules import Type
 from mxnet.base import MXNetError
-from mxnet.gluon.block.arguments import Layout, Untraceable, as_kind, assemble, require_one_kind, take_apart
+from mxnet.gluon.block.arguments import Signature, Structure, as_kind, require_one_kind, take_apart
 from mxnet.gluon.block.base import Block
 from mxnet.gluon.parameter import Parameter
 from mxnet.gluon.parameter.captured import Captured
-from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
-from mxnet.symbol.like_arrays import indexing_rows
 
 
 @dataclass(frozen=True)
 class Trace:
-    """A block's graph for one layout of arguments."""
+    """A block's graph for one signature."""
 
     inputs: list[Symbol]
     """A variable for each array among the arguments."""
     output: Symbol
-    result: Layout
+    result: Structure
     parameters: dict[str, Parameter]
     """Those that the graph uses, by variable name."""
     numpy_results: tuple[bool, ...] | None = None
@@ -37,65 +35,81 @@ class Trace:
     def has_subgraphs(self) -> bool:
         return any(getattr(node.op, "subgraphs", None) for node in self.output._graph.nodes)
 
-    def structure(self) -> Hashable:
+    def computation(self) -> Hashable:
         """Equal for traces whose graphs compute the same from inputs of the same names."""
-        graph = self.output._graph
-        place = {node: index for index, node in enumerate(graph.nodes)}
+        return _outline(self.output._graph, lambda node: node.op or node.name)
 
-        def numbered(entries: Sequence[Entry]) -> tuple[tuple[int, int], ...]:
-            return tuple((place[node], output) for node, output in entries)
+    def resembles(self, other: Trace) -> bool:
+        """Whether the code did the same twice. Subgraphs and Python functions are made anew, so go by their text."""
 
-        return tuple((node.op or node.name, numbered(node.inputs)) for node in graph.nodes), numbered(graph.heads)
+        def text(node: Node) -> Hashable:
+            subgraphs = tuple(_outline(graph, text) for graph in getattr(node.op, "subgraphs", ()))
+            return node.op and (node.op.name, tuple(node.attrs.items()), subgraphs)
 
-    def learn_shapes(self, arrays: Sequence[NDArray]) -> None:
+        mine, theirs = ((each.result, [*each.parameters], _outline(each.output._graph, text)) for each in (self, other))
+        return mine == theirs
+
+    def learn_shapes(self, types: Sequence[Type]) -> None:
         """Fill in whatever sizes of the parameters follow from the shapes of the arguments."""
-        shapes = self._by_name([array.shape for array in arrays])
+        shapes = self._by_name([shape for shape, _ in types])
         shapes |= {name: value.shape for name, value in self.parameters.items() if value._data is not None}
         arguments, _, auxiliary = self.output.infer_shape_partial(**shapes)
         for parameter, shape in self._of_parameters(arguments, auxiliary):
             if shape:
                 parameter.shape = shape
 
-    def fits(self, arrays: Sequence[NDArray]) -> bool:
+    def fits(self, types: Sequence[Type]) -> bool:
         """Whether the shapes of the arguments and parameters agree throughout the graph."""
         try:
-            self.learn_shapes(arrays)
+            self.learn_shapes(types)
         except MXNetError:
             return False
         return True
 
-    def learn_types(self, arrays: Sequence[NDArray]) -> None:
+    def learn_dtypes(self, types: Sequence[Type]) -> None:
         """Give the parameters the dtypes that follow from those of the arguments."""
         untyped = self.output(**{name: sym.var(name) for name in self.parameters})
-        arguments, _, auxiliary = untyped.infer_type_partial(**self._by_name([array.dtype for array in arrays]))
+        arguments, _, auxiliary = untyped.infer_type_partial(**self._by_name([dtype for _, dtype in types]))
         for parameter, dtype in self._of_parameters(arguments, auxiliary):
             if dtype is not None:
                 parameter.cast(dtype)
 
-    def _by_name(self, facts: Sequence[Any]) -> dict[str, Any]:
+    def _by_name(self, facts: Sequence[object]) -> dict[str, object]:
         used = set(self.output.list_inputs())
-        return {variable.name: fact for variable, fact in zip(self.inputs, facts) if variable.name in used}
+        return {str(variable.name): fact for variable, fact in zip(self.inputs, facts) if variable.name in used}
 
     def _of_parameters(self, arguments: Any, auxiliary: Any) -> list[tuple[Parameter, Any]]:
         facts = [*zip(self.output.list_arguments(), arguments), *zip(self.output.list_auxiliary_states(), auxiliary)]
         return [(self.parameters[name], fact) for name, fact in facts if name in self.parameters]
 
 
-def trace(block: Any, call: Layout, numpy: Sequence[bool], types: Sequence[Type] | None, tracer: Tracer) -> Trace:
-    """Trace `block` on the arguments that `call` lays out. `numpy` and `types` have an entry for each array in them."""
-    inputs = [sym.var("data" if len(numpy) == 1 else f"data{index}") for index in range(len(numpy))]
-    tracer.types.update(zip((variable._graph.heads[0] for variable in inputs), types or ()))
-    args, kwargs = assemble(call, map(as_kind, inputs, numpy))
-    outputs: list[Any] = []
-    with tracer.installed(), indexing_rows():
-        result = take_apart(require_one_kind(block._forward_symbols(args, kwargs)), outputs)
+def _outline(graph: SourceGraph, describe: Callable[[Node], Hashable]) -> Hashable:
+    place = {node: index for index, node in enumerate(graph.nodes)}
+
+    def numbered(entries: Sequence[Entry]) -> tuple[tuple[int, int], ...]:
+        return tuple((place[node], output) for node, output in entries)
+
+    return tuple((describe(node), numbered(node.inputs)) for node in graph.nodes), numbered(graph.heads)
+
+
+def trace_code(block: Block, signature: Signature, tracer: Tracer) -> Trace:
+    """Run a block's code once, on symbols for the arrays of a typed signature."""
+    count = len(signature.numpy)
+    names = ["data"] if count == 1 else [f"data{index}" for index in range(count)]
+    tracer.inputs = tracer.inputs or [sym.var(name)._graph.heads[0][0] for name in names]
+    tracer.types.update(zip(((variable, 0) for variable in tracer.inputs), signature.types or ()))
+    inputs, given = ([Symbol(SourceGraph(variable.outputs)) for variable in tracer.inputs] for _ in range(2))
+    args, kwargs = signature.arguments.fill(map(as_kind, given, signature.numpy))
+    with first_call_lock, tracer.reads.noting(Block), tracing(tracer):
+        outputs, result = take_apart(require_one_kind(block._forward_symbols(args, kwargs)))
     if not outputs or not all(isinstance(output, Symbol) for output in outputs):
         raise Untraceable("its result is not made of symbols")
-    output, numpy_results = sym.Group(outputs), tuple(each._is_numpy for symbol in outputs for each in symbol)
+    output = sym.Group(outputs)
+    numpy_results = tuple(symbol._is_numpy for symbol in outputs for _ in symbol._graph.heads)
     if tracer.captured or block._names_by_path():
         output, parameters = _named_by_path(block, inputs, output, tracer)
     else:
-        parameters = parameters_used(block, inputs, output)
+        parameters = _named_as_declared(block, inputs, output)
     return Trace(inputs, output, result, parameters, numpy_results)
 
 
@@ -119,7 +133,7 @@ def _named_by_path(
     return Symbol(output._graph.rewrite(lambda node, _: renamed.get(node))), parameters
 
 
-def parameters_used(block: Block, inputs: Sequence[Symbol], output: Symbol) -> dict[str, Parameter]:
+def _named_as_declared(block: Block, inputs: Sequence[Symbol], output: Symbol) -> dict[str, Parameter]:
     known: dict[str, Parameter] = {}
     for _, part in block._walk():
         for parameter in (*part.params.values(), *part._reg_params.values()):

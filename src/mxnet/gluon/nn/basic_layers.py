@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from mxnet import ndarray as nd
+from mxnet._deferred_compute.dependencies import WatchedDict
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn.activations import Activation, optional_activation
 from mxnet.gluon.nn.normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
@@ -129,7 +130,7 @@ class Embedding(HybridBlock):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._kwargs = {"input_dim": input_dim, "output_dim": output_dim, "dtype": dtype, "sparse_grad": sparse_grad}
+        self._kwargs = WatchedDict(input_dim=input_dim, output_dim=output_dim, dtype=dtype, sparse_grad=sparse_grad)
         self.weight = self.params.get(
             "weight",
             grad_stype="row_sparse" if sparse_grad else "default",

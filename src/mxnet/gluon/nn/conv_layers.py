@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from mxnet._deferred_compute.dependencies import WatchedDict
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn import pooling
 from mxnet.gluon.nn._windows import Sizes, checked_layout, per_axis
@@ -24,12 +25,12 @@ def __getattr__(name: str) -> Any:
 
 
 def window_attributes(rank: int, kernel_size: Sizes, strides: Sizes, padding: Sizes, dilation: Sizes) -> dict[str, Any]:
-    return {
-        "kernel": per_axis(kernel_size, rank, "kernel_size"),
-        "stride": per_axis(strides, rank, "strides"),
-        "dilate": per_axis(dilation, rank, "dilation"),
-        "pad": per_axis(padding, rank, "padding"),
-    }
+    return WatchedDict(
+        kernel=per_axis(kernel_size, rank, "kernel_size"),
+        stride=per_axis(strides, rank, "strides"),
+        dilate=per_axis(dilation, rank, "dilation"),
+        pad=per_axis(padding, rank, "padding"),
+    )
 
 
 class _Conv(HybridBlock):

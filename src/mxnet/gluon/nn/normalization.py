@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._deferred_compute.dependencies import WatchedDict
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.parameter import Parameter
 
@@ -47,7 +48,7 @@ class BatchNorm(_Normalization):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._kwargs = {"axis": axis, "eps": epsilon, "momentum": momentum}
+        self._kwargs = WatchedDict(axis=axis, eps=epsilon, momentum=momentum)
         self._kwargs |= {"fix_gamma": not scale, "use_global_stats": use_global_stats}
         if in_channels:
             self.in_channels = in_channels

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from mxnet._deferred_compute.dependencies import WatchedDict
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._windows import Sizes, checked_layout, per_axis
 
@@ -25,15 +26,15 @@ class _Pooling(HybridBlock):
     ) -> None:
         super().__init__(**kwargs)
         rank = getattr(self, "_rank", None) or len(layout or "NCHW") - 2
-        self._kwargs: dict[str, Any] = {
-            "kernel": per_axis(pool_size, rank, "pool_size"),
-            "stride": per_axis(pool_size if strides is None else strides, rank, "strides"),
-            "pad": per_axis(padding, rank, "padding"),
-            "global_pool": global_pool,
-            "pool_type": pool_type,
-            "layout": checked_layout(layout, rank),
-            "pooling_convention": "full" if ceil_mode else "valid",
-        }
+        self._kwargs = WatchedDict(
+            kernel=per_axis(pool_size, rank, "pool_size"),
+            stride=per_axis(pool_size if strides is None else strides, rank, "strides"),
+            pad=per_axis(padding, rank, "padding"),
+            global_pool=global_pool,
+            pool_type=pool_type,
+            layout=checked_layout(layout, rank),
+            pooling_convention="full" if ceil_mode else "valid",
+        )
         if count_include_pad is not None:
             self._kwargs["count_include_pad"] = count_include_pad
 

@@ -12,12 +12,13 @@ import numpy as np
 from mxnet import autograd, initializer, util
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
-from mxnet._deferred_compute.tracer import current, intercepting
+from mxnet._deferred_compute.dependencies import Watched, WatchedList
+from mxnet._deferred_compute.tracer import Untraceable, first_call_lock, tracing, user_line
+from mxnet._support.overrides import overrides
 from mxnet._tape.nodes import modes
 from mxnet.base import STORAGE_TYPES, MXNetError
 from mxnet.context import Context, cpu, current_context, resolve
 from mxnet.device import takes_device
-from mxnet.gluon._changes import clock, first_call_lock
 from mxnet.gluon.utils import shape_is_known
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
@@ -66,7 +67,7 @@ def _require_choice(what: str, value: str, choices: Sequence[str]) -> None:
         raise AssertionError(f"{what} must be one of {', '.join(choices)}; got {value!r}")
 
 
-class Parameter:
+class Parameter(Watched):
     """A named array of a network, with its gradient.
 
     A size of 0 in `shape` is unknown. With `allow_deferred_init`, `initialize` then waits for the first forward pass.
@@ -75,7 +76,6 @@ class Parameter:
 
     _is_named = False
     """Whether a ParameterDict made it, and so gave it a name of its own. MXNet 2.0's programs make theirs directly."""
-    _has_trainer = False
     _trainer: weakref.ref[Trainer] | None = None
 
     def __init__(
@@ -104,7 +104,6 @@ class Parameter:
         self._grad: list[NDArray] | None = None
         self._deferred_init: _Deferred | None = None
         self._var: Symbol | None = None
-        self._changed_at = 0
         self._grad_req = "null"
         self.shape, self.grad_req = shape, grad_req
 
@@ -113,7 +112,7 @@ class Parameter:
         return f"{kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_var": None, "_changed_at": 0, "_trainer": None}
+        return super().__getstate__() | {"_var": None, "_trainer": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -163,6 +162,11 @@ class Parameter:
     def _has_whole_shape(self) -> bool:
         return self._shape is not None and 0 not in self._shape
 
+    @property
+    def _is_placed(self) -> bool:
+        """Whether it has contexts: it has been initialized, or waits only for its shape."""
+        return self._data is not None or bool(self._deferred_init)
+
     @takes_device
     def initialize(
         self, init: Any = None, ctx: Contexts = None, default_init: Any = DEFAULT_INIT, force_reinit: bool = False
@@ -176,14 +180,13 @@ class Parameter:
             raise ValueError(f"cannot initialize {self.name!r}: its shape {self.shape} is not fully known")
         self._data = self._grad = None
         self._deferred_init = _Deferred(self.init if init is None else init, _listed(ctx), default_init)
-        self._changed_at = clock.tick()
         if known:
             self._finish_deferred_init()
 
     def _finish_deferred_init(self) -> None:
-        with first_call_lock, autograd.pause(), intercepting(None):
+        with first_call_lock, autograd.pause(), tracing(None):
             waiting = self._deferred_init
-            if waiting is None:
+            if not waiting:
                 return
             if not shape_is_known(self.shape):
                 raise DeferredInitializationError(
@@ -198,7 +201,6 @@ class Parameter:
     def _set_trainer(self, trainer: Trainer | None) -> None:
         """The trainer is told when this gets its first value, so that all ranks can start from the same one."""
         self._trainer = None if trainer is None else weakref.ref(trainer)
-        self._has_trainer = trainer is not None
 
     def _first_value(self, waiting: _Deferred) -> NDArray:
         value = as_switched(nd.zeros(self._shape, ctx=cpu(), dtype=self._dtype))
@@ -231,9 +233,8 @@ class Parameter:
         """Adopt new arrays. They are published complete, since other threads read them without a lock."""
         self._attach_gradients(arrays)
         self._ctx_list = list(contexts)
-        self._data = arrays
+        self._data = WatchedList(arrays)
         self._deferred_init = None
-        self._changed_at = clock.tick()
 
     def _attach_gradients(self, arrays: list[NDArray]) -> None:
         """The arrays stay the same objects, so freezing and thawing a network keeps its graphs."""
@@ -256,8 +257,7 @@ class Parameter:
                 f"parameter {self.name!r} is {np.dtype(self._dtype)}, but the saved one is {np.dtype(data.dtype)}; "
                 "cast_dtype=True converts"
             )
-        placed = self._data is not None or self._deferred_init is not None
-        if placed and ctx is not None and set(_listed(ctx)) != set(self.list_ctx()):
+        if self._is_placed and ctx is not None and set(_listed(ctx)) != set(self.list_ctx()):
             raise AssertionError(f"parameter {self.name!r} is on {self.list_ctx()}, so it cannot be loaded on {ctx}")
 
     def _load_init(self, data: NDArray, ctx: Contexts, cast_dtype: bool = False, dtype_source: str = "current") -> None:
@@ -268,16 +268,18 @@ class Parameter:
             self.cast(data.dtype)
         if self._data is not None:
             self.set_data(data)
-        elif self._deferred_init is not None:
+        elif self._deferred_init:
             self._init_impl(data, self._deferred_init.contexts)
         else:
             self._init_impl(data, _listed(cpu() if ctx is None else ctx))
 
     def set_data(self, data: Any) -> None:
         """Copy `data` into the value on every context."""
+        if modes.tracer and modes.tracer.purpose == "replay":
+            raise Untraceable(f"{user_line()} sets the value of a parameter")
         self.shape = data.shape
         if self._data is None:
-            if self._deferred_init is None:
+            if not self._deferred_init:
                 raise AssertionError(f"parameter {self.name!r} has not been initialized")
             self._deferred_init = self._deferred_init._replace(data=nd.array(data, dtype=self._dtype))
             return
@@ -289,7 +291,7 @@ class Parameter:
         """Move the value to other contexts."""
         if self._data is not None:
             self._init_impl(self._reduce(), _listed(ctx))
-        elif self._deferred_init is not None:
+        elif self._deferred_init:
             self._deferred_init = self._deferred_init._replace(contexts=_listed(ctx))
         else:
             raise ValueError(f"parameter {self.name!r} has not been initialized, so it cannot be moved")
@@ -299,7 +301,6 @@ class Parameter:
     def cast(self, dtype: Any) -> None:
         """Convert the value and the gradient to `dtype`."""
         self._dtype, self._var = dtype, None
-        self._changed_at = clock.tick()
         if self._data is None:
             return
         old_grads = self._grad or []
@@ -310,14 +311,14 @@ class Parameter:
 
     def _reduce(self) -> NDArray:
         """The value on `cpu()`: the mean of the copies, which can differ, as running statistics do."""
-        copies = self._replicas()
+        copies = self.list_data() if self._stype == "default" else self._replicas()
         values = [array.asnumpy() for array in copies]
         alike = all(np.array_equal(values[0], other) for other in values[1:])
         mean = nd.array(values[0] if alike else np.mean(values, axis=0), ctx=cpu(), dtype=copies[0].dtype)
         return mean if self._stype == "default" else mean.tostype(self._stype)
 
     def _not_ready(self) -> Exception:
-        if self._deferred_init is not None or self._data is not None:  # The latter if another thread just finished.
+        if self._is_placed:  # It has a value if another thread has just finished.
             return DeferredInitializationError(
                 f"parameter {self.name!r} gets its shape and value in the first forward pass, which has not happened"
             )
@@ -325,27 +326,30 @@ class Parameter:
             f"parameter {self.name!r} has not been initialized; call initialize() or load_parameters() on the network"
         )
 
-    def _on_context(self, arrays: list[NDArray], ctx: Context | None) -> NDArray:
-        if ctx is None and len(arrays) == 1:
-            return arrays[0]
+    def _check_and_get(self, arr_list: list[NDArray] | None, ctx: Context | type[list] | None) -> Any:
+        """Of the values or gradients, the one on a context, or all of them for `list`."""
+        if arr_list is None:
+            raise self._not_ready()
+        if ctx is self._ctx_list[0] or (ctx is None and len(arr_list) == 1):
+            return arr_list[0]
+        if not isinstance(ctx, Context | None):
+            return arr_list
         ctx = current_context() if ctx is None else ctx
-        for held, array in zip(self._ctx_list, arrays):
+        for held, array in zip(self._ctx_list, arr_list):
             if same_device(held, ctx):
                 return array
         raise RuntimeError(f"parameter {self.name!r} is not on {ctx}, only on {self._ctx_list}")
 
     def data(self, ctx: Context | None = None, *, device: Context | None = None) -> NDArray:
         """The value on `ctx`, which may be left out if there is one context."""
-        if tracer := modes.tracer:
+        if (tracer := modes.tracer) and (tracer.takes_arrays or tracer.purpose == "replay"):
+            if tracer.purpose == "replay" and overrides(self, "data", "_check_and_get"):
+                raise Untraceable(f"{user_line()} reads a parameter that computes its value in Python")
             variable = self.var()
             return tracer.array_for(variable.as_np_ndarray() if self.list_data()[0]._is_numpy else variable)
-        return as_switched(self._held(ctx or device))
-
-    def _held(self, ctx: Context | None) -> NDArray:
-        arrays = self._data
-        if arrays is not None and ctx is self._ctx_list[0] and self._stype == "default":
-            return arrays[0]
-        return self._on_context(self.list_data(), ctx)
+        return as_switched(
+            self._check_and_get(self._data if self._stype == "default" else self.list_data(), ctx or device)
+        )
 
     def list_data(self) -> list[NDArray]:
         """The value on each context."""
@@ -360,7 +364,7 @@ class Parameter:
 
     def grad(self, ctx: Context | None = None, *, device: Context | None = None) -> NDArray:
         """The gradient on `ctx`, which may be left out if there is one context."""
-        return as_switched(self._on_context(self.list_grad(), ctx or device))
+        return as_switched(self._check_and_get(self.list_grad(), ctx or device))
 
     def list_grad(self) -> list[NDArray]:
         """The gradient on each context."""
@@ -372,7 +376,7 @@ class Parameter:
 
     def list_ctx(self) -> list[Context]:
         """The contexts that hold the value, or will."""
-        if self._deferred_init is not None:
+        if self._deferred_init:
             return self._deferred_init.contexts
         self._replicas()
         return self._ctx_list
@@ -381,7 +385,7 @@ class Parameter:
 
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
         """A copy of some rows of a row_sparse parameter, on `row_id`'s context. Gradients flow back through it."""
-        return _rows_of(self._on_context(self._sparse_replicas(), row_id.context), row_id)
+        return _rows_of(self._check_and_get(self._sparse_replicas(), row_id.context), row_id)
 
     def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
         """`row_sparse_data` on each context."""
@@ -390,7 +394,7 @@ class Parameter:
     def _sparse_replicas(self) -> list[NDArray]:
         if self._stype != "row_sparse":
             raise RuntimeError(f"parameter {self.name!r} is not row_sparse; use data()")
-        if not self._has_trainer:
+        if self._trainer is None:
             raise RuntimeError(f"the rows of parameter {self.name!r} can be read only once it has a Trainer")
         return self._replicas()
 
@@ -407,8 +411,9 @@ class Parameter:
             self._var = sym.var(
                 self.name, shape=self.shape, dtype=self._dtype, stype=self._stype, init=self._init_text(), **multipliers
             )
-        if tracer := current.tracer or modes.tracer:
+        if tracer := modes.tracer:
             tracer.parameters[self._var._graph.heads[0][0]] = self
+            return as_switched(self._var._from(self._var._graph.heads))  # A write must not reach the one that is kept.
         return as_switched(self._var)
 
     def _init_text(self) -> str | None:

@@ -18,6 +18,8 @@ StateInfo = list[dict[str, Any]]
 class RecurrentCell(Block):
     """One step of a recurrence: `output, next_states = cell(input, states)`."""
 
+    _unwatched = HybridBlock._unwatched | {"_counter", "_init_counter", "_modified"}
+
     def __init__(self, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix=prefix, params=params)
         self._modified = False

@@ -14,7 +14,6 @@ class ProjectingCell(HybridRecurrentCell):
     """Subclasses declare the parameters, and say how they project and which equations follow."""
 
     _equations: ClassVar[equations.Equations]
-    _step_options: dict[str, Any]
 
     def _declare(self, **parameters: tuple[tuple[int, ...], Any]) -> None:
         """Create parameters from their shapes and initializers."""
@@ -23,6 +22,13 @@ class ProjectingCell(HybridRecurrentCell):
 
     def _project(self, F: Any, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
         raise NotImplementedError
+
+    def _options(self, F: Any) -> dict[str, Any]:
+        """What the equations need to know, their activations above all."""
+        return {"activation": "tanh"}
+
+    def _activating(self, F: Any, activation: Activation) -> Activation:
+        return lambda x, **kwargs: self._get_activation(F, x, activation, **kwargs)
 
     def _alias(self) -> str:
         return self._equations.alias
@@ -40,14 +46,14 @@ class ProjectingCell(HybridRecurrentCell):
         name = f"t{self._counter}_"
         i2h = self._project(F, "i2h", inputs, i2h_weight, i2h_bias, f"{name}i2h")
         h2h = self._project(F, "h2h", states[0], h2h_weight, h2h_bias, f"{name}h2h")
-        return self._equations.step(F, i2h, h2h, states, name, **self._step_options)
+        return self._equations.step(F, i2h, h2h, states, name, **self._options(F))
 
 
 class DenseCell(ProjectingCell):
     i2h_weight: Any
 
-    def _set_up(self, input_size: int, hidden_size: int, inits: tuple[Any, ...], **step_options: Any) -> None:
-        self._input_size, self._hidden_size, self._step_options = input_size, hidden_size, step_options
+    def _set_up(self, input_size: int, hidden_size: int, inits: tuple[Any, ...]) -> None:
+        self._input_size, self._hidden_size = input_size, hidden_size
         self._width = width = hidden_size * len(self._equations.gates)
         shapes = (width, input_size), (width, self.state_info()[0]["shape"][1]), (width,), (width,)
         self._declare(**dict(zip(("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias"), zip(shapes, inits))))
@@ -86,7 +92,10 @@ class RNNCell(DenseCell):
         super().__init__(prefix, params)
         self._activation = activation
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
-        self._set_up(input_size, hidden_size, inits, activation=activation)
+        self._set_up(input_size, hidden_size, inits)
+
+    def _options(self, F: Any) -> dict[str, Any]:
+        return {"activation": self._activating(F, self._activation)}
 
     def _details(self) -> str:
         return f", {self._activation}"
@@ -113,7 +122,11 @@ class LSTMCell(DenseCell):
         super().__init__(prefix, params)
         self._activation, self._recurrent_activation = activation, recurrent_activation
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
-        self._set_up(input_size, hidden_size, inits, activation=activation, gate_activation=recurrent_activation)
+        self._set_up(input_size, hidden_size, inits)
+
+    def _options(self, F: Any) -> dict[str, Any]:
+        gate_activation = self._activating(F, self._recurrent_activation)
+        return {"activation": self._activating(F, self._activation), "gate_activation": gate_activation}
 
 
 class GRUCell(DenseCell):
@@ -134,4 +147,4 @@ class GRUCell(DenseCell):
     ) -> None:
         super().__init__(prefix, params)
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
-        self._set_up(input_size, hidden_size, inits, activation="tanh")
+        self._set_up(input_size, hidden_size, inits)

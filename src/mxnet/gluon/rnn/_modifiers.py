@@ -86,6 +86,8 @@ class RememberingModifier(ModifierCell):
 class ZoneoutCell(RememberingModifier):
     """In training, each element of the output or the states keeps its previous value with the given probability."""
 
+    _prev_output: Tensor | None = None
+
     def __init__(self, base_cell: RecurrentCell, zoneout_outputs: float = 0.0, zoneout_states: float = 0.0) -> None:
         if not can_step(base_cell):
             raise AssertionError("zoneout works step by step: apply it to the cells inside the BidirectionalCell")
@@ -97,11 +99,11 @@ class ZoneoutCell(RememberingModifier):
 
     def reset(self) -> None:
         super().reset()
-        self._previous_output = None
+        self._prev_output = None
 
     def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
         output, proposed = self.base_cell(inputs, states)
-        self._previous_output = output = zone_out(F, self.zoneout_outputs, output, self._previous_output)
+        self._prev_output = output = zone_out(F, self.zoneout_outputs, output, self._prev_output)
         return output, [zone_out(F, self.zoneout_states, new, old) for new, old in zip(proposed, states)]
 
     def __repr__(self) -> str:

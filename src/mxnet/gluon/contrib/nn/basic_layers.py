@@ -5,27 +5,34 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from mxnet import ndarray as nd
+from mxnet._tape.nodes import modes
+from mxnet.base import MXNetError
 from mxnet.gluon import nn
 from mxnet.gluon.nn._windows import Sizes, per_axis
+from mxnet.gluon.nn.basic_layers import _Layers
 
 
-class Concurrent(nn.Sequential):
-    """Gives one input to every child, and joins their results along `axis`."""
-
+class _Branches(_Layers):
     def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix, params)
         self.axis = axis
+
+    def __getitem__(self, key: int | slice) -> Any:
+        part = super().__getitem__(key)
+        if isinstance(key, slice):
+            part.axis = self.axis
+        return part
+
+
+class Concurrent(_Branches, nn.Sequential):
+    """Gives one input to every child, and joins their results along `axis`."""
 
     def forward(self, x: Any, *args: Any) -> Any:
         return nd.concat(*(branch(x, *args) for branch in self), dim=self.axis)
 
 
-class HybridConcurrent(nn.HybridSequential):
+class HybridConcurrent(_Branches, nn.HybridSequential):
     """Gives one input to every hybrid child, and joins their results along `axis`."""
-
-    def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
-        super().__init__(prefix, params)
-        self.axis = axis
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
         return F.concat(*(branch(x, *args) for branch in self), dim=self.axis)
@@ -62,7 +69,7 @@ class SparseEmbedding(nn.Block):
 
 
 class SyncBatchNorm(nn.BatchNorm):
-    """Batch normalization meant to span `num_devices`. Here each call uses the statistics of its own batch."""
+    """Batch normalization meant to span `num_devices`. Contexts share no statistics yet, so it trains on only one."""
 
     def __init__(self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any) -> None:
         kwargs["in_channels"] = in_channels
@@ -71,6 +78,12 @@ class SyncBatchNorm(nn.BatchNorm):
         self._kwargs |= {"ndev": num_devices or 1, "key": self.prefix}
 
     def _operator(self, F: Any) -> Any:
+        contexts = gamma.list_ctx() if (gamma := self._reg_params["gamma"])._is_placed else []
+        if len(contexts) > 1 and modes.training and not self._kwargs["use_global_stats"]:
+            raise MXNetError(
+                f"SyncBatchNorm cannot share batch statistics between {contexts}, which run one after another; give "
+                "the whole batch to one context, which uses every core, or use BatchNorm"
+            )
         return F.contrib.SyncBatchNorm
 
 

@@ -55,7 +55,6 @@ class _ConvCell(ProjectingCell):
         super().__init__(prefix, params)
         self._conv_layout = layout = conv_layout or f"NC{self._spatial_axes}"
         self._activation = activation
-        self._step_options = {"activation": activation, **equations.channel_options(self._equations, layout)}
         self._width = hidden_channels * len(self._equations.gates)
         i2h = self._per_axis(kernel=i2h_kernel, pad=i2h_pad, dilate=i2h_dilate)
         h2h = self._per_axis(kernel=h2h_kernel, dilate=h2h_dilate)
@@ -84,6 +83,10 @@ class _ConvCell(ProjectingCell):
 
     def _alias(self) -> str:
         return f"conv_{self._equations.alias}"
+
+    def _options(self, F: Any) -> dict[str, Any]:
+        options = equations.channel_options(self._equations, self._conv_layout)
+        return {"activation": self._activating(F, self._activation), **options}
 
     def _project(self, F: Any, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
         window = self._windows[side]

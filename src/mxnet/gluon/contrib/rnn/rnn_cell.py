@@ -29,17 +29,19 @@ class VariationalDropoutCell(RememberingModifier):
 
     def reset(self) -> None:
         super().reset()
-        self._masks: dict[str, Tensor] = {}
+        self.drop_inputs_mask = self.drop_states_mask = self.drop_outputs_mask = None
 
     def _drop(self, F: Any, x: Tensor, role: str, rate: float) -> Tensor:
-        if rate and role not in self._masks:
-            self._masks[role] = F.Dropout(F.ones_like(x), p=rate)
-        return x * self._masks[role] if rate else x
+        if not rate:
+            return x
+        if getattr(self, mask := f"drop_{role}_mask", None) is None:
+            setattr(self, mask, F.Dropout(F.ones_like(x), p=rate))
+        return x * getattr(self, mask)
 
     def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
-        states = [self._drop(F, state, "state", self.drop_states) for state in states[:1]] + list(states[1:])
-        output, states = self.base_cell(self._drop(F, inputs, "input", self.drop_inputs), states)
-        return self._drop(F, output, "output", self.drop_outputs), states
+        states = [self._drop(F, state, "states", self.drop_states) for state in states[:1]] + list(states[1:])
+        output, states = self.base_cell(self._drop(F, inputs, "inputs", self.drop_inputs), states)
+        return self._drop(F, output, "outputs", self.drop_outputs), states
 
     def _unroll(
         self, length: int, inputs: Steps, states: States, layout: str, valid_length: Tensor | None
@@ -81,11 +83,14 @@ class LSTMPCell(DenseCell):
         super().__init__(prefix, params)
         self._projection_size = projection_size
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
-        self._set_up(input_size, hidden_size, inits, activation="tanh", output_name="hidden")
+        self._set_up(input_size, hidden_size, inits)
         self._declare(h2r_weight=((projection_size, hidden_size), h2r_weight_initializer))
 
     def _alias(self) -> str:
         return "lstmp"
+
+    def _options(self, F: Any) -> dict[str, Any]:
+        return super()._options(F) | {"output_name": "hidden"}
 
     def _details(self) -> str:
         return f" -> {self._projection_size}"
