@@ -112,7 +112,7 @@ def _parse_tuple(entry: Parser, given: object) -> tuple[object, ...]:
 
 def _parse_choice(choices: tuple[object, ...], given: object) -> object:
     for choice in choices:
-        if str(given) == str(choice):
+        if spell(given) == str(choice):
             return choice
     raise ValueError(f"expected one of {', '.join(map(repr, choices))}")
 

@@ -76,7 +76,7 @@ class BoxSuppression(Operator):
 
     Rows that score above `valid_thresh` and are not `background_id` compete, at most the `topk` best. One goes if it
     overlaps a better survivor of its class (any class under `force_suppress`) by more than `overlap_thresh`. Rows of
-    -1 fill the rest.
+    -1 fill the rest. A `topk` of 0 switches all this off, and leaves the data as it is.
     """
 
     hidden_outputs = 1
@@ -102,6 +102,8 @@ class BoxSuppression(Operator):
         columns = [*box, self.score_index, *[self.id_index] * (self.id_index >= 0)]
         if max(columns) >= width or len(set(columns)) < len(columns):
             raise GraphError(f"the box, score and class should be separate columns among {width}, not {columns}")
+        if self.topk == 0:
+            return data
         rows = P.reshape(data, (math.prod(data.shape[:-2]), count, width))
         places = min(count, self.topk) if self.topk > 0 else count
         chosen = P.host(self.name, self._choose, [widen(rows)], ((rows.shape[0], places, 1), np.int64))

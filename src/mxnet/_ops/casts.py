@@ -74,7 +74,7 @@ class AllFinite(Operator):
     init_output: bool = True
 
     def lower(self, *data: Value) -> Value:
-        expect(self.init_output, "init_output=False is not supported; multiply the results of separate calls instead")
+        expect(self.init_output, "init_output=False needs an `out` to update, which only an eager call can have")
         flags = (P.reduce_min(P.cast(P.absolute(x) < math.inf, np.float32)) for x in data if x.dtype.kind == "f")
         return functools.reduce(P.minimum, flags, P.full((1,), 1, np.float32))
 

@@ -28,11 +28,17 @@ class Affine(Layer):
         return dict.fromkeys(self.inputs[1:], (self.width(data),))
 
     def vectors(self, data: Value, *given: Value) -> list[Value]:
-        """The vectors, checked and in the dtype of the arithmetic."""
+        """The vectors, checked and in the dtype of the arithmetic. They may come with further axes of length 1."""
         expect_floats(data)
+        width = self.width(data.shape)
         for name, vector in zip(self.inputs[1:], given):
-            expect_shape(name, vector, self.width(data.shape))
-        return [P.cast(vector, widen(data).dtype) for vector in given]
+            if vector.size != width:
+                expect_shape(name, vector, width)
+        return [P.cast(P.reshape(vector, (width,)), widen(data).dtype) for vector in given]
+
+
+def _like(statistic: Value, moving: Value) -> Value:
+    return P.reshape(P.cast(statistic, moving.dtype), moving.shape)
 
 
 class BatchNormFamily(Affine):
@@ -74,7 +80,7 @@ class BatchNormFamily(Affine):
             x, *statistics = P.normalize(x, [other for other in range(x.ndim) if other != axis], self.eps)
             mean, variance = (P.reshape(statistic, gamma.shape) for statistic in statistics)
             for moving, latest in zip(vectors[2:], (mean, variance)):
-                blend = scope.current(moving) * self.momentum + P.cast(latest, moving.dtype) * (1 - self.momentum)
+                blend = scope.current(moving) * self.momentum + _like(latest, moving) * (1 - self.momentum)
                 scope.update(moving, blend)
             scale, shift = gamma, beta
         else:
@@ -127,7 +133,7 @@ class BatchNormV1(BatchNormFamily):
 class SyncBatchNorm(BatchNormFamily):
     """BatchNorm along axis 1 whose third output is the variance. Statistics cover the batch of this call alone.
 
-    `ndev` and `key` have no effect.
+    So Gluon and Module refuse to train it on several contexts, and `ndev` and `key` have no effect.
     """
 
     ndev: int = 1

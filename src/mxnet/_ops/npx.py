@@ -28,6 +28,9 @@ _CONTRIB_NAMES = """arange_like bipartite_matching box_decode box_encode box_iou
 _CAMEL_NAMES = """Activation BatchNorm Convolution Deconvolution Dropout Embedding FullyConnected GroupNorm InstanceNorm
     LayerNorm Pooling SequenceLast SequenceMask SequenceReverse SliceChannel _contrib_DeformableConvolution
     _contrib_ModulatedDeformableConvolution _contrib_SyncBatchNorm"""
+_INTERNAL_NAMES = """Custom _copyto _full _histogram _linspace _random_randint _rnn_param_concat _scatter_set_nd
+    _shuffle _slice_assign _slice_assign_scalar argsort cast clip expand_dims gather_nd reshape slice sort swapaxes
+    take tile"""
 _OTHER_NAMES = {
     "_npx_batch_flatten": "Flatten",
     "_npx_batch_norm_with_relu": "_contrib_BatchNormWithReLU",
@@ -37,11 +40,17 @@ _OTHER_NAMES = {
     "_npx_multibox_target": "_contrib_MultiBoxTarget",
     "_npx_rnn": "RNN",
     "_npx_roi_pooling": "ROIPooling",
+    "_np_amax": "_np_max",
+    "_np_amin": "_np_min",
+    "_np_product": "_np_prod",
+    "_np_repeat": "repeat",
+    "_np_sometrue": "_np_any",
+    "_npi_det": "_linalg_det",
+    "_npi_inv": "_linalg_inverse",
+    "_npi_slogdet": "_linalg_slogdet",
+    "_npi_split": "_split_v2",
+    "_zeros_without_dtype": "_zeros",
     "_npi_boolean_mask": "_contrib_boolean_mask",
-    "_npi_cast": "Cast",
-    "_npi_gather_nd": "gather_nd",
-    "_npi_rnn_param_concat": "_rnn_param_concat",
-    "_npi_slice": "slice",
 }
 
 
@@ -50,6 +59,7 @@ def add_aliases() -> None:
     names = _SAME_NAMES.split() + [f"_contrib_{name}" for name in _CONTRIB_NAMES.split()] + _CAMEL_NAMES.split()
     names += [name for name in OPERATORS if name.startswith("_image_")]
     aliases = {f"_npx_{_in_lower_case(name.removeprefix('_contrib_'))}": name for name in names}
+    aliases |= {f"_npi_{name.lstrip('_')}": name for name in _INTERNAL_NAMES.split()}
     for alias, name in (aliases | _OTHER_NAMES).items():
         OPERATORS.setdefault(alias, OPERATORS[name])
     for name in ("relu", "sigmoid"):  # Files keep these two under their own names.

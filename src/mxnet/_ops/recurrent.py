@@ -84,8 +84,8 @@ class RNN(Operator):
         low, high = self.lstm_state_clip_min, self.lstm_state_clip_max
         if self.mode != "lstm" and (self.projection_size, low, high) != (None, None, None):
             raise GraphError("only an LSTM can have a projection or clip its state")
-        if (low is None) != (high is None) or (low or 0) > (high or 0):
-            raise GraphError("lstm_state_clip_min and lstm_state_clip_max must be given together, and in order")
+        if low is not None and high is not None and low > high:
+            raise GraphError("lstm_state_clip_min and lstm_state_clip_max must be in order")
         expected = self.parameter_shapes(data.shape)
         if others[0].size != expected["parameters"][0]:
             raise GraphError(f"these sizes call for {expected['parameters'][0]} parameters")
@@ -147,8 +147,9 @@ class RNN(Operator):
             return [(P.relu if self.mode == "rnn_relu" else P.tanh)(fresh + past)]
         admit, keep, candidate, emit = P.split(fresh + past, sizes, 1)
         memory = P.sigmoid(keep) * states[1] + P.sigmoid(admit) * P.tanh(candidate)
-        low, high = self.lstm_state_clip_min, self.lstm_state_clip_max
-        if low is not None and high is not None:
-            memory = P.clip(P.where(P.isnan(memory), low, memory) if self.lstm_state_clip_nan else memory, low, high)
+        if (low := self.lstm_state_clip_min) is not None:
+            memory = P.maximum(P.where(P.isnan(memory), low, memory) if self.lstm_state_clip_nan else memory, low)
+        if self.lstm_state_clip_max is not None:
+            memory = P.minimum(memory, self.lstm_state_clip_max)
         hidden = P.sigmoid(emit) * P.tanh(memory)
         return [P.matmul(hidden, extra[0]) if extra else hidden, memory]

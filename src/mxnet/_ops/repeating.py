@@ -91,10 +91,13 @@ class Repeat(Operator):
 
 @operator("Pad", "pad")
 class Pad(Operator):
-    """Adds a border: a constant, the edge repeated, or a mirror image. `pad_width` is (before, after) for each axis."""
+    """Adds a border: a constant, the edge repeated, or a mirror image. `pad_width` is (before, after) for each axis.
+
+    A negative width crops.
+    """
 
     mode: Literal["constant", "edge", "reflect"]
-    pad_width: tuple[int, ...] = attr(minimum=0)
+    pad_width: tuple[int, ...]
     constant_value: float = 0.0
 
     def lower(self, data: Value) -> Value:
@@ -103,10 +106,10 @@ class Pad(Operator):
         if self.mode == "constant":
             return P.pad(data, widths, self.constant_value)
         for axis, (before, after) in enumerate(widths):
-            head = [self._border(data, axis, before)] if before else []
-            tail = [P.flip(self._border(P.flip(data, [axis]), axis, after), [axis])] if after else []
+            head = [self._border(data, axis, before)] if before > 0 else []
+            tail = [P.flip(self._border(P.flip(data, [axis]), axis, after), [axis])] if after > 0 else []
             data = P.concat([*head, data, *tail], axis)
-        return data
+        return P.pad(data, [(min(before, 0), min(after, 0)) for before, after in widths])
 
     def _border(self, data: Value, axis: int, width: int) -> Value:
         """What goes before the start of an axis."""

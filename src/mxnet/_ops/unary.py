@@ -122,4 +122,5 @@ class SmoothL1(SameShape):
 
     def _smooth(self, x: Value) -> Value:
         curvature, magnitude = self.scalar**2, P.absolute(x)
-        return P.where(magnitude > 1 / curvature, magnitude - 0.5 / curvature, x * x * (curvature / 2))
+        bend = 1 / curvature if curvature else math.inf
+        return P.where(magnitude > bend, magnitude - bend / 2, x * x * (curvature / 2))

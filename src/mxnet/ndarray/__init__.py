@@ -21,6 +21,7 @@ from mxnet.ndarray.dispatch import functions as _functions
 from mxnet.ndarray.dispatch import invoke
 from mxnet.ndarray.helpers import (
     add,
+    all_finite,
     concatenate,
     divide,
     equal,
@@ -36,6 +37,7 @@ from mxnet.ndarray.helpers import (
     minimum,
     modulo,
     moveaxis,
+    multi_all_finite,
     multiply,
     not_equal,
     onehot_encode,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -95,3 +96,17 @@ def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
 
 def waitall() -> None:
     """Returns at once, since every call has finished by the time it returns."""
+
+
+def _finiteness_check(name: str) -> Function:
+    @functools.wraps(functions[name])
+    def check(*args: object, init_output: bool = True, out: NDArray | None = None, **kwargs: object) -> Any:
+        if init_output or out is None:
+            return functions[name](*args, out=out, **kwargs)
+        return functions["elemwise_mul"](out, functions[name](*args, **kwargs), out=out)
+
+    return check
+
+
+# With init_output=False these keep a 0 that `out` already holds, so that several calls give one verdict.
+all_finite, multi_all_finite = _finiteness_check("all_finite"), _finiteness_check("multi_all_finite")

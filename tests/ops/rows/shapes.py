@@ -72,6 +72,8 @@ ROWS = [
     Row("tile", [COLUMN], lambda x: np.tile(x, (2, 2, 3)), reps=(2, 2, 3)),
     Row("repeat", [X], lambda x: np.repeat(x, 2, 1), repeats=2, axis=1),
     Row("repeat", [X], lambda x: np.repeat(x, 3), repeats=3),
+    Row("Pad", [X], lambda x: x[:, 1:, :-1], mode="constant", pad_width=(0, 0, -1, 0, 0, -1)),
+    Row("Pad", [X], lambda x: x[..., [2, 1, 0, 1]], mode="reflect", pad_width=(0, 0, 0, 0, 2, -2)),
     Row("Pad", [IMAGE], padded("constant", constant_values=2), mode="constant", pad_width=WIDTHS, constant_value=2),
     *(Row("Pad", [IMAGE], padded(mode), mode=mode, pad_width=WIDTHS) for mode in ("edge", "reflect")),
     Bad("broadcast_to", [COLUMN], "cannot broadcast", shape=(6, 2)),
