@@ -1,3 +1,4 @@
+import collections
 import logging
 import pickle
 
@@ -63,6 +64,13 @@ def test_a_training_graph_predicts_any_batch_without_labels(label_names):
     with pytest.raises(mx.MXNetError, match="fc_weight"):
         module.predict(X[:, :2])
     assert module.data_shapes[0].shape == (10, 3)
+
+
+def test_a_named_tuple_serves_as_a_batch():
+    module = mx.mod.Module(regression())
+    fit(module, 0)
+    module.forward(collections.namedtuple("Batch", "data")([nd.array(X)]), is_train=False)
+    assert_allclose(module.get_outputs()[0].asnumpy(), X @ W.T, atol=1e-6)
 
 
 def test_labels_count_again_after_a_batch_without_them():

@@ -183,14 +183,17 @@ class DataParallelExecutorGroup(GroupNames):
     def forward(self, data_batch: Batch, is_train: bool | None = None) -> None:
         if is_train and not self.for_training:
             self._check_batch_statistics()
-        split = isinstance(data_batch, list)
-        for place, (run, batch) in enumerate(zip(self.execs, as_list(data_batch) * (1 if split else len(self.execs)))):
+        batches = data_batch if isinstance(data_batch, list) else [data_batch] * len(self.execs)
+        for place, (run, batch) in enumerate(zip(self.execs, batches, strict=True)):
             run._release(regardless=True)
             targets = run.arg_dict
             labels = zip(self.label_shapes or (), getattr(batch, "label", None) or ())
             for desc, array in (*zip(self.data_shapes, batch.data), *labels):
                 if desc.name in targets:
-                    part, target = array if split else self._share(array, _batch_axis(desc), place), targets[desc.name]
+                    part, target = (
+                        array if batches is data_batch else self._share(array, _batch_axis(desc), place),
+                        targets[desc.name],
+                    )
                     if part.shape != target.shape:
                         raise MXNetError(f"input {desc.name!r} is bound as {target.shape}, but got {part.shape}")
                     target[:] = part
