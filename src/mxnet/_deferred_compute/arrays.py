@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import mxnet
 from mxnet._support.types import Shape
 from mxnet._tape.nodes import modes
 from mxnet.context import Context
@@ -40,8 +41,8 @@ class Traced:
     writable = True
 
     @staticmethod
-    def create(kind: type[NDArray], tracer: Tracer, symbol: Symbol) -> NDArray:
-        traced: Any = object.__new__(_traced_class(kind))
+    def create(tracer: Tracer, symbol: Symbol) -> NDArray:
+        traced: Any = object.__new__(_traced_class(symbol._is_numpy))
         traced._tracer, traced._symbol, traced._ctx = tracer, symbol, tracer.ctx
         return traced
 
@@ -92,10 +93,10 @@ class Traced:
         return self.copy() if modes.tracer is self._tracer else self
 
     def __getitem__(self, key: object) -> NDArray:
-        return self._tracer.index(self, key)
+        return self._tracer.index(self._symbol, key)
 
     def __setitem__(self, key: object, value: object) -> None:
-        self._tracer.assign(self, key, value)
+        self._tracer.assign(self._symbol, key, value)
 
     def _as_kind(self, kind: type[NDArray]) -> NDArray:
         return self._tracer.on_symbols(self._symbol.as_np_ndarray if kind._is_numpy else self._symbol.as_nd_ndarray)
@@ -120,6 +121,7 @@ class Traced:
     T = property(lambda self: self._tracer.on_symbols(getattr, self, "T"))
 
 
-@functools.cache  # There are two kinds of array.
-def _traced_class(kind: type[NDArray]) -> type:
+@functools.cache
+def _traced_class(numpy: bool) -> type:
+    kind = mxnet.np.ndarray if numpy else NDArray
     return type(f"Traced{kind.__name__.capitalize()}", (Traced, kind), {"wrap": kind.wrap, "__hash__": object.__hash__})

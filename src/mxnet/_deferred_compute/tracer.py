@@ -196,7 +196,7 @@ class Tracer:
         if count > 1:
             return [self.array_for(value[index]) for index in range(count)]
         self._lists.pop(id(value), None)
-        return Traced.create(mxnet.np.ndarray if value._is_numpy else NDArray, self, value)
+        return Traced.create(self, value)
 
     def constant(self, values: np.ndarray) -> Symbol:
         return self.symbol_for(NDArray(np.array(values)))
@@ -215,7 +215,7 @@ class Tracer:
             return array._functions[name](array, scalar=other, out=out)
         return array._functions[operation.broadcast](*((other, array) if reflected else (array, other)), out=out)
 
-    def index(self, array: NDArray, key: object) -> Any:
+    def index(self, array: NDArray | Symbol, key: object) -> Any:
         return self.on_symbols(indexing.select, array, key)
 
     def reshape(self, array: NDArray, shape: Shape) -> Any:

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
 
 from mxnet._recurrent.sequences import States, Step, Tensor
 
 Activation = str | Callable[..., Tensor]
 
 
-def activate(F: Any, x: Tensor, activation: Activation, **kwargs: Any) -> Tensor:
+def activate(F: ModuleType, x: Tensor, activation: Activation, **kwargs: object) -> Tensor:
     """Apply an activation given by name, as an operator or as a block."""
     if isinstance(activation, str):
         return F.Activation(x, act_type=activation, **kwargs)
@@ -30,13 +30,13 @@ class Equations:
     step: Callable[..., Step]
 
 
-def _elman_step(F: Any, i2h: Tensor, h2h: Tensor, states: States, name: str, activation: Activation) -> Step:
+def _elman_step(F: ModuleType, i2h: Tensor, h2h: Tensor, states: States, name: str, activation: Activation) -> Step:
     hidden = activate(F, i2h + h2h, activation, name=f"{name}out")
     return hidden, [hidden]
 
 
 def _lstm_step(
-    F: Any,
+    F: ModuleType,
     i2h: Tensor,
     h2h: Tensor,
     states: States,
@@ -57,7 +57,7 @@ def _lstm_step(
 
 
 def _gru_step(
-    F: Any, i2h: Tensor, h2h: Tensor, states: States, name: str, activation: Activation, axis: int = 1
+    F: ModuleType, i2h: Tensor, h2h: Tensor, states: States, name: str, activation: Activation, axis: int = 1
 ) -> Step:
     fresh = F.split(i2h, num_outputs=3, axis=axis, name=f"{name}i2h_slice")
     past = F.split(h2h, num_outputs=3, axis=axis, name=f"{name}h2h_slice")
@@ -79,7 +79,7 @@ def channel_options(equations: Equations, layout: str) -> dict[str, int]:
     return {"axis": layout.index("C")} if len(equations.gates) > 1 else {}
 
 
-def zone_out(F: Any, rate: float, new: Tensor, old: Tensor | None) -> Tensor:
+def zone_out(F: ModuleType, rate: float, new: Tensor, old: Tensor | None) -> Tensor:
     """In training, keep each old element with probability `rate`. None stands for zeros."""
     if not rate:
         return new

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeVar
 
 from mxnet import ndarray, symbol
+from mxnet._support.coerce import as_list
+from mxnet.util import is_np_shape
 
-Tensor = Any
-"""An NDArray or a Symbol."""
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+Cell = TypeVar("Cell")
+Tensor = ndarray.NDArray | symbol.Symbol
 States = list[Tensor]
 Step = tuple[Tensor, States]
 """A cell's output and its next states."""
-Steps = Any
+Steps = Tensor | Sequence[Tensor]
 """A sequence in either form."""
 
 
-def is_merged(sequence: Steps) -> bool:
-    return not isinstance(sequence, list | tuple)
+def is_merged(sequence: Steps) -> TypeIs[Tensor]:
+    return isinstance(sequence, Tensor)
 
 
 def sample_of(sequence: Steps) -> Tensor:
     return sequence if is_merged(sequence) else sequence[0]
 
 
-def namespace_of(sequence: Steps) -> Any:
+def namespace_of(sequence: Steps) -> ModuleType:
     """`mx.sym` or `mx.nd`, whichever can operate on the sequence."""
     return symbol if isinstance(sample_of(sequence), symbol.Symbol) else ndarray
 
@@ -36,18 +42,14 @@ def time_axis(layout: str) -> int:
 
 
 def split_steps(sequence: Steps, length: int | None, axis: int) -> list[Tensor]:
-    F = namespace_of(sequence)
-    if is_merged(sequence) and F is symbol:
+    if isinstance(sequence, symbol.Symbol):
         if len(sequence.list_outputs()) != 1:
             raise AssertionError("cannot unroll over a grouped symbol: pass its outputs as a list")
-        return list(F.split(sequence, axis=axis, num_outputs=length, squeeze_axis=1))
-    found = sequence.shape[axis] if is_merged(sequence) else len(sequence)
+        return list(symbol.split(sequence, axis=axis, num_outputs=length, squeeze_axis=1))
+    found = sequence.shape[axis] if isinstance(sequence, ndarray.NDArray) else len(sequence)
     if length not in (None, found):
         raise AssertionError(f"asked to unroll {length} steps over a sequence of {found}")
-    if not is_merged(sequence):
-        return list(sequence)
-    steps = F.split(sequence, axis=axis, num_outputs=found, squeeze_axis=1)
-    return list(steps) if found > 1 else [steps]
+    return as_list(ndarray.split(sequence, found, axis, squeeze_axis=1) if is_merged(sequence) else sequence)
 
 
 def merge_steps(sequence: Steps, axis: int) -> Tensor:
@@ -67,16 +69,16 @@ def mask_steps(sequence: Steps, valid_length: Tensor, axis: int) -> Tensor:
     return namespace_of(merged).SequenceMask(merged, sequence_length=valid_length, use_sequence_length=True, axis=axis)
 
 
-def reverse_steps(steps: list[Tensor], valid_length: Tensor | None = None) -> list[Tensor]:
+def reverse_steps(steps: Steps, valid_length: Tensor | None = None) -> list[Tensor]:
     """The steps backwards. Padding stays at the end of each sample."""
     if valid_length is None:
-        return steps[::-1]
+        return list(steps)[::-1]
     F = namespace_of(steps)
     flipped = F.SequenceReverse(merge_steps(steps, 0), sequence_length=valid_length, use_sequence_length=True)
     return split_steps(flipped, len(steps), 0)
 
 
-def join_directions(forward: Steps, backward: list[Tensor], axis: int, prefix: str) -> Steps:
+def join_directions(forward: Steps, backward: Steps, axis: int, prefix: str) -> Steps:
     """Concatenate two directions' features, in the form that `forward` has."""
     F = namespace_of(forward)
     if is_merged(forward):
@@ -91,7 +93,17 @@ def add_steps(outputs: Steps, inputs: Steps, length: int, axis: int) -> Steps:
     return [output + step for output, step in zip(outputs, split_steps(inputs, length, axis))]
 
 
-def deal_states(cells: Iterable[Any], states: States, count: Callable[[Any], int]) -> Iterator[tuple[Any, States]]:
+def zero_states(begin_state: Callable[..., States], inputs: Steps, layout: str) -> States:
+    """The first states for a sequence. On symbols, the size of the batch is left to inference."""
+    sample = sample_of(inputs)
+    if isinstance(sample, symbol.Symbol):
+        return begin_state(batch_size=-1 if is_np_shape() else 0, func=symbol.zeros)
+    batch_size = sample.shape[layout.index("N") if is_merged(inputs) else 0]
+    with sample.context:
+        return begin_state(batch_size=batch_size, func=ndarray.zeros, dtype=sample.dtype)
+
+
+def deal_states(cells: Iterable[Cell], states: States, count: Callable[[Cell], int]) -> Iterator[tuple[Cell, States]]:
     """Pair each cell with its own share of a flat list of states."""
     start = 0
     for cell in cells:

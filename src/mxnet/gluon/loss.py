@@ -6,28 +6,33 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING
 
 from mxnet import ndarray as nd
 from mxnet.base import numeric_types
 from mxnet.gluon.block import HybridBlock
 
+if TYPE_CHECKING:
+    from mxnet.gluon._types import ModuleType, Naming, Tensor, Unpack
+
 _TINY = 1e-12
 """Keeps logarithms and quotients finite at zero."""
 
 
-def _apply_weighting(F: Any, loss: Any, weight: float | None = None, sample_weight: Any = None) -> Any:
+def _apply_weighting(
+    F: ModuleType, loss: Tensor, weight: float | None = None, sample_weight: Tensor | None = None
+) -> Tensor:
     if weight is not None and not isinstance(weight, numeric_types):
         raise AssertionError(f"a loss's weight must be a number, got {weight!r}")
     scaled = loss if weight is None else loss * weight
     return scaled if sample_weight is None else F.broadcast_mul(scaled, sample_weight)
 
 
-def _reshape_like(F: Any, x: Any, y: Any) -> Any:
-    return x if F is nd and x.shape == y.shape else F.reshape_like(x, y)
+def _reshape_like(F: ModuleType, x: Tensor, y: Tensor) -> Tensor:
+    return x if isinstance(x, nd.NDArray) and isinstance(y, nd.NDArray) and x.shape == y.shape else F.reshape_like(x, y)
 
 
-def _softplus(F: Any, x: Any) -> Any:
+def _softplus(F: ModuleType, x: Tensor) -> Tensor:
     """`log(1 + exp(x))`, without overflow."""
     return F.Activation(x, act_type="softrelu")
 
@@ -35,55 +40,57 @@ def _softplus(F: Any, x: Any) -> Any:
 class Loss(HybridBlock):
     """The base of losses. A subclass defines `hybrid_forward`."""
 
-    def __init__(self, weight: float | None, batch_axis: int, **kwargs: Any) -> None:
+    def __init__(self, weight: float | None, batch_axis: int, **kwargs: Unpack[Naming]) -> None:
         super().__init__(**kwargs)
         self._weight, self._batch_axis = weight, batch_axis
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(batch_axis={self._batch_axis}, w={self._weight})"
 
-    def _per_sample(self, F: Any, losses: Any, sample_weight: Any) -> Any:
+    def _per_sample(self, F: ModuleType, losses: Tensor, sample_weight: Tensor | None) -> Tensor:
         return F.mean(_apply_weighting(F, losses, self._weight, sample_weight), exclude=True, axis=self._batch_axis)
 
 
 class _Elementwise(Loss):
     """A loss that compares each prediction with the label in its place."""
 
-    def _compare(self, F: Any, pred: Any, label: Any) -> Any:
+    def _compare(self, F: ModuleType, pred: Tensor, label: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+    def hybrid_forward(self, F: ModuleType, pred: Tensor, label: Tensor, sample_weight: Tensor | None = None) -> Tensor:
         return self._per_sample(F, self._compare(F, pred, _reshape_like(F, label, pred)), sample_weight)
 
 
 class L2Loss(_Elementwise):
     """Half the mean squared error."""
 
-    def __init__(self, weight: float = 1.0, batch_axis: int = 0, **kwargs: Any) -> None:
+    def __init__(self, weight: float = 1.0, batch_axis: int = 0, **kwargs: Unpack[Naming]) -> None:
         super().__init__(weight, batch_axis, **kwargs)
 
-    def _compare(self, F: Any, pred: Any, label: Any) -> Any:
+    def _compare(self, F: ModuleType, pred: Tensor, label: Tensor) -> Tensor:
         return F.square(pred - label) * 0.5
 
 
 class L1Loss(_Elementwise):
     """The mean absolute error."""
 
-    def __init__(self, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
+    def __init__(self, weight: float | None = None, batch_axis: int = 0, **kwargs: Unpack[Naming]) -> None:
         super().__init__(weight, batch_axis, **kwargs)
 
-    def _compare(self, F: Any, pred: Any, label: Any) -> Any:
+    def _compare(self, F: ModuleType, pred: Tensor, label: Tensor) -> Tensor:
         return F.abs(pred - label)
 
 
 class HuberLoss(_Elementwise):
     """`error**2 / (2 * rho)` for errors up to `rho`, continued with slope one beyond."""
 
-    def __init__(self, rho: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
+    def __init__(
+        self, rho: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Unpack[Naming]
+    ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self._rho = rho
 
-    def _compare(self, F: Any, pred: Any, label: Any) -> Any:
+    def _compare(self, F: ModuleType, pred: Tensor, label: Tensor) -> Tensor:
         error = F.abs(pred - label)
         return F.where(error <= self._rho, error * error / (2 * self._rho), error - self._rho / 2)
 
@@ -91,18 +98,20 @@ class HuberLoss(_Elementwise):
 class HingeLoss(_Elementwise):
     """How far `pred * label` falls short of `margin`, for labels of -1 and 1."""
 
-    def __init__(self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
+    def __init__(
+        self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Unpack[Naming]
+    ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self._margin = margin
 
-    def _compare(self, F: Any, pred: Any, label: Any) -> Any:
+    def _compare(self, F: ModuleType, pred: Tensor, label: Tensor) -> Tensor:
         return F.relu(self._margin - pred * label)
 
 
 class SquaredHingeLoss(HingeLoss):
     """The square of each hinge loss."""
 
-    def _compare(self, F: Any, pred: Any, label: Any) -> Any:
+    def _compare(self, F: ModuleType, pred: Tensor, label: Tensor) -> Tensor:
         return F.square(super()._compare(F, pred, label))
 
 
@@ -110,14 +119,14 @@ class LogisticLoss(_Elementwise):
     """The cross-entropy of logits, for labels that are "signed" (-1 and 1) or "binary" (0 and 1)."""
 
     def __init__(
-        self, weight: float | None = None, batch_axis: int = 0, label_format: str = "signed", **kwargs: Any
+        self, weight: float | None = None, batch_axis: int = 0, label_format: str = "signed", **kwargs: Unpack[Naming]
     ) -> None:
         if label_format not in ("signed", "binary"):
             raise ValueError(f"label_format must be 'signed' or 'binary', got {label_format!r}")
         super().__init__(weight, batch_axis, **kwargs)
         self._label_format = label_format
 
-    def _compare(self, F: Any, pred: Any, label: Any) -> Any:
+    def _compare(self, F: ModuleType, pred: Tensor, label: Tensor) -> Tensor:
         chance = (label + 1) / 2 if self._label_format == "signed" else label
         return chance * _softplus(F, -pred) + (1 - chance) * _softplus(F, pred)
 
@@ -126,12 +135,19 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
     """The cross-entropy of logits, or with `from_sigmoid` of probabilities. `pos_weight` scales the positives' term."""
 
     def __init__(
-        self, from_sigmoid: bool = False, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
+        self, from_sigmoid: bool = False, weight: float | None = None, batch_axis: int = 0, **kwargs: Unpack[Naming]
     ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self._from_sigmoid = from_sigmoid
 
-    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None, pos_weight: Any = None) -> Any:
+    def hybrid_forward(
+        self,
+        F: ModuleType,
+        pred: Tensor,
+        label: Tensor,
+        sample_weight: Tensor | None = None,
+        pos_weight: Tensor | None = None,
+    ) -> Tensor:
         if self._from_sigmoid:
             if_true, if_false = -F.log(pred + _TINY), -F.log(1 - pred + _TINY)
         else:
@@ -155,12 +171,12 @@ class SoftmaxCrossEntropyLoss(Loss):
         from_logits: bool = False,
         weight: float | None = None,
         batch_axis: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self._axis, self._sparse_label, self._from_logits = axis, sparse_label, from_logits
 
-    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+    def hybrid_forward(self, F: ModuleType, pred: Tensor, label: Tensor, sample_weight: Tensor | None = None) -> Tensor:
         log_chances = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         if self._sparse_label:
             of_label = F.pick(log_chances, label, keepdims=True, axis=self._axis)
@@ -177,12 +193,17 @@ class KLDivLoss(Loss):
     """The sum of `label * (log(label) - pred)`. Without `from_logits`, `pred` gets a log-softmax along `axis`."""
 
     def __init__(
-        self, from_logits: bool = True, axis: int = -1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
+        self,
+        from_logits: bool = True,
+        axis: int = -1,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self._from_logits, self._axis = from_logits, axis
 
-    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+    def hybrid_forward(self, F: ModuleType, pred: Tensor, label: Tensor, sample_weight: Tensor | None = None) -> Tensor:
         log_chances = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         terms = _apply_weighting(F, (F.log(label + _TINY) - log_chances) * label, self._weight, sample_weight)
         return F.sum(terms, exclude=True, axis=self._batch_axis)
@@ -192,7 +213,7 @@ class CTCLoss(Loss):
     """Connectionist temporal classification. The last class is the blank, and short labels are padded with -1."""
 
     def __init__(
-        self, layout: str = "NTC", label_layout: str = "NT", weight: float | None = None, **kwargs: Any
+        self, layout: str = "NTC", label_layout: str = "NT", weight: float | None = None, **kwargs: Unpack[Naming]
     ) -> None:
         if layout not in ("NTC", "TNC") or label_layout not in ("NT", "TN"):
             raise AssertionError(f"the layouts must be NTC or TNC, and NT or TN; got {layout!r} and {label_layout!r}")
@@ -201,13 +222,13 @@ class CTCLoss(Loss):
 
     def hybrid_forward(
         self,
-        F: Any,
-        pred: Any,
-        label: Any,
-        pred_lengths: Any = None,
-        label_lengths: Any = None,
-        sample_weight: Any = None,
-    ) -> Any:
+        F: ModuleType,
+        pred: Tensor,
+        label: Tensor,
+        pred_lengths: Tensor | None = None,
+        label_lengths: Tensor | None = None,
+        sample_weight: Tensor | None = None,
+    ) -> Tensor:
         losses = F.CTCLoss(
             pred if self._layout == "TNC" else F.transpose(pred, axes=(1, 0, 2)),
             label if self._label_layout == "NT" else F.transpose(label),
@@ -222,11 +243,13 @@ class CTCLoss(Loss):
 class TripletLoss(Loss):
     """How far `pred` falls short of being `margin` nearer to `positive` than to `negative`, in squared distance."""
 
-    def __init__(self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
+    def __init__(
+        self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Unpack[Naming]
+    ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self._margin = margin
 
-    def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, pred: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
         near, far = (F.square(pred - _reshape_like(F, other, pred)) for other in (positive, negative))
         shortfall = F.sum(near - far, exclude=True, axis=self._batch_axis) + self._margin
         return _apply_weighting(F, F.relu(shortfall), self._weight)
@@ -244,12 +267,14 @@ class PoissonNLLLoss(Loss):
         from_logits: bool = True,
         batch_axis: int = 0,
         compute_full: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self._from_logits, self._compute_full = from_logits, compute_full
 
-    def hybrid_forward(self, F: Any, pred: Any, target: Any, sample_weight: Any = None, epsilon: float = 1e-08) -> Any:
+    def hybrid_forward(
+        self, F: ModuleType, pred: Tensor, target: Tensor, sample_weight: Tensor | None = None, epsilon: float = 1e-08
+    ) -> Tensor:
         counts = _reshape_like(F, target, pred)
         rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, F.log(pred + epsilon))
         losses = rate - counts * log_rate
@@ -262,11 +287,15 @@ class PoissonNLLLoss(Loss):
 class CosineEmbeddingLoss(Loss):
     """For pairs labelled 1, one less their cosine; for pairs labelled -1, their cosine's excess over `margin`."""
 
-    def __init__(self, weight: float | None = None, batch_axis: int = 0, margin: float = 0, **kwargs: Any) -> None:
+    def __init__(
+        self, weight: float | None = None, batch_axis: int = 0, margin: float = 0, **kwargs: Unpack[Naming]
+    ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self._margin = margin
 
-    def hybrid_forward(self, F: Any, input1: Any, input2: Any, label: Any, sample_weight: Any = None) -> Any:
+    def hybrid_forward(
+        self, F: ModuleType, input1: Tensor, input2: Tensor, label: Tensor, sample_weight: Tensor | None = None
+    ) -> Tensor:
         first = _reshape_like(F, input1, input2)
         lengths = F.norm(first, axis=-1) * F.norm(input2, axis=-1)
         cosine = (F.sum(first * input2, axis=-1) / F.maximum(lengths, _TINY)).reshape((-1, 1))
@@ -283,12 +312,12 @@ class SDMLLoss(Loss):
     """
 
     def __init__(
-        self, smoothing_parameter: float = 0.3, weight: float = 1.0, batch_axis: int = 0, **kwargs: Any
+        self, smoothing_parameter: float = 0.3, weight: float = 1.0, batch_axis: int = 0, **kwargs: Unpack[Naming]
     ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self.smoothing_parameter = smoothing_parameter
 
-    def hybrid_forward(self, F: Any, x1: Any, x2: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x1: Tensor, x2: Tensor) -> Tensor:
         distances = F.sum(F.square(F.broadcast_sub(F.expand_dims(x1, axis=1), F.expand_dims(x2, axis=0))), axis=2)
         ones = F.ones_like(distances)
         matching = F.broadcast_equal(F.cumsum(ones, axis=0), F.cumsum(ones, axis=1))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mxnet._graph.callable import CallableGraph
 from mxnet._graph.node import Entry, Node, SourceGraph
-from mxnet._graph.program import Program
 from mxnet._graph.subgraph import CachedOpFlags, Subgraph
 from mxnet.base import MXNetError
 from mxnet.context import Context
@@ -17,13 +17,13 @@ from mxnet.ndarray.sparse._dispatch import stand_ins
 if TYPE_CHECKING:
     from mxnet.symbol.symbol import Symbol
 
-Monitor = Callable[[bytes, bytes, NDArray], Any]
+Monitor = Callable[[bytes, bytes, NDArray], object]
 
 
 class CachedOp:
     """Call it with one array for each of the symbol's `list_inputs()`. `flags` are (name, value) pairs."""
 
-    def __init__(self, sym: Symbol, flags: Iterable[tuple[str, Any]] = (), thread_safe: bool = False) -> None:
+    def __init__(self, sym: Symbol, flags: Iterable[tuple[str, object]] = (), thread_safe: bool = False) -> None:
         options = CachedOpFlags(**dict(flags))
         if options.static_shape and not options.static_alloc:
             raise MXNetError("CachedOp: static_shape requires static_alloc")
@@ -33,7 +33,7 @@ class CachedOp:
         self._data_indices = options.data_indices if options.data_indices or options.param_indices else range(count)
         if sorted((*self._data_indices, *self._parameter_indices)) != list(range(count)):
             raise MXNetError(f"CachedOp: data_indices and param_indices must name each of the {count} inputs once")
-        self._program = program = Program(
+        self._program = program = CallableGraph(
             graph,
             [graph.variables[i] for i in self._data_indices],
             [graph.variables[i] for i in self._parameter_indices],
@@ -123,13 +123,13 @@ class CachedOp:
         return results
 
 
-def is_one_call(program: Program, arrays: Iterable[NDArray]) -> bool:
+def is_one_call(program: CallableGraph, arrays: Iterable[NDArray]) -> bool:
     """Whether the engine can run all of a program on these arrays at once."""
     return not (program.is_dynamic or program.makes_sparse) and all(array._is_dense for array in arrays)
 
 
 def call_program(
-    program: Program, data: Sequence[NDArray], parameters: tuple[NDArray, ...], ctx: Context | None
+    program: CallableGraph, data: Sequence[NDArray], parameters: tuple[NDArray, ...], ctx: Context | None
 ) -> list[NDArray]:
     """Run a program under the current autograd modes, stage by stage where one call will not do."""
     if is_one_call(program, (*data, *parameters)):
@@ -137,7 +137,7 @@ def call_program(
     arrays = {(variable, 0): array for variable, array in zip(program.inputs, (*data, *parameters))}
     for step, inputs, outputs in program.stages(tuple(array.stype for array in arrays.values())):
         given = tuple(arrays[entry] for entry in inputs)
-        if isinstance(step, Program):
+        if isinstance(step, CallableGraph):
             with stand_ins(given) as dense:
                 results = call_program(step, dense[: len(step.data)], tuple(dense[len(step.data) :]), ctx)
         else:
@@ -151,7 +151,7 @@ def call_program(
 
 
 def sightings(
-    program: Program,
+    program: CallableGraph,
     inputs: Sequence[NDArray],
     results: Sequence[NDArray],
     inputs_too: bool,
@@ -171,7 +171,7 @@ def _is_inlined(graph: SourceGraph, flags: CachedOpFlags) -> bool:
 class _Source:
     """Shows a recorded call to `autograd.get_symbol`: as its operators if it is inlined, or else as one node."""
 
-    def __init__(self, program: Program, inlined: bool) -> None:
+    def __init__(self, program: CallableGraph, inlined: bool) -> None:
         self.program, self.inlined = program, inlined
         self.prescribes_gradient = program.graph.prescribes_gradient
 

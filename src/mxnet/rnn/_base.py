@@ -22,9 +22,9 @@ class RNNParams:
 
     def __init__(self, prefix: str = "") -> None:
         self._prefix = prefix
-        self._params: dict[str, Tensor] = {}
+        self._params: dict[str, symbol.Symbol] = {}
 
-    def get(self, name: str, **kwargs: Any) -> Tensor:
+    def get(self, name: str, **kwargs: Any) -> symbol.Symbol:
         full_name = self._prefix + name
         if full_name not in self._params:
             self._params[full_name] = symbol.Variable(full_name, **kwargs)

@@ -48,7 +48,7 @@ class FusedRNNCell(BaseRNNCell):
 
     def unpack_weights(self, args: Arrays) -> Arrays:
         args, start = dict(args), 0
-        flat = args.pop(self._parameter.name)
+        flat = args.pop(str(self._parameter.name))
         for name, shape in self._layout.parts(self._layout.input_size(flat.size)).items():
             args[self._prefix + name] = flat[start : start + math.prod(shape)].reshape(shape).copy()
             start += math.prod(shape)
@@ -57,7 +57,7 @@ class FusedRNNCell(BaseRNNCell):
     def pack_weights(self, args: Arrays) -> Arrays:
         args = dict(args)
         parts = [args.pop(self._prefix + name).reshape((-1,)) for name in self._layout.parts(0)]
-        args[self._parameter.name] = ndarray.concat(*parts, dim=0)
+        args[str(self._parameter.name)] = ndarray.concat(*parts, dim=0)
         return args
 
     def __call__(self, inputs: Tensor, states: States) -> Step:

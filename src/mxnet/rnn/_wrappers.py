@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from mxnet import symbol
 from mxnet._recurrent import sequences
@@ -14,6 +14,8 @@ from mxnet._recurrent.sequences import States, Step, Steps, Tensor
 from mxnet.rnn._base import Arrays, BaseRNNCell, RNNParams, StateInfo
 
 __all__ = ["BidirectionalCell", "DropoutCell", "ModifierCell", "ResidualCell", "SequentialRNNCell", "ZoneoutCell"]
+
+T = TypeVar("T", bound=Steps)
 
 
 class _Wrapper(BaseRNNCell):
@@ -67,7 +69,9 @@ class SequentialRNNCell(_Wrapper):
     def _unroll(self, length: int, inputs: Steps, states: States, layout: str) -> tuple[Steps, States]:
         return self._chain(inputs, states, lambda cell, x, own: cell.unroll(length, x, own, layout))
 
-    def _chain(self, x: Steps, states: States, run: Callable[[BaseRNNCell, Steps, States], Step]) -> Step:
+    def _chain(
+        self, x: T, states: States, run: Callable[[BaseRNNCell, T, States], tuple[T, States]]
+    ) -> tuple[T, States]:
         collected = []
         for cell, own in self._with_states(states):
             x, after = run(cell, x, own)
@@ -93,7 +97,7 @@ class BidirectionalCell(_Wrapper):
         (l_cell, left), (r_cell, right) = self._with_states(states)
         forward, left = l_cell.unroll(length, steps, left, layout)
         backward, right = r_cell.unroll(length, steps[::-1], right, layout, False)
-        return sequences.join_directions(forward, backward[::-1], axis, self._output_prefix), [left, right]
+        return sequences.join_directions(forward, backward[::-1], axis, self._output_prefix), [left, right]  # type: ignore[list-item]
 
 
 class DropoutCell(BaseRNNCell):
@@ -142,7 +146,7 @@ class ZoneoutCell(ModifierCell):
 
     def reset(self) -> None:
         super().reset()
-        self.prev_output = None
+        self.prev_output: Tensor | None = None
 
     def __call__(self, inputs: Tensor, states: States) -> Step:
         output, proposed = self.base_cell(inputs, states)
@@ -159,10 +163,12 @@ class ResidualCell(ModifierCell):
 
     def _unroll(self, length: int, inputs: Steps, states: States, layout: str) -> tuple[Steps, States]:
         outputs, states = self.base_cell.unroll(length, inputs, states, layout)
-        merged = sequences.is_merged(outputs)
-        inputs = sequences.in_form(inputs, length, sequences.time_axis(layout), merged)
-        return _plus_residual(outputs, inputs) if merged else list(map(_plus_residual, outputs, inputs)), states
+        axis = sequences.time_axis(layout)
+        if sequences.is_merged(outputs):
+            return _plus_residual(outputs, sequences.merge_steps(inputs, axis)), states
+        return list(map(_plus_residual, outputs, sequences.split_steps(inputs, length, axis))), states
 
 
 def _plus_residual(output: Tensor, residual: Tensor) -> Tensor:
+    assert isinstance(output, symbol.Symbol)
     return symbol.elemwise_add(output, residual, name=f"{output.name}_plus_residual")

@@ -20,7 +20,7 @@ Cells = BaseRNNCell | Sequence[BaseRNNCell]
 def rnn_unroll(
     cell: BaseRNNCell,
     length: int,
-    inputs: Steps = None,
+    inputs: Steps | None = None,
     begin_state: States | None = None,
     input_prefix: str = "",
     layout: str = "NTC",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any
 
@@ -86,7 +87,7 @@ def _selected(symbol: LikeArrays, parts: list[Part]) -> LikeArrays:
         return symbol._functions["_npx_index"](symbol, *arrays, key=tuple(map(_word, parts)))
 
 
-def _region(parts: list[Part]) -> dict[str, tuple[int | None, ...]]:
+def _region(parts: Sequence[Part]) -> dict[str, tuple[int | None, ...]]:
     """Integers and slices as the attributes of the `slice` operator."""
     spans = [slice(part, part + 1 or None) if isinstance(part, int) else part for part in parts]
     fields = {"begin": "start", "end": "stop", "step": "step"}

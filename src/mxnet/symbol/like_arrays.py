@@ -80,7 +80,7 @@ class LikeArrays(Operand):
     def T(self: Self) -> Self:
         return self._viewed(View(lambda base: base.transpose(), shares=lambda base: len(_type_of(base)[0]) < 2))
 
-    def astype(self: Self, dtype: DTypeLike = None, copy: bool = True, **kwargs: object) -> Self:
+    def astype(self: Self, dtype: DTypeLike | None = None, copy: bool = True, **kwargs: object) -> Self:
         def read(base: Self) -> Self:
             return base._apply("cast", False, dtype=dtype, **kwargs)
 

@@ -174,7 +174,7 @@ class Symbol(LikeArrays):
             raise TypeError(f"a Symbol's outputs are indexed by an integer, a name or a slice, not by {index!r}")
         if not -len(heads) <= index < len(heads):
             raise IndexError(f"output {index} is out of range for a symbol with {len(heads)}")
-        return self._output(index % len(heads))
+        return self._output(int(index) % len(heads))
 
     def __call__(self, *args: Symbol, **kwargs: Any) -> Symbol:
         """A copy with other symbols in place of arguments, given by position or by name."""

@@ -5,21 +5,23 @@ from __future__ import annotations
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet._deferred_compute.dependencies import Watched, WatchedDict, WatchedOrderedDict
 from mxnet._formats import files
 from mxnet._support.nesting import flatten
+from mxnet._support.types import DTypeLike
 from mxnet.base import MXNetError
 from mxnet.device import takes_device
 from mxnet.gluon.block import summary
 from mxnet.gluon.block.naming import _BlockScope
 from mxnet.gluon.parameter import Parameter, ParameterDict
 from mxnet.gluon.parameter.dictionary import assign, read_named_arrays
-from mxnet.gluon.parameter.parameter import DEFAULT_INIT, Contexts
+from mxnet.gluon.parameter.parameter import DEFAULT_INIT, Contexts, Init
 from mxnet.gluon.utils import HookHandle, _indent
+from mxnet.ndarray.cached_op import Monitor
 
 
 class Block(Watched):
@@ -42,8 +44,8 @@ class Block(Watched):
         self._children: dict[str, Block] = WatchedOrderedDict()
         self._reg_params: dict[str, Parameter] = WatchedDict()
         self._params._by_path = self._reg_params
-        self._forward_hooks: dict[Any, Callable[..., Any]] = {}
-        self._forward_pre_hooks: dict[Any, Callable[..., Any]] = {}
+        self._forward_hooks: dict[Hashable, Callable[..., object]] = {}
+        self._forward_pre_hooks: dict[Hashable, Callable[..., object]] = {}
 
     def _alias(self) -> str:
         """The word from which a default prefix is made."""
@@ -102,7 +104,7 @@ class Block(Watched):
             yield path, block
             pending.extend((f"{path}{key}.", child) for key, child in reversed(block._children.items()))
 
-    def apply(self, fn: Callable[[Block], Any]) -> Block:
+    def apply(self, fn: Callable[[Block], object]) -> Block:
         """Call `fn` on every block within this one, children first, and then on this one, which is returned."""
         for child in self._children.values():
             child.apply(fn)
@@ -158,7 +160,7 @@ class Block(Watched):
         """Clear the gradient of every parameter."""
         self.collect_params().zero_grad()
 
-    def setattr(self, name: str, value: Any) -> None:
+    def setattr(self, name: str, value: object) -> None:
         """Set an attribute, such as `grad_req` or `lr_mult`, on every parameter."""
         self.collect_params().setattr(name, value)
 
@@ -190,12 +192,12 @@ class Block(Watched):
 
     @takes_device
     def initialize(
-        self, init: Any = DEFAULT_INIT, ctx: Contexts = None, verbose: bool = False, force_reinit: bool = False
+        self, init: Init = DEFAULT_INIT, ctx: Contexts = None, verbose: bool = False, force_reinit: bool = False
     ) -> None:
         """Initialize every parameter on `ctx`, with `init` unless it has an initializer of its own."""
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DTypeLike) -> None:
         """Convert every parameter to `dtype`."""
         for child in self._children.values():
             child.cast(dtype)
@@ -207,7 +209,7 @@ class Block(Watched):
         for child in self._children.values():
             child.hybridize(active, **kwargs)
 
-    def save_parameters(self, filename: Any, deduplicate: bool = False) -> None:
+    def save_parameters(self, filename: files.PathLike, deduplicate: bool = False) -> None:
         """Write the parameters, keyed by attribute path. With `deduplicate`, a shared one is written once."""
         parameters = self._collect_params_with_prefix()
         if deduplicate:
@@ -218,7 +220,7 @@ class Block(Watched):
     @takes_device
     def load_parameters(
         self,
-        filename: Any,
+        filename: files.PathLike,
         ctx: Contexts = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,
@@ -260,13 +262,13 @@ class Block(Watched):
     def _rearrange_saved(self, path: str, saved: dict[str, nd.NDArray]) -> None:
         """A layer whose parameters MXNet 2.0 saved in another form converts them here, in place."""
 
-    def save_params(self, filename: Any) -> None:
+    def save_params(self, filename: files.PathLike) -> None:
         """The older way to save: keyed by name, so only a network whose parts have the same names can load it."""
         warnings.warn("save_params is deprecated: use save_parameters, or export", stacklevel=2)
         self.collect_params().save(filename, strip_prefix=self.prefix)
 
     def load_params(
-        self, filename: Any, ctx: Contexts = None, allow_missing: bool = False, ignore_extra: bool = False
+        self, filename: files.PathLike, ctx: Contexts = None, allow_missing: bool = False, ignore_extra: bool = False
     ) -> None:
         """The older name of `load_parameters`."""
         warnings.warn("load_params is deprecated: use load_parameters", stacklevel=2)
@@ -295,15 +297,15 @@ class Block(Watched):
             if active and not block._active:
                 block.hybridize()
 
-    def register_forward_pre_hook(self, hook: Callable[[Block, tuple[Any, ...]], Any]) -> HookHandle:
+    def register_forward_pre_hook(self, hook: Callable[[Block, tuple[Any, ...]], object]) -> HookHandle:
         """Call `hook(block, inputs)` before each `forward`."""
         return _attached(self._forward_pre_hooks, hook)
 
-    def register_forward_hook(self, hook: Callable[[Block, tuple[Any, ...], Any], Any]) -> HookHandle:
+    def register_forward_hook(self, hook: Callable[[Block, tuple[Any, ...], Any], object]) -> HookHandle:
         """Call `hook(block, inputs, output)` after each `forward`."""
         return _attached(self._forward_hooks, hook)
 
-    def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
+    def register_op_hook(self, callback: Monitor, monitor_all: bool = False) -> None:
         """In hybridized calls, pass each operator's outputs to `callback(name, operator_name, array)`.
 
         The names are bytes. With `monitor_all`, its inputs are passed too.
@@ -326,12 +328,12 @@ class Block(Watched):
         """Compute the block's result. Call the block itself rather than this, so that hooks run."""
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
-    def summary(self, *inputs: Any) -> None:
+    def summary(self, *inputs: object) -> None:
         """Run the network, which must not be hybridized, and print each layer's output shape and parameter count."""
         print(summary.describe(self, inputs))
 
 
-def _attached(hooks: dict[Any, Callable[..., Any]], hook: Callable[..., Any]) -> HookHandle:
+def _attached(hooks: dict[Hashable, Callable[..., object]], hook: Callable[..., object]) -> HookHandle:
     handle = HookHandle()
     handle.attach(hooks, hook)
     return handle

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import mxnet
 from mxnet import ndarray as nd
@@ -16,11 +16,13 @@ from mxnet._tape.nodes import ModeScope
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.gluon.block.arguments import ONE_TENSOR, Signature, as_kind, positional
-from mxnet.gluon.block.base import Block
 from mxnet.gluon.block.tracing import Trace
 from mxnet.gluon.utils import shape_is_known
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.cached_op import Monitor
+
+if TYPE_CHECKING:
+    from mxnet.gluon.block.hybrid import HybridBlock
 
 MAX_GRAPHS = 32
 """Further signatures run eagerly. Evicting would instead compile without end for a number that keeps changing."""
@@ -118,7 +120,7 @@ class Graphs:
     def _key(self, signature: Signature) -> Signature:
         return signature if self._reads_types else signature._replace(types=None)
 
-    def replay(self, block: Block, signature: Signature, arrays: Sequence[NDArray], ctx: Context) -> Replay:
+    def replay(self, block: HybridBlock, signature: Signature, arrays: Sequence[NDArray], ctx: Context) -> Replay:
         """The replay for a call. Raises Untraceable if the call has to run eagerly."""
         key = signature.typed(arrays) if self._reads_types else signature
         replay = self._replays.get((key, ctx))
@@ -148,7 +150,7 @@ class Graphs:
         self._compiled[key] = op
         return op
 
-    def trace(self, block: Block, signature: Signature, ctx: Context | None = None) -> Trace:
+    def trace(self, block: HybridBlock, signature: Signature, ctx: Context | None = None) -> Trace:
         """The up-to-date trace for a typed signature, with its parameters initialized. Raises Untraceable if none."""
         with first_call_lock:
             if not self.dependencies.hold():
@@ -175,7 +177,7 @@ class Graphs:
                 del known[oldest]
                 self._replays = {key: replay for key, replay in self._replays.items() if key[0] != oldest}
 
-    def _repeatable_trace(self, block: Block, signature: Signature, ctx: Context | None) -> Trace:
+    def _repeatable_trace(self, block: HybridBlock, signature: Signature, ctx: Context | None) -> Trace:
         """Trace a call, and check that later ones would do the same. If not, leave the block as it was found."""
         first, second = (self._tracer("replay", signature, ctx) for _ in range(2))
         try:
@@ -225,7 +227,7 @@ class Graphs:
         backend, options = self.settings.backend, dict(self.settings.backend_options)
         return dataclasses.replace(trace, output=trace.output.optimize_for(backend, **options)) if backend else trace
 
-    def frozen_trace(self, block: Block, signature: Signature) -> Trace:
+    def frozen_trace(self, block: HybridBlock, signature: Signature) -> Trace:
         """A graph to export or show, for a typed signature. Calls need not use it, so it may freeze their Python."""
         with first_call_lock:
             if self.dependencies.hold() and (trace := self._traces.get(self._key(signature))):
@@ -237,7 +239,7 @@ class Graphs:
             self._initialize(trace, signature)
             return self._partitioned(trace)
 
-    def try_broadcasting(self, block: Block, signature: Signature) -> bool:
+    def try_broadcasting(self, block: HybridBlock, signature: Signature) -> bool:
         """Make `a + b` broadcast as it does on arrays, if that is what keeps these shapes from fitting."""
         types, tracer = signature.types or (), self._tracer("replay", signature)
         trace = self._traces.get(self._key(signature))
@@ -263,7 +265,7 @@ class Graphs:
         return trace is not None and trace.has_subgraphs
 
 
-def _run(block: Block, signature: Signature, tracer: Tracer, undo: bool = False) -> Trace:
+def _run(block: HybridBlock, signature: Signature, tracer: Tracer, undo: bool = False) -> Trace:
     try:
         with ModeScope(signature.recording, signature.training):
             return block._trace(signature, tracer)

@@ -11,12 +11,13 @@ import numpy as np
 from mxnet import symbol as sym
 from mxnet._deferred_compute.tracer import Tracer
 from mxnet._formats import checkpoints
+from mxnet._formats.files import PathLike
 from mxnet._support.types import DTypeLike
 from mxnet._tape.nodes import modes
 from mxnet.base import DTYPE_OF_FLAG, MXNetError
 from mxnet.context import Context
 from mxnet.device import takes_device
-from mxnet.gluon.block.arguments import Signature, Structure, _flatten, as_kind, tensors_in
+from mxnet.gluon.block.arguments import Format, Signature, Structure, _flatten, as_kind, tensors_in
 from mxnet.gluon.block.hybrid import Args, HybridBlock, Keywords
 from mxnet.gluon.block.tracing import Trace
 from mxnet.gluon.parameter import DeferredInitializationError, ParameterDict
@@ -31,10 +32,12 @@ class SymbolBlock(HybridBlock):
     """
 
     _has_code = False
-    _in_format: Any = None
-    _out_format: Any = None
+    _in_format: Format = 0
+    _out_format: Format = 0
 
-    def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
+    def __init__(
+        self, outputs: Symbol | Sequence[Symbol], inputs: Symbol | Sequence[Symbol], params: ParameterDict | None = None
+    ) -> None:
         super().__init__(prefix="", params=ParameterDict())
         self._prefix, self._params = "", ParameterDict("", shared=params)
         inputs = [inputs._from([head]) for head in inputs._graph.heads] if isinstance(inputs, Symbol) else inputs
@@ -70,9 +73,9 @@ class SymbolBlock(HybridBlock):
     @staticmethod
     @takes_device
     def imports(
-        symbol_file: Any,
+        symbol_file: PathLike,
         input_names: str | Sequence[str],
-        param_file: Any = None,
+        param_file: PathLike | None = None,
         ctx: Contexts = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,

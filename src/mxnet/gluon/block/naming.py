@@ -51,6 +51,6 @@ class _BlockScope:
             _open.stack.append((self, name.Prefix(self._prefix).__enter__()))
         return self
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(self, *exception: object) -> None:
         if not self._transparent:
             _open.stack.pop()[1].__exit__(*exception)

@@ -12,7 +12,7 @@ _ROW = "{:>20}  {:>42} {:>15}"
 _WIDTH = 80
 
 
-def describe(network: Any, inputs: tuple[Any, ...]) -> str:
+def describe(network: Any, inputs: tuple[object, ...]) -> str:
     """Run `network`, and tabulate the blocks in the order that they finish."""
     blocks = {id(block): block for _, block in network._walk()}.values()
     if any(block._active for block in blocks):
@@ -20,7 +20,7 @@ def describe(network: Any, inputs: tuple[Any, ...]) -> str:
     rows = [_ROW.format("Input", _shapes(inputs), 0)]
     used: list[Parameter] = []
 
-    def add_row(block: Any, _: Any, output: Any) -> None:
+    def add_row(block: Any, _: object, output: object) -> None:
         own = list(block.params.values())
         rows.append(_ROW.format(f"{type(block).__name__}-{len(rows)}", _shapes(output), _count(own)))
         used.extend(own)
@@ -45,7 +45,7 @@ def describe(network: Any, inputs: tuple[Any, ...]) -> str:
     return "\n".join(["-" * _WIDTH, heading, "=" * _WIDTH, *rows, "=" * _WIDTH, *totals, "-" * _WIDTH])
 
 
-def _shapes(value: Any) -> str:
+def _shapes(value: object) -> str:
     return ", ".join(str(tensor.shape) for tensor in tensors_in(value))
 
 

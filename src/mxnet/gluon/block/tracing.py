@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mxnet import symbol as sym
 from mxnet._deferred_compute.tracer import Tracer, Untraceable, first_call_lock, tracing
@@ -16,6 +16,11 @@ from mxnet.gluon.block.base import Block
 from mxnet.gluon.parameter import Parameter
 from mxnet.gluon.parameter.captured import Captured
 from mxnet.symbol import Symbol
+
+if TYPE_CHECKING:
+    from mxnet.gluon.block.hybrid import HybridBlock
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class Trace:
             if dtype is not None:
                 parameter.cast(dtype)
 
-    def _by_name(self, facts: Sequence[object]) -> dict[str, object]:
+    def _by_name(self, facts: Sequence[T]) -> dict[str, T]:
         used = set(self.output.list_inputs())
         return {str(variable.name): fact for variable, fact in zip(self.inputs, facts) if variable.name in used}
 
@@ -92,7 +97,7 @@ def _outline(graph: SourceGraph, describe: Callable[[Node], Hashable]) -> Hashab
     return tuple((describe(node), numbered(node.inputs)) for node in graph.nodes), numbered(graph.heads)
 
 
-def trace_code(block: Block, signature: Signature, tracer: Tracer) -> Trace:
+def trace_code(block: HybridBlock, signature: Signature, tracer: Tracer) -> Trace:
     """Run a block's code once, on symbols for the arrays of a typed signature."""
     count = len(signature.numpy)
     names = ["data"] if count == 1 else [f"data{index}" for index in range(count)]

@@ -1,7 +1,8 @@
 """Layers."""
 
+# ruff: noqa: F401
+
 import importlib
-from typing import Any
 
 from mxnet.gluon.block import Block, HybridBlock, SymbolBlock
 from mxnet.gluon.nn.activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, SiLU, Swish
@@ -40,51 +41,7 @@ from mxnet.gluon.nn.pooling import (
     MaxPool3D,
 )
 
-__all__ = [
-    "Activation",
-    "AvgPool1D",
-    "AvgPool2D",
-    "AvgPool3D",
-    "BatchNorm",
-    "BatchNormReLU",
-    "Block",
-    "Conv1D",
-    "Conv1DTranspose",
-    "Conv2D",
-    "Conv2DTranspose",
-    "Conv3D",
-    "Conv3DTranspose",
-    "Dense",
-    "Dropout",
-    "ELU",
-    "Embedding",
-    "Flatten",
-    "GELU",
-    "GlobalAvgPool1D",
-    "GlobalAvgPool2D",
-    "GlobalAvgPool3D",
-    "GlobalMaxPool1D",
-    "GlobalMaxPool2D",
-    "GlobalMaxPool3D",
-    "GroupNorm",
-    "HybridBlock",
-    "HybridLambda",
-    "HybridSequential",
-    "InstanceNorm",
-    "Lambda",
-    "LayerNorm",
-    "LeakyReLU",
-    "MaxPool1D",
-    "MaxPool2D",
-    "MaxPool3D",
-    "PReLU",
-    "ReflectionPad2D",
-    "SELU",
-    "Sequential",
-    "SiLU",
-    "Swish",
-    "SymbolBlock",
-]
+__all__ = [name for name, value in globals().items() if isinstance(value, type) and issubclass(value, Block)]
 
 _FROM_CONTRIB = {
     "Concatenate": "nn.Concurrent",
@@ -100,7 +57,7 @@ _FROM_CONTRIB = {
 """The layers that MXNet 2.0 moved here. They build on this package, so they load on use."""
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type[Block]:
     if name not in _FROM_CONTRIB:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     package, _, original = _FROM_CONTRIB[name].partition(".")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import ndarray as nd
 from mxnet._deferred_compute.dependencies import WatchedDict
@@ -12,6 +12,9 @@ from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn.activations import Activation, optional_activation
 from mxnet.gluon.nn.normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
 from mxnet.gluon.parameter import ParameterDict
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import DTypeLike, Init, ModuleType, Naming, Tensor, Unpack
 
 __all__ = ["Dense", "Dropout", "Embedding", "Flatten", "HybridLambda", "HybridSequential", "Lambda", "Sequential"]
 __all__ += ["Activation", "BatchNorm", "BatchNormReLU", "GroupNorm", "InstanceNorm", "LayerNorm"]  # MXNet's paths.
@@ -51,8 +54,8 @@ class _Layers(Block):
 class Sequential(_Layers):
     """Runs its layers one after another."""
 
-    def forward(self, x: Any, *args: Any) -> Any:
-        return self._chain(x, *args)
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self._chain(*args, **kwargs)
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         if active and self._children and all(isinstance(layer, HybridBlock) for layer in self):
@@ -63,7 +66,7 @@ class Sequential(_Layers):
 class HybridSequential(_Layers, HybridBlock):
     """Runs its hybrid layers one after another."""
 
-    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor, *args: Any) -> Any:
         return self._chain(x, *args)
 
 
@@ -79,11 +82,11 @@ class Dense(HybridBlock):
         activation: str | None = None,
         use_bias: bool = True,
         flatten: bool = True,
-        dtype: Any = "float32",
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        dtype: DTypeLike = "float32",
+        weight_initializer: Init = None,
+        bias_initializer: Init = "zeros",
         in_units: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(**kwargs)
         self._units, self._in_units, self._flatten = units, in_units, flatten
@@ -93,7 +96,7 @@ class Dense(HybridBlock):
         with self.name_scope():
             self.act = optional_activation(activation)
 
-    def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         inputs = (x, weight) if bias is None else (x, weight, bias)
         out = F.FullyConnected(*inputs, num_hidden=self._units, flatten=self._flatten, no_bias=bias is None, name="fwd")
         return out if self.act is None else self.act(out)
@@ -106,11 +109,11 @@ class Dense(HybridBlock):
 class Dropout(HybridBlock):
     """In training, zeroes a share `rate` of the elements and scales up the rest. `axes` share one mask."""
 
-    def __init__(self, rate: float, axes: tuple[int, ...] = (), **kwargs: Any) -> None:
+    def __init__(self, rate: float, axes: tuple[int, ...] = (), **kwargs: Unpack[Naming]) -> None:
         super().__init__(**kwargs)
         self._rate, self._axes = rate, axes
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         return F.Dropout(x, axes=self._axes, p=self._rate, name="fwd") if self._rate else F.identity(x)
 
     def __repr__(self) -> str:
@@ -124,10 +127,10 @@ class Embedding(HybridBlock):
         self,
         input_dim: int,
         output_dim: int,
-        dtype: Any = "float32",
-        weight_initializer: Any = None,
+        dtype: DTypeLike = "float32",
+        weight_initializer: Init = None,
         sparse_grad: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(**kwargs)
         self._kwargs = WatchedDict(input_dim=input_dim, output_dim=output_dim, dtype=dtype, sparse_grad=sparse_grad)
@@ -140,11 +143,11 @@ class Embedding(HybridBlock):
             init=weight_initializer,
         )
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DTypeLike) -> None:
         self._kwargs["dtype"] = dtype
         super().cast(dtype)
 
-    def hybrid_forward(self, F: Any, x: Any, weight: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor, weight: Tensor) -> Tensor:
         return F.Embedding(x, weight, **self._kwargs, name="fwd")
 
     def __repr__(self) -> str:
@@ -154,7 +157,7 @@ class Embedding(HybridBlock):
 class Flatten(HybridBlock):
     """Merges all axes but the first."""
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         return F.Flatten(x)
 
     def __repr__(self) -> str:
@@ -188,5 +191,5 @@ class Lambda(_Function):
 class HybridLambda(_Function, HybridBlock):
     """A hybrid layer that calls `function(F, *inputs)`, or the operator of that name."""
 
-    def hybrid_forward(self, F: Any, *args: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, *args: Any) -> Any:
         return getattr(F, self._function)(*args) if isinstance(self._function, str) else self._function(F, *args)

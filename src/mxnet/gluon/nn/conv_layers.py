@@ -6,7 +6,7 @@ Sizes are one number, or one for each spatial axis. `layout` has channels first 
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn import pooling
 from mxnet.gluon.nn._windows import Sizes, checked_layout, per_axis
 from mxnet.gluon.nn.activations import optional_activation
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Init, ModuleType, ParameterDict, Tensor
 
 
 def __getattr__(name: str) -> Any:
@@ -46,12 +49,12 @@ class _Conv(HybridBlock):
         in_channels: int = 0,
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: Init = None,
+        bias_initializer: Init = "zeros",
         op_name: str = "Convolution",
         adj: Sizes | None = None,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix, params)
         if channels % groups or in_channels % groups:
@@ -73,7 +76,7 @@ class _Conv(HybridBlock):
     def _alias(self) -> str:
         return "conv"
 
-    def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         inputs = (x, weight) if bias is None else (x, weight, bias)
         out = getattr(F, self._op_name)(*inputs, **self._kwargs, name="fwd")
         return out if self.act is None else self.act(out)
@@ -113,8 +116,8 @@ class _Forward(_Conv):
         layout: str | None = None,
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: Init = None,
+        bias_initializer: Init = "zeros",
         in_channels: int = 0,
         **kwargs: Any,
     ) -> None:
@@ -138,8 +141,8 @@ class _Transposed(_Conv):
         layout: str | None = None,
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: Init = None,
+        bias_initializer: Init = "zeros",
         in_channels: int = 0,
         **kwargs: Any,
     ) -> None:
@@ -195,5 +198,5 @@ class ReflectionPad2D(HybridBlock):
             per_axis(padding, 8, "padding") if np.ndim(padding) else (0,) * 4 + per_axis(padding, 4, "padding")
         )
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         return F.pad(x, pad_width=self._padding, mode="reflect")

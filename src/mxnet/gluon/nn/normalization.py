@@ -5,7 +5,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +14,14 @@ from mxnet._deferred_compute.dependencies import WatchedDict
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.parameter import Parameter
 
+if TYPE_CHECKING:
+    from mxnet.gluon._types import DTypeLike, Init, ModuleType, Naming, ParameterDict, Tensor, Unpack
+
 
 class _Normalization(HybridBlock):
     _kwargs: dict[str, Any]
 
-    def _vector(self, name: str, size: int, init: Any, learned: bool, **options: Any) -> Parameter:
+    def _vector(self, name: str, size: int, init: Init, learned: bool, **options: Any) -> Parameter:
         grad_req = "write" if learned else "null"
         return self.params.get(name, shape=(size,), init=init, grad_req=grad_req, allow_deferred_init=True, **options)
 
@@ -40,12 +44,12 @@ class BatchNorm(_Normalization):
         center: bool = True,
         scale: bool = True,
         use_global_stats: bool = False,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
-        running_mean_initializer: Any = "zeros",
-        running_variance_initializer: Any = "ones",
+        beta_initializer: Init = "zeros",
+        gamma_initializer: Init = "ones",
+        running_mean_initializer: Init = "zeros",
+        running_variance_initializer: Init = "ones",
         in_channels: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(**kwargs)
         self._kwargs = WatchedDict(axis=axis, eps=epsilon, momentum=momentum)
@@ -60,21 +64,23 @@ class BatchNorm(_Normalization):
         ):
             setattr(self, name, self._vector(name, in_channels, init, learned, differentiable=learned))
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DTypeLike) -> None:
         """Statistics need more than half precision, so float16 leaves the parameters in float32."""
         super().cast("float32" if np.dtype(dtype) == np.float16 else dtype)
 
-    def _operator(self, F: Any) -> Any:
+    def _operator(self, F: ModuleType) -> Callable[..., Tensor]:
         return F.BatchNorm
 
-    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
+    def hybrid_forward(
+        self, F: ModuleType, x: Tensor, gamma: Tensor, beta: Tensor, running_mean: Tensor, running_var: Tensor
+    ) -> Tensor:
         return self._operator(F)(x, gamma, beta, running_mean, running_var, **self._kwargs, name="fwd")
 
 
 class BatchNormReLU(BatchNorm):
     """`BatchNorm` followed by a rectifier."""
 
-    def _operator(self, F: Any) -> Any:
+    def _operator(self, F: ModuleType) -> Callable[..., Tensor]:
         return F.contrib.BatchNormWithReLU
 
 
@@ -87,10 +93,10 @@ class InstanceNorm(_Normalization):
         epsilon: float = 1e-5,
         center: bool = True,
         scale: bool = False,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
+        beta_initializer: Init = "zeros",
+        gamma_initializer: Init = "ones",
         in_channels: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(**kwargs)
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
@@ -98,8 +104,8 @@ class InstanceNorm(_Normalization):
         self._axis, self._epsilon = axis, epsilon
         self._kwargs = {"eps": epsilon, "axis": axis, "center": center, "scale": scale}
 
-    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
-        def swapped(tensor: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+        def swapped(tensor: Tensor) -> Tensor:
             return tensor if self._axis == 1 else F.swapaxes(tensor, dim1=1, dim2=self._axis)
 
         return swapped(F.InstanceNorm(swapped(x), gamma, beta, eps=self._epsilon, name="fwd"))
@@ -114,11 +120,11 @@ class LayerNorm(_Normalization):
         epsilon: float = 1e-5,
         center: bool = True,
         scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
+        beta_initializer: Init = "zeros",
+        gamma_initializer: Init = "ones",
         in_channels: int = 0,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix, params)
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
@@ -126,7 +132,7 @@ class LayerNorm(_Normalization):
         self._axis, self._epsilon = axis, epsilon
         self._kwargs = {"eps": epsilon, "axis": axis, "center": center, "scale": scale}
 
-    def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, data: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
         return F.LayerNorm(data, gamma, beta, eps=self._epsilon, axis=self._axis)
 
 
@@ -139,10 +145,10 @@ class GroupNorm(_Normalization):
         epsilon: float = 1e-5,
         center: bool = True,
         scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
+        beta_initializer: Init = "zeros",
+        gamma_initializer: Init = "ones",
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix, params)
         self.gamma = self._vector("gamma", num_groups, gamma_initializer, scale)
@@ -150,5 +156,5 @@ class GroupNorm(_Normalization):
         self._num_groups, self._epsilon = num_groups, epsilon
         self._kwargs = {"eps": epsilon, "num_groups": num_groups, "center": center, "scale": scale}
 
-    def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, data: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
         return F.GroupNorm(data, gamma, beta, eps=self._epsilon, num_groups=self._num_groups)

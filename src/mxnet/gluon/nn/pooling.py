@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from mxnet._deferred_compute.dependencies import WatchedDict
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._windows import Sizes, checked_layout, per_axis
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import ModuleType, Naming, Tensor, Unpack
 
 
 class _Pooling(HybridBlock):
@@ -22,7 +25,7 @@ class _Pooling(HybridBlock):
         pool_type: str,
         layout: str | None,
         count_include_pad: bool | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(**kwargs)
         rank = getattr(self, "_rank", None) or len(layout or "NCHW") - 2
@@ -41,7 +44,7 @@ class _Pooling(HybridBlock):
     def _alias(self) -> str:
         return "pool"
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         return F.Pooling(x, **self._kwargs, name="fwd")
 
     def __repr__(self) -> str:
@@ -58,7 +61,7 @@ class _MaxPool(_Pooling):
         padding: Sizes = 0,
         layout: str | None = None,
         ceil_mode: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(pool_size, strides, padding, ceil_mode, False, "max", layout, **kwargs)
 
@@ -72,7 +75,7 @@ class _AvgPool(_Pooling):
         ceil_mode: bool = False,
         layout: str | None = None,
         count_include_pad: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(pool_size, strides, padding, ceil_mode, False, "avg", layout, count_include_pad, **kwargs)
 
@@ -80,7 +83,7 @@ class _AvgPool(_Pooling):
 class _GlobalPool(_Pooling):
     _pool_type: ClassVar[str]
 
-    def __init__(self, layout: str | None = None, **kwargs: Any) -> None:
+    def __init__(self, layout: str | None = None, **kwargs: Unpack[Naming]) -> None:
         super().__init__(1, None, 0, True, True, self._pool_type, layout, **kwargs)
 
 
@@ -108,7 +111,7 @@ class MaxPool3D(_MaxPool):
         padding: Sizes = 0,
         ceil_mode: bool = False,
         layout: str = "NCDHW",
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(pool_size, strides, padding, layout, ceil_mode, **kwargs)
 
@@ -126,7 +129,7 @@ class AvgPool1D(_AvgPool):
         layout: str = "NCW",
         ceil_mode: bool = False,
         count_include_pad: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(pool_size, strides, padding, ceil_mode, layout, count_include_pad, **kwargs)
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from mxnet import initializer
 from mxnet import ndarray as nd
+from mxnet._formats.files import PathLike
 from mxnet.context import Context
 from mxnet.device import takes_device
-from mxnet.gluon.parameter.parameter import DEFAULT_INIT, Constant, Contexts, Parameter
+from mxnet.gluon.parameter.parameter import DEFAULT_INIT, Constant, Contexts, Init, Parameter
 from mxnet.gluon.utils import _brief_print_list, _indent
 from mxnet.ndarray import NDArray
 
@@ -84,7 +85,7 @@ class ParameterDict:
                 raise AssertionError(f"parameter {name!r} exists with {key}={held!r}, but {wanted!r} was asked for")
         return parameter
 
-    def get_constant(self, name: str, value: Any = None) -> Constant:
+    def get_constant(self, name: str, value: object = None) -> Constant:
         """The constant `prefix + name`. It is created from `value`, or, if it exists, must equal it."""
         name = self._prefix + name
         found = self._find(name)
@@ -116,7 +117,7 @@ class ParameterDict:
 
     @takes_device
     def initialize(
-        self, init: Any = DEFAULT_INIT, ctx: Contexts = None, verbose: bool = False, force_reinit: bool = False
+        self, init: Init = DEFAULT_INIT, ctx: Contexts = None, verbose: bool = False, force_reinit: bool = False
     ) -> None:
         """Initialize every parameter, with `init` unless it has an initializer of its own."""
         if verbose:
@@ -138,12 +139,12 @@ class ParameterDict:
         """The contexts that hold any of the parameters."""
         return list(dict.fromkeys(ctx for parameter in self.values() for ctx in parameter.list_ctx()))
 
-    def setattr(self, name: str, value: Any) -> None:
+    def setattr(self, name: str, value: object) -> None:
         """Set an attribute, such as `grad_req` or `lr_mult`, on every parameter."""
         for parameter in self.values():
             setattr(parameter, name, value)
 
-    def save(self, filename: Any, strip_prefix: str = "") -> None:
+    def save(self, filename: PathLike, strip_prefix: str = "") -> None:
         """Write the values, keyed by name less `strip_prefix`."""
         strays = [name for name in self if not name.startswith(strip_prefix)]
         if strays:
@@ -152,7 +153,7 @@ class ParameterDict:
 
     def load(
         self,
-        filename: Any,
+        filename: PathLike,
         ctx: Contexts = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,
@@ -171,7 +172,7 @@ class ParameterDict:
         allow_missing: bool = False,
         ignore_extra: bool = False,
         restore_prefix: str = "",
-        filename: Any = None,
+        filename: PathLike | None = None,
         cast_dtype: bool = False,
         dtype_source: str = "current",
     ) -> None:
@@ -187,17 +188,17 @@ def _same_setting(key: str, held: Any, wanted: Any) -> bool:
     return np.dtype(held) == np.dtype(wanted) if key == "dtype" else held == wanted
 
 
-def read_named_arrays(filename: Any) -> dict[str, NDArray]:
+def read_named_arrays(filename: PathLike) -> dict[str, NDArray]:
     saved = nd.load(filename)
     if saved and not isinstance(saved, dict):
-        raise AssertionError(f"the arrays in {filename} have no names, so they cannot be matched to parameters")
+        raise AssertionError(f"the arrays in {filename!s} have no names, so they cannot be matched to parameters")
     return dict(saved)
 
 
 def assign(
     parameters: Mapping[str, Parameter],
     saved: Mapping[str, NDArray],
-    filename: Any,
+    filename: PathLike | None,
     ctx: Contexts = None,
     allow_missing: bool = False,
     ignore_extra: bool = False,
@@ -205,7 +206,7 @@ def assign(
     dtype_source: str = "current",
 ) -> None:
     """Give each parameter the saved array of its key. All is checked first, so a refused file changes nothing."""
-    source = "the given dict" if filename is None else f"file '{filename}'"
+    source = "the given dict" if filename is None else f"file '{filename!s}'"
     found = {key: parameter for key, parameter in parameters.items() if key in saved}
     covered = set(found.values())  # A shared parameter has several keys, of which one is enough.
     missing = [key for key, parameter in parameters.items() if parameter not in covered]

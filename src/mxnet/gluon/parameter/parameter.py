@@ -15,6 +15,7 @@ from mxnet import symbol as sym
 from mxnet._deferred_compute.dependencies import Watched, WatchedList
 from mxnet._deferred_compute.tracer import Untraceable, first_call_lock, tracing, user_line
 from mxnet._support.overrides import overrides
+from mxnet._support.types import DTypeLike, ShapeLike
 from mxnet._tape.nodes import modes
 from mxnet.base import STORAGE_TYPES, MXNetError
 from mxnet.context import Context, cpu, current_context, resolve
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 tensor_types = (Symbol, NDArray)
 Contexts = Context | Sequence[Context] | None
+Init = str | initializer.Filler | None
+"""An initializer, or the name of one."""
 DEFAULT_INIT = initializer.Uniform()
 
 
@@ -39,9 +42,9 @@ class DeferredInitializationError(MXNetError):
 class _Deferred(NamedTuple):
     """An `initialize` call that waits for the shape."""
 
-    init: Any
+    init: Init
     contexts: list[Context]
-    default_init: Any
+    default_init: Init
     data: NDArray | None = None
 
 
@@ -82,11 +85,11 @@ class Parameter(Watched):
         self,
         name: str = "weight",
         grad_req: str = "write",
-        shape: Sequence[int] | int | None = None,
-        dtype: Any = np.float32,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike = np.float32,
         lr_mult: float = 1.0,
         wd_mult: float = 1.0,
-        init: Any = None,
+        init: Init = None,
         allow_deferred_init: bool = False,
         differentiable: bool = True,
         stype: str = "default",
@@ -111,10 +114,10 @@ class Parameter(Watched):
         kind = "Constant" if isinstance(self, Constant) else "Parameter"
         return f"{kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return super().__getstate__() | {"_var": None, "_trainer": None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         if self._data is not None and self._grad is not None:
             autograd.mark_variables(self._data, self._grad, self._grad_req)
@@ -133,12 +136,12 @@ class Parameter(Watched):
                 self._attach_gradients(self._data)
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> DTypeLike:
         """The element type. Assigning to it casts."""
         return self._dtype
 
     @dtype.setter
-    def dtype(self, dtype: Any) -> None:
+    def dtype(self, dtype: DTypeLike) -> None:
         self.cast(dtype)
 
     @property
@@ -149,10 +152,10 @@ class Parameter(Watched):
         return self._shape
 
     @shape.setter
-    def shape(self, shape: Any) -> None:
+    def shape(self, shape: ShapeLike | None) -> None:
         if shape is None:
             return
-        new = tuple(max(int(size), 0) for size in (shape if np.iterable(shape) else [shape]))
+        new = tuple(max(int(size), 0) for size in np.ravel(shape))
         old = self._shape or (0,) * len(new)
         if len(old) != len(new) or any(a and b and a != b for a, b in zip(old, new)):
             raise AssertionError(f"parameter {self.name!r} has shape {old}, which is incompatible with {new}")
@@ -169,7 +172,7 @@ class Parameter(Watched):
 
     @takes_device
     def initialize(
-        self, init: Any = None, ctx: Contexts = None, default_init: Any = DEFAULT_INIT, force_reinit: bool = False
+        self, init: Init = None, ctx: Contexts = None, default_init: Init = DEFAULT_INIT, force_reinit: bool = False
     ) -> None:
         """Create the value on each context, from the first there is of `init`, `self.init` and `default_init`."""
         if self._data is not None and not force_reinit:
@@ -203,7 +206,7 @@ class Parameter(Watched):
         self._trainer = None if trainer is None else weakref.ref(trainer)
 
     def _first_value(self, waiting: _Deferred) -> NDArray:
-        value = as_switched(nd.zeros(self._shape, ctx=cpu(), dtype=self._dtype))
+        value = as_switched(nd.zeros(self.shape, ctx=cpu(), dtype=self._dtype))
         default = DEFAULT_INIT if waiting.default_init is None else waiting.default_init
         default = initializer.create(default) if isinstance(default, str) else default
         chosen = default if waiting.init is None else waiting.init
@@ -273,7 +276,7 @@ class Parameter(Watched):
         else:
             self._init_impl(data, _listed(cpu() if ctx is None else ctx))
 
-    def set_data(self, data: Any) -> None:
+    def set_data(self, data: NDArray | np.ndarray) -> None:
         """Copy `data` into the value on every context."""
         if modes.tracer and modes.tracer.purpose == "replay":
             raise Untraceable(f"{user_line()} sets the value of a parameter")
@@ -298,7 +301,7 @@ class Parameter(Watched):
 
     reset_device = takes_device(reset_ctx)
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DTypeLike) -> None:
         """Convert the value and the gradient to `dtype`."""
         self._dtype, self._var = dtype, None
         if self._data is None:
@@ -407,10 +410,8 @@ class Parameter(Watched):
     def var(self) -> Symbol:
         """The variable that stands for this parameter in graphs."""
         if self._var is None:
-            multipliers: dict[str, Any] = {"lr_mult": self.lr_mult, "wd_mult": self.wd_mult}
-            self._var = sym.var(
-                self.name, shape=self.shape, dtype=self._dtype, stype=self._stype, init=self._init_text(), **multipliers
-            )
+            described = self.shape, self.lr_mult, self.wd_mult, self._dtype, self._init_text(), self._stype
+            self._var = sym.var(self.name, None, *described)
         if tracer := modes.tracer:
             tracer.parameters[self._var._graph.heads[0][0]] = self
             return as_switched(self._var._from(self._var._graph.heads))  # A write must not reach the one that is kept.
@@ -425,7 +426,7 @@ class Parameter(Watched):
 class Constant(Parameter):
     """A parameter that has a given value and is never trained. As in MXNet 2.0, the name may be left out."""
 
-    def __init__(self, name: Any = "const", value: Any = None) -> None:
+    def __init__(self, name: object = "const", value: object = None) -> None:
         if not isinstance(name, str):
             name, value = "const", name
         self.value = value if isinstance(value, NDArray) else nd.array(value)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import ndarray
 from mxnet._recurrent import sequences
 from mxnet._recurrent.equations import Activation, activate
-from mxnet._recurrent.sequences import States, Steps, Tensor
+from mxnet._recurrent.sequences import States, Step, Steps, Tensor
 from mxnet.gluon.block import Block, HybridBlock
-from mxnet.util import as_switched, is_np_shape
+from mxnet.util import as_switched
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import ModuleType, ParameterDict
 
 StateInfo = list[dict[str, Any]]
 
@@ -20,7 +23,7 @@ class RecurrentCell(Block):
 
     _unwatched = HybridBlock._unwatched | {"_counter", "_init_counter", "_modified"}
 
-    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
         self._modified = False
         self.reset()
@@ -36,7 +39,7 @@ class RecurrentCell(Block):
         """The shape and layout of each state."""
         raise NotImplementedError
 
-    def begin_state(self, batch_size: int = 0, func: Callable[..., Tensor] = ndarray.zeros, **kwargs: Any) -> States:
+    def begin_state(self, batch_size: int = 0, func: Callable[..., Tensor] = ndarray.zeros, **kwargs: object) -> States:
         """First states, each made by `func` from its name, its `state_info` and `kwargs`."""
         if self._modified:
             raise AssertionError("this cell is wrapped in a modifier: ask the modifier for its states")
@@ -64,7 +67,7 @@ class RecurrentCell(Block):
         """
         self.reset()
         axis = sequences.time_axis(layout)
-        states = self._first_states(inputs, layout) if begin_state is None else begin_state
+        states = sequences.zero_states(self.begin_state, inputs, layout) if begin_state is None else begin_state
         outputs, states = self._unroll(length, inputs, states, layout, valid_length)
         return sequences.in_form(outputs, length, axis, merge_outputs), states
 
@@ -83,18 +86,10 @@ class RecurrentCell(Block):
         ]
         return sequences.mask_steps(outputs, valid_length, axis), last
 
-    def _first_states(self, inputs: Steps, layout: str) -> States:
-        F, sample = sequences.namespace_of(inputs), sequences.sample_of(inputs)
-        if F is not ndarray:
-            return self.begin_state(batch_size=-1 if is_np_shape() else 0, func=F.zeros)
-        batch_size = sample.shape[layout.index("N") if sequences.is_merged(inputs) else 0]
-        with sample.context:
-            return self.begin_state(batch_size=batch_size, func=F.zeros, dtype=sample.dtype)
-
-    def _get_activation(self, F: Any, inputs: Tensor, activation: Activation, **kwargs: Any) -> Tensor:
+    def _get_activation(self, F: ModuleType, inputs: Tensor, activation: Activation, **kwargs: object) -> Tensor:
         return activate(F, inputs, activation, **kwargs)
 
-    def forward(self, inputs: Tensor, states: States) -> Any:
+    def forward(self, inputs: Tensor, states: States) -> Step:
         self._counter += 1
         return super().forward(inputs, states)
 

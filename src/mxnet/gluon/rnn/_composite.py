@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet._recurrent import sequences
 from mxnet._recurrent.sequences import States, Step, Steps, Tensor
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import ModuleType
 
 
 class _Composite(RecurrentCell):
@@ -67,7 +70,7 @@ class SequentialRNNCell(_Stack):
 class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
     """A stack of cells whose step can be hybridized as a whole."""
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
+    def hybrid_forward(self, F: ModuleType, inputs: Tensor, states: States) -> Step:
         return self._step(inputs, states)
 
 
@@ -78,7 +81,7 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
         super().__init__(prefix="")
         self.l_cell, self.r_cell, self._output_prefix = l_cell, r_cell, output_prefix
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
+    def hybrid_forward(self, F: ModuleType, inputs: Tensor, states: States) -> Step:
         raise NotImplementedError("a bidirectional cell needs the whole sequence: call unroll")
 
     def _unroll(

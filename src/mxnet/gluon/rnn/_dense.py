@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from mxnet._recurrent import equations
 from mxnet._recurrent.equations import Activation
 from mxnet._recurrent.sequences import States, Step, Tensor
 from mxnet.gluon.rnn._base import HybridRecurrentCell, StateInfo
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Init, ModuleType, Parameter, ParameterDict
 
 
 class ProjectingCell(HybridRecurrentCell):
@@ -15,19 +18,19 @@ class ProjectingCell(HybridRecurrentCell):
 
     _equations: ClassVar[equations.Equations]
 
-    def _declare(self, **parameters: tuple[tuple[int, ...], Any]) -> None:
+    def _declare(self, **parameters: tuple[tuple[int, ...], Init]) -> None:
         """Create parameters from their shapes and initializers."""
         for name, (shape, init) in parameters.items():
             setattr(self, name, self.params.get(name, shape=shape, init=init, allow_deferred_init=True))
 
-    def _project(self, F: Any, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
+    def _project(self, F: ModuleType, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
         raise NotImplementedError
 
-    def _options(self, F: Any) -> dict[str, Any]:
+    def _options(self, F: ModuleType) -> dict[str, object]:
         """What the equations need to know, their activations above all."""
         return {"activation": "tanh"}
 
-    def _activating(self, F: Any, activation: Activation) -> Activation:
+    def _activating(self, F: ModuleType, activation: Activation) -> Activation:
         return lambda x, **kwargs: self._get_activation(F, x, activation, **kwargs)
 
     def _alias(self) -> str:
@@ -35,7 +38,7 @@ class ProjectingCell(HybridRecurrentCell):
 
     def hybrid_forward(
         self,
-        F: Any,
+        F: ModuleType,
         inputs: Tensor,
         states: States,
         i2h_weight: Tensor,
@@ -50,15 +53,15 @@ class ProjectingCell(HybridRecurrentCell):
 
 
 class DenseCell(ProjectingCell):
-    i2h_weight: Any
+    i2h_weight: Parameter
 
-    def _set_up(self, input_size: int, hidden_size: int, inits: tuple[Any, ...]) -> None:
+    def _set_up(self, input_size: int, hidden_size: int, inits: tuple[Init, ...]) -> None:
         self._input_size, self._hidden_size = input_size, hidden_size
         self._width = width = hidden_size * len(self._equations.gates)
         shapes = (width, input_size), (width, self.state_info()[0]["shape"][1]), (width,), (width,)
         self._declare(**dict(zip(("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias"), zip(shapes, inits))))
 
-    def _project(self, F: Any, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
+    def _project(self, F: ModuleType, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
         return F.FullyConnected(x, weight, bias, num_hidden=self._width, name=name)
 
     def state_info(self, batch_size: int = 0) -> StateInfo:
@@ -81,20 +84,20 @@ class RNNCell(DenseCell):
         self,
         hidden_size: int,
         activation: Activation = "tanh",
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: Init = None,
+        h2h_weight_initializer: Init = None,
+        i2h_bias_initializer: Init = "zeros",
+        h2h_bias_initializer: Init = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix, params)
         self._activation = activation
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         self._set_up(input_size, hidden_size, inits)
 
-    def _options(self, F: Any) -> dict[str, Any]:
+    def _options(self, F: ModuleType) -> dict[str, object]:
         return {"activation": self._activating(F, self._activation)}
 
     def _details(self) -> str:
@@ -109,13 +112,13 @@ class LSTMCell(DenseCell):
     def __init__(
         self,
         hidden_size: int,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: Init = None,
+        h2h_weight_initializer: Init = None,
+        i2h_bias_initializer: Init = "zeros",
+        h2h_bias_initializer: Init = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
         activation: Activation = "tanh",
         recurrent_activation: Activation = "sigmoid",
     ) -> None:
@@ -124,7 +127,7 @@ class LSTMCell(DenseCell):
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         self._set_up(input_size, hidden_size, inits)
 
-    def _options(self, F: Any) -> dict[str, Any]:
+    def _options(self, F: ModuleType) -> dict[str, object]:
         gate_activation = self._activating(F, self._recurrent_activation)
         return {"activation": self._activating(F, self._activation), "gate_activation": gate_activation}
 
@@ -137,13 +140,13 @@ class GRUCell(DenseCell):
     def __init__(
         self,
         hidden_size: int,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: Init = None,
+        h2h_weight_initializer: Init = None,
+        i2h_bias_initializer: Init = "zeros",
+        h2h_bias_initializer: Init = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix, params)
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import ndarray
 from mxnet._recurrent import sequences
@@ -12,11 +12,16 @@ from mxnet._recurrent.sequences import States, Step, Steps, Tensor
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
 from mxnet.gluon.rnn._composite import BidirectionalCell, HybridSequentialRNNCell, SequentialRNNCell
 
+if TYPE_CHECKING:
+    from mxnet.gluon._types import ModuleType, ParameterDict
+
 
 class DropoutCell(HybridRecurrentCell):
     """Dropout as a stateless layer of a stack. The mask is shared along `axes`."""
 
-    def __init__(self, rate: float, axes: tuple[int, ...] = (), prefix: str | None = None, params: Any = None) -> None:
+    def __init__(
+        self, rate: float, axes: tuple[int, ...] = (), prefix: str | None = None, params: ParameterDict | None = None
+    ) -> None:
         super().__init__(prefix, params)
         if not isinstance(rate, int | float):
             raise AssertionError(f"the dropout rate must be a number, got {rate!r}")
@@ -28,7 +33,7 @@ class DropoutCell(HybridRecurrentCell):
     def state_info(self, batch_size: int = 0) -> StateInfo:
         return []
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
+    def hybrid_forward(self, F: ModuleType, inputs: Tensor, states: States) -> Step:
         dropped = (
             F.Dropout(inputs, p=self._rate, axes=self._axes, name=f"t{self._counter}_fwd") if self._rate else inputs
         )
@@ -101,7 +106,7 @@ class ZoneoutCell(RememberingModifier):
         super().reset()
         self._prev_output = None
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
+    def hybrid_forward(self, F: ModuleType, inputs: Tensor, states: States) -> Step:
         output, proposed = self.base_cell(inputs, states)
         self._prev_output = output = zone_out(F, self.zoneout_outputs, output, self._prev_output)
         return output, [zone_out(F, self.zoneout_states, new, old) for new, old in zip(proposed, states)]
@@ -113,7 +118,7 @@ class ZoneoutCell(RememberingModifier):
 class ResidualCell(ModifierCell):
     """Adds a cell's input to its output."""
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
+    def hybrid_forward(self, F: ModuleType, inputs: Tensor, states: States) -> Step:
         output, states = self.base_cell(inputs, states)
         return F.elemwise_add(output, inputs, name=f"t{self._counter}_fwd"), states
 

@@ -5,17 +5,20 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mxnet import ndarray
 from mxnet._recurrent import sequences
 from mxnet._recurrent.equations import BY_MODE
-from mxnet._recurrent.sequences import States, Tensor
+from mxnet._recurrent.sequences import States, Steps, Tensor
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.rnn._base import StateInfo
-from mxnet.util import as_switched, is_np_shape
+from mxnet.util import as_switched
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import DTypeLike, Init, ModuleType, Naming, Parameter, Unpack
 
 __all__ = ["GRU", "LSTM", "RNN"]
 
@@ -26,7 +29,7 @@ class _RNNLayer(HybridBlock):
     With `use_sequence_length=True`, a third argument gives the length of each sample.
     """
 
-    l0_i2h_weight: Any
+    l0_i2h_weight: Parameter
 
     def __init__(
         self,
@@ -35,12 +38,12 @@ class _RNNLayer(HybridBlock):
         layout: str,
         dropout: float,
         bidirectional: bool,
-        inits: tuple[Any, ...],
-        dtype: Any,
+        inits: tuple[Init, ...],
+        dtype: DTypeLike,
         projection_size: int | None = None,
         state_clip: tuple[float | None, float | None, bool] = (None, None, False),
         use_sequence_length: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(**kwargs)
         if layout not in ("TNC", "NTC"):
@@ -54,7 +57,7 @@ class _RNNLayer(HybridBlock):
         self._dir = 2 if bidirectional else 1
         self._declare_parameters(inits)
 
-    def _declare_parameters(self, inits: tuple[Any, ...]) -> None:
+    def _declare_parameters(self, inits: tuple[Init, ...]) -> None:
         width = self._hidden_size * len(BY_MODE[self._mode].gates)
         emitted = self._projection_size or self._hidden_size
         for layer in range(self._num_layers):
@@ -74,7 +77,7 @@ class _RNNLayer(HybridBlock):
                     )
                     setattr(self, name, parameter)
 
-    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Any]:
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         # Parameter files name these after the stack of cells that the layer once contained.
         found = {}
         for name, parameter in self._reg_params.items():
@@ -87,7 +90,7 @@ class _RNNLayer(HybridBlock):
         """The parameters' attribute names, in their order within the RNN operator's flat vector."""
         return sorted(self._reg_params, key=lambda name: name.endswith("bias"))
 
-    def _rearrange_saved(self, path: str, saved: dict[str, Any]) -> None:
+    def _rearrange_saved(self, path: str, saved: dict[str, ndarray.NDArray]) -> None:
         """MXNet 2.0 saved the flat vector. Its length tells the size of the input, if that is not known yet."""
         if f"{path}rnn_param" not in saved:
             return
@@ -103,7 +106,7 @@ class _RNNLayer(HybridBlock):
         for parameter, shape, values in zip(parameters, shapes, np.split(flat, ends)):
             saved[keys[parameter]] = ndarray.array(values.reshape(shape), dtype=flat.dtype)
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DTypeLike) -> None:
         super().cast(dtype)
         self._dtype = dtype
 
@@ -113,31 +116,26 @@ class _RNNLayer(HybridBlock):
         leading = (self._num_layers * self._dir, batch_size)
         return [{"shape": (*leading, size), "__layout__": "LNC", "dtype": self._dtype} for size in sizes]
 
-    def begin_state(self, batch_size: int = 0, func: Callable[..., Tensor] = ndarray.zeros, **kwargs: Any) -> States:
+    def begin_state(self, batch_size: int = 0, func: Callable[..., Tensor] = ndarray.zeros, **kwargs: object) -> States:
         """First states, each made by `func` from its name, its `state_info` and `kwargs`."""
         return [
             as_switched(func(name=f"h0_{i}", **info | kwargs)) for i, info in enumerate(self.state_info(batch_size))
         ]
 
-    def __call__(self, inputs: Tensor, states: Any = None, sequence_length: Tensor | None = None) -> Any:
+    def __call__(self, inputs: Tensor, states: Steps | None = None, sequence_length: Tensor | None = None) -> Any:
         if self._use_sequence_length and sequence_length is None:
             raise ValueError(f"{self.name} was made with use_sequence_length=True, so it needs sequence_length")
         lengths = (sequence_length,) if self._use_sequence_length else ()
         if states is not None:
             return super().__call__(inputs, [states] if sequences.is_merged(states) else list(states), *lengths)
-        F = sequences.namespace_of(inputs)
-        if F is ndarray:
-            zeros = self.begin_state(inputs.shape[self._layout.index("N")], ctx=inputs.context, dtype=inputs.dtype)
-        else:
-            zeros = self.begin_state(-1 if is_np_shape() else 0, func=F.zeros)
-        return super().__call__(inputs, zeros, *lengths)[0]
+        return super().__call__(inputs, sequences.zero_states(self.begin_state, inputs, self._layout), *lengths)[0]
 
     def hybrid_forward(
-        self, F: Any, inputs: Tensor, states: States, sequence_length: Tensor | None = None, **parameters: Tensor
+        self, F: ModuleType, inputs: Tensor, states: States, sequence_length: Tensor | None = None, **parameters: Tensor
     ) -> tuple[Tensor, States]:
-        if F is ndarray:
+        if isinstance(inputs, ndarray.NDArray):
             expected = [info["shape"] for info in self.state_info(inputs.shape[self._layout.index("N")])]
-            if (given := [state.shape for state in states]) != expected:
+            if (given := [state.shape for state in states if isinstance(state, ndarray.NDArray)]) != expected:
                 raise ValueError(f"{self.name} expects states of shapes {expected}, got {given}")
 
         def swapped(x: Tensor) -> Tensor:
@@ -185,13 +183,13 @@ class RNN(_RNNLayer):
         layout: str = "TNC",
         dropout: float = 0,
         bidirectional: bool = False,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: Init = None,
+        h2h_weight_initializer: Init = None,
+        i2h_bias_initializer: Init = "zeros",
+        h2h_bias_initializer: Init = "zeros",
         input_size: int = 0,
-        dtype: Any = "float32",
-        **kwargs: Any,
+        dtype: DTypeLike = "float32",
+        **kwargs: Unpack[Naming],
     ) -> None:
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         sizes = input_size, hidden_size, num_layers
@@ -209,17 +207,17 @@ class LSTM(_RNNLayer):
         dropout: float = 0,
         bidirectional: bool = False,
         input_size: int = 0,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: Init = None,
+        h2h_weight_initializer: Init = None,
+        i2h_bias_initializer: Init = "zeros",
+        h2h_bias_initializer: Init = "zeros",
         projection_size: int | None = None,
-        h2r_weight_initializer: Any = None,
+        h2r_weight_initializer: Init = None,
         state_clip_min: float | None = None,
         state_clip_max: float | None = None,
         state_clip_nan: bool = False,
-        dtype: Any = "float32",
-        **kwargs: Any,
+        dtype: DTypeLike = "float32",
+        **kwargs: Unpack[Naming],
     ) -> None:
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         super().__init__(
@@ -247,12 +245,12 @@ class GRU(_RNNLayer):
         dropout: float = 0,
         bidirectional: bool = False,
         input_size: int = 0,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
-        dtype: Any = "float32",
-        **kwargs: Any,
+        i2h_weight_initializer: Init = None,
+        h2h_weight_initializer: Init = None,
+        i2h_bias_initializer: Init = "zeros",
+        h2h_bias_initializer: Init = "zeros",
+        dtype: DTypeLike = "float32",
+        **kwargs: Unpack[Naming],
     ) -> None:
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         sizes = input_size, hidden_size, num_layers

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._windows import Sizes
 from mxnet.gluon.nn.activations import optional_activation
 from mxnet.gluon.nn.conv_layers import window_attributes
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Init, ModuleType, ParameterDict, Tensor
 
 
 class DeformableConvolution(HybridBlock):
@@ -32,15 +35,15 @@ class DeformableConvolution(HybridBlock):
         use_bias: bool = True,
         in_channels: int = 0,
         activation: str | None = None,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
-        offset_weight_initializer: Any = "zeros",
-        offset_bias_initializer: Any = "zeros",
+        weight_initializer: Init = None,
+        bias_initializer: Init = "zeros",
+        offset_weight_initializer: Init = "zeros",
+        offset_bias_initializer: Init = "zeros",
         offset_use_bias: bool = True,
         op_name: str | None = None,
         adj: Any = None,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         if layout != "NCHW":
             raise AssertionError(f"deformable convolutions need the layout NCHW, got {layout!r}")
@@ -70,10 +73,10 @@ class DeformableConvolution(HybridBlock):
     def _alias(self) -> str:
         return "deformable_conv"
 
-    def _sample(self, F: Any, x: Any, predicted: Any, **arguments: Any) -> Any:
+    def _sample(self, F: ModuleType, x: Tensor, predicted: Tensor, **arguments: Any) -> Tensor:
         return F.contrib.DeformableConvolution(x, predicted, **arguments)
 
-    def hybrid_forward(self, F: Any, x: Any, **parameters: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **parameters: Tensor) -> Tensor:
         def arguments(name: str, filters: int) -> dict[str, Any]:
             own = {key.rpartition("_")[2]: value for key, value in parameters.items() if key.startswith(name)}
             return self._window | own | {"num_filter": filters, "no_bias": "bias" not in own}
@@ -92,7 +95,7 @@ class ModulatedDeformableConvolution(DeformableConvolution):
     def _alias(self) -> str:
         return "modulated_deformable_conv"
 
-    def _sample(self, F: Any, x: Any, predicted: Any, **arguments: Any) -> Any:
+    def _sample(self, F: ModuleType, x: Tensor, predicted: Tensor, **arguments: Any) -> Tensor:
         offsets = F.slice_axis(predicted, axis=1, begin=0, end=2 * self._taps)
         gains = 2 * F.sigmoid(F.slice_axis(predicted, axis=1, begin=2 * self._taps, end=None))
         return F.contrib.ModulatedDeformableConvolution(x, offsets, gains, **arguments)

@@ -1,15 +1,4 @@
 """Less common layers."""
 
-from mxnet.gluon.contrib.nn.basic_layers import (
-    Concurrent,
-    HybridConcurrent,
-    Identity,
-    PixelShuffle1D,
-    PixelShuffle2D,
-    PixelShuffle3D,
-    SparseEmbedding,
-    SyncBatchNorm,
-)
-
-__all__ = ["Concurrent", "HybridConcurrent", "Identity", "PixelShuffle1D", "PixelShuffle2D", "PixelShuffle3D"]
-__all__ += ["SparseEmbedding", "SyncBatchNorm"]
+from mxnet.gluon.contrib.nn.basic_layers import *  # noqa: F403
+from mxnet.gluon.contrib.nn.basic_layers import __all__ as __all__

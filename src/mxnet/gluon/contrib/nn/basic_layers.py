@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mxnet import ndarray as nd
+from mxnet._deferred_compute.dependencies import WatchedDict
 from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError
 from mxnet.gluon import nn
 from mxnet.gluon.nn._windows import Sizes, per_axis
 from mxnet.gluon.nn.basic_layers import _Layers
 
+if TYPE_CHECKING:
+    from mxnet.gluon._types import DTypeLike, Init, ModuleType, Naming, ParameterDict, Tensor, Unpack
+
+__all__ = ["Concurrent", "HybridConcurrent", "Identity", "PixelShuffle1D", "PixelShuffle2D", "PixelShuffle3D"]
+__all__ += ["SparseEmbedding", "SyncBatchNorm"]
+
 
 class _Branches(_Layers):
-    def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
+    def __init__(self, axis: int = -1, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
         self.axis = axis
 
@@ -27,21 +35,21 @@ class _Branches(_Layers):
 class Concurrent(_Branches, nn.Sequential):
     """Gives one input to every child, and joins their results along `axis`."""
 
-    def forward(self, x: Any, *args: Any) -> Any:
+    def forward(self, x: Tensor, *args: Any) -> Any:
         return nd.concat(*(branch(x, *args) for branch in self), dim=self.axis)
 
 
 class HybridConcurrent(_Branches, nn.HybridSequential):
     """Gives one input to every hybrid child, and joins their results along `axis`."""
 
-    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor, *args: Any) -> Any:
         return F.concat(*(branch(x, *args) for branch in self), dim=self.axis)
 
 
 class Identity(nn.HybridBlock):
     """Returns its input, as the shortcut among concurrent branches does."""
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         return x
 
 
@@ -52,16 +60,21 @@ class SparseEmbedding(nn.Block):
     """
 
     def __init__(
-        self, input_dim: int, output_dim: int, dtype: Any = "float32", weight_initializer: Any = None, **kwargs: Any
+        self,
+        input_dim: int,
+        output_dim: int,
+        dtype: DTypeLike = "float32",
+        weight_initializer: Init = None,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(**kwargs)
-        self._kwargs = {"input_dim": input_dim, "output_dim": output_dim, "dtype": dtype, "sparse_grad": True}
+        self._kwargs = WatchedDict(input_dim=input_dim, output_dim=output_dim, dtype=dtype, sparse_grad=True)
         storage = {"stype": "row_sparse", "grad_stype": "row_sparse"}
         self.weight = self.params.get(
             "weight", shape=(input_dim, output_dim), init=weight_initializer, dtype=dtype, **storage
         )
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         rows = x.clip(0, self._kwargs["input_dim"] - 1)  # As the operator clips them.
         return nd.Embedding(x, self.weight.row_sparse_data(rows), **self._kwargs)
 
@@ -77,7 +90,7 @@ class SyncBatchNorm(nn.BatchNorm):
         del self._kwargs["axis"]
         self._kwargs |= {"ndev": num_devices or 1, "key": self.prefix}
 
-    def _operator(self, F: Any) -> Any:
+    def _operator(self, F: ModuleType) -> Callable[..., Tensor]:
         contexts = gamma.list_ctx() if (gamma := self._reg_params["gamma"])._is_placed else []
         if len(contexts) > 1 and modes.training and not self._kwargs["use_global_stats"]:
             raise MXNetError(
@@ -90,11 +103,11 @@ class SyncBatchNorm(nn.BatchNorm):
 class _PixelShuffle(nn.HybridBlock):
     _rank: ClassVar[int]
 
-    def __init__(self, factor: Sizes, **kwargs: Any) -> None:
+    def __init__(self, factor: Sizes, **kwargs: Unpack[Naming]) -> None:
         super().__init__(**kwargs)
         self._factors = per_axis(factor, self._rank, "factor")
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         # One axis at a time, last first, which keeps the rank within the six that MXNet's transpose can load.
         for axis, factor in reversed(list(enumerate(self._factors))):
             order = [0, 1, *range(3, 3 + self._rank)]

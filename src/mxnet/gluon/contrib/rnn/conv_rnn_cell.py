@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 from mxnet._recurrent import equations
 from mxnet._recurrent.sequences import Tensor
+from mxnet.gluon.nn._windows import Sizes, per_axis
 from mxnet.gluon.rnn._base import StateInfo
 from mxnet.gluon.rnn._dense import ProjectingCell
 
-__all__ = [
-    "Conv1DGRUCell",
-    "Conv1DLSTMCell",
-    "Conv1DRNNCell",
-    "Conv2DGRUCell",
-    "Conv2DLSTMCell",
-    "Conv2DRNNCell",
-    "Conv3DGRUCell",
-    "Conv3DLSTMCell",
-    "Conv3DRNNCell",
-]
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Init, ModuleType, Parameter, ParameterDict
 
-Extents = int | Sequence[int]
+__all__ = [f"Conv{rank}D{kind}Cell" for rank in (1, 2, 3) for kind in ("RNN", "LSTM", "GRU")]
 
 
 class _ConvCell(ProjectingCell):
@@ -32,25 +24,25 @@ class _ConvCell(ProjectingCell):
     """
 
     _spatial_axes: ClassVar[str]
-    i2h_weight: Any
+    i2h_weight: Parameter
 
     def __init__(
         self,
         input_shape: Sequence[int],
         hidden_channels: int,
-        i2h_kernel: Extents,
-        h2h_kernel: Extents,
-        i2h_pad: Extents = 0,
-        i2h_dilate: Extents = 1,
-        h2h_dilate: Extents = 1,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_kernel: Sizes,
+        h2h_kernel: Sizes,
+        i2h_pad: Sizes = 0,
+        i2h_dilate: Sizes = 1,
+        h2h_dilate: Sizes = 1,
+        i2h_weight_initializer: Init = None,
+        h2h_weight_initializer: Init = None,
+        i2h_bias_initializer: Init = "zeros",
+        h2h_bias_initializer: Init = "zeros",
         conv_layout: str | None = None,
         activation: equations.Activation = "tanh",
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix, params)
         self._conv_layout = layout = conv_layout or f"NC{self._spatial_axes}"
@@ -70,25 +62,20 @@ class _ConvCell(ProjectingCell):
             h2h_bias=((self._width,), h2h_bias_initializer),
         )
 
-    def _per_axis(self, **given: Extents) -> dict[str, tuple[int, ...]]:
-        rank = len(self._spatial_axes)
-        spread = {key: (value,) * rank if isinstance(value, int) else tuple(value) for key, value in given.items()}
-        for key, value in spread.items():
-            if len(value) != rank:
-                raise AssertionError(f"a {rank}-D cell needs one number or {rank} for its {key}, got {value}")
-        return spread
+    def _per_axis(self, **given: Sizes) -> dict[str, tuple[int, ...]]:
+        return {key: per_axis(sizes, len(self._spatial_axes), key) for key, sizes in given.items()}
 
-    def _with_channels(self, channels: int, sizes: Any) -> tuple[int, ...]:
+    def _with_channels(self, channels: int, sizes: Iterable[int]) -> tuple[int, ...]:
         return (channels, *sizes) if self._conv_layout[1] == "C" else (*sizes, channels)
 
     def _alias(self) -> str:
         return f"conv_{self._equations.alias}"
 
-    def _options(self, F: Any) -> dict[str, Any]:
+    def _options(self, F: ModuleType) -> dict[str, object]:
         options = equations.channel_options(self._equations, self._conv_layout)
         return {"activation": self._activating(F, self._activation), **options}
 
-    def _project(self, F: Any, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
+    def _project(self, F: ModuleType, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
         window = self._windows[side]
         return F.Convolution(x, weight, bias, num_filter=self._width, layout=self._conv_layout, name=name, **window)
 

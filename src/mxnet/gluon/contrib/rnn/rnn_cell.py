@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from mxnet._recurrent import equations, sequences
 from mxnet._recurrent.sequences import States, Step, Steps, Tensor
 from mxnet.gluon.rnn._base import RecurrentCell, StateInfo
 from mxnet.gluon.rnn._dense import DenseCell
 from mxnet.gluon.rnn._modifiers import RememberingModifier, can_step
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Init, ModuleType, ParameterDict
 
 __all__ = ["LSTMPCell", "VariationalDropoutCell"]
 
@@ -31,14 +34,14 @@ class VariationalDropoutCell(RememberingModifier):
         super().reset()
         self.drop_inputs_mask = self.drop_states_mask = self.drop_outputs_mask = None
 
-    def _drop(self, F: Any, x: Tensor, role: str, rate: float) -> Tensor:
+    def _drop(self, F: ModuleType, x: Tensor, role: str, rate: float) -> Tensor:
         if not rate:
             return x
         if getattr(self, mask := f"drop_{role}_mask", None) is None:
             setattr(self, mask, F.Dropout(F.ones_like(x), p=rate))
         return x * getattr(self, mask)
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States) -> Step:
+    def hybrid_forward(self, F: ModuleType, inputs: Tensor, states: States) -> Step:
         states = [self._drop(F, state, "states", self.drop_states) for state in states[:1]] + list(states[1:])
         output, states = self.base_cell(self._drop(F, inputs, "inputs", self.drop_inputs), states)
         return self._drop(F, output, "outputs", self.drop_outputs), states
@@ -71,14 +74,14 @@ class LSTMPCell(DenseCell):
         self,
         hidden_size: int,
         projection_size: int,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        h2r_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: Init = None,
+        h2h_weight_initializer: Init = None,
+        h2r_weight_initializer: Init = None,
+        i2h_bias_initializer: Init = "zeros",
+        h2h_bias_initializer: Init = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix, params)
         self._projection_size = projection_size
@@ -89,7 +92,7 @@ class LSTMPCell(DenseCell):
     def _alias(self) -> str:
         return "lstmp"
 
-    def _options(self, F: Any) -> dict[str, Any]:
+    def _options(self, F: ModuleType) -> dict[str, object]:
         return super()._options(F) | {"output_name": "hidden"}
 
     def _details(self) -> str:
@@ -99,7 +102,9 @@ class LSTMPCell(DenseCell):
         output, memory = super().state_info(batch_size)
         return [output | {"shape": (batch_size, self._projection_size)}, memory]
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: States, h2r_weight: Tensor, **others: Tensor) -> Step:  # type: ignore[override]
+    def hybrid_forward(  # type: ignore[override]
+        self, F: ModuleType, inputs: Tensor, states: States, h2r_weight: Tensor, **others: Tensor
+    ) -> Step:
         hidden, (_, memory) = super().hybrid_forward(F, inputs, states, **others)
         name = f"t{self._counter}_out"
         output = F.FullyConnected(hidden, h2r_weight, num_hidden=self._projection_size, no_bias=True, name=name)

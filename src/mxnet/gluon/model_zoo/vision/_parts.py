@@ -7,11 +7,14 @@ order in which they are made.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mxnet.gluon import nn
 from mxnet.gluon.contrib.nn import HybridConcurrent
 from mxnet.gluon.model_zoo.model_store import get_model_file
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Contexts, Folder, ModuleType, Tensor
 
 Network = TypeVar("Network", bound=nn.HybridBlock)
 
@@ -19,10 +22,10 @@ Network = TypeVar("Network", bound=nn.HybridBlock)
 class Classifier(nn.HybridBlock):
     """`features`, which other tasks can reuse, followed by `output`, which scores the classes."""
 
-    features: Any
-    output: Any
+    features: nn.HybridBlock
+    output: nn.HybridBlock
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         return self.output(self.features(x))
 
 
@@ -56,7 +59,7 @@ def stem(channels: int) -> list[nn.HybridBlock]:
     return [padded_conv(channels, 7, 2), nn.BatchNorm(), relu(), nn.MaxPool2D(3, 2, 1)]
 
 
-def with_weights(network: Network, name: str, pretrained: bool, ctx: Any, root: Any) -> Network:
+def with_weights(network: Network, name: str, pretrained: bool, ctx: Contexts, root: Folder | None) -> Network:
     if pretrained:
         network.load_parameters(get_model_file(name, root=root), ctx=ctx)
     return network

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, chain, with_weights
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Contexts, Folder, Naming, Unpack
 
 _CONVOLUTIONS = (  # Channels, size, stride, padding, and whether pooling follows.
     (64, 11, 4, 2, True),
@@ -20,7 +23,7 @@ _CONVOLUTIONS = (  # Channels, size, stride, padding, and whether pooling follow
 class AlexNet(Classifier):
     """Five convolutions and three dense layers."""
 
-    def __init__(self, classes: int = 1000, **kwargs: Any) -> None:
+    def __init__(self, classes: int = 1000, **kwargs: Unpack[Naming]) -> None:
         super().__init__(**kwargs)
         with self.name_scope():
             self.features = chain(_features())
@@ -37,6 +40,6 @@ def _features() -> Iterator[nn.HybridBlock]:
         yield from (nn.Dense(4096, "relu"), nn.Dropout(0.5))
 
 
-def alexnet(pretrained: bool = False, ctx: Any = None, root: Any = None, **kwargs: Any) -> AlexNet:
+def alexnet(pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any) -> AlexNet:
     """Build AlexNet."""
     return with_weights(AlexNet(**kwargs), "alexnet", pretrained, ctx, root)

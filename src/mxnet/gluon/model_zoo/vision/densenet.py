@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.gluon import nn
 from mxnet.gluon.contrib.nn import Identity
@@ -17,6 +17,9 @@ from mxnet.gluon.model_zoo.vision._parts import (
     variant,
     with_weights,
 )
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Contexts, Folder, Naming, Unpack
 
 _SIZES_OF_DEPTH = {
     121: (64, 32, (6, 12, 24, 16)),
@@ -37,7 +40,7 @@ class DenseNet(Classifier):
         bn_size: int = 4,
         dropout: float = 0,
         classes: int = 1000,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(**kwargs)
         with self.name_scope():
@@ -62,7 +65,7 @@ def _unit(growth: int, widening: int, dropout: float) -> nn.HybridBlock:
 
 
 def get_densenet(
-    num_layers: int, pretrained: bool = False, ctx: Any = None, root: Any = None, **kwargs: Any
+    num_layers: int, pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
 ) -> DenseNet:
     """Build the DenseNet with 121, 161, 169 or 201 layers."""
     if num_layers not in _SIZES_OF_DEPTH:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, branches, chain, relu, with_weights
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Contexts, Folder, Naming, Unpack
 
 Layers = Iterator[nn.HybridBlock]
 _ROW, _COLUMN = (1, 7), (7, 1)
@@ -15,7 +18,7 @@ _ROW, _COLUMN = (1, 7), (7, 1)
 class Inception3(Classifier):
     """Modules of parallel branches, on grids of 35, 17 and 8 cells a side."""
 
-    def __init__(self, classes: int = 1000, **kwargs: Any) -> None:
+    def __init__(self, classes: int = 1000, **kwargs: Unpack[Naming]) -> None:
         super().__init__(**kwargs)
         with self.name_scope():
             self.features = chain(_features())
@@ -89,6 +92,8 @@ def _grid_8() -> Layers:
     yield _smoothed(192)
 
 
-def inception_v3(pretrained: bool = False, ctx: Any = None, root: Any = None, **kwargs: Any) -> Inception3:
+def inception_v3(
+    pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
+) -> Inception3:
     """Build Inception v3."""
     return with_weights(Inception3(**kwargs), "inceptionv3", pretrained, ctx, root)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, chain, padded_conv, relu, variant, with_weights
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Contexts, Folder, ModuleType, Naming, Tensor, Unpack
 
 _V1_STAGES = ((64, 1, 1), (128, 2, 2), (256, 2, 2), (512, 6, 2), (1024, 2, 2))  # Channels, units, first stride.
 _V2_STAGES = ((16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1))
@@ -16,7 +19,7 @@ _PUBLISHED_WIDTHS = {"1_0": 1.0, "0_75": 0.75, "0_5": 0.5, "0_25": 0.25}
 class RELU6(nn.HybridBlock):
     """A rectifier that is capped at six."""
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         return F.clip(x, a_min=0, a_max=6, name="relu6")
 
 
@@ -38,7 +41,7 @@ def _units(stages: tuple[tuple[int, int, int], ...], multiplier: float) -> Itera
 class MobileNet(Classifier):
     """Pairs of a depthwise and a pointwise convolution, with all widths scaled by `multiplier`."""
 
-    def __init__(self, multiplier: float = 1.0, classes: int = 1000, **kwargs: Any) -> None:
+    def __init__(self, multiplier: float = 1.0, classes: int = 1000, **kwargs: Unpack[Naming]) -> None:
         super().__init__(**kwargs)
         with self.name_scope():
             layers = _conv(int(32 * multiplier), 3, relu, stride=2)
@@ -51,7 +54,7 @@ class MobileNet(Classifier):
 class LinearBottleneck(nn.HybridBlock):
     """Widens `t`-fold, convolves depthwise, and narrows again; the input is added if the shapes agree."""
 
-    def __init__(self, in_channels: int, channels: int, t: int, stride: int, **kwargs: Any) -> None:
+    def __init__(self, in_channels: int, channels: int, t: int, stride: int, **kwargs: Unpack[Naming]) -> None:
         super().__init__(**kwargs)
         self.use_shortcut = (stride, in_channels) == (1, channels)
         wide = in_channels * t
@@ -59,14 +62,14 @@ class LinearBottleneck(nn.HybridBlock):
             layers = _conv(wide, 1, RELU6) + _conv(wide, 3, RELU6, stride, groups=wide)
             self.out = chain([*layers, padded_conv(channels, 1), nn.BatchNorm()], prefix=None)
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         return F.elemwise_add(self.out(x), x) if self.use_shortcut else self.out(x)
 
 
 class MobileNetV2(Classifier):
     """Linear bottlenecks, with their widths scaled by `multiplier`."""
 
-    def __init__(self, multiplier: float = 1.0, classes: int = 1000, **kwargs: Any) -> None:
+    def __init__(self, multiplier: float = 1.0, classes: int = 1000, **kwargs: Unpack[Naming]) -> None:
         def features() -> Iterator[nn.HybridBlock]:
             yield from _conv(int(32 * multiplier), 3, RELU6, stride=2)
             for index, (incoming, outgoing, stride) in enumerate(_units(_V2_STAGES, multiplier)):
@@ -84,14 +87,14 @@ class MobileNetV2(Classifier):
 
 
 def get_mobilenet(
-    multiplier: float, pretrained: bool = False, ctx: Any = None, root: Any = None, **kwargs: Any
+    multiplier: float, pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
 ) -> MobileNet:
     """Build a MobileNet. Weights are published for the multipliers 1.0, 0.75, 0.5 and 0.25."""
     return with_weights(MobileNet(multiplier, **kwargs), f"mobilenet{float(multiplier)}", pretrained, ctx, root)
 
 
 def get_mobilenet_v2(
-    multiplier: float, pretrained: bool = False, ctx: Any = None, root: Any = None, **kwargs: Any
+    multiplier: float, pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
 ) -> MobileNetV2:
     """Build a MobileNetV2. Weights are published for the multipliers 1.0, 0.75, 0.5 and 0.25."""
     return with_weights(MobileNetV2(multiplier, **kwargs), f"mobilenetv2_{float(multiplier)}", pretrained, ctx, root)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, chain, padded_conv, relu, stem, variant, with_weights
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Contexts, Folder, ModuleType, Naming, Tensor, Unpack
 
 _UNITS_OF_DEPTH = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 _FIRST_DEPTH_WITH_BOTTLENECKS = 50
@@ -16,7 +19,7 @@ class _Unit(nn.HybridBlock):
     """Adds some convolutions' result to its input, which with `downsample` is first projected to the same shape."""
 
     def __init__(
-        self, channels: int, stride: int, downsample: bool = False, in_channels: int = 0, **kwargs: Any
+        self, channels: int, stride: int, downsample: bool = False, in_channels: int = 0, **kwargs: Unpack[Naming]
     ) -> None:
         super().__init__(**kwargs)
         self._add_body(self._convolutions(channels, stride, in_channels))
@@ -44,7 +47,7 @@ class BasicBlockV1(_Unit):
     def _shortcut(self, projection: nn.Conv2D) -> nn.HybridBlock:
         return chain([projection, nn.BatchNorm()])
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         change = self.body(x)
         return F.Activation(change + (x if self.downsample is None else self.downsample(x)), act_type="relu")
 
@@ -66,7 +69,7 @@ class BasicBlockV2(_Unit):
             setattr(self, f"bn{number}", nn.BatchNorm())
             setattr(self, f"conv{number}", conv)
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
         change = x
         for number in range(1, self._depth + 1):
             activated = F.Activation(getattr(self, f"bn{number}")(change), act_type="relu")
@@ -97,7 +100,7 @@ class ResNetV1(Classifier):
         channels: Sequence[int],
         classes: int = 1000,
         thumbnail: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         def stages() -> Iterator[nn.HybridBlock]:
             yield from [padded_conv(channels[0], 3)] if thumbnail else stem(channels[0])
@@ -127,7 +130,12 @@ _VERSIONS = {1: (ResNetV1, BasicBlockV1, BottleneckV1), 2: (ResNetV2, BasicBlock
 
 
 def get_resnet(
-    version: int, num_layers: int, pretrained: bool = False, ctx: Any = None, root: Any = None, **kwargs: Any
+    version: int,
+    num_layers: int,
+    pretrained: bool = False,
+    ctx: Contexts = None,
+    root: Folder | None = None,
+    **kwargs: Any,
 ) -> ResNetV1:
     """Build version 1 or 2 of the ResNet with 18, 34, 50, 101 or 152 layers."""
     if version not in _VERSIONS or num_layers not in _UNITS_OF_DEPTH:

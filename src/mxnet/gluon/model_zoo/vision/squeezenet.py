@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, branches, chain, relu, variant, with_weights
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Contexts, Folder, Naming, Unpack
 
 _VERSIONS = {  # The first convolution's channels and size, and the squeezed widths between one pooling and the next.
     "1.0": (96, 7, ((16, 16, 32), (32, 48, 48, 64), (64,))),
@@ -17,7 +20,7 @@ _VERSIONS = {  # The first convolution's channels and size, and the squeezed wid
 class SqueezeNet(Classifier):
     """Version "1.0", or the cheaper "1.1"."""
 
-    def __init__(self, version: str, classes: int = 1000, **kwargs: Any) -> None:
+    def __init__(self, version: str, classes: int = 1000, **kwargs: Unpack[Naming]) -> None:
         if version not in _VERSIONS:
             raise AssertionError(f"SqueezeNet's version is '1.0' or '1.1', not {version!r}")
         super().__init__(**kwargs)
@@ -41,7 +44,7 @@ def _conv(channels: int, size: int) -> nn.HybridBlock:
 
 
 def get_squeezenet(
-    version: str, pretrained: bool = False, ctx: Any = None, root: Any = None, **kwargs: Any
+    version: str, pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
 ) -> SqueezeNet:
     """Build SqueezeNet "1.0" or "1.1"."""
     return with_weights(SqueezeNet(version, **kwargs), f"squeezenet{version}", pretrained, ctx, root)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import initializer
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, chain, relu, variant, with_weights
+
+if TYPE_CHECKING:
+    from mxnet.gluon._types import Contexts, Folder, Naming, Unpack
 
 _WIDTHS = (64, 128, 256, 512, 512)
 _STAGES_OF_DEPTH = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}
@@ -22,7 +25,7 @@ class VGG(Classifier):
         filters: Sequence[int],
         classes: int = 1000,
         batch_norm: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[Naming],
     ) -> None:
         super().__init__(**kwargs)
         with self.name_scope():
@@ -41,7 +44,9 @@ def _features(layers: Sequence[int], filters: Sequence[int], batch_norm: bool) -
         yield from (nn.Dense(4096, "relu", weight_initializer="normal"), nn.Dropout(0.5))
 
 
-def get_vgg(num_layers: int, pretrained: bool = False, ctx: Any = None, root: Any = None, **kwargs: Any) -> VGG:
+def get_vgg(
+    num_layers: int, pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
+) -> VGG:
     """Build the VGG with 11, 13, 16 or 19 layers."""
     if num_layers not in _STAGES_OF_DEPTH:
         raise ValueError(f"a VGG's depth is one of {list(_STAGES_OF_DEPTH)}, not {num_layers}")
