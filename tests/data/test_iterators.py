@@ -140,6 +140,41 @@ def test_detection_records_keep_boxes_on_their_objects(augmentation):
     assert not np.allclose(batch.label[0].asnumpy()[:, 7], 0.1)
 
 
+@pytest.mark.parametrize("option", ["brightness", "contrast", "saturation"])
+def test_a_colour_jitter_scales_the_distance_from_its_grey(option):
+    colours = np.array([[[120, 100, 80], [90, 110, 140]]], np.uint8)
+    with mx.recordio.MXRecordIO("photos.rec", "w") as writer:
+        writer.write(mx.recordio.pack_img((0, 0, 0, 0), colours[..., ::-1], 1, ".png"))
+    luma = colours @ [[0.299], [0.587], [0.114]]
+    grey = {"brightness": 0, "contrast": luma.mean(), "saturation": luma}[option]
+    before = (colours - grey).ravel().astype(float)
+    for image in next(record_iterator(data_shape=(3, 1, 2), **{option: 0.5})).data[0].asnumpy():
+        after = (image.transpose(1, 2, 0) - grey).ravel()
+        factor = after @ before / (before @ before)
+        assert 0.48 < factor < 1.52 and np.abs(after - factor * before).max() < 1
+
+
+def test_epochs_that_are_decoded_ahead_follow_the_resets(photos):
+    iterator = record_iterator(batch_size=3)
+    assert epochs(iterator, 2, "label") == [
+        [([10, 11, 12], 0), ([13, 14, 10], 1)],
+        [([11, 12, 13], 0), ([14, 10, 11], 2)],
+    ]
+    next(iterator)
+    iterator.reset()
+    assert next(iterator).label[0].asnumpy().tolist() == [10, 11, 12]
+
+
+def test_a_crop_keeps_as_much_of_an_object_as_its_sampler_asks():
+    with mx.recordio.MXRecordIO("boxes.rec", "w") as writer:
+        writer.write(mx.recordio.pack_img((0, [2, 5, 0, 0.25, 0.25, 0.75, 0.75], 0, 0), np.zeros((80, 80, 3), "u1")))
+    options = {"rand_crop_prob": 1, "min_crop_scales": 0.625, "max_crop_scales": 0.625, "max_crop_trials": 200}
+    options |= {"min_crop_object_coverages": 1, "data_shape": (3, 4, 4), "batch_size": 16}
+    boxes = next(mx.io.ImageDetRecordIter(path_imgrec="boxes.rec", **options)).label[0].asnumpy()[:, 7:]
+    np.testing.assert_allclose(boxes[:, 2:] - boxes[:, :2], 0.8, atol=1e-6)
+    assert len(np.unique(boxes[:, 0])) > 1
+
+
 def test_a_bad_image_is_reported_with_its_file():
     with mx.recordio.MXRecordIO("photos.rec", "w") as writer:
         writer.write(mx.recordio.pack((0, 1, 0, 0), b"<html>"))

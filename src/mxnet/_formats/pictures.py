@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from types import ModuleType
 
 import numpy as np
@@ -12,6 +13,7 @@ from mxnet.base import MXNetError, require
 _JPEG_START, _JPEG_END, _PNG_START = b"\xff\xd8", b"\xff\xd9", b"\x89PNG"
 
 
+@functools.cache
 def opencv() -> ModuleType:
     return require("cv2", extra="image")
 

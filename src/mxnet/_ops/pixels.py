@@ -31,6 +31,7 @@ _RGB_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, 
 LUMA = _RGB_TO_YIQ[0].astype(np.float32)
 _LINEAR, _CUBIC, _AREA = 1, 2, 3
 _AUTOMATIC, _RANDOM = 9, 10
+_CONSTANT_BORDER = 0
 _CROP_ATTEMPTS = 10
 _CHANNELS_AT_ONCE = 4
 """The most that all of OpenCV's methods take."""
@@ -108,6 +109,11 @@ def crop(image: np.ndarray, box: Box) -> np.ndarray:
     return image[y : y + height, x : x + width]
 
 
+def mirror(image: np.ndarray) -> np.ndarray:
+    """A copy with left and right swapped. NumPy is slow to copy pixels of a few channels in reverse."""
+    return _by_channel_groups(image, lambda group: transform("flip", image[..., group], 1))
+
+
 def central_box(outer: Size, inner: Size) -> Box:
     return (outer[0] - inner[0]) // 2, (outer[1] - inner[1]) // 2, inner[0], inner[1]
 
@@ -153,9 +159,8 @@ def objects_in_window(objects: np.ndarray, window: Box, size: Size) -> tuple[np.
 def on_canvas(image: np.ndarray, placement: Box, colour: float | Sequence[float]) -> np.ndarray:
     """`placement` is the x and y of the image on the canvas, then the width and height of the canvas."""
     x, y, width, height = placement
-    canvas = np.full((height, width, image.shape[2]), np.resize(colour, image.shape[2]), image.dtype)
-    canvas[y : y + image.shape[0], x : x + image.shape[1]] = image
-    return canvas
+    sides = y, height - y - image.shape[0], x, width - x - image.shape[1]
+    return add_border(image, sides, _CONSTANT_BORDER, np.resize(colour, image.shape[2]))
 
 
 def objects_on_canvas(objects: np.ndarray, placement: Box, size: Size) -> np.ndarray:
@@ -173,16 +178,18 @@ def split_detection_label(label: ArrayLike, origin: str) -> tuple[np.ndarray, np
     return flat[: int(header)], flat[int(header) :].reshape(-1, int(width))
 
 
-def as_bytes(image: np.ndarray) -> np.ndarray:
-    return image.round().clip(0, 255).astype(np.uint8)
+def map_colours(image: np.ndarray, matrix: np.ndarray, offset: ArrayLike = 0.0) -> np.ndarray:
+    """`matrix @ pixel + offset` for each pixel of a uint8 image, rounded and saturated."""
+    return transform("transform", image, np.column_stack([matrix, np.broadcast_to(offset, len(matrix))]))
 
 
 def shift_hls(image: np.ndarray, amounts: Sequence[float]) -> np.ndarray:
     """Add to a uint8 RGB image's hue, of which 180 is a full turn, its lightness and its saturation."""
     cv2 = opencv()
-    shifted = transform("cvtColor", image, cv2.COLOR_RGB2HLS) + np.array(amounts, np.float32)
-    shifted[..., 0] %= 180
-    return cv2.cvtColor(as_bytes(shifted), cv2.COLOR_HLS2RGB)
+    table = (np.arange(256)[:, None, None] + np.array(amounts)).round()
+    table[..., 0] %= 180
+    shifted = cv2.LUT(transform("cvtColor", image, cv2.COLOR_RGB2HLS), table.clip(0, 255).astype(np.uint8))
+    return cv2.cvtColor(shifted, cv2.COLOR_HLS2RGB)
 
 
 def _luma(image: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from random import Random
 from typing import Literal
 
 import numpy as np
 
+from mxnet._formats.pictures import opencv
 from mxnet._ops import pixels
 from mxnet._ops.attributes import attr, spell
 from mxnet.base import MXNetError
@@ -67,12 +69,20 @@ class AugmentationOptions(RecordOptions):
             return max(1 - self.max_aspect_ratio, 1e-3), 1 + self.max_aspect_ratio
         return self.min_aspect_ratio, self.max_aspect_ratio
 
+    @functools.cached_property
+    def warps(self) -> bool:
+        turns = self.rotate > 0 or self.rotate_list or self.max_rotate_angle > 0 or self.max_shear_ratio
+        stretches = self.aspect_ratios != (1, 1) and not self.random_resized_crop
+        sizes = self.min_random_scale, self.max_random_scale, self.min_img_size, self.max_img_size
+        return bool(turns or stretches) or sizes != (1, 1, 0, 1e10)
+
 
 def augment(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
     """A uint8 RGB or grey image, augmented and cut to the height and width of `data_shape`."""
-    image = _warp(image, options, rng)
+    if options.warps:
+        image = _warp(image, options, rng)
     if options.pad > 0:
-        image = np.pad(image, [(options.pad,) * 2] * 2 + [(0, 0)], constant_values=options.fill_value)
+        image = pixels.transform("copyMakeBorder", image, *[options.pad] * 4, 0, value=[options.fill_value] * 4)
     image = _recolour(_crop(image, options, rng), options, rng)
     return image[:, ::-1] if options.mirror or (options.rand_mirror and rng.random() < 0.5) else image
 
@@ -89,8 +99,6 @@ def _warp(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.nd
     stretch = np.array([1, ratio]) * (2 * scale / (1 + ratio))
     extent = np.clip(scale * np.array(size), max(options.min_img_size, 1), options.max_img_size)
     new_size = tuple(extent.astype(int).tolist())
-    if (angle, shear, scale, ratio, new_size) == (0, 0, 1, 1, size):
-        return image
     turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
     linear = turn @ np.array([[1, 0], [shear, 1]]) * stretch
     matrix = np.column_stack([linear, (extent - linear @ size) / 2])
@@ -123,15 +131,31 @@ def _crop(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.nd
     return pixels.crop(image, place(target))
 
 
+def _brighten(image: np.ndarray, factor: float) -> np.ndarray:
+    return pixels.map_colours(image, np.eye(image.shape[2]) * factor)
+
+
+def _luma_weights(channels: int) -> np.ndarray:
+    return np.ones(1) if channels == 1 else np.append(pixels.LUMA, 0)[:channels]
+
+
+def _contrast(image: np.ndarray, factor: float) -> np.ndarray:
+    channels = image.shape[2]
+    grey = _luma_weights(channels) @ opencv().mean(image)[:channels]
+    return pixels.map_colours(image, np.eye(channels) * factor, grey * (1 - factor))
+
+
+def _saturate(image: np.ndarray, factor: float) -> np.ndarray:
+    channels = image.shape[2]
+    return pixels.map_colours(image, np.eye(channels) * factor + _luma_weights(channels) * (1 - factor))
+
+
 def _recolour(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
-    spreads = {
-        pixels.scale_brightness: options.brightness,
-        pixels.scale_contrast: options.contrast,
-        pixels.scale_saturation: options.saturation,
-    }
-    for jitter, spread in rng.sample(list(spreads.items()), len(spreads)):
-        if spread > 0:
-            image = pixels.as_bytes(jitter(image, 1 + rng.uniform(-spread, spread)))
+    spreads = (_brighten, options.brightness), (_contrast, options.contrast), (_saturate, options.saturation)
+    jitters = [(jitter, spread) for jitter, spread in spreads if spread > 0]
+    rng.shuffle(jitters)
+    for jitter, spread in jitters:
+        image = jitter(image, 1 + rng.uniform(-spread, spread))
     if image.shape[2] != 3:
         return image
     limits = options.random_h, options.random_l, options.random_s
@@ -139,5 +163,5 @@ def _recolour(image: np.ndarray, options: AugmentationOptions, rng: Random) -> n
         image = pixels.shift_hls(image, [rng.uniform(-limit, limit) for limit in limits])
     if options.pca_noise > 0:
         amounts = pixels.IMAGENET_EIGENVALUES * [rng.gauss(0, options.pca_noise) for _ in range(3)]
-        image = pixels.as_bytes(image + (pixels.IMAGENET_EIGENVECTORS @ amounts).astype(np.float32))
+        image = pixels.map_colours(image, np.eye(3), pixels.IMAGENET_EIGENVECTORS @ amounts)
     return image

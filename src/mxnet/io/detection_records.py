@@ -79,35 +79,52 @@ def _recolour(image: np.ndarray, options: DetectionOptions, rng: Random) -> np.n
     shifts, contrast = [amount(name) for name in ("hue", "illumination", "saturation")], amount("contrast")
     if any(shifts):
         image = pixels.shift_hls(image, shifts)
-    return pixels.as_bytes(pixels.scale_brightness(image, 1 + contrast)) if contrast else image
+    return pixels.map_colours(image, np.eye(image.shape[2]) * (1 + contrast)) if contrast else image
 
 
-def _try_crop(
+def _trial_windows(size: pixels.Size, options: DetectionOptions, sampler: int, rng: Random) -> np.ndarray:
+    """A row of x, y, width and height, in pixels, for each of a sampler's trials."""
+    count = max(int(options.for_sampler("max_crop_trials", sampler)), 0)
+    draws = np.reshape([rng.random() for _ in range(4 * count)], (count, 4))
+    scale = np.interp(draws[:, :1], (0, 1), options.bounds("scales", sampler))
+    ratio = np.interp(draws[:, 1:2], (0, 1), options.bounds("aspect_ratios", sampler)).clip(min=1e-6)
+    frames = (size * scale * (ratio * size[1] / size[0]) ** [0.5, -0.5]).round().clip(1, size)
+    return np.hstack([draws[:, 2:] * (size - frames + 1), frames]).astype(int)
+
+
+def _try_crops(
     image: np.ndarray, objects: np.ndarray, options: DetectionOptions, sampler: int, rng: Random
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    size, scale = pixels.size_of(image), rng.uniform(*options.bounds("scales", sampler))
-    stretch = math.sqrt(max(rng.uniform(*options.bounds("aspect_ratios", sampler)), 1e-6) * size[1] / size[0])
-    frame = [min(max(round(edge * scale * factor), 1), edge) for edge, factor in zip(size, (stretch, 1 / stretch))]
-    window = pixels.random_box(size, frame, rng)
-    moved, of_object = pixels.objects_in_window(objects, window, size)
-    of_crop = pixels.object_areas(moved)
-    union = 1 + pixels.object_areas(objects) * (math.prod(size) / math.prod(frame)) - of_crop
-    suits = np.ones(len(objects), bool)
-    for name, value in ("overlaps", of_crop / union), ("sample_coverages", of_crop), ("object_coverages", of_object):
-        low, high = options.bounds(name, sampler)
-        suits &= (low <= value) & (value.clip(max=1) <= high)
-    centres = (objects[:, 1:3] + objects[:, 3:5]) / 2 * size - window[:2]
-    centred = ((centres >= 0) & (centres < frame)).all(axis=1)
-    kept = centred if options.crop_emit_mode == "center" else of_object > options.emit_overlap_thresh
-    acceptable = (suits.any() and kept.any()) or not len(objects)
-    return (pixels.crop(image, window), moved[kept]) if acceptable else None
+    """The first of a sampler's trials that suits it. All are judged at once, on axes of (trial, object, x and y)."""
+    size = pixels.size_of(image)
+    windows = _trial_windows(size, options, sampler, rng)
+    start, extent = windows[:, None, :2] / size, windows[:, None, 2:] / size
+    first, last = objects[:, 1:3], objects[:, 3:5]
+    shared = (np.minimum(last, start + extent) - np.maximum(first, start)).clip(min=0).prod(axis=2)
+    crop_area, object_area = extent.prod(axis=2), pixels.object_areas(objects)
+    wholes = {
+        "overlaps": crop_area + object_area - shared,
+        "sample_coverages": crop_area,
+        "object_coverages": object_area,
+    }
+    suits = np.ones(shared.shape, bool)
+    for name, whole in wholes.items():
+        (low, high), share = options.bounds(name, sampler), (shared / whole).clip(max=1)
+        suits &= (low <= share + 1e-6) & (share <= high)
+    centres = (first + last) / 2 - start
+    centred = ((centres >= 0) & (centres < extent)).all(axis=2)
+    kept = centred if options.crop_emit_mode == "center" else shared / object_area > options.emit_overlap_thresh
+    for trial in np.flatnonzero((suits.any(axis=1) & kept.any(axis=1)) | (len(objects) == 0)):
+        window = tuple(windows[trial].tolist())
+        return pixels.crop(image, window), pixels.objects_in_window(objects[kept[trial]], window, size)[0]
+    return None
 
 
 def _reframe(
     image: np.ndarray, objects: np.ndarray, options: DetectionOptions, rng: Random
 ) -> tuple[np.ndarray, np.ndarray]:
     if rng.random() < options.rand_mirror_prob:
-        image, objects = image[:, ::-1], pixels.mirrored_objects(objects)
+        image, objects = pixels.mirror(image), pixels.mirrored_objects(objects)
     if rng.random() < options.rand_pad_prob and options.max_pad_scale > 1:
         size, growth = pixels.size_of(image), rng.uniform(1, options.max_pad_scale)
         canvas = int(size[0] * growth), int(size[1] * growth)
@@ -116,9 +133,8 @@ def _reframe(
         objects = pixels.objects_on_canvas(objects, placement, size)
     if rng.random() < options.rand_crop_prob and options.num_crop_sampler > 0:
         for sampler in rng.sample(range(options.num_crop_sampler), options.num_crop_sampler):
-            for _ in range(int(options.for_sampler("max_crop_trials", sampler))):
-                if cropped := _try_crop(image, objects, options, sampler, rng):
-                    return cropped
+            if cropped := _try_crops(image, objects, options, sampler, rng):
+                return cropped
     return image, objects
 
 
@@ -152,12 +168,12 @@ class _DetectionDecoder(Decoder):
         image = pixels.resize(image, _final_size(pixels.size_of(image), options), options.inter_method, rng)
         height, width, channels = image.shape
         row = np.concatenate([[channels, height, width, header.size + objects.size], header, objects.ravel()])
-        margins = [(0, options.data_shape[1] - height), (0, options.data_shape[2] - width), (0, 0)]
-        row = np.pad(row, (0, self.label_width - row.size), constant_values=options.label_pad_value)
-        return np.pad(image, margins), row
+        if (height, width) != options.data_shape[1:]:
+            image = pixels.on_canvas(image, (0, 0, options.data_shape[2], options.data_shape[1]), 0)
+        return image, np.append(row, [options.label_pad_value] * (self.label_width - row.size))
 
-    def _jitter_centred(self, values: np.ndarray, rng: Random) -> np.ndarray:
-        return values  # Here contrast and illumination were varied with the other colour changes.
+    def _jitter_centred(self, values: np.ndarray, rng: Random) -> None:
+        """Here contrast and illumination were varied with the other colour changes."""
 
 
 class ImageDetRecordIter(ImageRecordIter):

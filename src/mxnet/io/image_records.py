@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from random import Random
 from typing import Any, NamedTuple
 
@@ -24,13 +25,24 @@ from mxnet.io.files import MXDataIter
 from mxnet.io.options import RecordOptions
 from mxnet.io.protocol import DataBatch
 
+_PIXELS_PER_TASK = 200_000
+"""Tasks are cut by size, and not by the number of threads, so that a seed gives one result on any machine."""
+_SMALL_RECORD = 4096
+"""Smaller ones take longer in Python than in OpenCV, so more threads would only queue for the interpreter."""
+
 
 class _Slots(NamedTuple):
-    """A batch's arrays, which several threads fill."""
+    """A batch's arrays, or the rows of them that one task fills."""
 
     data: np.ndarray
     label: np.ndarray
     ids: np.ndarray
+
+
+class _Pending(NamedTuple):
+    slots: _Slots
+    pad: int
+    tasks: list[Future[None]]
 
 
 class Decoder:
@@ -48,7 +60,7 @@ class Decoder:
         self.label_width = self._label_width()
         self.mean = self._mean()
         deviation = self._by_channel("std")
-        self.gain = options.scale / np.where(deviation > 0, deviation, 1)
+        self.gain = (options.scale / np.where(deviation > 0, deviation, 1)).astype(np.float32)
 
     def _label_width(self) -> int:
         return self.options.label_width
@@ -58,11 +70,11 @@ class Decoder:
             raise MXNetError(f"{origin} has {np.size(label)} labels, but label_width is {self.label_width}")
         return augment(image, self.options, rng), label
 
-    def _jitter_centred(self, values: np.ndarray, rng: Random) -> np.ndarray:
+    def _jitter_centred(self, values: np.ndarray, rng: Random) -> None:
         contrast, light = self.options.max_random_contrast, self.options.max_random_illumination
-        if not (contrast or light):
-            return values
-        return values * (1 + rng.uniform(-contrast, contrast)) + rng.uniform(-light, light)
+        for image in values if contrast or light else ():
+            image *= 1 + rng.uniform(-contrast, contrast)
+            image += rng.uniform(-light, light)
 
     def _by_channel(self, name: str) -> np.ndarray:
         colours = "rgba"[: self.options.data_shape[0]]
@@ -101,20 +113,21 @@ class Decoder:
         image, label = self._augment(image, label, origin, rng)
         return image.transpose(2, 0, 1), label, number
 
-    def _normalise(self, pixels: np.ndarray, rng: Random) -> np.ndarray:
-        if self.dtype == np.uint8:
-            return pixels
-        values = pixels.astype(np.float32, order="C")
+    def fill(self, slots: _Slots, rows: list[int], seed: int) -> None:
+        """Decode the records with these numbers into `slots`, augmenting them as `seed` decides."""
+        rng = Random(seed)
+        direct = self.dtype in (np.float32, np.uint8)
+        values = slots.data if direct else np.empty(slots.data.shape, np.float32)
+        for place, row in enumerate(rows):
+            values[place], slots.label[place], slots.ids[place] = self._example(self.offsets[row], rng)
         if self.dtype == np.int8:
-            return (values - self.mean.round()).clip(-128, 127)
-        return self._jitter_centred(values - self.mean, rng) * self.gain
-
-    def fill(self, slots: _Slots, jobs: list[tuple[int, int, int]]) -> None:
-        """Each job is a place in the batch, the number of a record, and the seed for its augmentation."""
-        for place, row, seed in jobs:
-            rng = Random(seed)
-            pixels, slots.label[place], slots.ids[place] = self._example(self.offsets[row], rng)
-            slots.data[place] = self._normalise(pixels, rng)
+            values = (values - self.mean.round()).clip(-128, 127)
+        elif self.dtype != np.uint8:
+            values -= self.mean
+            self._jitter_centred(values, rng)
+            values *= self.gain
+        if not direct:
+            slots.data[:] = values
 
 
 def _shuffler(options: RecordOptions, offsets: list[int]) -> Callable[[np.ndarray], None] | None:
@@ -157,36 +170,49 @@ class ImageRecordIter(MXDataIter):
         last_batch = "wrap" if options.round_batch else "pad"
         self._cursor = EpochCursor(len(self._decoder.offsets), self.batch_size, last_batch, shuffle)
         self._seeds = Random(options.seed if options.seed_aug is None else options.seed_aug)
-        self._thread_count = min(options.preprocess_threads, os.cpu_count() or 1)
-        self._threads = ThreadPool(self._thread_count, "decode")
-        self._pending: deque[tuple[_Slots, int, list]] = deque()
+        offsets = self._decoder.offsets
+        small = offsets[-1] - offsets[0] < _SMALL_RECORD * (len(offsets) - 1)
+        self._threads = ThreadPool(1 if small else min(options.preprocess_threads, os.cpu_count() or 1), "decode")
+        # Batches in the making, in order. None marks the end of an epoch, past which the work goes on.
+        self._ahead: deque[_Pending | None] = deque()
+        self._work_ahead()
 
     def reset(self) -> None:
-        if self._pending:  # The epoch was cut short, so its last batch borrowed nothing from the next.
-            self._cursor.hard_reset()
-        else:
-            self._cursor.reset()
-        while self._pending:
-            for task in self._pending.pop()[2]:
+        if self._ahead[0] is None:
+            self._ahead.popleft()
+        else:  # The epoch was cut short, so its last batch borrowed nothing from the next.
+            for task in (task for pending in self._ahead if pending for task in pending.tasks):
                 task.cancel()
+            self._ahead.clear()
+            self._cursor.hard_reset()
+        self._work_ahead()
 
-    def _submit(self, rows: np.ndarray, pad: int) -> None:
-        size, threads = self.batch_size, self._thread_count
-        data = np.empty(self.provide_data[0].shape, self._decoder.dtype)
+    def _work_ahead(self) -> None:
+        while len(self._ahead) < self._options.prefetch_buffer:
+            step = self._cursor.advance()
+            self._ahead.append(self._submit(*step) if step else None)
+            if not step:
+                self._cursor.reset()
+
+    def _submit(self, rows: np.ndarray, pad: int) -> _Pending:
+        size, shape = len(rows), self._options.data_shape
+        data = np.empty((size, *shape), self._decoder.dtype)
         slots = _Slots(data, np.empty((size, self._decoder.label_width), np.float32), np.empty(size, np.uint64))
-        jobs = [(place, row, self._seeds.getrandbits(64)) for place, row in enumerate(rows.tolist())]
-        tasks = [self._threads.submit(self._decoder.fill, slots, jobs[i::threads]) for i in range(min(threads, size))]
-        self._pending.append((slots, pad, tasks))
+        length, tasks = max(_PIXELS_PER_TASK // (shape[1] * shape[2]), 1), []
+        for start in range(0, size, length):
+            run = slice(start, start + length)
+            work = _Slots(*(array[run] for array in slots)), rows[run].tolist(), self._seeds.getrandbits(64)
+            tasks.append(self._threads.submit(self._decoder.fill, *work))
+        return _Pending(slots, pad, tasks)
 
     def _produce(self) -> DataBatch | None:
-        while len(self._pending) <= self._options.prefetch_buffer and (step := self._cursor.advance()):
-            self._submit(*step)
-        if not self._pending:
+        if (pending := self._ahead[0]) is None:
             return None
-        slots, pad, tasks = self._pending.popleft()
-        for task in tasks:
+        self._ahead.popleft()
+        self._work_ahead()
+        for task in pending.tasks:
             task.result()
-        return self._batch(slots.data, slots.label, pad, slots.ids)
+        return self._batch(pending.slots.data, pending.slots.label, pending.pad, pending.slots.ids)
 
 
 class ImageRecordUInt8Iter(ImageRecordIter):
