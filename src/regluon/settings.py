@@ -8,6 +8,8 @@ import math
 import os
 from pathlib import Path
 
+STAGES = ("compile", "roll", "simplify", "fuse", "winograd")
+
 _thread_limit: int | None = None
 _has_one_thread = False
 
@@ -17,15 +19,18 @@ def _words(variable: str) -> list[str]:
 
 
 def enabled(stage: str) -> bool:
-    """Whether `compile`, `simplify`, `fuse` or `winograd` is on. REGLUON_DISABLE lists those that are off."""
+    """Whether one of the STAGES is on. REGLUON_DISABLE lists those that are off."""
     if stage == "fuse" and os.environ.get("MXNET_USE_FUSION") == "0":
         return False
     return stage not in _words("REGLUON_DISABLE")
 
 
-def debugging(topic: str) -> bool:
-    """Whether REGLUON_DEBUG lists `passes`, `plan` or `llvm`, to be printed, or `verify`, to check each pass."""
-    return topic in _words("REGLUON_DEBUG")
+def debugging(topic: str | None = None) -> bool:
+    """Whether REGLUON_DEBUG lists `passes`, `plan` or `llvm`, to be printed, or `verify`, to check each pass.
+
+    Without a topic, whether it lists any.
+    """
+    return topic in _words("REGLUON_DEBUG") if topic else bool(_words("REGLUON_DEBUG"))
 
 
 def instruction_set() -> str:
@@ -77,7 +82,7 @@ def limit_threads(count: int) -> None:
 
 
 def cache_folder() -> Path | None:
-    """Where compiled kernels are kept: REGLUON_CACHE, which may be empty for nowhere, or the user's cache folder."""
+    """Where compiled code is kept: REGLUON_CACHE, which may be empty for nowhere, or the user's cache folder."""
     if "REGLUON_CACHE" in os.environ:
         return Path(os.environ["REGLUON_CACHE"]) if os.environ["REGLUON_CACHE"] else None
     import platformdirs

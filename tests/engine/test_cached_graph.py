@@ -8,7 +8,7 @@ import pytest
 
 from engine.differential import assert_close, cached, check, draw
 from regluon import primitives as P
-from regluon.cpu import jit
+from regluon.cpu.codegen import KernelBatch
 from regluon.ir import Graph, placeholder
 from regluon.primitives.control import Scan, While
 from regluon.runtime import CachedGraph, KeyStream, Tensor, allocate, profile
@@ -27,7 +27,7 @@ def test_after_the_second_size_new_ones_build_and_compile_nothing(monkeypatch):
     (graph, builds), w = counting(small_network), draw(3, 3, 8, 20)
     for at, (batch, height, width) in enumerate([(2, 20, 24), (3, 31, 27), (4, 18, 40), (2, 33, 21), (1, 25, 25)]):
         if at == 2:
-            monkeypatch.delattr(jit, "compile_kernels")
+            monkeypatch.delattr(KernelBatch, "add")
         check(small_network, draw(batch, height, width, 8), w, graph=graph, parameters=1, gradients=False)
     assert len(builds) == 2
 

@@ -1,4 +1,4 @@
-"""The kernel cache, threads, forks, signals and exits. Each case runs in a process of its own."""
+"""Loaded kernels, threads, forks, signals and exits. Each case runs in a process of its own."""
 
 import os
 import subprocess
@@ -6,8 +6,6 @@ import sys
 import textwrap
 
 import pytest
-
-from regluon.cpu import disk_cache
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -36,39 +34,6 @@ def succeed(process):
     finally:
         process.kill()
     assert process.returncode == 0, errors
-
-
-def test_a_cache_filled_at_once_and_then_corrupted_still_gives_right_answers(tmp_path):
-    for process in [start("compute()", REGLUON_CACHE=str(tmp_path)) for _ in range(3)]:
-        succeed(process)
-    entries = {path: path.read_bytes() for path in (tmp_path / "kernels").iterdir()}
-    assert len(entries) >= 3 and not any(path.stat().st_mode & 0o077 for path in (tmp_path / "kernels", *entries))
-    others = list(entries.values())
-    for at, (path, content) in enumerate(entries.items()):
-        path.write_bytes([content[:100], content[:-9] + b"x" + content[-8:], others[at - 1]][at % 3])
-    succeed(start("compute()", REGLUON_CACHE=str(tmp_path)))
-    assert {path: path.read_bytes() for path in entries} == entries
-
-
-def test_a_home_that_cannot_be_written_is_no_obstacle(tmp_path):
-    (tmp_path / "file").touch()
-    succeed(start("os.environ.pop('REGLUON_CACHE', 0); compute()", HOME=str(tmp_path / "file"), XDG_CACHE_HOME=""))
-
-
-def test_a_cache_that_others_could_write_is_not_read(tmp_path, monkeypatch):
-    monkeypatch.setenv("REGLUON_CACHE", str(tmp_path))
-    disk_cache.write("key", b"code")
-    assert disk_cache.read("key") == b"code"
-    (tmp_path / "kernels").chmod(0o777)
-    assert disk_cache.read("key") is None
-
-
-def test_the_cache_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setenv("REGLUON_CACHE", str(tmp_path))
-    monkeypatch.setattr(disk_cache, "MOST_BYTES", 10_000)
-    for key in range(50):
-        disk_cache.write(str(key), bytes(1000))
-    assert 0 < sum(path.stat().st_size for path in (tmp_path / "kernels").iterdir()) <= 10_000
 
 
 def test_kernels_can_be_unloaded_while_plans_keep_theirs():

@@ -1,7 +1,7 @@
 """All that the runtime knows of a device.
 
-A graph goes through `optimize`, is cut into its forward and backward halves, and each half goes through `lower` and
-`compile`. That gives an Executable, which is loaded as a Routine, and bound to each set of sizes as a Runnable.
+A graph goes through `prepare`, autodiff and `optimize`. It is cut into a forward and a backward half, and each goes
+through `lower` and `compile`. That gives an Executable, which is loaded as a Routine, and bound to sizes as a Runnable.
 """
 
 from __future__ import annotations
@@ -76,6 +76,14 @@ class Backend(ABC):
     def delegate(self, graph: Graph, eager: bool = False) -> Backend:
         """What should run the graph: this back end, or one that shares its memory. An `eager` graph has fixed sizes."""
         return self
+
+    def signature(self) -> str | None:
+        """All that an Executable depends on, apart from its graph. None if Executables are not worth keeping."""
+        return None
+
+    def prepare(self, graph: Graph, heads: int) -> Graph:
+        """Restate a source graph before autodiff. Its first `heads` outputs may be given gradients."""
+        return graph
 
     def optimize(self, graph: Graph, training: bool) -> Graph:
         """Improve a graph. If `training`, it gives gradients too."""

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regluon import settings
-from regluon.cpu import driver, jit
+from regluon.cpu import driver
+from regluon.cpu.codegen import KernelBatch, Spec
 from regluon.cpu.driver import ARENA, COMPUTE, JUMP_IF_EQUAL, JUMP_UNLESS, RETURN, RUN, ZERO
 from regluon.cpu.executable import HostStep, NativeExecutable, Relocations, StepRecord, Tier, as_words
 from regluon.cpu.launch import Launch
@@ -44,15 +45,18 @@ Locate = Callable[[Region], Address]
 
 def assemble(schedule: Schedule, output_types: Sequence[TensorType], sizes: Sizes, target: Target) -> NativeExecutable:
     """The memory plan is checked at `sizes`."""
-    table = _Assembler(schedule, target)
+    batch = KernelBatch(target)
+    batch.add(driver.Driver())  # It is no part of the plan, but its first call should not wait for it.
+    table = _Assembler(schedule, target, batch)
     audit = partial(_audit, table.lifetimes)
     audit(sizes)
     if settings.debugging("plan"):
         print("# plan", *("  " * step.depth + step.name for step in table.steps), sep="\n", file=sys.stderr)
+    codes = batch.finish()
     return NativeExecutable(
         target=target,
         words=as_words(table.words),
-        kernels=tuple(jit.compile_kernels(list(table.kernels), target)),
+        kernels=tuple(codes[symbol] for _, symbol in table.kernels.values()),
         kernel_uses=_relocations(table.kernel_uses),
         dims=tuple(dim for _, dim in table.dims.values()),
         dim_uses=_relocations(table.dim_uses),
@@ -86,9 +90,11 @@ def _bytes_touched(region: Region) -> Dim:
 class _Assembler:
     """It compares dimensions by `hint` and `same` alone, so one table serves every size without a further guard."""
 
-    def __init__(self, schedule: Schedule, target: Target) -> None:
+    def __init__(self, schedule: Schedule, target: Target, batch: KernelBatch) -> None:
+        self._batch = batch
         self.target, self.words, self.constants = target, [0] * driver.HEADER_WORDS, bytearray()
-        self.kernels: dict[jit.Spec, int] = {}
+        self.kernels: dict[Spec, tuple[int, str]] = {}
+        """The number and the symbol of each."""
         self.dims: dict[Terms, tuple[int, Expr]] = {}
         self.kernel_uses, self.dim_uses, self.task_conditions, self.temporary_uses = (
             dict[int, int]() for _ in range(4)
@@ -104,7 +110,7 @@ class _Assembler:
         self._emit(RETURN, driver.FINISHED)
         self.words[driver.REGISTER_BYTES_WORD] = aligned(8 * next(self._registers))
 
-    def _emit(self, opcode: int, *operands: Dim | Address | jit.Spec) -> int:
+    def _emit(self, opcode: int, *operands: Dim | Address | Spec) -> int:
         start = len(self.words)
         self.words += [opcode, 0]
         for operand in operands:
@@ -115,7 +121,7 @@ class _Assembler:
         self.words[start + 1] = len(self.words)
         return start
 
-    def _append(self, operand: Dim | Address | jit.Spec) -> None:
+    def _append(self, operand: Dim | Address | Spec) -> None:
         at = len(self.words)
         if isinstance(operand, Address):
             self.words.append(operand.register)
@@ -129,7 +135,9 @@ class _Assembler:
             self.words.append(int(operand))
         else:
             self.words.append(0)
-            self.kernel_uses[at] = self.kernels.setdefault(operand, len(self.kernels))
+            if (kernel := self.kernels.get(operand)) is None:
+                kernel = self.kernels[operand] = len(self.kernels), self._batch.add(operand)
+            self.kernel_uses[at] = kernel[0]
 
     def _number(self, dim: Expr) -> int:
         return self.dims.setdefault(dim.terms, (len(self.dims), dim))[0]

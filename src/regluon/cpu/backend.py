@@ -11,17 +11,16 @@ from regluon import settings
 from regluon.backend import Backend, Executable, Peaks
 from regluon.backend.evaluator import EVALUATOR, SMALL_WORK, work
 from regluon.backend.memory import HostBackend
-from regluon.cpu import assembler, jit, lowering, peaks
+from regluon.cpu import jit
 from regluon.cpu.target import target
 from regluon.ir import Graph, Sizes, Value
 from regluon.ir.rewrite import subgraphs
-from regluon.plan.schedule import schedule
-from regluon.transforms.checkpoints import save_checkpoints
-from regluon.transforms.invariants import has_fixed_size, split_invariant
-from regluon.transforms.saving import save_sparingly
+from regluon.transforms.rolling import roll
 
 
 class CpuBackend(HostBackend):
+    """It imports the passes and emitters when it needs them, which a process with a warm cache never does."""
+
     def delegate(self, graph: Graph, eager: bool = False) -> Backend:
         """NumPy takes eager work that is too small to repay compiling, and whatever could not run here."""
         if (eager and work(graph) < SMALL_WORK) or not settings.enabled("compile"):
@@ -31,21 +30,39 @@ class CpuBackend(HostBackend):
             return EVALUATOR
         return self if target().converts_halves or not _has_halves(graph) else EVALUATOR
 
+    def signature(self) -> str:
+        return f"{target()} {settings.thread_count()} {list(filter(settings.enabled, settings.STAGES))}"
+
+    def prepare(self, graph: Graph, heads: int) -> Graph:
+        return roll(graph, heads) if settings.enabled("roll") else graph
+
     def optimize(self, graph: Graph, training: bool) -> Graph:
+        from regluon.cpu import lowering
+
         return lowering.optimize(graph, training, target())
 
     def choose_saved(self, forward: Graph, read: list[Value], checkpoint: bool) -> list[Value]:
-        return (save_checkpoints if checkpoint else save_sparingly)(forward, read)
+        from regluon.transforms import checkpoints, saving
+
+        return (checkpoints.save_checkpoints if checkpoint else saving.save_sparingly)(forward, read)
 
     def lower(self, graph: Graph, steady: Sequence[Value]) -> tuple[list[Value], Graph]:
+        from regluon.cpu import lowering
+        from regluon.transforms.invariants import has_fixed_size, split_invariant
+
         graph = lowering.pack(graph, steady, target())
         return split_invariant(graph, steady, has_fixed_size) if steady else ([], graph)
 
     def compile(self, graph: Graph, overwrites: dict[int, int], sizes: Sizes) -> Executable:
+        from regluon.cpu import assembler, lowering
+        from regluon.plan.schedule import schedule
+
         plan = schedule(lowering.finish(graph), overwrites)
         return assembler.assemble(plan, [output.type for output in graph.outputs], sizes, target())
 
     def measure_peaks(self) -> Peaks:
+        from regluon.cpu import peaks
+
         return peaks.measure_peaks()
 
 

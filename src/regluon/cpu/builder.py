@@ -199,7 +199,7 @@ class Variable:
 
 
 class Builder:
-    """One function, named `@kernel`."""
+    """One function."""
 
     def __init__(self, parameters: Sequence[Type], result: Type | None = None) -> None:
         self.parameters = [Register(self, kind, f"%p{at}") for at, kind in enumerate(parameters)]
@@ -208,8 +208,8 @@ class Builder:
         self._lines: list[str] = []
         self._declarations: dict[str, str] = {}
 
-    def text(self) -> str:
-        head = f"define {self._result or 'void'} @kernel({', '.join(map(str, self.parameters))}) nounwind #0 {{"
+    def text(self, name: str) -> str:
+        head = f"define {self._result or 'void'} @{name}({', '.join(map(str, self.parameters))}) nounwind #0 {{"
         attributes = 'attributes #0 = { "min-legal-vector-width"="512" }'
         ending = "unreachable" if self._result else "ret void"
         return "\n".join([head, *self._slots, *self._lines, ending, "}", attributes, *self._declarations.values()])

@@ -20,6 +20,7 @@ from regluon.backend import tracing
 from regluon.backend.interface import PlannedBuffer, PlannedStep, PlanView
 from regluon.backend.memory import allocate, allocate_arena, is_pooled
 from regluon.cpu import driver, jit
+from regluon.cpu.codegen import ObjectCode
 from regluon.cpu.target import Target, target
 from regluon.cpu.threads import POOL
 from regluon.ir import Dim, Expr, GraphError, Primitive, Shape, Sizes, TensorType, evaluate, resolve
@@ -69,7 +70,7 @@ class HostStep(NamedTuple):
 class NativeExecutable(NamedTuple):
     target: Target
     words: np.ndarray
-    kernels: tuple[jit.ObjectCode, ...]
+    kernels: tuple[ObjectCode, ...]
     kernel_uses: Relocations
     dims: tuple[Expr, ...]
     dim_uses: Relocations

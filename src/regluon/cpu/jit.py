@@ -1,40 +1,20 @@
-"""From a kernel's description to its address."""
+"""From object code to addresses."""
 
 from __future__ import annotations
 
 import functools
-import hashlib
-import sys
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING
 
-from regluon import settings
 from regluon.backend.building import build_lock
-from regluon.cpu import disk_cache
-from regluon.cpu.builder import Builder
+from regluon.cpu.codegen import MOST_KEPT, KernelBatch, ObjectCode, Spec
 from regluon.cpu.target import Target
 from regluon.ir import GraphError
 
 if TYPE_CHECKING:
-    from llvmlite.binding import ExecutionEngine, TargetMachine
-
-MOST_KEPT = 2048
-
-
-class Spec(Protocol):
-    """A hashable description of a function. It holds numbers and our own names, never text from a model."""
-
-    def __hash__(self) -> int: ...
-
-    def emit(self, target: Target) -> Builder: ...
-
-
-class ObjectCode(NamedTuple):
-    symbol: str
-    """The function's name, which is a hash of all that its code depends on."""
-    code: bytes
+    from llvmlite.binding import ExecutionEngine
 
 
 class _Library:
@@ -68,25 +48,6 @@ def may_execute() -> bool:
     return True
 
 
-@functools.lru_cache(MOST_KEPT)
-def _object_code(spec: Spec, target: Target) -> ObjectCode:
-    from llvmlite import binding
-
-    text = spec.emit(target).text()
-    if settings.debugging("llvm"):
-        print(f"; {spec}\n{text}\n", file=sys.stderr)
-    symbol = "kernel_" + hashlib.sha256(f"{binding.llvm_version_info}{target}{text}".encode()).hexdigest()
-    with build_lock:
-        code = disk_cache.read(symbol)
-        if code is None:
-            disk_cache.write(symbol, code := _compile(text.replace("@kernel(", f"@{symbol}("), target))
-    return ObjectCode(symbol, code)
-
-
-def compile_kernels(specs: Sequence[Spec], target: Target) -> list[ObjectCode]:
-    return [_object_code(spec, target) for spec in specs]
-
-
 def link(objects: Sequence[ObjectCode], target: Target) -> list[Kernel]:
     """Load those that are not loaded already, all at once."""
     from llvmlite import binding
@@ -114,29 +75,7 @@ def link(objects: Sequence[ObjectCode], target: Target) -> list[Kernel]:
 @functools.lru_cache(MOST_KEPT)
 def load(spec: Spec, target: Target) -> Kernel:
     """A function that is no part of a plan."""
-    return link(compile_kernels([spec], target), target)[0]
-
-
-@functools.cache
-def _machine(target: Target) -> TargetMachine:
-    from llvmlite import binding
-
-    return binding.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
-
-
-def _compile(text: str, target: Target) -> bytes:
-    from llvmlite import binding
-
-    machine = _machine(target)
-    # A module must be freed before its context, even if an exception leaves both to the collector.
-    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
-        module.verify()
-        # The emitters write vector code and hoist by themselves, so that few passes are needed.
-        passes = binding.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_aggressive_dce_pass()
-        tuning = binding.create_pipeline_tuning_options(speed_level=0)
-        passes.run(module, binding.create_pass_builder(machine, tuning))
-        return machine.emit_object(module)
+    with build_lock:
+        batch = KernelBatch(target)
+        symbol = batch.add(spec)
+        return link([batch.finish()[symbol]], target)[0]

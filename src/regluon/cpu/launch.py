@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from regluon.cpu.builder import I64, POINTER, Builder, Index, Register
-from regluon.cpu.jit import Spec
+from regluon.cpu.codegen import Spec
 from regluon.ir import Dim, same
 from regluon.plan.regions import Region
 

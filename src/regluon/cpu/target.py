@@ -15,6 +15,7 @@ class Target(NamedTuple):
     vector_bytes: int
     registers: int
     converts_halves: bool
+    llvm_version: tuple[int, ...]
 
     @property
     def is_x86(self) -> bool:
@@ -34,7 +35,7 @@ def _describe(instruction_set: str) -> Target:
 
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    triple, cpu = binding.get_process_triple(), binding.get_host_cpu_name()
+    triple, cpu, version = binding.get_process_triple(), binding.get_host_cpu_name(), binding.llvm_version_info
     try:
         flags = dict(binding.get_host_cpu_features())
     except RuntimeError:
@@ -45,6 +46,6 @@ def _describe(instruction_set: str) -> Target:
         cpu, flags = "x86-64", {}
     features = ",".join(f"{'+' if present else '-'}{name}" for name, present in sorted(flags.items()))
     if triple.startswith(("aarch64", "arm64")):
-        return Target(triple, cpu, features, 16, 32, True)
+        return Target(triple, cpu, features, 16, 32, True, version)
     width = 64 if flags.get("avx512bw") else 32 if flags.get("avx") else 16
-    return Target(triple, cpu, features, width, 32 if width == 64 else 16, bool(flags.get("f16c")))
+    return Target(triple, cpu, features, width, 32 if width == 64 else 16, bool(flags.get("f16c")), version)

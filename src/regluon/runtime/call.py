@@ -22,8 +22,7 @@ class Call:
         self.read_only = sorted(set(range(self.input_count)) - set(self.updates))
         self.is_plain = not (self.draws or self.updates or self.stateful)
 
-        self.saved = program.backward.saved if program.backward else []
-        """Positions among the source graph's inputs and then the forward routine's results."""
+        self.saved = program.saved
         self._backward: BoundedCache[Hashable, tuple[Runnable, list[int]]] = BoundedCache(BACKWARD_VARIANTS)
 
     def backward(self, has_head: tuple[bool, ...], add: tuple[bool, ...]) -> tuple[Runnable, list[int]]:

@@ -12,7 +12,8 @@ from regluon.primitives import fold_in
 from regluon.primitives.random import KEY
 from regluon.runtime.bounded import BoundedCache
 from regluon.runtime.derived import Derivation, Recipe
-from regluon.transforms.gradients import Backward, differentiate
+from regluon.runtime.executable_cache import ExecutableCache
+from regluon.transforms.gradients import Backward, Joint, cut, differentiate
 
 Build = Callable[[Sequence[Value], Scope], Sequence[Value]]
 Derivations = MutableMapping[Hashable, Derivation]
@@ -46,30 +47,45 @@ class Source:
         self.graph = Graph(inputs + [counter] * (self.draws > 0), outputs)
 
 
+class Request(NamedTuple):
+    """All that the forward routine is compiled from. Gradients are in it already, since prescribed ones run Python."""
+
+    graph: Graph | Joint
+    steady: list[int]
+    """The inputs from which values may be derived ahead."""
+    parameters: tuple[int, int]
+    """Where the parameters start and stop among the inputs."""
+    output_count: int
+    updates: tuple[int, ...]
+    checkpoint: bool
+
+    @staticmethod
+    def of(source: Source, backend: Backend, checkpoint: bool) -> Request:
+        wanted, count = source.mode.wanted, source.output_count
+        parameters = source.input_count - source.mode.parameters, source.input_count
+        # A graph that changes its parameters and gives nothing back is an optimizer: nothing in it is steady.
+        steady = [at for at in range(*parameters) if count and at not in source.updates and not (wanted and wanted[at])]
+        graph = source.graph if checkpoint else backend.prepare(source.graph, 0 if wanted is None else count)
+        return Request(
+            graph if wanted is None else differentiate(graph, wanted, count),
+            steady,
+            parameters,
+            count,
+            source.updates,
+            checkpoint,
+        )
+
+
 class Compiled(NamedTuple):
     """A program as plain data."""
 
     forward: Executable
     """It takes the source graph's inputs, and then what the recipe gives."""
     recipe: Recipe | None
-    backward: Backward | None
-
-
-def compile_source(source: Source, symbols: Symbols, backend: Backend, checkpoint: bool = False) -> Compiled:
-    graph, wanted, backward = source.graph, source.mode.wanted, None
-    if wanted is None:
-        graph = backend.optimize(graph, False)
-    else:
-        optimize = partial(backend.optimize, training=True)
-        choose = partial(backend.choose_saved, checkpoint=checkpoint)
-        graph, backward = differentiate(graph, wanted, source.output_count, source.updates, optimize, choose)
-    parameters = range(source.input_count - source.mode.parameters, source.input_count)
-    steady = [graph.inputs[at] for at in parameters if at not in source.updates and not (wanted and wanted[at])]
-    # A graph that changes its parameters and gives nothing back is an optimizer: nothing in it is steady.
-    ahead, rest = backend.lower(graph, steady if source.output_count else ())
-    recipe = Recipe.compile(Graph([graph.inputs[at] for at in parameters], ahead), backend) if ahead else None
-    overwrites = dict(enumerate(source.updates, source.output_count))
-    return Compiled(backend.compile(rest, overwrites, symbols.hints), recipe, backward)
+    saved: list[int]
+    """Positions among the source graph's inputs and then the forward routine's results."""
+    backward: Backward | bytes | None
+    """The graph that backward routines are made from. It suits this very forward routine, so it is stored with it."""
 
 
 class Program:
@@ -79,10 +95,24 @@ class Program:
         self, source: Source, symbols: Symbols, backend: Backend, derivations: Derivations, checkpoint: bool = False
     ) -> None:
         self.source, self.symbols, self._backend = source, symbols, backend
-        forward, recipe, self.backward = compile_source(source, symbols, backend, checkpoint)
+        request = Request.of(source, backend, checkpoint)
+        self._cache = ExecutableCache(backend, symbols, request)
+        forward, recipe, self.saved, self._backward = self._cache.fetch(None, partial(self._compile, request))
         self.forward = forward.load()
         self.derivation = derivations.setdefault(recipe.key, Derivation(recipe, backend)) if recipe else None
         self._variants: BoundedCache[Hashable, tuple[Routine, list[int]]] = BoundedCache(BACKWARD_VARIANTS)
+
+    def _compile(self, request: Request) -> Compiled:
+        backend, backward = self._backend, None
+        if isinstance(request.graph, Joint):
+            joint = request.graph._replace(graph=backend.optimize(request.graph.graph, True))
+            graph, backward = cut(joint, request.updates, partial(backend.choose_saved, checkpoint=request.checkpoint))
+        else:
+            graph = backend.optimize(request.graph, False)
+        ahead, rest = backend.lower(graph, [graph.inputs[at] for at in request.steady])
+        recipe = Recipe.compile(Graph(graph.inputs[slice(*request.parameters)], ahead), backend) if ahead else None
+        forward = backend.compile(rest, dict(enumerate(request.updates, request.output_count)), self.symbols.hints)
+        return Compiled(forward, recipe, *((backward.saved, self._cache.seal(backward)) if backward else ([], None)))
 
     def backward_at(
         self, has_head: tuple[bool, ...], add: tuple[bool, ...], sizes: Sizes
@@ -98,10 +128,16 @@ class Program:
     def _variant(
         self, has_head: tuple[bool, ...], add: tuple[bool, ...], sizes: Sizes | None = None
     ) -> tuple[Routine, list[int]]:
-        assert self.backward
-        graph, reached = self.backward.select(has_head, add)
+        request = self._backward, has_head, add, sizes and sizes[: self.symbols.count]
+        executable, reached = self._cache.fetch(request, partial(self._compile_backward, has_head, add, sizes))
+        return executable.load(), reached
+
+    def _compile_backward(
+        self, has_head: tuple[bool, ...], add: tuple[bool, ...], sizes: Sizes | None
+    ) -> tuple[Executable, list[int]]:
+        assert self._backward
+        graph, reached = self._cache.unseal(self._backward).select(has_head, add)
         graph = resolve(graph, sizes) if sizes else graph
         added = [at for at, index in enumerate(reached) if add[index]]
         overwrites = {output: at for at, output in enumerate(added, len(graph.inputs) - len(added))}
-        graph = self._backend.lower(graph, ())[1]
-        return self._backend.compile(graph, overwrites, self.symbols.hints).load(), reached
+        return self._backend.compile(self._backend.lower(graph, ())[1], overwrites, self.symbols.hints), reached

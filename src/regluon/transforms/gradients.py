@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from regluon.ir import Graph, Output, Primitive, Value, inline, placeholder
 from regluon.ir.graph import postorder
@@ -38,24 +39,34 @@ class Backward:
         return Graph([*saved, *present, *old.values()], outputs), list(gradients)
 
 
-def differentiate(
-    graph: Graph,
-    wanted: Sequence[bool],
-    output_count: int,
-    overwritten: Sequence[int],
-    optimize: Callable[[Graph], Graph],
-    choose: Chooser,
-) -> tuple[Graph, Backward]:
-    """The forward graph, which also gives the values that must be saved, and the backward one.
+class Joint(NamedTuple):
+    """A graph with its gradients."""
 
-    Only the first `output_count` outputs have heads. The inputs at `overwritten` do not survive the forward graph.
-    """
+    graph: Graph
+    """From the inputs and a head for each of the first `heads` outputs, to the outputs and then the gradients."""
+    heads: int
+    reached: list[int]
+    """The inputs that have a gradient."""
+
+
+def differentiate(graph: Graph, wanted: Sequence[bool], output_count: int) -> Joint:
+    """Only the first `output_count` outputs have heads."""
     outputs, pull_back = linearize(graph, graph.inputs, [*wanted, *[False] * (len(graph.inputs) - len(wanted))])
     heads = [placeholder(*output.type) for output in outputs[:output_count]]
     gradients = pull_back([*heads, *[None] * (len(outputs) - output_count)])
     reached = [at for at, gradient in enumerate(gradients) if gradient]
-    joint = optimize(Graph([*graph.inputs, *heads], [*outputs, *filter(None, gradients)]))
-    forward, gradient_values = Graph(graph.inputs, joint.outputs[: len(outputs)]), joint.outputs[len(outputs) :]
+    return Joint(Graph([*graph.inputs, *heads], [*outputs, *filter(None, gradients)]), output_count, reached)
+
+
+def cut(whole: Joint, overwritten: Sequence[int], choose: Chooser) -> tuple[Graph, Backward]:
+    """The forward graph, which also gives the values that must be saved, and the backward one.
+
+    The inputs at `overwritten` do not survive the forward graph.
+    """
+    joint, output_count, reached = whole
+    first_head, first_gradient = len(joint.inputs) - output_count, len(joint.outputs) - len(reached)
+    forward = Graph(joint.inputs[:first_head], joint.outputs[:first_gradient])
+    heads, gradient_values = joint.inputs[first_head:], joint.outputs[first_gradient:]
 
     # The cut: what the outputs need is early, the rest is late, and `read` is what the late part takes from the early.
     early = {*forward.inputs, *forward.nodes}

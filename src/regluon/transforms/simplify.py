@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -13,10 +14,12 @@ from regluon.primitives.constants import Full
 from regluon.primitives.elementwise import Cast, Pointwise, Where, multiply_add
 from regluon.primitives.matmul import MatMul
 from regluon.primitives.reduction import Reduce
-from regluon.primitives.views import Broadcast, Reshape, Slice, Transpose, inverse, permute
+from regluon.primitives.views import Broadcast, Reshape, Slice, Transpose, inverse, permute, replaced
+from regluon.transforms.batching import end_to_end
 
 NARROW = 8
 """An innermost axis shorter than this fills too little of a vector to be worth making contiguous."""
+FEWEST_JOINED = 6
 
 _POWERS: dict[float | None, Callable[[Value], Value]] = {
     1: lambda x: x,
@@ -151,6 +154,38 @@ def slice_of_piece(value: Value) -> Value | None:
     return None
 
 
+def join_rows(value: Value) -> Value | None:
+    """Evenly spaced rows of one array that are concatenated, as a rolled recurrence's are, are one slice of it."""
+    pieces, first = value.inputs, 0
+    if len(pieces) < FEWEST_JOINED or not isinstance(value.op, Concat):
+        return None
+    for move, run in itertools.groupby(map(_move_between, pieces, pieces[1:])):
+        last = first + len(list(run))
+        if move and (count := last + 1 - first) >= FEWEST_JOINED:
+            (axis, gap), row = move, _unreshaped(pieces[first])
+            starts, steps, shape = vars(row.op).values()
+            rows = Slice(starts, replaced(steps, axis, gap), replaced(shape, axis, count))(*row.inputs)
+            stack = P.reshape(P.moveaxis(rows, axis, 0), (count, *pieces[first].shape))
+            return P.concat([*pieces[:first], end_to_end(stack, value.op.axis), *pieces[last + 1 :]], value.op.axis)
+        first = last
+    return None
+
+
+def _unreshaped(value: Value) -> Value:
+    return value.inputs[0] if isinstance(value.op, Reshape) else value
+
+
+def _move_between(piece: Value, following: Value) -> tuple[int, int] | None:
+    """The axis and the distance from one row to the next, if both pieces are like rows of one array."""
+    match _unreshaped(piece), _unreshaped(following):
+        case Value(Slice() as a, source), Value(Slice() as b, other) if source == other:
+            moves = [(axis, y - x) for axis, (x, y) in enumerate(zip(a.starts, b.starts)) if not same(x, y)]
+            are_alike = same((a.steps, a.shape, piece.shape), (b.steps, b.shape, following.shape))
+            if are_alike and len(moves) == 1 and isinstance(moves[0][1], int) and same(a.shape[moves[0][0]], 1):
+                return moves[0]
+    return None
+
+
 _ELEMENTWISE = (fold_scalars, compute_before_broadcast)
 RULES: dict[type, tuple[Rule, ...]] = {
     Pointwise: (fold_scalars, drop_neutral_operand, cheapen_power, compute_before_broadcast),
@@ -161,6 +196,7 @@ RULES: dict[type, tuple[Rule, ...]] = {
     MatMul: (split_product_batch,),
     Broadcast: (view_of_scalar, merge_views),
     Slice: (view_of_scalar, slice_of_piece),
+    Concat: (join_rows,),
     Reduce: (reduce_of_units,),
 }
 LATE_RULES = RULES | {Transpose: (*RULES[Transpose], transpose_of_units), Pad: (pad_in_source_order,)}

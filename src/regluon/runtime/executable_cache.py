@@ -1,0 +1,58 @@
+"""Keeping what a program compiled to on disk, so that another process runs no pass."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TypeVar
+
+from regluon import settings
+from regluon.backend import Backend, disk_cache, serialization
+from regluon.ir import Expr, Primitive, Symbols
+
+Item = TypeVar("Item")
+
+
+class ExecutableCache:
+    """The entries of one program. A key is a hash of all that compiling reads.
+
+    That is the `request`, which holds the graph with its constants' bytes; the symbols' hints and guards; the back
+    end's signature; and the engine's source. Only the graph's Python functions are left out: no pass calls or reads
+    them, and an entry borrows them from the graph at hand.
+    """
+
+    def __init__(self, backend: Backend, symbols: Symbols, request: object) -> None:
+        self._backend, self._symbols = backend, symbols
+        self._borrowed: dict[object, int] = {}
+        self._key: str | None = None
+        if backend.signature() and settings.cache_folder() and not settings.debugging():
+            described = serialization.dumps((request, symbols.hints[: symbols.count]), self._borrowed)
+            if all(callable(x) and not isinstance(x, Primitive) for x in self._borrowed):
+                self._key = disk_cache.key(described)
+        self._lent = len(self._borrowed)
+
+    def fetch(self, part: object, build: Callable[[], Item]) -> Item:
+        """What `build` gives. An entry also holds the guards that building records, which it relies on."""
+        if self._key is None:
+            return build()
+        key = disk_cache.key(serialization.dumps((self._key, self._backend.signature(), self._guards(), part), {}))
+        if entry := disk_cache.read(key):
+            item, guards = serialization.loads(entry, self._symbols, list(self._borrowed))
+            for test, difference in guards:
+                self._symbols.decide(getattr(operator, test), difference)
+            return item
+        item = build()
+        entry = serialization.dumps((item, self._guards()), self._borrowed)
+        if len(self._borrowed) == self._lent:  # Another process could not supply more than the request lends.
+            disk_cache.write(key, entry)
+        return item
+
+    def _guards(self) -> list[tuple[str, Expr]]:
+        return [(test.__name__, Expr(self._symbols, terms)) for test, terms in self._symbols.guards]
+
+    def seal(self, item: Item) -> Item | bytes:
+        """For a part of an entry that is seldom needed, so that loading the entry does not build it."""
+        return item if self._key is None else serialization.dumps(item, self._borrowed)
+
+    def unseal(self, item: Item | bytes) -> Item:
+        return serialization.loads(item, self._symbols, list(self._borrowed)) if isinstance(item, bytes) else item
