@@ -9,12 +9,20 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mxnet._cli import bench, check, convert, explain, inspect, run
+from mxnet._cli import bench, check, compile, convert, explain, inspect, run
 from mxnet._explain.text import printable
 from mxnet.base import MXNetError
 from regluon import __version__
 
-_COMMANDS = {"run": run, "inspect": inspect, "explain": explain, "bench": bench, "convert": convert, "check": check}
+_COMMANDS = {
+    "run": run,
+    "inspect": inspect,
+    "explain": explain,
+    "bench": bench,
+    "compile": compile,
+    "convert": convert,
+    "check": check,
+}
 """Each has `add_arguments(parser)`, and `execute(options)`, which returns a Report."""
 
 
