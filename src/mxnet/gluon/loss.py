@@ -296,12 +296,14 @@ class CosineEmbeddingLoss(Loss):
     def hybrid_forward(
         self, F: ModuleType, input1: Tensor, input2: Tensor, label: Tensor, sample_weight: Tensor | None = None
     ) -> Tensor:
-        first = _reshape_like(F, input1, input2)
-        lengths = F.norm(first, axis=-1) * F.norm(input2, axis=-1)
-        cosine = (F.sum(first * input2, axis=-1) / F.maximum(lengths, _TINY)).reshape((-1, 1))
+        cosine = self._cosine_similarity(F, _reshape_like(F, input1, input2), input2)
         sign = label.reshape((-1, 1))
         losses = (sign == 1) * (1 - cosine) + F.relu((sign == -1) * (cosine - self._margin))
         return _apply_weighting(F, losses, self._weight, sample_weight)
+
+    def _cosine_similarity(self, F: ModuleType, x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
+        lengths = F.norm(x, axis=axis) * F.norm(y, axis=axis)
+        return (F.sum(x * y, axis=axis) / F.maximum(lengths, _TINY)).reshape((-1, 1))
 
 
 class SDMLLoss(Loss):

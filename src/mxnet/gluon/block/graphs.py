@@ -256,6 +256,11 @@ class Graphs:
         return True
 
     @property
+    def latest_op(self) -> nd.CachedOp | None:
+        replays = list(self._replays.values())
+        return replays[-1].op if replays and self.dependencies.hold() else None
+
+    @property
     def will_retry(self) -> bool:
         """Whether what kept a call from being traced may have passed."""
         return self._retries < MAX_RETRIES and not self.dependencies.hold()

@@ -224,12 +224,17 @@ class HybridBlock(Block):
         if self._forward_only and waiting:
             raise MXNetError(f"{type(self).__name__} must define infer_shape, to give a shape to {', '.join(waiting)}")
         signature = _typed_signature(args, kwargs)
-        self._trace(signature, Tracer("inference")).learn_shapes(signature.types or ())
+        self._inferring_trace(signature).learn_shapes(signature.types or ())
 
     def infer_type(self, *args: Any, **kwargs: Any) -> None:
         """Give the parameters the dtypes that go with example arguments."""
         signature = _typed_signature(args, kwargs)
-        self._trace(signature, Tracer("inference")).learn_dtypes(signature.types or ())
+        self._inferring_trace(signature).learn_dtypes(signature.types or ())
+
+    def _inferring_trace(self, signature: Signature) -> Trace:
+        trace = self._trace(signature, Tracer("inference"))
+        self._graphs.chosen = self._graphs.chosen or signature  # As in MXNet, the block can be exported from now on.
+        return trace
 
     # Settings.
 
@@ -312,14 +317,14 @@ class HybridBlock(Block):
         if trace is None:
             raise RuntimeError("there is no graph to export yet: call hybridize(), and then the block, once")
         follows_two = self._names_by_path()
-        names = exporting.export(trace, path, epoch, remove_amp_cast, as_npz=follows_two)
+        names = exporting.export(trace, path, int(epoch), remove_amp_cast, as_npz=follows_two)
         return names if follows_two else None
 
     def _exported_trace(self) -> Trace | None:
         signature = self._graphs.chosen
         return None if signature is None else self._graphs.frozen_trace(self, signature)
 
-    # Libraries read the next three to save a block's calling convention with its graph.
+    # MXNet's private names, which libraries use to save a block's calling convention, or to get at its graph.
 
     @property
     def _cached_graph(self) -> tuple[list[Symbol], Symbol] | tuple[()]:
@@ -328,6 +333,45 @@ class HybridBlock(Block):
         except MXNetError:
             return ()
         return () if trace is None else (trace.inputs, trace.output)
+
+    @_cached_graph.setter
+    def _cached_graph(self, graph: object) -> None:
+        self._forget_graph(graph)
+
+    @property
+    def _cached_op(self) -> nd.CachedOp | None:
+        return self._graphs.latest_op
+
+    @_cached_op.setter
+    def _cached_op(self, op: object) -> None:
+        self._forget_graph(op)
+
+    def _forget_graph(self, replacement: object) -> None:
+        if replacement:
+            raise MXNetError("a block's graph comes from its code; to run another graph, make a SymbolBlock of it")
+        tell_readers(self)
+        self._graphs.reset(self._graphs.settings)
+
+    @property
+    def _flags(self) -> list[tuple[str, object]]:
+        return list(self._graphs.settings.flags)
+
+    @_flags.setter
+    def _flags(self, flags: Sequence[tuple[str, object]]) -> None:
+        self._graphs.reset(self._graphs.settings._replace(flags=tuple(flags)), self._graphs.chosen)
+
+    def _get_graph(self, *args: object) -> tuple[list[Symbol], Symbol]:
+        trace = self._inferring_trace(_typed_signature(args, {}))
+        return trace.inputs, trace.output
+
+    def _build_cache(self, *args: object) -> None:
+        self._trace_for(*args)
+
+    def _call_cached_op(self, *args: object) -> object:
+        return self._forward_cached(_first_tensor(args, {}).context, args, {})
+
+    def _deferred_infer_shape(self, *args: object) -> None:
+        self.infer_shape(*args)
 
     @property
     def _in_format(self) -> Format | None:

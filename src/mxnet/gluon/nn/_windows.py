@@ -12,9 +12,9 @@ _SPATIAL_AXES = {1: "W", 2: "HW", 3: "DHW"}
 
 
 def per_axis(sizes: Sizes, rank: int, what: str) -> tuple[int, ...]:
-    """One size for each of `rank` spatial axes."""
+    """One size for each of `rank` spatial axes, or none at all, which leaves them to the operator."""
     listed = np.ravel(sizes).tolist() * (1 if np.ndim(sizes) else rank)
-    if len(listed) != rank:
+    if len(listed) not in (0, rank):
         raise AssertionError(f"{what} must be a number or {rank} numbers, got {sizes}")
     return tuple(map(int, listed))
 

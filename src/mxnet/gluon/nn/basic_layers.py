@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Dense", "Dropout", "Embedding", "Flatten", "HybridLambda", "HybridSequential", "Lambda", "Sequential"]
 __all__ += ["Activation", "BatchNorm", "BatchNormReLU", "GroupNorm", "InstanceNorm", "LayerNorm"]  # MXNet's paths.
+_BatchNorm = BatchNorm
 
 
 class _Layers(Block):
@@ -114,7 +115,7 @@ class Dropout(HybridBlock):
         self._rate, self._axes = rate, axes
 
     def hybrid_forward(self, F: ModuleType, x: Tensor) -> Tensor:
-        return F.Dropout(x, axes=self._axes, p=self._rate, name="fwd") if self._rate else F.identity(x)
+        return F.Dropout(x, axes=self._axes, p=self._rate, name="fwd") if self._rate > 0 else F.identity(x)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(p = {self._rate}, axes={self._axes})"

@@ -64,7 +64,7 @@ class ParameterDict:
         by_path = {path: value for path, value in self._by_path.items() if value in listed or not value._is_named}
         return by_path or dict(self._params)
 
-    def _find(self, name: str) -> Parameter | None:
+    def _get_impl(self, name: str) -> Parameter | None:
         if name not in self._params and self._shared is not None and name in self._shared:
             self._params[name] = self._shared[name]
         return self._params.get(name)
@@ -72,7 +72,7 @@ class ParameterDict:
     def get(self, name: str, **kwargs: Any) -> Parameter:
         """The parameter `prefix + name`. It is created from `kwargs`, or, if it exists, must agree with them."""
         name = self._prefix + name
-        parameter = self._find(name)
+        parameter = self._get_impl(name)
         if parameter is None:
             parameter = self._params[name] = Parameter(name, **kwargs)
             parameter._is_named = True
@@ -88,7 +88,7 @@ class ParameterDict:
     def get_constant(self, name: str, value: object = None) -> Constant:
         """The constant `prefix + name`. It is created from `value`, or, if it exists, must equal it."""
         name = self._prefix + name
-        found = self._find(name)
+        found = self._get_impl(name)
         if found is None:
             if value is None:
                 raise KeyError(f"there is no constant {name!r}; give a value to create it")

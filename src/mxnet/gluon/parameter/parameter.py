@@ -105,7 +105,7 @@ class Parameter(Watched):
         self._ctx_list: list[Context] = []
         self._data: list[NDArray] | None = None
         self._grad: list[NDArray] | None = None
-        self._deferred_init: _Deferred | None = None
+        self._deferred_init: _Deferred | tuple[()] = ()
         self._var: Symbol | None = None
         self._grad_req = "null"
         self.shape, self.grad_req = shape, grad_req
@@ -133,7 +133,7 @@ class Parameter(Watched):
         if req != self._grad_req:
             self._grad_req = req
             if self._data is not None:
-                self._attach_gradients(self._data)
+                self._init_grad()
 
     @property
     def dtype(self) -> DTypeLike:
@@ -155,7 +155,7 @@ class Parameter(Watched):
     def shape(self, shape: ShapeLike | None) -> None:
         if shape is None:
             return
-        new = tuple(max(int(size), 0) for size in np.ravel(shape))
+        new = tuple(max(int(size or 0), 0) for size in np.ravel(shape))
         old = self._shape or (0,) * len(new)
         if len(old) != len(new) or any(a and b and a != b for a, b in zip(old, new)):
             raise AssertionError(f"parameter {self.name!r} has shape {old}, which is incompatible with {new}")
@@ -188,9 +188,9 @@ class Parameter(Watched):
 
     def _finish_deferred_init(self) -> None:
         with first_call_lock, autograd.pause(), tracing(None):
-            waiting = self._deferred_init
-            if not waiting:
+            if not self._deferred_init:
                 return
+            waiting = _Deferred(*self._deferred_init)  # Programs assign plain tuples.
             if not shape_is_known(self.shape):
                 raise DeferredInitializationError(
                     f"the shape of {self.name!r} cannot be inferred beyond {self.shape}; "
@@ -223,11 +223,7 @@ class Parameter(Watched):
                 value = data.tostype(self._stype).astype(self._dtype, copy=False)
                 self._hold([value.as_in_context(ctx_list[0]), *map(value.copyto, ctx_list[1:])], ctx_list)
             return
-        adopted = (
-            [NDArray.wrap(data.array, ctx_list[0], data.storage)]
-            if adopt and data.dtype == np.dtype(self._dtype)
-            else []
-        )
+        adopted = [NDArray.sharing(data, ctx_list[0])] if adopt and data.dtype == np.dtype(self._dtype) else []
         with autograd.pause():
             copies = [nd.array(data, ctx=ctx, dtype=self._dtype) for ctx in ctx_list[len(adopted) :]]
             self._hold([as_switched(array) for array in adopted + copies], ctx_list)
@@ -237,7 +233,12 @@ class Parameter(Watched):
         self._attach_gradients(arrays)
         self._ctx_list = list(contexts)
         self._data = WatchedList(arrays)
-        self._deferred_init = None
+        self._deferred_init = ()
+        if overrides(self, "_init_grad"):
+            self._init_grad()
+
+    def _init_grad(self) -> None:
+        self._attach_gradients(self._replicas())
 
     def _attach_gradients(self, arrays: list[NDArray]) -> None:
         """The arrays stay the same objects, so freezing and thawing a network keeps its graphs."""
@@ -251,7 +252,8 @@ class Parameter(Watched):
             self._grad = [array._variable.grad for array in arrays]  # type: ignore[union-attr,misc]
 
     def _check_loadable(self, data: NDArray, ctx: Contexts, cast_dtype: bool, dtype_source: str) -> None:
-        _require_choice("dtype_source", dtype_source, ("current", "saved"))
+        if cast_dtype:
+            _require_choice("dtype_source", dtype_source, ("current", "saved"))
         shape = self._shape or data.shape
         if len(shape) != len(data.shape) or any(a and a != b for a, b in zip(shape, data.shape)):
             raise AssertionError(f"parameter {self.name!r} has shape {shape}, but the saved one has {data.shape}")
@@ -421,6 +423,21 @@ class Parameter(Watched):
         if isinstance(self.init, initializer.Initializer):
             return self.init.dumps()
         return self.init if isinstance(self.init, str) else None
+
+    # MXNet's private names that nothing here needs.
+
+    @property
+    def _ctx_map(self) -> list[list[int | None]] | None:
+        """For GPUs and then CPUs, by device number, the position of each context's arrays."""
+        if self._data is None:
+            return None
+        places = {(ctx.device_type != "gpu", ctx.device_id): place for place, ctx in enumerate(self._ctx_list)}
+        counts = [max((number + 1 for kind, number in places if kind == is_cpu), default=0) for is_cpu in (False, True)]
+        return [[places.get((is_cpu, number)) for number in range(counts[is_cpu])] for is_cpu in (False, True)]
+
+    @_ctx_map.setter
+    def _ctx_map(self, _: object) -> None:
+        """It follows from `_ctx_list`, which programs assign along with it."""
 
 
 class Constant(Parameter):

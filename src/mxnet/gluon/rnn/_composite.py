@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from mxnet._recurrent import sequences
 from mxnet._recurrent.sequences import States, Step, Steps, Tensor
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
+from mxnet.gluon.rnn._helpers import _cells_begin_state, _cells_state_info
 
 if TYPE_CHECKING:
     from mxnet.gluon._types import ModuleType
@@ -21,10 +22,10 @@ class _Composite(RecurrentCell):
         return sequences.deal_states(self._cells(), states, lambda cell: len(cell.state_info()))
 
     def state_info(self, batch_size: int = 0) -> StateInfo:
-        return [info for cell in self._cells() for info in cell.state_info(batch_size)]
+        return _cells_state_info(self._cells(), batch_size)
 
     def begin_state(self, batch_size: int = 0, **kwargs: Any) -> States:  # type: ignore[override]
-        return [state for cell in self._cells() for state in cell.begin_state(batch_size=batch_size, **kwargs)]
+        return _cells_begin_state(self._cells(), batch_size=batch_size, **kwargs)
 
 
 class _Stack(_Composite):

@@ -9,6 +9,7 @@ from mxnet import ndarray
 from mxnet._recurrent import sequences
 from mxnet._recurrent.equations import zone_out
 from mxnet._recurrent.sequences import States, Step, Steps, Tensor
+from mxnet.base import numeric_types
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
 from mxnet.gluon.rnn._composite import BidirectionalCell, HybridSequentialRNNCell, SequentialRNNCell
 
@@ -23,7 +24,7 @@ class DropoutCell(HybridRecurrentCell):
         self, rate: float, axes: tuple[int, ...] = (), prefix: str | None = None, params: ParameterDict | None = None
     ) -> None:
         super().__init__(prefix, params)
-        if not isinstance(rate, int | float):
+        if not isinstance(rate, numeric_types):
             raise AssertionError(f"the dropout rate must be a number, got {rate!r}")
         self._rate, self._axes = rate, axes
 
@@ -35,7 +36,7 @@ class DropoutCell(HybridRecurrentCell):
 
     def hybrid_forward(self, F: ModuleType, inputs: Tensor, states: States) -> Step:
         dropped = (
-            F.Dropout(inputs, p=self._rate, axes=self._axes, name=f"t{self._counter}_fwd") if self._rate else inputs
+            F.Dropout(inputs, p=self._rate, axes=self._axes, name=f"t{self._counter}_fwd") if self._rate > 0 else inputs
         )
         return dropped, states
 
