@@ -73,6 +73,7 @@ def test_a_fault_is_found_on_its_line(check, code, line, words):
         "try:\n    nd.ones(1, mx.gpu())\nexcept:\n    pass",
         "from mxnet.rtc import *\nfrom other import *\nanything(len, __file__)",
         "from mxnet.gluon.nn import *\ndef f():\n    global g\n    g = 1\nDense(g)",
+        "from .helpers import _old_manager\n_old_manager()",
         "def f(nd):\n    return nd.anything",
         "import torch.nn.functional as F\nF.anything()",
         "import other\nother.thing._old_manager",

@@ -9,7 +9,7 @@ from types import ModuleType
 from mxnet._check import catalogue
 from mxnet._check.catalogue import Instance
 from mxnet._check.findings import Finding
-from mxnet._check.references import Program, Reference
+from mxnet._check.references import INSTANCE, Program, Reference, Route
 from mxnet._support.absent import AbsentError, Refusal
 
 _CONSEQUENCES = {
@@ -25,12 +25,21 @@ def check(use: Reference, program: Program) -> Iterator[Finding]:
     owners = [catalogue.find(route) for route in use.owners]
     if owners and all(isinstance(owner, ModuleType) and catalogue.is_ours(owner) for owner in owners):
         yield from _in_modules(use, program, [owner for owner in owners if isinstance(owner, ModuleType)])
+    elif use.access == "imports":
+        return
     elif kinds := [kind for kind in map(_class_of, owners) if kind]:
         yield from _in_classes(use, kinds)
     elif (
-        not use.lineage and use.name not in program.defined and all(route[0] in program.modules for route in use.owners)
+        not use.lineage
+        and use.name not in program.defined
+        and all(_may_be_ours(route, program) for route in use.owners)
     ):
         yield from _in_unknown(use, program)
+
+
+def _may_be_ours(route: Route, program: Program) -> bool:
+    """Whether it leads to what a function of the program's, or of mxnet's, returned."""
+    return route[0] in program.modules and INSTANCE in route
 
 
 def _class_of(owner: object) -> type | None:
