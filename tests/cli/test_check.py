@@ -74,6 +74,7 @@ def test_a_fault_is_found_on_its_line(check, code, line, words):
         "from mxnet.rtc import *\nfrom other import *\nanything(len, __file__)",
         "from mxnet.gluon.nn import *\ndef f():\n    global g\n    g = 1\nDense(g)",
         "from .helpers import _old_manager\n_old_manager()",
+        "gluon.nn.BatchNorm().running_mean, gluon.rnn.LSTMCell(2).h2h_bias",
         "def f(nd):\n    return nd.anything",
         "import torch.nn.functional as F\nF.anything()",
         "import other\nother.thing._old_manager",
@@ -107,9 +108,14 @@ def test_models_are_read(check):
     mx.nd.save("good.params", {"w": mx.nd.ones(2)})
     files = {"good-symbol.json": graph, "settings.json": "{", "cut.params": "?"}
     files |= {"a.json": graph.replace("Activation", "Mystery"), "b-symbol.json": graph.replace("relu", "sine")}
+    files["custom-symbol.json"] = graph.replace("Activation", "Custom").replace("act_type", "op_type")
     unknown, refused, cut = check(files)
     assert [unknown[:2], refused[:2], cut[:2]] == [("a.json", 4), ("b-symbol.json", 4), ("cut.params", None)]
     assert "Mystery" in unknown[2] and "sine" in refused[2]
+
+
+def test_a_script_needs_no_suffix(check):
+    assert [found[:2] for found in check({"train": "#!/usr/bin/python3\n" + HEADING + "mx.gpu()"})] == [("train", 3)]
 
 
 def test_native_code_and_requirements_are_read_but_environments_are_not(check):

@@ -19,7 +19,7 @@ def check(roots: Iterable[Path]) -> list[Finding]:
     trees: dict[Path, ast.Module] = {}
     for path in (path for root in roots for path in sources.files_under(root)):
         try:
-            if path.suffix in (".py", ".ipynb"):
+            if sources.is_python(path):
                 trees[path] = sources.parse(path)
             else:
                 findings += other_files.check(path)

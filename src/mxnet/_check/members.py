@@ -15,6 +15,12 @@ def own_members(kind: type) -> set[str]:
     return names
 
 
+def has_computed_members(kind: type) -> bool:
+    """Whether instances may have attributes that `own_members` cannot see, such as a layer's parameters."""
+    hooks = {"__getattr__", "__setattr__"}
+    return any(hooks & vars(base).keys() for base in kind.__mro__[:-1])
+
+
 def _assigned(method: object) -> Iterator[str]:
     if inspect.isfunction(method) and (code := inspect.unwrap(method).__code__).co_argcount:
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]

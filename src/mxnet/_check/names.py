@@ -9,7 +9,8 @@ from types import ModuleType
 from mxnet._check import catalogue
 from mxnet._check.catalogue import Instance
 from mxnet._check.findings import Finding
-from mxnet._check.references import INSTANCE, Program, Reference, Route
+from mxnet._check.members import has_computed_members
+from mxnet._check.references import INSTANCE, Program, Reference
 from mxnet._support.absent import AbsentError, Refusal
 
 _CONSEQUENCES = {
@@ -29,17 +30,14 @@ def check(use: Reference, program: Program) -> Iterator[Finding]:
         return
     elif kinds := [kind for kind in map(_class_of, owners) if kind]:
         yield from _in_classes(use, kinds)
-    elif (
-        not use.lineage
-        and use.name not in program.defined
-        and all(_may_be_ours(route, program) for route in use.owners)
-    ):
+    elif _may_be_ours(use, program):
         yield from _in_unknown(use, program)
 
 
-def _may_be_ours(route: Route, program: Program) -> bool:
-    """Whether it leads to what a function of the program's, or of mxnet's, returned."""
-    return route[0] in program.modules and INSTANCE in route
+def _may_be_ours(use: Reference, program: Program) -> bool:
+    """Whether the owner is untraced, or came from a call to the program or to mxnet, and the name is not its own."""
+    is_own = use.lineage or use.name in program.defined
+    return not is_own and all(route[0] in program.modules and INSTANCE in route for route in use.owners)
 
 
 def _class_of(owner: object) -> type | None:
@@ -75,7 +73,9 @@ def _in_classes(use: Reference, kinds: list[type]) -> Iterator[Finding]:
         return
     subject = f"{losers[0].__name__}.{use.name}"
     may_be_its_own = use.access != "reads" and any(use.name in scope.read for scope in use.lineage)
-    yield Finding(use.path, use.line, subject, f"{subject} {_CONSEQUENCES[use.access]}", not may_be_its_own)
+    may_be_hidden = not use.name.startswith("_") and any(map(has_computed_members, kinds))
+    message = f"{subject} {_CONSEQUENCES[use.access]}"
+    yield Finding(use.path, use.line, subject, message, not (may_be_its_own or may_be_hidden))
 
 
 def _in_unknown(use: Reference, program: Program) -> Iterator[Finding]:
@@ -84,6 +84,5 @@ def _in_unknown(use: Reference, program: Program) -> Iterator[Finding]:
         subject = f"{'/'.join(kind.__name__ for kind in losers[:4])}.{use.name}"
         is_private = use.name.startswith("_") and use.path in program.users
         is_certain = is_private and not any(use.name in catalogue.members(kind) for kind in catalogue.classes())
-        yield Finding(
-            use.path, use.line, subject, f"{subject}, if that is what this is, {_CONSEQUENCES[use.access]}", is_certain
-        )
+        message = f"{subject}, if that is what this is, {_CONSEQUENCES[use.access]}"
+        yield Finding(use.path, use.line, subject, message, is_certain)

@@ -46,7 +46,7 @@ def _graph(path: Path) -> Iterator[Finding]:
         reason = why_absent(name) or "write it with mx.operator, or export the model without it"
         yield Finding(path, first_lines[name], name, f"operator {name} is not supported: {reason}")
     try:
-        if not unknown:
+        if not unknown and "Custom" not in first_lines:  # Only the program can register its own operators.
             symbol.load(path)
     except MXNetError as error:
         node = re.search(r"node '([^']*)'", str(error))

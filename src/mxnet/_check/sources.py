@@ -26,6 +26,13 @@ def _is_foreign(folder: Path) -> bool:
     return folder.name.startswith(".") or any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
 
 
+def is_python(path: Path) -> bool:
+    if path.suffix:
+        return path.suffix in (".py", ".ipynb")
+    with path.open("rb") as file:
+        return bool(re.match(rb"#!.*python", file.readline(200)))
+
+
 def parse(path: Path) -> ast.Module:
     """The tree of a script or notebook, whose nodes have the file's line numbers."""
     with warnings.catch_warnings():
