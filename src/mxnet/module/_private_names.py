@@ -98,10 +98,3 @@ class PrivateNames(BaseModule):
     def _sync_params_from_devices(self) -> None:
         """Give every context the mean of the weights and the auxiliary states."""
         self._exec_group.set_params(*self.get_params())
-
-    def _reset_bind(self) -> None:
-        """Go back to before `bind`, keeping any weights for the next."""
-        if self.params_initialized:
-            self._unbound_params = self.get_params()
-        self.binded, self._exec_group = False, None
-        self._data_shapes = self._label_shapes = None

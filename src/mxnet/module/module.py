@@ -125,8 +125,8 @@ class Module(PrivateNames):
         data_shapes, label_shapes = _parse_data_desc(self._data_names, self._label_names, data_shapes, label_shapes)
         if shared_module is not None:
             shared_module._check_ready()
-        kept = self.get_params() if self.params_initialized and shared_module is None else None
-        unloaded = self._still_unloaded()
+        self._reset_bind()
+        kept = self._unbound_params if self.params_initialized and shared_module is None else None
         names = [name for name in self._param_names if for_training or not name.endswith("label")]
         self._exec_group = DataParallelExecutorGroup(
             self._symbol, self._context, self._work_load_list, data_shapes, label_shapes, names,
@@ -138,7 +138,7 @@ class Module(PrivateNames):
         self.binded, self._unbound_params, self._unloaded = True, ({}, {}), {}
         if kept is not None:
             self._exec_group.set_params(*kept, allow_extra=True)
-            self._stand_in_for({*names, *self._aux_names} - ({*kept[0], *kept[1]} - unloaded), expected=False)
+            self._stand_in_for({*names, *self._aux_names} - {*kept[0], *kept[1]}, expected=False)
         if shared_module is not None:
             self.params_initialized, self._unloaded = True, shared_module._unloaded
             if shared_module.optimizer_initialized:
@@ -219,6 +219,16 @@ class Module(PrivateNames):
         for name in names:
             if not expected or rules[name] in ("_init_weight", "_init_default"):
                 self._unloaded[name] = self._exec_group._weights[name][0].revision
+
+    def _reset_bind(self) -> None:
+        """Go back to before `bind`, keeping the weights that have real values for the next."""
+        if self.binded and self.params_initialized:
+            unloaded, (weights, states) = self._still_unloaded(), self.get_params()
+            self._unbound_params = weights, states
+            for name in unloaded:
+                del (weights if name in weights else states)[name]
+        self.binded, self._exec_group, self._unloaded = False, None, {}
+        self._data_shapes = self._label_shapes = None
 
     def _still_unloaded(self) -> set[str]:
         for name, revision in list(self._unloaded.items()):
