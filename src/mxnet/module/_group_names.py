@@ -71,4 +71,4 @@ def _load_data(batch: Batch, targets: Sequence[Target], major_axis: Sequence[int
 
 def _load_label(batch: Batch, targets: Sequence[Target], major_axis: Sequence[int] | None = None) -> None:
     labels = list(zip(*(part.label for part in batch))) if isinstance(batch, list) else batch.label
-    _load_general(labels, targets, major_axis)
+    _load_general(labels or (), targets, major_axis)

@@ -105,6 +105,7 @@ class PythonLossModule(PythonModule):
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         (self._scores,) = data_batch.data
         if self.for_training if is_train is None else is_train:
+            assert data_batch.label, "training a loss needs labels"
             self._labels = data_batch.label[0]
 
     def backward(self, out_grads: None = None) -> None:
