@@ -41,6 +41,7 @@ def scaled_by(read, traces=None):
 
     block = Scaled()
     block._private, block.function, block.items = 1, lambda: 1, [1, {"key": 1}]
+    block.array, block.table = nd.ones(1), np.ones(2)
     block.config = SimpleNamespace(inner=SimpleNamespace(gain=1))
     return block
 
@@ -56,6 +57,9 @@ def scaled_by(read, traces=None):
         ("getattr(b, '_private', 3)", "del b._private"),
         ("b.function()", "b.function = lambda: 3"),
         ("b.method()", "b.method = lambda: 3"),
+        ("b.method()", "type(b).method = lambda b: 3"),
+        ("b.array.asscalar()", "b.array[:] = 3"),
+        ("float(b.table[0])", "b.table *= 3"),
         ("b.items[0]", "b.items[0] = 3"),
         ("b.items[1]['key']", "b.items[1]['key'] = 3"),
         ("b.config.inner.gain", "b.config.inner.gain = 3"),
@@ -144,10 +148,20 @@ class Remembering(gluon.HybridBlock):
         return self.previous * 1
 
 
+class Tallying(gluon.HybridBlock):
+    def __init__(self):
+        super().__init__()
+        self.tally = nd.zeros(1)
+
+    def hybrid_forward(self, F, x):
+        self.tally += 1
+        return x * self.tally.asscalar()
+
+
 @pytest.mark.filterwarnings("ignore:.*runs eagerly")
 @pytest.mark.parametrize("nested", [False, True])
 @pytest.mark.parametrize("ones", [nd.ones, mx.np.ones], ids=["classic", "numpy"])
-@pytest.mark.parametrize("kind", [Counting, Drawing, Skipping, Remembering])
+@pytest.mark.parametrize("kind", [Counting, Drawing, Skipping, Remembering, Tallying])
 def test_python_that_differs_from_call_to_call_runs_once_in_each(kind, ones, nested):
     def results(hybridized):
         random.seed(0)
@@ -157,6 +171,18 @@ def test_python_that_differs_from_call_to_call_runs_once_in_each(kind, ones, nes
         return [net(ones(1)).asnumpy() for _ in range(8)]
 
     assert_allclose(results(True), results(False), rtol=1e-6)
+
+
+def test_an_edit_to_a_list_among_the_arguments_reaches_the_caller():
+    class Caching(gluon.HybridBlock):
+        def hybrid_forward(self, F, x, cache):
+            cache[0] = cache[0] + x
+            return cache[0] * 1
+
+    net, cache = Caching(), [nd.zeros(1)]
+    net.hybridize()
+    with pytest.warns(UserWarning, match="edits a list"):
+        assert [net(nd.ones(1), cache).asscalar() for _ in range(3)] == [1, 2, 3]
 
 
 @pytest.mark.filterwarnings("error")

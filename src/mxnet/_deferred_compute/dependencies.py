@@ -1,7 +1,7 @@
 """The Python state that a trace has read, and how a later call learns that it has changed.
 
 Assigning to an attribute of a `Watched` object, or editing a watched container, tells the traces that read it, so a
-call has only a flag to test. Ordinary lists, dicts and objects tell nobody, and are compared with copies at each call.
+call has only a flag to test. Ordinary lists, dicts, objects and arrays tell nobody, and are compared with copies.
 """
 
 from __future__ import annotations
@@ -16,10 +16,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from mxnet._deferred_compute.arrays import Traced
 from mxnet._ops.methods import Operand
 from mxnet._support.overrides import overrides
-from mxnet._tape.nodes import modes
+from mxnet._tape.nodes import ModeScope, modes
 from mxnet.context import Context
+from mxnet.ndarray.ndarray import NDArray
 
 PLAIN_TYPES = (type(None), bool, int, float, str, bytes, np.generic, np.dtype, type, Context)
 """Values that cannot change behind a graph's back, so that a graph may depend on them."""
@@ -127,7 +129,7 @@ class Reads:
         self.attributes.append((owner, name, value))
         if value is not _ABSENT:
             self._follow(owner, value, _MAX_DEPTH)
-        elif not callable(getattr(type(owner), name, None)):
+        else:
             for kind in type(owner).__mro__:
                 self._follow(None, kind, 2)
         if name == "forward" and self._generators is None and overrides(owner, name):
@@ -137,7 +139,9 @@ class Reads:
         if not depth or id(value) in self.containers:
             return
         container: Any = value
-        if not isinstance(value, list | tuple | dict | set):
+        if _is_read_by_value(value):
+            container = _Elements(value)
+        elif not isinstance(value, list | tuple | dict | set):
             if not _is_record(value):
                 return
             owner, container = None, vars(value)
@@ -170,8 +174,7 @@ class Reads:
                 vars(owner)[name] = old
         for holder, container, copy in self.containers.values():
             if holder is not None and _differ(copy, container):
-                container.clear()
-                (container.extend if isinstance(container, list) else container.update)(_copy(copy, _unwrapped))
+                _refill(container, _copy(copy, _unwrapped))
         if self._generators and self.drew_numbers():
             random.setstate(self._generators[0])
             np.random.set_state(self._generators[1])
@@ -230,6 +233,29 @@ def _is_record(value: object) -> bool:
     return value is kind or (hasattr(value, "__dict__") and not callable(value))
 
 
+def _is_read_by_value(value: object) -> bool:
+    """Whether this is an array that a graph can hold only as the numbers that Python took from it."""
+    if isinstance(value, NDArray):
+        return bool(modes.tracer) and not (modes.tracer.takes_arrays or isinstance(value, Traced)) and value._is_dense
+    return isinstance(value, np.ndarray) and value.dtype != object
+
+
+class _Elements:
+    """An array as a container of one item, its bytes."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def __len__(self) -> int:
+        return self.array.size
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield np.asarray(self.array).tobytes()
+
+    def __eq__(self, copy: object) -> bool:
+        return copy == list(self)
+
+
 class _ByIdentity:
     """Stands for an array in a copy, since comparing arrays would compute something."""
 
@@ -253,6 +279,15 @@ def _copy(container: Collection[object], convert: Callable[[object], object] = _
         kind = OrderedDict if isinstance(container, OrderedDict) else dict
         return kind((key, convert(item)) for key, item in list(container.items()))
     return set(container) if isinstance(container, set) else list(map(convert, container))
+
+
+def _refill(container: Any, items: Any) -> None:
+    if isinstance(container, _Elements):
+        with ModeScope(False, None):
+            container.array[...] = np.frombuffer(*items, container.array.dtype).reshape(container.array.shape)
+    else:
+        container.clear()
+        (container.extend if isinstance(container, list) else container.update)(items)
 
 
 def _differ(copy: Collection[object], container: Collection[object]) -> bool:

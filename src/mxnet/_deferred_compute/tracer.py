@@ -169,12 +169,32 @@ class Tracer:
     def on_symbols(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
         """Call a function of symbols with arrays, and return traced arrays."""
         with tracing(self):
-            return mapped(self.array_for, _call_mapped(function, self.symbol_for, args, kwargs))
+            return mapped(self.array_for, self._call_mapped(function, self.symbol_for, args, kwargs))
 
     def on_arrays(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
         """Call a function of arrays with symbols, and return symbols."""
         with tracing(self, arrays=True):
-            return mapped(self.symbol_for, _call_mapped(function, self.array_for, args, kwargs))
+            return mapped(self.symbol_for, self._call_mapped(function, self.array_for, args, kwargs))
+
+    def _call_mapped(
+        self,
+        function: Callable[..., object],
+        convert: Callable[[Any], object],
+        args: Sequence[object],
+        kwargs: dict[str, object],
+    ) -> object:
+        args, kwargs = [mapped(convert, value) for value in args], {k: mapped(convert, v) for k, v in kwargs.items()}
+        with self.unedited((args, kwargs)):
+            return function(*args, **kwargs)
+
+    @contextlib.contextmanager
+    def unedited(self, arguments: object) -> Iterator[None]:
+        """Traced code is given copies of its caller's lists and dicts, so an edit to one would be lost."""
+        leaves, layout = flatten(arguments)
+        yield
+        after, layout_after = flatten(arguments)
+        if self.purpose == "replay" and not (layout == layout_after and all(map(operator.is_, leaves, after))):
+            raise Untraceable("it edits a list or dict among its arguments")
 
     def symbol_for(self, value: object) -> Any:
         if not isinstance(value, NDArray):
@@ -290,17 +310,10 @@ def symbol_like(array: NDArray, head: Entry) -> Symbol:
 
 
 def mapped(convert: Callable[[Any], object], value: object) -> Any:
-    """As `map_leaves`, but a value with no converted leaf is kept, not copied: the callee may mean to fill it."""
+    """As `map_leaves`, but a value with no converted leaf is kept as it is, whatever its class."""
     leaves, layout = flatten(value)
     converted = list(map(convert, leaves))
     return value if all(map(operator.is_, leaves, converted)) else unflatten(layout, converted)
-
-
-def _call_mapped(
-    function: Callable[..., object], convert: Callable[[Any], object], args: Sequence[object], kwargs: dict[str, object]
-) -> object:
-    named = {key: mapped(convert, value) for key, value in kwargs.items()}
-    return function(*(mapped(convert, value) for value in args), **named)
 
 
 def user_line() -> str:

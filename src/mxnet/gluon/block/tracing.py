@@ -105,7 +105,7 @@ def trace_code(block: HybridBlock, signature: Signature, tracer: Tracer) -> Trac
     tracer.types.update(zip(((variable, 0) for variable in tracer.inputs), signature.types or ()))
     inputs, given = ([Symbol(SourceGraph(variable.outputs)) for variable in tracer.inputs] for _ in range(2))
     args, kwargs = signature.arguments.fill(map(as_kind, given, signature.numpy))
-    with first_call_lock, tracer.reads.noting(Block), tracing(tracer):
+    with first_call_lock, tracer.reads.noting(Block), tracing(tracer), tracer.unedited((args, kwargs)):
         outputs, result = take_apart(require_one_kind(block._forward_symbols(args, kwargs)))
     if not outputs or not all(isinstance(output, Symbol) for output in outputs):
         raise Untraceable("its result is not made of symbols")
