@@ -81,6 +81,15 @@ def test_an_image_iterator_goes_through_its_steps(photos):
     np.testing.assert_array_equal(batch.data[0].asnumpy(), photos[:2].transpose(0, 3, 1, 2) + 1.0)
 
 
+def test_a_subclass_with_other_channels_starts_from_colour(photos):
+    class Green(mx.image.ImageIter):
+        def check_data_shape(self, data_shape):
+            assert data_shape[0] == 1
+
+    batch = next(Green(1, (1, 12, 16), path_imgrec="photos.rec", aug_list=[lambda image: image[:, :, 1:2]]))
+    np.testing.assert_array_equal(batch.data[0].asnumpy()[0, 0], photos[0, ..., 1])
+
+
 def test_a_detection_iterator_is_asked_for_its_label_shape(photos):
     class Roomy(mx.image.ImageDetIter):
         def _estimate_label_shape(self):

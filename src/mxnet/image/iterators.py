@@ -132,8 +132,8 @@ class ImageIter(BatchSource):
         return files.read_bytes(os.path.join(self.path_root or "", fname))
 
     def imdecode(self, s: bytes) -> NDArray:
-        """Decode the latest sample."""
-        return decode_named(s, self._origin, flag=self.data_shape[0] == 3)
+        """Decode the latest sample. A subclass that admits other shapes expects colour, and converts it itself."""
+        return decode_named(s, self._origin, flag=self.data_shape[0] == 3 or overrides(self, "check_data_shape"))
 
     def check_data_shape(self, data_shape: Sequence[int]) -> None:
         """Raise ValueError unless this is the shape of a colour or grey image, channels first."""
