@@ -9,6 +9,7 @@ demo: .venv/has-demo
 
 test: .venv/has-dev
 	$(BIN)/python -m pytest -q -n auto
+	REGLUON_GPU_EMULATE=2 $(BIN)/python -m pytest -q -n auto tests/gpu
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

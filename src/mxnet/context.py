@@ -1,14 +1,21 @@
-"""Devices. Every context computes on the CPU; its type and number are labels that arrays carry."""
+"""Devices. All CPU contexts share one back end, so their types and numbers are labels. Each GPU has its own."""
 
 from __future__ import annotations
 
+import functools
 import os
-from typing import ClassVar
+import threading
+from typing import TYPE_CHECKING, ClassVar
 
 from mxnet._support.scopes import HasCurrent, Scopes
 from mxnet.base import MXNetError
 
+if TYPE_CHECKING:  # The engine is imported when it is first needed, to keep `import mxnet` quick.
+    from regluon.backend import Backend, DeviceBackend
+
 GPU_AS_CPU = "REGLUON_GPU_AS_CPU"
+GPU = 2
+"""The `device_typeid` of GPUs."""
 
 
 class _ContextType(HasCurrent):
@@ -37,7 +44,7 @@ class Context(metaclass=_ContextType):
         return self.devtype2str[self.device_typeid]
 
     def empty_cache(self) -> None:
-        """Has no effect: arrays return their memory as soon as they are dropped."""
+        """Has no effect: a dropped array's memory is free for other arrays at once, and XLA keeps its pool."""
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -75,18 +82,61 @@ def cpu_pinned(device_id: int = 0) -> Context:
 
 
 def gpu(device_id: int = 0) -> Context:
-    """A GPU context. Putting an array on it raises, unless REGLUON_GPU_AS_CPU=1."""
+    """A GPU context. It needs `regluon[gpu]` and a card, or else REGLUON_GPU_AS_CPU=1."""
     return Context("gpu", device_id)
 
 
 def num_gpus() -> int:
-    """Always 0, as there is no GPU back end."""
-    return 0
+    """How many GPUs can be used."""
+    return 0 if _gpus_are_cpus() else len(_open_gpus())
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
-    """Raises, as there is no GPU back end."""
-    raise MXNetError(f"gpu({device_id}) has no memory to report: regluon has no GPU back end")
+    """The bytes that this process can still take on a GPU, and the most that it may hold there."""
+    if _gpus_are_cpus():
+        raise MXNetError(f"gpu({device_id}) has no memory to report, since {GPU_AS_CPU} is set")
+    return gpu_backend(device_id).memory()
+
+
+def _gpus_are_cpus() -> bool:
+    return os.environ.get(GPU_AS_CPU, "0") not in ("", "0")
+
+
+opened_gpus: list[DeviceBackend] = []
+_opening = threading.Lock()
+
+
+def _open_gpus() -> list[DeviceBackend]:
+    if not opened_gpus:
+        from regluon import xla
+
+        with _opening:
+            opened_gpus[:] = opened_gpus or xla.open_gpus(MXNetError)
+    return opened_gpus
+
+
+def gpu_backend(device_id: int) -> DeviceBackend:
+    gpus = _open_gpus()
+    if 0 <= device_id < len(gpus):
+        return gpus[device_id]
+    if gpus:
+        raise MXNetError(f"gpu({device_id}) cannot be used: the last GPU is gpu({len(gpus) - 1})")
+    raise MXNetError(
+        f'gpu({device_id}) cannot be used: no GPU was found. One needs its driver, and `pip install "regluon[gpu]"`. '
+        f"Or set {GPU_AS_CPU}=1 to run on the CPU"
+    )
+
+
+@functools.cache
+def _cpu_backend() -> Backend:
+    from regluon.cpu import CPU
+
+    return CPU
+
+
+def backend_for(ctx: Context) -> Backend:
+    """What holds a context's arrays and computes on them."""
+    return _cpu_backend() if ctx.device_typeid != GPU or _gpus_are_cpus() else gpu_backend(ctx.device_id)
 
 
 def current_context() -> Context:
@@ -105,9 +155,13 @@ def resolve(ctx: Context | str | None) -> Context:
         ctx = _defaults.stack[-1]
     elif not isinstance(ctx, Context):
         ctx = _parse(ctx)
-    if ctx.device_typeid == 2 and os.environ.get(GPU_AS_CPU, "0") in ("", "0"):
-        raise MXNetError(f"{ctx} cannot be used: regluon has no GPU back end. Set {GPU_AS_CPU}=1 to run on the CPU")
-    return _CPU if ctx == _CPU else ctx  # One object for the usual case lets operators compare by identity.
+    if ctx.device_typeid == GPU:
+        backend_for(ctx)
+        return _gpu_context(ctx.device_id)
+    return _CPU if ctx == _CPU else ctx
+
+
+_gpu_context = functools.lru_cache(256)(gpu)  # One object for each usual case lets operators compare by identity.
 
 
 def _parse(text: object) -> Context:

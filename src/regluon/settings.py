@@ -38,6 +38,16 @@ def instruction_set() -> str:
     return os.environ.get("REGLUON_ISA", "host")
 
 
+def emulated_gpus() -> int:
+    """REGLUON_GPU_EMULATE: how many of XLA's CPU devices stand in for GPUs."""
+    return _count("REGLUON_GPU_EMULATE") or 0
+
+
+def allows_tensor_float() -> bool:
+    """Whether a GPU may round the operands of float32 products to TensorFloat-32, as MXNet lets it by default."""
+    return "0" not in (os.environ.get("MXNET_CUDA_ALLOW_TENSOR_CORE"), os.environ.get("NVIDIA_TF32_OVERRIDE"))
+
+
 def _count(variable: str) -> int | None:
     words = _words(variable)
     return int(words[0]) or None if words and words[0].isdecimal() else None

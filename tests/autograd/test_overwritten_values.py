@@ -5,7 +5,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import autograd, gluon, nd
-from regluon.runtime import Storage
+from regluon.runtime import CPU
 
 POINT, FACTOR = np.array([[0.5, 1.0, 2.0]], np.float32), np.array([[2.0, 3.0, 4.0]], np.float32)
 
@@ -158,7 +158,7 @@ def test_an_ordinary_training_loop_copies_nothing(hybrid, monkeypatch):
     net.hybridize(hybrid)
     net(batch)
     trainer, copies = gluon.Trainer(net.collect_params(), "adam"), []
-    monkeypatch.setattr(Storage.backend, "copy", lambda values: copies.append(values) or values.copy())
+    monkeypatch.setattr(CPU, "copy", lambda values: copies.append(values) or values.copy())
     for step in range(3):
         batch[:] = step
         with autograd.record():
@@ -170,7 +170,7 @@ def test_an_ordinary_training_loop_copies_nothing(hybrid, monkeypatch):
 
 def test_a_weight_that_many_steps_saved_is_copied_once(monkeypatch):
     weight, copies = variable(FACTOR), []
-    monkeypatch.setattr(Storage.backend, "copy", lambda values: copies.append(values) or values.copy())
+    monkeypatch.setattr(CPU, "copy", lambda values: copies.append(values) or values.copy())
     with autograd.record():
         y = nd.ones(FACTOR.shape) * weight * weight * weight
     weight[:] = 0

@@ -266,16 +266,6 @@ def test_a_cell_gets_its_activations_from_its_own_method(kind, arguments, shape,
     assert cell(nd.ones(shape), cell.begin_state(1))[0].asscalar() == wanted
 
 
-@both_ways
-def test_sync_batch_norm_refuses_to_train_on_several_contexts(hybridized):
-    layer, x = gluon.contrib.nn.SyncBatchNorm(), nd.ones((2, 1))
-    layer.initialize(ctx=[mx.cpu(0), mx.cpu(1)])
-    layer.hybridize(hybridized)
-    with autograd.record(), pytest.raises(mx.MXNetError, match="cannot share batch statistics"):
-        layer(x)
-    assert_allclose(layer(x).asnumpy(), 1, rtol=1e-4)
-
-
 def test_a_symbol_block_in_half_precision_keeps_its_batch_statistics_whole():
     data = mx.sym.var("data")
     net = gluon.SymbolBlock(mx.sym.BatchNorm(mx.sym.FullyConnected(data, num_hidden=2, name="fc"), name="bn"), data)

@@ -133,13 +133,6 @@ def test_what_may_be_missing_gets_its_default():
     assert_allclose(module.predict(X).asnumpy(), X @ W.T, atol=1e-4)
 
 
-def test_sync_batch_norm_does_not_train_on_several_contexts():
-    module = mx.mod.Module(sym.contrib.SyncBatchNorm(linear(), key="k"), label_names=(), context=[mx.cpu(0), mx.cpu(1)])
-    with pytest.raises(mx.MXNetError, match="SyncBatchNorm"):
-        module.bind([("data", (4, 3))])
-    module.bind([("data", (4, 3))], for_training=False)
-
-
 @pytest.mark.parametrize("watched", [False, True])
 def test_an_executor_differentiates_batch_norm_in_the_mode_asked_for(watched):
     executor = sym.BatchNorm(sym.var("x"), eps=0, momentum=1, name="bn").simple_bind(mx.cpu(), x=(10, 3))

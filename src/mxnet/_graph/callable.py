@@ -47,7 +47,7 @@ class CallableGraph:
 
         self.makes_sparse = any(node.op and makes_sparse(node.op) for node in graph.nodes)
         self._stages: BoundedCache[tuple[str, ...], list[Stage]] = BoundedCache(_STORAGE_COMBINATIONS)
-        self.engine = CachedGraph(build, checkpoint=checkpoint)
+        self.engine = CachedGraph(build, checkpoint=checkpoint, meets=_meets(graph))
         """Unusable if the graph is dynamic or anything in it is sparse: then its `stages` are run in turn."""
 
     @cached_property
@@ -116,6 +116,12 @@ class CallableGraph:
             step = CallableGraph(part, data, weights, self.checkpoint)
             stages.append(Stage(step, [origin[variable] for variable in step.inputs], outputs))
         return stages
+
+
+def _meets(graph: SourceGraph) -> bool:
+    operators = [node.op for node in graph.nodes if node.op]
+    bodies = (body for op in operators for body in (getattr(op, "subgraph", None), *getattr(op, "subgraphs", ())))
+    return any(op.meets for op in operators) or any(_meets(body) for body in bodies if body is not None)
 
 
 def _is_dynamic(node: Node) -> bool:

@@ -70,6 +70,10 @@ class BatchNormFamily(Affine):
     def lower(self, data: Value, *vectors: Value, scope: Scope) -> Sequence[Value]:
         return self.normalized(data, vectors, 1, scope)[: len(self.output_names())]
 
+    def standardized(self, x: Value, axes: Sequence[int]) -> Sequence[Value]:
+        """The batch with a mean of 0 and a variance of 1, and the mean and variance that it had."""
+        return P.normalize(x, axes, self.eps)
+
     def normalized(self, data: Value, vectors: Sequence[Value], axis: int, scope: Scope) -> tuple[Value, Value, Value]:
         """The output, and the mean and variance that it used."""
         gamma, beta, mean, variance = self.vectors(data, *vectors)
@@ -77,7 +81,7 @@ class BatchNormFamily(Affine):
         if self.fix_gamma:
             gamma = P.full_like(gamma, 1)
         if scope.training and not self.use_global_stats:
-            x, *statistics = P.normalize(x, [other for other in range(x.ndim) if other != axis], self.eps)
+            x, *statistics = self.standardized(x, [other for other in range(x.ndim) if other != axis])
             mean, variance = (P.reshape(statistic, gamma.shape) for statistic in statistics)
             for moving, latest in zip(vectors[2:], (mean, variance)):
                 blend = scope.current(moving) * self.momentum + _like(latest, moving) * (1 - self.momentum)
@@ -127,17 +131,6 @@ class BatchNormWithReLU(BatchNorm):
 @operator("BatchNorm_v1")
 class BatchNormV1(BatchNormFamily):
     """The older BatchNorm, always along axis 1. Its third output is the variance itself."""
-
-
-@operator("_contrib_SyncBatchNorm")
-class SyncBatchNorm(BatchNormFamily):
-    """BatchNorm along axis 1 whose third output is the variance. Statistics cover the batch of this call alone.
-
-    So Gluon and Module refuse to train it on several contexts, and `ndev` and `key` have no effect.
-    """
-
-    ndev: int = 1
-    key: str = ""
 
 
 class SampleNorm(Affine):

@@ -11,9 +11,10 @@ import numpy as np
 from mxnet._ops.common import last_derivative
 from mxnet._ops.schema import Dtypes, Operator, PartialShape, operator
 from mxnet.base import MXNetError
+from mxnet.context import Context, current_context
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, TensorType, Value, call_state
-from regluon.runtime import Tensor, tensor_given_for
+from regluon.runtime import Tensor, tensor_given_for, tensors_of_call
 
 Arrays = Sequence[np.ndarray]
 Backward = Callable[[Arrays], Arrays]
@@ -21,6 +22,11 @@ Backward = Callable[[Arrays], Arrays]
 Forward = Callable[[Arrays], tuple[Arrays, Backward]]
 
 _TICKET = TensorType((), np.dtype(np.int64))
+
+
+def calling_context() -> Context:
+    """In a step: where the call's arrays are."""
+    return next((x.context for x in tensors_of_call() if hasattr(x, "context")), current_context())
 
 
 def python_step(

@@ -70,6 +70,11 @@ class Operator:
     _key: tuple[object, ...]
     _hash: int
 
+    @property
+    def meets(self) -> bool:
+        """Whether in training it waits for calls on other contexts."""
+        return False
+
     def __init__(self, **given: object) -> None:
         """Takes attributes as Python values, or as the strings that symbol files hold."""
         state, schema = vars(self), self.schema()

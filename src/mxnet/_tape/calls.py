@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,9 +11,10 @@ from mxnet._ops.schema import Operator
 from mxnet._tape.keys import stream
 from mxnet._tape.nodes import Array, Gradients, Node, Source, Targets, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
-from mxnet.context import Context, resolve
+from mxnet.context import GPU, Context, backend_for, resolve
 from regluon.ir import GraphError
 from regluon.runtime import CachedGraph, Frame
+from regluon.runtime.deferred import in_turn, must_defer, unfinished
 
 Arrays = Sequence[Array]
 
@@ -31,11 +33,22 @@ def call(
     """Run a graph under this thread's modes. Results take the class and, by default, the context of the first input."""
     if data or parameters:
         first = (data or parameters)[0]
-        kind, ctx = first._result_type, ctx or first._ctx
+        kind, home = first._result_type, first._ctx
     else:
-        kind, ctx = Array._result_type, ctx or resolve(None)
+        kind, home = Array._result_type, ctx or resolve(None)
+    ctx = ctx or home
+    if ctx.device_typeid == GPU or home.device_typeid == GPU:
+        graph = graph.on(backend_for(ctx))
+        _require_one_device((*data, *parameters), home, source)
+        _require_one_device(out or (), ctx, source)
+        if home is not ctx and backend_for(home) is not graph.backend:
+            data, parameters = [moved(x, ctx) for x in data], [moved(x, ctx) for x in parameters]
     start = time.perf_counter_ns() if observers else 0
     try:
+        if unfinished or graph.meets:
+            storages, targets = [x.storage for x in (*data, *parameters)], [x.storage for x in out or ()]
+            if must_defer(storages, targets, graph.meets and modes.training):
+                return _defer(graph, data, parameters, out, kind, ctx, source)
         if modes.recording:
             return _record(_Call((*data, *parameters), source), graph, data, parameters, out, kind, ctx)
         arrays = graph.run(data, parameters, modes.training, stream(ctx), out)
@@ -50,13 +63,82 @@ def call(
     return [kind.wrap(arrays[0], ctx)] if len(arrays) == 1 else [kind.wrap(array, ctx) for array in arrays]
 
 
-def _record(
-    node: _Call, graph: CachedGraph, data: Arrays, weights: Arrays, out: Arrays | None, kind: type[Array], ctx: Context
-) -> list[Array]:
-    for target in out or ():
+def _require_one_device(arrays: Arrays, ctx: Context, source: Source) -> None:
+    """A bare Array is exempt, since it is a setting of the operator's own."""
+    for array in arrays:
+        if array._ctx is not ctx and type(array) is not Array and array.backend is not backend_for(ctx):
+            name = f"{source.name}: " if isinstance(source, Operator) else ""
+            raise MXNetError(f"{name}the arrays must be on one device, not {ctx} and {array._ctx}; use as_in_context")
+
+
+def moved(array: Array, ctx: Context) -> Any:
+    """A copy on a context. Its gradient is moved back."""
+    kind, backend = Array if type(array) is Array else array._result_type, backend_for(ctx)
+    if array.storage.writer:
+        result = kind.wrap(backend.allocate(array.shape, array.element_type), ctx)
+        in_turn(lambda: result.overwrite(array.values()), [array.storage], [result.storage])
+    else:
+        result = kind.wrap(backend.copy(array.array), ctx)
+    if modes.recording:
+        _Move((array,), list).attach((result,))
+    return result
+
+
+class _Move(Node):
+    __slots__ = ()
+
+    def differentiate(self, heads: Sequence[Any]) -> Sequence[Array]:
+        return [moved(heads[0], self.inputs[0]._ctx)]
+
+
+def _check_targets(node: Node, out: Arrays) -> None:
+    for target in out:
         prepare_write(target, node)
         if node.differentiable and any(target is array for array in node.inputs):
             raise in_place_error("write x = x + y instead")
+
+
+def _defer(
+    graph: CachedGraph,
+    data: Arrays,
+    parameters: Arrays,
+    out: Arrays | None,
+    kind: type[Array],
+    ctx: Context,
+    source: Source,
+) -> list[Array]:
+    """Make a call into a job. Its results, its place on the tape and its random keys are settled now."""
+    inputs, training = (*data, *parameters), modes.training
+    node = (_Meeting if graph.meets and training else _Call)(inputs, source) if modes.recording else None
+    if node:
+        _check_targets(node, out or ())
+    wanted = node.wanted if node and node.differentiable else None
+    plan = graph.call_for(data, parameters, training, wanted)
+    outputs = list(out or [kind.wrap(graph.backend.allocate(*result), ctx) for result in plan.output_types])
+    keys = copy.copy(stream(ctx))
+    stream(ctx).reserve(plan.draws)
+
+    def run() -> None:
+        try:
+            if node and wanted:
+                node.frame = graph.record(data, parameters, training, wanted, keys, outputs)[1]
+            else:
+                graph.run(data, parameters, training, keys, outputs)
+        except (GraphError, MemoryError) as error:
+            raise MXNetError(str(error)) from error
+
+    written = [x.storage for x in (*outputs, *(inputs[at] for at in plan.updates))]
+    in_turn(run, [x.storage for x in inputs], written, meets=True)
+    if node and (wanted or out is None):
+        node.attach(outputs)
+    return outputs
+
+
+def _record(
+    node: _Call, graph: CachedGraph, data: Arrays, weights: Arrays, out: Arrays | None, kind: type[Array], ctx: Context
+) -> list[Array]:
+    if out:
+        _check_targets(node, out)
     if node.differentiable:
         tensors, node.frame = graph.record(data, weights, modes.training, node.wanted, stream(ctx), out)
         outputs = [kind.sharing(x, ctx) for x in tensors] if out is None else list(out)
@@ -95,3 +177,8 @@ class _Call(Node):
         super().release()
         if self.differentiable:
             del self.frame
+
+
+class _Meeting(_Call):
+    __slots__ = ()
+    meets = True

@@ -15,7 +15,7 @@ from mxnet._sparse import forms
 from mxnet._sparse.forms import Content
 from mxnet._support.types import Shape
 from mxnet.base import MXNetError
-from mxnet.context import Context
+from mxnet.context import GPU, Context, backend_for
 from regluon.runtime import Storage, Tensor
 
 if TYPE_CHECKING:
@@ -75,7 +75,9 @@ class Array(Tensor):
 
     @classmethod
     def wrap(cls, array: np.ndarray, ctx: Context, storage: Storage | None = None) -> Self:
-        """An array that takes over a C-contiguous NumPy array. A view passes its base's storage."""
+        """An array that takes over a C-contiguous array, of the host's or the context's. A view passes its storage."""
+        if ctx.device_typeid == GPU and (placed := backend_for(ctx).adopt(array)) is not array:
+            array, storage = placed, None
         self = _new(cls)
         _initialize(self, array, storage)
         self._ctx = ctx
@@ -84,7 +86,7 @@ class Array(Tensor):
 
     def _filled(self, number: int) -> Any:
         """A dense array of this shape and dtype."""
-        return self._result_type.wrap(np.full(self.shape, number, self.element_type), self._ctx)
+        return self._result_type.wrap(backend_for(self._ctx).full(self.shape, number, self.element_type), self._ctx)
 
     def _receive(self, content: Content | None, add: bool = False) -> None:
         """Take a copy of content of any storage type, or add it to what is held. None is all zeros."""
@@ -124,6 +126,8 @@ class Node:
     differentiable: bool
     """Whether any input wants a gradient."""
     released: bool
+    meets: ClassVar[bool] = False
+    """Whether `backward` waits for that of a node on another context."""
     takes_sparse_heads: ClassVar[bool] = False
     """Whether `backward` can be given sparse forms. Any node may return them."""
 
@@ -163,9 +167,10 @@ class Node:
         """As `differentiate`, on bare values. Where `into` has a tensor, the gradient is written or added there."""
         wrap, ctx = Array._result_type.wrap, self.inputs[0]._ctx
         # Copies, since heads may be shared and `differentiate` may be a user's code that writes to them.
-        gradients = self.differentiate([None if head is None else wrap(head.copy(), ctx) for head in heads])
+        copy = backend_for(ctx).copy
+        gradients = self.differentiate([None if head is None else wrap(copy(head), ctx) for head in heads])
         return [
-            None if gradient is None or not wanted else deliver(gradient.host_values(), target, adding)
+            None if gradient is None or not wanted else deliver(gradient.values(), target, adding)
             for gradient, wanted, target, adding in zip(gradients, self.wanted, into, add)
         ]
 
@@ -184,11 +189,10 @@ def deliver(gradient: np.ndarray, target: Tensor | None, add: bool) -> np.ndarra
     if target is None:
         return gradient
     if add:
-        with target.editing() as total:
-            np.add(total, gradient, out=total, casting="unsafe")
+        target.add(gradient)
     else:
         target.overwrite(gradient)
-    return target.host_values()
+    return target.values()
 
 
 def in_place_error(advice: str) -> MXNetError:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -16,7 +19,10 @@ from mxnet.base import MXNetError
 from mxnet.util import np_shape
 from regluon.ir import GraphError
 from regluon.runtime import Tensor, allocate
+from regluon.runtime.deferred import Resource, in_turn, settle, unfinished
 
+Starts = list[tuple[Entry, Array]]
+_meets = attrgetter("meets")
 _USED_UP = "an earlier backward pass has freed this graph; pass retain_graph=True to that one to differentiate again"
 
 
@@ -29,13 +35,13 @@ def backward(heads: Sequence[Array], seeds: Sequence[Array | None], retain_graph
         if variable.grad._is_dense and variable.grad.storage not in read:
             sums.buffers[variable, 0] = variable.grad
             if variable.request == "add":
-                sums.values[variable, 0] = variable.grad.host_values()
-    _sweep(nodes, _starts(nodes, heads, seeds), sums, retain_graph, training)
+                sums.values[variable, 0] = variable.grad.array
+    is_deferred = _sweep(nodes, heads, _starts(nodes, heads, seeds), sums, retain_graph, training)
     for variable in variables:
-        grad, entry = variable.grad, (variable, 0)
-        total = sums.total(entry, not grad._is_dense) if sums.sparse else sums.values.get(entry)
-        if total is None or sums.buffers.get(entry) is not grad:
-            grad._receive(total, variable.request == "add")
+        if is_deferred:
+            in_turn(partial(sums.hand_over, variable), (), [variable.grad.storage])
+        else:
+            sums.hand_over(variable)
         variable.fresh = True
 
 
@@ -60,10 +66,14 @@ def gradients(
     with ModeScope(create_graph, training):
         starts = _starts(nodes, heads, seeds)
         if create_graph:
+            for head in heads:
+                settle(head.storage)
             found = _recorded_sweep(nodes, starts)
             return [found[v, 0].copy() if (v, 0) in found else x._filled(0) for v, x in zip(variables, arrays)]
         sums = _Sums()
-        _sweep(nodes, starts, sums, retain_graph, training)
+        if _sweep(nodes, heads, starts, sums, retain_graph, training):
+            for variable in variables:
+                settle(variable.grad.storage)
         totals = {variable: sums.total((variable, 0), may_be_sparse=True) for variable in dict.fromkeys(variables)}
         buffers: list[Any] = [variable.grad for variable in variables]
         results = [x._filled(0) if buffer._is_dense else buffer.zeros_like() for x, buffer in zip(arrays, buffers)]
@@ -101,7 +111,7 @@ def _reach(heads: Sequence[Array], retain_graph: bool) -> tuple[list[Node], dict
     return sorted(nodes, key=attrgetter("time"), reverse=True), variables
 
 
-def _starts(nodes: Sequence[Node], heads: Sequence[Array], seeds: Sequence[Any]) -> list[tuple[Entry, Array]]:
+def _starts(nodes: Sequence[Node], heads: Sequence[Array], seeds: Sequence[Any]) -> Starts:
     """The first contributions: each head's gradient, and zeros for each result of a loss layer that was read.
 
     A loss layer's gradient then applies even where no other reaches it.
@@ -150,9 +160,19 @@ class _Sums:
         if buffer is not None:
             gradient = deliver(gradient, buffer, total is not None)
         elif total is not None:
-            gradient = np.add(total, gradient, out=allocate(total.shape, total.dtype), casting="unsafe")
+            if isinstance(total, np.ndarray):
+                gradient = np.add(total, gradient, out=allocate(total.shape, total.dtype), casting="unsafe")
+            else:
+                gradient = total + gradient
             self.buffers[entry] = Tensor(gradient)
         self.values[entry] = gradient
+
+    def hand_over(self, variable: Variable) -> None:
+        """Put a variable's gradient into its buffer, unless it was gathered there."""
+        grad, entry = variable.grad, (variable, 0)
+        total = self.total(entry, not grad._is_dense) if self.sparse else self.values.get(entry)
+        if total is None or self.buffers.get(entry) is not grad:
+            grad._receive(total, variable.request == "add")
 
     def pass_through(self, node: Node) -> None:
         """Turn the gradients of a node's outputs into contributions to its inputs'."""
@@ -186,14 +206,37 @@ class _Sums:
                 if buffer is None:
                     self.add(edge, gradient)
                 else:
-                    values[edge] = buffer.host_values()
+                    values[edge] = buffer.values()
 
 
-def _sweep(nodes: list[Node], starts: list[tuple[Entry, Array]], sums: _Sums, retain: bool, training: bool) -> None:
+def _sweep(
+    nodes: list[Node], heads: Sequence[Array], starts: Starts, sums: _Sums, retain: bool, training: bool
+) -> bool:
+    """Returns whether it has become jobs, because a node has to wait for other contexts or for earlier jobs."""
+    if not (unfinished or any(map(_meets, nodes))):
+        _run(nodes, starts, sums, retain, training)
+        return False
+    totals: dict[Node, Resource] = defaultdict(Resource)
+
+    def total_of(origin: Node | Variable) -> Resource:
+        return origin.grad.storage if isinstance(origin, Variable) else totals[origin]
+
+    # Once a head has been computed, so has all that lies behind it.
+    for head, (entry, start) in itertools.zip_longest(heads, starts):
+        reads = [start.storage] if head is None else [start.storage, head.storage]
+        in_turn(partial(_run, [], [(entry, start)], sums, retain, training), reads, [total_of(entry[0])])
+    for node in nodes:
+        reached = [edge[0] for edge in node.edges if edge and edge[0].differentiable]
+        reads, writes = [x.storage for x in node.inputs], [totals[node], *map(total_of, reached)]
+        in_turn(partial(_run, [node], [], sums, retain, training), reads, writes, node.meets)
+    return True
+
+
+def _run(nodes: list[Node], starts: Starts, sums: _Sums, retain: bool, training: bool) -> None:
     try:
         with ModeScope(False, training), np.errstate(all="ignore"):
             for entry, start in starts:
-                sums.add(entry, start.host_values())
+                sums.add(entry, start.values())
             for node in nodes:
                 if node.differentiable:
                     sums.pass_through(node)
@@ -203,7 +246,7 @@ def _sweep(nodes: list[Node], starts: list[tuple[Entry, Array]], sums: _Sums, re
         raise MXNetError(str(error)) from error
 
 
-def _recorded_sweep(nodes: list[Node], starts: list[tuple[Entry, Array]]) -> dict[Entry, Any]:
+def _recorded_sweep(nodes: list[Node], starts: Starts) -> dict[Entry, Any]:
     """A sweep made of recorded calls, so that its results can be differentiated. They need the nodes kept."""
     totals: dict[Entry, Any] = {}
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 import mxnet
-from mxnet._ops.python_steps import Arrays, Backward, python_step
+from mxnet._ops.python_steps import Arrays, Backward, calling_context, python_step
 from mxnet._ops.schema import Operator, PartialShape, attr
 from mxnet._support.nesting import flatten, map_leaves
 from mxnet._tape.nodes import ModeScope, Node, modes
 from mxnet.base import MXNetError
+from mxnet.context import Context, current_context
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.sparse._arrays import Saved
 from regluon.ir import GraphError, Scope, TensorType, Value
@@ -121,11 +122,11 @@ class _Recipe:
     def __init__(self, function: Function, constants: dict[int, object], kind: type[NDArray]) -> None:
         self._function, self._constants, self._kind = copy.copy(function), constants, kind
 
-    def run(self, arrays: Arrays, training: bool) -> tuple[Arrays, Backward]:
+    def run(self, arrays: Arrays, training: bool, ctx: Context) -> tuple[Arrays, Backward]:
         function = copy.copy(self._function)
         # Its lists and dicts are copied too, since appending to one is a common way to keep something for backward.
         vars(function).update({k: v.copy() for k, v in vars(function).items() if type(v) in (list, dict, set)})
-        arguments: list[object] = [*self._copies(arrays)]
+        arguments: list[object] = [*self._copies(arrays, ctx)]
         shapes = [array.shape for array in arrays]
         for position, constant in self._constants.items():
             arguments.insert(position, constant)
@@ -134,12 +135,12 @@ class _Recipe:
 
         def backward(heads: Arrays) -> Arrays:
             with ModeScope(False, training):
-                return [x.host_values() for x in _gradients(function, self._copies(heads), shapes)]
+                return [x.host_values() for x in _gradients(function, self._copies(heads, ctx), shapes)]
 
         return [x.asnumpy() for x in outputs], backward
 
-    def _copies(self, arrays: Arrays) -> list[NDArray]:
-        return [self._kind(np.array(array, order="C")) for array in arrays]
+    def _copies(self, arrays: Arrays, ctx: Context) -> list[NDArray]:
+        return [self._kind.wrap(np.array(array, order="C"), ctx) for array in arrays]
 
     def __str__(self) -> str:
         return type(self._function).__name__
@@ -163,13 +164,15 @@ class _Traced(Operator):
 
     def lower(self, *inputs: Value, scope: Scope) -> list[Value]:
         recipe, training = self.recipe, scope.training
-        trial, _ = recipe.run([np.ones(tuple(map(int, x.shape)), x.dtype) for x in inputs], training)
+        trial, _ = recipe.run([np.ones(tuple(map(int, x.shape)), x.dtype) for x in inputs], training, current_context())
         if len(trial) != self.num_outputs:
             raise GraphError(
                 f"{recipe}.forward gives {len(trial)} results, so its backward must name as many gradients"
             )
         types = [TensorType(x.shape, x.dtype) for x in trial]
-        return python_step(str(recipe), lambda xs: recipe.run(xs, training), inputs, types, len(inputs), len(types))
+        return python_step(
+            str(recipe), lambda xs: recipe.run(xs, training, calling_context()), inputs, types, len(inputs), len(types)
+        )
 
 
 def _trace(function: Function, inputs: Sequence[object]) -> object:

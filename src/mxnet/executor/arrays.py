@@ -13,11 +13,10 @@ from mxnet._graph.shapes import is_whole
 from mxnet._graph.storage_types import StorageTypes, declared_stypes
 from mxnet._support.types import Shape, ShapeLike
 from mxnet.base import MXNetError
-from mxnet.context import Context
+from mxnet.context import Context, backend_for
 from mxnet.ndarray import sparse
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.arguments import by_name, shapes_given
-from regluon.runtime import allocate
 
 
 def whole_shapes(graph: SourceGraph, given: Mapping[str, ShapeLike]) -> dict[Node, Shape]:
@@ -40,7 +39,7 @@ def zeros(shape: Shape, dtype: np.dtype, ctx: Context, stype: str = "default") -
     try:
         if stype != "default":
             return sparse.zeros(stype, shape, ctx, dtype)
-        array = allocate(shape, dtype)
+        array = backend_for(ctx).allocate(shape, dtype)
     except (MemoryError, ValueError) as error:
         raise MXNetError(f"cannot allocate an array of shape {shape}: {error}") from None
     array.fill(0)

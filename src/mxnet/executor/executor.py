@@ -7,7 +7,7 @@ import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -18,16 +18,18 @@ from mxnet._graph.node import Node
 from mxnet._graph.printing import describe
 from mxnet._graph.program import Program
 from mxnet._ops.python_steps import BoundOperators
+from mxnet._support.nesting import flatten
 from mxnet._support.types import ShapeLike
 from mxnet._tape import keys as key_streams
 from mxnet.base import MXNetError
-from mxnet.context import Context
+from mxnet.context import Context, backend_for
 from mxnet.executor.arrays import reuse, whole_shapes, zeros
 from mxnet.ndarray.cached_op import call_program, is_one_call, sightings
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol
 from regluon.ir import GraphError
 from regluon.runtime import KeyStream
+from regluon.runtime.deferred import Resource, in_turn, unfinished
 
 Entry = TypeVar("Entry", bound=NDArray | None)
 HeadGradients = NDArray | Sequence[NDArray | None] | Mapping[str, NDArray] | None
@@ -66,10 +68,12 @@ class Executor:
         self._last_pass: tuple[bool, KeyStream] | None = None
         """The mode and the random state of the last forward pass, from which it can be repeated."""
         self._differentiated = False
-        self._custom_operators = BoundOperators()
+        self._custom_operators, self._turn = BoundOperators(), Resource()
 
         inputs = self._data + self._parameters
-        self._is_one_call = is_one_call(program, (*inputs, *(grad for grad in self._into if grad is not None)))
+        self._engine = program.engine.on(backend_for(ctx))
+        bound = (*inputs, *(grad for grad in self._into if grad is not None))
+        self._is_one_call = is_one_call(program, bound) and all(x.backend is self._engine.backend for x in bound)
         self.outputs: list[NDArray] = []
         if not program.is_dynamic:
             types = [(x.shape, x.element_type) for x in map(arrays.__getitem__, program.graph.variables)]
@@ -135,6 +139,23 @@ class Executor:
             _overwrite(target, source)
 
         is_train, keys = bool(is_train), key_streams.stream(self._ctx)
+        if unfinished or self._engine.meets:
+            self._in_turn(partial(self._forward, is_train, keys), self._outputs, is_train, ())
+        else:
+            self._forward(is_train, keys)
+        return self.outputs
+
+    def _in_turn(
+        self, work: Callable[[], None], results: Sequence[NDArray | None], may_meet: bool, heads: Sequence[object]
+    ) -> None:
+        """Passes that share statistics with other executors' cannot end before those have begun."""
+        if self._program.is_dynamic:  # Its outputs are not known ahead.
+            return work()
+        written = [x.storage for x in (*results, *self.aux_arrays) if x is not None]
+        read = [x.storage for x in (*self.arg_arrays, *heads) if isinstance(x, NDArray)]
+        in_turn(work, read, [self._turn, *written], may_meet and self._engine.meets)
+
+    def _forward(self, is_train: bool, keys: KeyStream) -> None:
         self._last_pass, self._differentiated = (is_train, copy.copy(keys)) if any(self._wanted) else None, False
         try:
             with self._custom_operators:
@@ -143,13 +164,12 @@ class Executor:
                 elif is_train and any(self._wanted):
                     self._record(True, keys, self._outputs)
                 else:
-                    self._program.engine.run(self._data, self._parameters, is_train, keys, self._outputs)
+                    self._engine.run(self._data, self._parameters, is_train, keys, self._outputs)
         except (GraphError, MemoryError) as error:
             raise MXNetError(str(error)) from error
-        return self.outputs
 
     def _record(self, training: bool, keys: KeyStream, out: list[NDArray] | None) -> None:
-        _, frame = self._program.engine.record(self._data, self._parameters, training, self._wanted, keys, out)
+        _, frame = self._engine.record(self._data, self._parameters, training, self._wanted, keys, out)
         self._gradients = lambda is_train, *rest: (frame if is_train else frame.as_at_inference()).backward(*rest)
 
     def _release(self, regardless: bool = False) -> None:
@@ -181,8 +201,13 @@ class Executor:
         split = len(program.data)
         with (autograd.record if leaves else autograd.pause)(train_mode=training):
             called = program.watched if self._monitor else program
-            results = call_program(called, inputs[:split], tuple(inputs[split:]), self._ctx)
+            here = [x if backend_for(x.context) is self._engine.backend else x.copyto(self._ctx) for x in inputs]
+            revisions = [x.revision for x in here]
+            results = call_program(called, here[:split], tuple(here[split:]), self._ctx)
             outputs = [result.copy() for result in results[: len(program.graph.heads)]]
+        for array, twin, revision in zip(inputs, here, revisions):  # `group2ctx` can put states on other devices.
+            if twin is not array and twin.revision != revision:
+                _overwrite(array, twin)
         if program.is_dynamic:
             self.outputs = [output.detach() for output in outputs]
             self._outputs = list(self.outputs)
@@ -203,7 +228,7 @@ class Executor:
             for result, target, adds in zip(found, into, add):
                 if result is not None and target is not None:
                     _overwrite(target, target + result if adds else result)
-            return [None if grad is None else (grad if grad._is_dense else grad.data).host_values() for grad in found]
+            return [None if grad is None else (grad if grad._is_dense else grad.data).values() for grad in found]
 
         self._gradients = gradients if leaves else None
 
@@ -213,6 +238,12 @@ class Executor:
         `out_grads` holds the outputs' gradients, in a list or by name. Those left out are ones; extra ones are ignored.
         Without `is_train`, a BatchNorm that trained is differentiated as if it had used its moving statistics.
         """
+        if unfinished or self._engine.meets:
+            self._in_turn(partial(self._checked_backward, out_grads, is_train), self._into, True, flatten(out_grads)[0])
+        else:
+            self._checked_backward(out_grads, is_train)
+
+    def _checked_backward(self, out_grads: HeadGradients, is_train: bool) -> None:
         try:
             self._backward(out_grads, is_train)
         except (GraphError, MemoryError) as error:
@@ -243,15 +274,16 @@ class Executor:
         for i, output in enumerate(self._outputs):
             grad = given[i] if i < len(given) else None
             if grad is None:
-                heads.append(np.ones(output.shape, output.element_type))
+                heads.append(self._engine.backend.full(output.shape, 1, output.element_type))
             elif not isinstance(grad, NDArray):
                 raise TypeError(f"backward: gradient {i} must be an NDArray, not {type(grad).__name__}")
             elif grad.size == output.size:
-                heads.append(grad.host_values().reshape(output.shape).astype(output.element_type, copy=False))
+                head = grad.values().reshape(output.shape)
+                heads.append(self._engine.backend.adopt(head.astype(output.element_type, copy=False)))
             elif self._has_gradient(i):
                 raise MXNetError(f"backward: output {i} has shape {output.shape}, but its gradient has {grad.shape}")
             else:
-                heads.append(np.ones(output.shape, output.element_type))
+                heads.append(self._engine.backend.full(output.shape, 1, output.element_type))
         return heads
 
     def _has_gradient(self, position: int) -> bool:
@@ -260,7 +292,7 @@ class Executor:
             return False
         heads = [np.full(out.shape, i == position, out.element_type) for i, out in enumerate(self._outputs)]
         results = self._gradients(True, heads, [None] * len(self._into), [False] * len(self._into))
-        return any(result is not None and result.any() for result in results)
+        return any(result is not None and np.asarray(result).any() for result in results)
 
     def set_monitor_callback(self, callback: Callable[[bytes, NDArray], object], monitor_all: bool = False) -> None:
         """Show `callback` the name and array of each result, and with `monitor_all` of each operator's inputs too.
@@ -340,4 +372,4 @@ def _overwrite(target: NDArray, source: NDArray | np.ndarray | float) -> None:
         with autograd.pause():
             target[:] = source
         return
-    target.overwrite(source.host_values() if isinstance(source, NDArray) else source)
+    target.overwrite(source.values() if isinstance(source, NDArray) else source)

@@ -14,8 +14,10 @@ from numpy.typing import ArrayLike
 from mxnet import ndarray as nd
 from mxnet import util
 from mxnet._formats.downloads import check_sha1, download, repository_file_url, repository_url
+from mxnet._tape.nodes import ModeScope
 from mxnet.context import Context
 from mxnet.ndarray import NDArray
+from regluon.runtime import CPU
 
 __all__ = ["HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known"]
 __all__ += ["_get_repo_file_url", "_get_repo_url", "split_and_load", "split_data"]
@@ -61,13 +63,25 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
     if not arrays:
         raise AssertionError("clip_global_norm needs at least one array")
     stored = (array if array._is_dense else array.data for array in arrays)  # type: ignore[attr-defined]
-    norm = math.sqrt(sum(np.square(array.host_values(), dtype=np.float64).sum() for array in stored))
+    norm = math.sqrt(_sum_of_squares(stored))
     if check_isfinite and not math.isfinite(norm):
         warnings.warn(f"the arrays' norm is {norm}, so clipping them gives nothing useful", stacklevel=2)
     if norm > max_norm:
         for array in arrays:
             array *= max_norm / norm
     return norm if check_isfinite else nd.array([norm], ctx=arrays[0].context, dtype=arrays[0].dtype)
+
+
+def _sum_of_squares(arrays: Iterable[NDArray]) -> float:
+    """A GPU sums its own arrays, and gives the host one number."""
+    total, parts = 0.0, dict[Context, list[NDArray]]()
+    with ModeScope(False, None):
+        for array in arrays:
+            if array.backend is CPU:
+                total += np.square(array.host_values(), dtype=np.float64).sum()
+            else:
+                parts.setdefault(array.context, []).append(array.as_nd_ndarray().astype(np.float64).square().sum())
+        return total + sum(nd.add_n(*sums).asscalar() for sums in parts.values())
 
 
 def shape_is_known(shape: Sequence[int] | None) -> bool:

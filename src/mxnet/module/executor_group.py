@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._graph.program import inline_subgraphs
-from mxnet._ops.normalization import SyncBatchNorm
+from mxnet._ops.synchronized import at_most_parts
 from mxnet._support.coerce import as_list
 from mxnet._support.types import Shape
 from mxnet.base import MXNetError
-from mxnet.context import Context
+from mxnet.context import Context, cpu
 from mxnet.executor import Executor
 from mxnet.executor.binding import Pool, Requests, simple_bind
 from mxnet.io import DataDesc
@@ -59,8 +58,6 @@ class DataParallelExecutorGroup(GroupNames):
         self.arg_names, self.aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
         self.param_names, self.state_names = list(param_names), list(state_names or ())
         self.fixed_param_names, self.output_names = list(fixed_param_names or ()), symbol.list_outputs()
-        if for_training:
-            self._check_batch_statistics()
         self.group2ctxs = _prepare_group2ctxs(group2ctxs, len(contexts))
         self.grad_req = self._requests(grad_req, describe(data_shapes), set(self.fixed_param_names))
         self._weights: dict[str, list[NDArray]] = shared_group._weights if shared_group else {}
@@ -73,16 +70,6 @@ class DataParallelExecutorGroup(GroupNames):
         self.param_arrays = [self._weights[name] for name in self.param_names]
         self.aux_arrays = [self._weights[name] for name in self.aux_names]
         self.grad_arrays = [[run.grad_dict.get(name) for run in self.execs] for name in self.param_names]
-
-    def _check_batch_statistics(self) -> None:
-        """Contexts run one after another, so SyncBatchNorm would see each one's part of the batch alone."""
-        if len(self.contexts) > 1:
-            for node in inline_subgraphs(self.symbol._graph).nodes:
-                if isinstance(node.op, SyncBatchNorm) and not node.op.use_global_stats:
-                    raise MXNetError(
-                        f"SyncBatchNorm {node.name!r} cannot train on {len(self.contexts)} contexts, since it does not"
-                        " synchronise them; one context gives the same result, and uses every core"
-                    )
 
     def _requests(self, given: Requests, data: Sequence[DataDesc], fixed: set[str]) -> dict[str, str]:
         requests = dict.fromkeys(self.arg_names, "null")
@@ -167,7 +154,7 @@ class DataParallelExecutorGroup(GroupNames):
                 if name in found:
                     found[name][:] = mean
                 else:
-                    found[name] = mean.copy()
+                    found[name] = mean.copyto(cpu()) if mean.context.device_type == "gpu" else mean.copy()
 
     def _share(self, array: Any, axis: int, place: int) -> Any:
         """A context's part of an array, or of a list that has been split already."""
@@ -181,8 +168,6 @@ class DataParallelExecutorGroup(GroupNames):
         return array[(*[slice(None)] * axis, rows)]
 
     def forward(self, data_batch: Batch, is_train: bool | None = None) -> None:
-        if is_train and not self.for_training:
-            self._check_batch_statistics()
         batches = data_batch if isinstance(data_batch, list) else [data_batch] * len(self.execs)
         for place, (run, batch) in enumerate(zip(self.execs, batches, strict=True)):
             run._release(regardless=True)
@@ -197,14 +182,17 @@ class DataParallelExecutorGroup(GroupNames):
                     if part.shape != target.shape:
                         raise MXNetError(f"input {desc.name!r} is bound as {target.shape}, but got {part.shape}")
                     target[:] = part
-            run.forward(is_train=self.for_training if is_train is None else is_train)
+        with at_most_parts(len(self.execs)):
+            for run in self.execs:
+                run.forward(is_train=self.for_training if is_train is None else is_train)
 
     def backward(self, out_grads: Values | None = None) -> None:
         assert self.for_training, "backward needs a module that was bound with for_training=True"
         heads = as_list(out_grads)
         for place, run in enumerate(self.execs):
             parts = [self._share(head, axis, place) for head, axis in zip(heads, self._output_axes() if heads else ())]
-            run.backward([part.as_in_context(self.contexts[place]) for part in parts] or None)
+            with at_most_parts(len(self.execs)):
+                run.backward([part.as_in_context(self.contexts[place]) for part in parts] or None)
 
     def _output_axes(self) -> list[int]:
         if len(self.execs) == 1:

@@ -17,13 +17,15 @@ Results = NDArray | list[NDArray]
 Numbers = Sequence[float]
 
 
-def _as_array(scale: NDArray | float) -> NDArray:
-    return scale if isinstance(scale, NDArray) else NDArray(np.array([scale], np.float32))
+def _as_array(scale: NDArray | float, weight: NDArray) -> NDArray:
+    if isinstance(scale, NDArray):
+        return scale.as_in_context(weight.context)
+    return NDArray.wrap(np.array([scale], np.float32), weight.context)
 
 
 def _adamw(op: str, arrays: Arrays, scale: NDArray | float, *settings: object, **kwargs: object) -> Results:
     names = "lr", "eta", "beta1", "beta2", "epsilon", "wd", "clip_gradient", "out", "name"
-    return functions[op](*arrays, _as_array(scale), **dict(zip(names, settings)), **kwargs)
+    return functions[op](*arrays, _as_array(scale, arrays[0]), **dict(zip(names, settings)), **kwargs)
 
 
 def _interleaved(*columns: Arrays) -> list[NDArray]:
@@ -52,7 +54,7 @@ def multi_adamw_update(
     lrs: Numbers, wds: Numbers, etas: Numbers, out: object = None, name: str = "", size: int = 0, **kwargs: object,
 ) -> Results:
     """`adamw_update` for several weights."""
-    inputs = *_interleaved(weights, grads, mean, var), _as_array(rescale_grad)
+    inputs = *_interleaved(weights, grads, mean, var), _as_array(rescale_grad, weights[0])
     kwargs.update(lrs=lrs, wds=wds, etas=etas, num_weights=size or len(weights))
     return functions["_multi_adamw_update"](*inputs, out=out, **kwargs)
 
@@ -62,7 +64,7 @@ def multi_mp_adamw_update(
     lrs: Numbers, wds: Numbers, etas: Numbers, out: object = None, name: str = "", size: int = 0, **kwargs: object,
 ) -> Results:
     """`mp_adamw_update` for several weights."""
-    inputs = *_interleaved(weights, grads, mean, var, weights32), _as_array(rescale_grad)
+    inputs = *_interleaved(weights, grads, mean, var, weights32), _as_array(rescale_grad, weights[0])
     kwargs.update(lrs=lrs, wds=wds, etas=etas, num_weights=size or len(weights))
     return functions["_multi_mp_adamw_update"](*inputs, out=out, **kwargs)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import operator
 from typing import Any
 
@@ -11,23 +12,24 @@ import mxnet
 from mxnet._support.types import DTypeLike, Shape, ShapeLike
 from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError, as_dtype, numeric_types
-from mxnet.context import Context, cpu, resolve
+from mxnet.context import Context, backend_for, cpu, gpu, gpu_backend, resolve
 from mxnet.ndarray.dispatch import functions
 from mxnet.ndarray.indexing import as_numpy
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.util import is_np_shape
-from regluon.runtime import allocate
+from regluon.runtime import CPU
 
 DType = DTypeLike | None
 Place = Context | None
-_DLPACK_CPU = (1, 0)
+_DLPACK_GPUS = (2, 10)
+"""DLPack's numbers for CUDA's and ROCm's memory."""
 
 
 def array(source_array: Any, ctx: Place = None, dtype: DType = None) -> NDArray:
     """Copy anything array-like. The dtype defaults to float32, unless the source is an NDArray or is sparse."""
     if isinstance(source_array, NDArray) and source_array._is_dense:
         dtype = source_array.dtype if dtype is None else dtype
-        if modes.recording or modes.tracer:
+        if modes.recording or modes.tracer or source_array.backend is not CPU:
             return functions["Cast"](source_array, dtype=as_dtype(dtype), ctx=resolve(ctx))
     elif isinstance(source_array, NDArray) or hasattr(source_array, "tocsr"):
         return mxnet.nd.sparse.array(source_array, ctx, dtype)
@@ -39,18 +41,19 @@ def as_shape(shape: ShapeLike) -> Shape:
 
 
 def _allocate(shape: ShapeLike, ctx: Place, dtype: DType, fill: int | None = None) -> NDArray:
+    ctx = resolve(ctx)
     try:
         sizes = as_shape(shape)
         if fill is not None and (not sizes or 0 in sizes) and not is_np_shape():
             raise ValueError("0 and () mean unknown, unless mx.np_shape() is on")
         if min(sizes, default=0) < 0:
             raise ValueError("a size is negative")
-        values = allocate(sizes, as_dtype(dtype))
+        values = backend_for(ctx).allocate(sizes, as_dtype(dtype))
     except (TypeError, ValueError, MemoryError) as error:
         raise MXNetError(f"cannot make an array of shape {shape}: {error}") from None
     if fill is not None:
         values.fill(fill)
-    return NDArray.wrap(values, resolve(ctx))
+    return NDArray.wrap(values, ctx)
 
 
 def empty(shape: ShapeLike, ctx: Place = None, dtype: DType = None, stype: str | None = None) -> NDArray:
@@ -140,12 +143,18 @@ class _Capsule:
 
     def __init__(self, capsule: object) -> None:
         self._capsule = capsule
+        self.is_first_protocol = '"dltensor"' in repr(capsule)
 
     def __dlpack__(self, **options: object) -> Any:
         return self._capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        """The device follows the data's address, and the second protocol puts 32 bytes before that."""
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        name, offset = (b"dltensor", 8) if self.is_first_protocol else (b"dltensor_versioned", 40)
+        address = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(self._capsule, name)
+        kind, number = (ctypes.c_int32 * 2).from_address(address + offset)
+        return kind, number
 
 
 class _Writable:
@@ -161,13 +170,21 @@ def from_dlpack(dlpack: Any) -> NDArray:
 
     It is read-only if the owner says so. A capsule of the first protocol, which cannot say, counts as writable.
     """
+    if isinstance(dlpack, NDArray) and dlpack.backend is not CPU:
+        return NDArray(dlpack)
     if isinstance(dlpack, NDArray | np.ndarray):
         return _share(dlpack.lend() if isinstance(dlpack, NDArray) else dlpack.view(np.ndarray), NDArray)
-    if hasattr(dlpack, "__dlpack__"):
-        return _share(np.from_dlpack(dlpack), NDArray)
-    is_first_protocol = '"dltensor"' in repr(dlpack)
-    values = np.from_dlpack(_Capsule(dlpack))
-    return _share(np.asarray(_Writable(values)) if is_first_protocol else values, NDArray)
+    source = dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)
+    kind, number = source.__dlpack_device__()
+    if kind in _DLPACK_GPUS:
+        ctx = resolve(gpu(number))
+        result = NDArray.wrap(gpu_backend(number).borrow(source), ctx)
+        result.storage.expose()
+        return result
+    values = np.from_dlpack(source)
+    return _share(
+        np.asarray(_Writable(values)) if source is not dlpack and source.is_first_protocol else values, NDArray
+    )
 
 
 def to_dlpack_for_read(data: NDArray) -> object:

@@ -42,7 +42,7 @@ class _Eager:
 
     @functools.cached_property
     def graph(self) -> CachedGraph:
-        return CachedGraph(self.op.apply, eager=True)
+        return CachedGraph(self.op.apply, eager=True, meets=self.op.meets)
 
     def __call__(self, inputs: Sequence[Array], out: Sequence[Array] | None, ctx: Context | None) -> list[Any]:
         op, runs, split = self.op, self, self.first_parameter

@@ -12,9 +12,11 @@ import numpy as np
 from mxnet._ops import methods
 from mxnet._ops.functions import Function
 from mxnet.base import numeric_types
+from mxnet.context import opened_gpus
 from mxnet.ndarray.creation import array
 from mxnet.ndarray.dispatch import functions
 from mxnet.ndarray.ndarray import NDArray
+from regluon.runtime.deferred import settle_all
 
 Operand = NDArray | float
 
@@ -95,7 +97,10 @@ def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
 
 
 def waitall() -> None:
-    """Returns at once, since every call has finished by the time it returns."""
+    """Wait until every call has finished."""
+    settle_all()
+    for backend in opened_gpus:
+        backend.wait()
 
 
 def _finiteness_check(name: str) -> Function:

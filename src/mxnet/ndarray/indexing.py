@@ -17,6 +17,7 @@ from mxnet.base import integer_types, numeric_types
 from mxnet.util import is_np_shape
 from regluon.primitives.constants import as_scalar
 from regluon.runtime import Tensor, copied
+from regluon.runtime.deferred import in_turn, unfinished
 
 Key = tuple[Any, ...]
 
@@ -47,17 +48,24 @@ def _is_basic(key: Key) -> bool:
     return not any(isinstance(part, np.ndarray) for part in key)
 
 
+def _is_view(part: np.ndarray, base: Array, key: Key) -> bool:
+    return _is_basic(key) if isinstance(part, np.ndarray) else part.base is base.array.base
+
+
 def select(base: Array, key: Key) -> Any:
     """`base[key]`: a view where the key is basic and the elements are adjacent, else a copy."""
-    values = base.host_values()[key]
-    if values.ndim == 0 and not (base._is_numpy or is_np_shape()):
+    values = base.array[key]
+    selected = values.shape
+    if not selected and not (base._is_numpy or is_np_shape()):
         values = values.reshape(1)
-    if not values.flags.c_contiguous:
-        result = base._result_type.wrap(copied(values), base._ctx)
+    if values.flags.c_contiguous and _is_view(values, base, key):
+        result = base._result_type.wrap(values, base._ctx, base.storage)
     else:
-        result = base._result_type.wrap(values, base._ctx, base.storage if _is_basic(key) else None)
+        result = base._result_type.wrap(values if values.flags.c_contiguous else copied(values), base._ctx)
+        if base.storage.writer:  # What has just been copied is not written yet.
+            in_turn(lambda: result.overwrite(base.values()[key]), [base.storage], [result.storage])
     if modes.recording:
-        _Select(base, key, values.shape).attach((result,))
+        _Select(base, key, values.shape, selected).attach((result,))
     return result
 
 
@@ -65,7 +73,7 @@ def view(base: Array, shape: tuple[int, ...]) -> Any:
     """The same memory under another shape."""
     if modes.tracer and modes.tracer.takes_arrays:
         return modes.tracer.reshape(base, shape)
-    result = base._result_type.wrap(base.host_values().reshape(shape), base._ctx, base.storage)
+    result = base._result_type.wrap(base.array.reshape(shape), base._ctx, base.storage)
     if modes.recording:
         _View((base,), lambda symbols: [symbols[0].reshape(shape)]).attach((result,))
     return result
@@ -74,7 +82,11 @@ def view(base: Array, shape: tuple[int, ...]) -> Any:
 def assign(target: Array, key: Key, value: object) -> None:
     """`target[key] = value`, with broadcasting."""
     node = _record_assignment(target, key, value) if modes.recording else None
-    target.overwrite(value.host_values() if isinstance(value, Array) else as_values(value, target.element_type), key)
+    if unfinished:
+        source = value if isinstance(value, Array) else Tensor(as_values(value, target.element_type))
+        in_turn(lambda: target.overwrite(source.values(), key), [source.storage], [target.storage])
+    else:
+        target.overwrite(value.values() if isinstance(value, Array) else as_values(value, target.element_type), key)
     if node:
         node.attach((target,))
 
@@ -84,8 +96,8 @@ def _record_assignment(target: Array, key: Key, value: object) -> Node | None:
     prepare_write(target, node)
     if node is None or not node.differentiable:
         return None
-    part = target.host_values()[key]
-    if not (_is_basic(key) and part.size == math.prod(target.shape) and part.flags.c_contiguous):
+    part = target.array[key]
+    if not (_is_view(part, target, key) and part.size == math.prod(target.shape) and part.flags.c_contiguous):
         raise in_place_error("a value that needs a gradient can only fill a whole array; join parts with concat")
     return node
 
@@ -105,14 +117,6 @@ def as_numpy(source: object, dtype: np.dtype) -> np.ndarray:
             return copied(values, dtype)
     except (TypeError, ValueError) as error:
         raise TypeError(f"cannot make an array of {dtype} from this {type(source).__name__}: {error}") from None
-
-
-def _add_at(total: np.ndarray, key: Key, values: np.ndarray) -> None:
-    if _is_basic(key):
-        part = total[key]
-        part += values.reshape(part.shape)
-    else:
-        np.add.at(total, key, values.reshape(np.broadcast_to(False, total.shape)[key].shape))
 
 
 def _sliced(rank: int, key: Key, shape: tuple[int, ...], symbols: list[Any]) -> list[Any]:
@@ -135,27 +139,26 @@ class _View(Node):
 
 
 class _Select(Node):
-    __slots__ = ("key",)
+    __slots__ = ("key", "selected")
 
-    def __init__(self, base: Array, key: Key, shape: tuple[int, ...]) -> None:
+    def __init__(self, base: Array, key: Key, shape: tuple[int, ...], selected: tuple[int, ...]) -> None:
+        """The result has `shape`, which is what NumPy has `selected` unless that is a scalar."""
         super().__init__((base,), partial(_sliced, len(base.shape), key, shape) if _is_basic(key) else None)
-        self.key = key
+        self.key, self.selected = key, selected
 
     def backward(self, heads: Gradients, into: Targets, add: Sequence[bool]) -> Gradients:
-        (base,) = self.inputs
         # Adding into the running total keeps a loop over the rows of a long array linear.
-        target = Tensor(np.empty(base.shape, base.element_type)) if into[0] is None else into[0]
+        target = self.inputs[0]._filled(0) if into[0] is None else into[0]
+        if into[0] is not None and not add[0]:
+            target.overwrite(0)
         assert heads[0] is not None
-        with target.editing() as total:
-            if not add[0]:
-                total.fill(0)
-            _add_at(total, self.key, heads[0])
-        return [target.host_values()]
+        target.add(heads[0].reshape(self.selected), self.key)
+        return [target.values()]
 
     def differentiate(self, heads: Sequence[Any]) -> Sequence[Array]:
         (head,) = heads
-        with (result := self.inputs[0]._filled(0)).editing() as total:
-            _add_at(total, self.key, head.host_values())
+        result = self.inputs[0]._filled(0)
+        result.add(head.values().reshape(self.selected), self.key)
         _Place(head, self.key).attach((result,))
         return [result]
 

@@ -18,13 +18,14 @@ from mxnet._ops.methods import ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT, Binary, 
 from mxnet._support.old_paths import names_of_package
 from mxnet._support.types import Axes, DTypeLike, ShapeLike
 from mxnet._tape import sweep
+from mxnet._tape.calls import moved
 from mxnet._tape.nodes import Array, Variable, modes
 from mxnet.base import DTYPE_OF_FLAG, STORAGE_TYPES, MXNetError, as_dtype
-from mxnet.context import Context, cpu, resolve
+from mxnet.context import Context, cpu, gpu, num_gpus, resolve
 from mxnet.ndarray import indexing
 from mxnet.ndarray.dispatch import combine, functions, output_shape
 from mxnet.util import is_np_shape
-from regluon.runtime import Tensor, copied
+from regluon.runtime import CPU, Tensor, backend_of
 
 _DTYPE_MX_TO_NP = {flag: dtype.type for flag, dtype in DTYPE_OF_FLAG.items()}
 _DTYPE_NP_TO_MX = {kind: flag for flag, kind in _DTYPE_MX_TO_NP.items()}
@@ -62,13 +63,10 @@ class NDArray(Array, Operand):
         if handle is None:  # Unpickling fills it in.
             handle = np.empty(0, np.float32)
         if isinstance(handle, Tensor):
-            array, storage = handle.host_values(), handle.storage
+            array, storage = handle.array, handle.storage
         else:
             array, storage = np.require(handle, as_dtype(handle.dtype), ["C", "A", "W", "E"]), None
-        if not writable:
-            array = array.view()
-            array.flags.writeable = False
-        super().__init__(array, storage)
+        super().__init__(array if writable else backend_of(array).read_only(array), storage)
         self._ctx = handle._ctx if isinstance(handle, Array) else resolve(cpu())
         self._entry = None
 
@@ -133,7 +131,9 @@ class NDArray(Array, Operand):
         return int(self.asscalar())
 
     def wait_to_read(self) -> None:
-        """Returns at once, since every call has finished by the time it returns."""
+        """Wait until the values have been computed, and raise the error if that failed."""
+        if self._is_dense:
+            self.backend.wait(self.values())
 
     wait_to_write = wait_to_read
 
@@ -141,7 +141,7 @@ class NDArray(Array, Operand):
         return self.lend().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.host_values().__dlpack_device__()
+        return (self.array if self.backend is CPU else self.lend()).__dlpack_device__()
 
     def to_dlpack_for_read(self) -> object:
         """A DLPack capsule that shares this array's memory."""
@@ -150,7 +150,11 @@ class NDArray(Array, Operand):
     to_dlpack_for_write = to_dlpack_for_read
 
     def __reduce__(self) -> tuple[object, ...]:
-        return NDArray, (None,), self.__getstate__()
+        return NDArray, (None,), self.__getstate__() | self._placement()
+
+    def _placement(self) -> dict[str, int]:
+        """What a pickle needs to come back on this GPU. Where there is no such GPU, it comes back on the CPU."""
+        return {} if self.backend is CPU else {"gpu": self._ctx.device_id}
 
     def __getstate__(self) -> dict[str, Any]:
         return {"handle": params.encode_record(self.host_values(), is_np_shape())}
@@ -162,6 +166,8 @@ class NDArray(Array, Operand):
         if hasattr(self, "storage"):  # Whatever was derived from the old memory is now stale.
             self.storage.touch()
         NDArray.__init__(self, record)
+        if "gpu" in state and state["gpu"] < num_gpus():
+            NDArray.__init__(self, moved(self, resolve(gpu(state["gpu"]))))
 
     # Indexing.
 
@@ -274,7 +280,7 @@ class NDArray(Array, Operand):
         if isinstance(other, Context):
             if modes.recording or modes.tracer:
                 return functions["_copy"](self, ctx=other)
-            return self.wrap(copied(self.host_values()), resolve(other))
+            return moved(self, resolve(other))
         if not isinstance(other, NDArray):
             raise TypeError(f"copyto takes an NDArray or a Context, not {type(other).__name__}")
         if other is self:
@@ -325,7 +331,7 @@ class NDArray(Array, Operand):
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Make this a variable, with a gradient of zeros in `grad`. Any history that it had is cut."""
         if stype in (None, "default"):
-            grad = self._result_type.wrap(np.zeros(self.shape, self.element_type), self._ctx)
+            grad = self._filled(0)
         else:
             grad = mxnet.nd.sparse.zeros(stype, self.shape, self._ctx, self.dtype)
         self._entry = Variable(grad, grad_req), 0

@@ -238,7 +238,7 @@ def dsplit(ary: ArrayLike, indices_or_sections: ShapeLike) -> list[ndarray]:
 
 def shares_memory(a: ArrayLike, b: ArrayLike, max_work: object = None) -> bool:
     """Whether two arrays have an element in common. The answer is always exact, so `max_work` has no effect."""
-    return bool(np.shares_memory(asarray(a).host_values(), asarray(b).host_values()))
+    return asarray(a).overlaps(asarray(b))
 
 
 may_share_memory = shares_memory

@@ -113,7 +113,7 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
         return format(self.host_values(), spec) if spec or not self.ndim else str(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ndarray, (None,), self.__getstate__()
+        return ndarray, (None,), self.__getstate__() | self._placement()
 
     def __getstate__(self) -> dict[str, Any]:
         return {"handle": params.encode_record(self.host_values(), True)}

@@ -11,10 +11,10 @@ import numpy as np
 
 from mxnet import autograd
 from mxnet._graph.shapes import read_shape, show_shape
-from mxnet._ops.python_steps import REGISTERED, Arrays, Backward, BoundOperators, operator_for
+from mxnet._ops.python_steps import REGISTERED, Arrays, Backward, BoundOperators, calling_context, operator_for
 from mxnet._ops.schema import PartialShape
 from mxnet.base import MXNetError
-from mxnet.context import Context, current_context
+from mxnet.context import Context
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.dispatch import forget_operators
 from regluon.ir import TensorType
@@ -148,10 +148,7 @@ class _Adapter:
     def forward(
         self, training: bool, types: Sequence[TensorType], inputs: Arrays, originals: Sequence[Tensor | None]
     ) -> tuple[Arrays, Backward]:
-        ctx, count = (
-            next((x.context for x in originals if isinstance(x, NDArray)), current_context()),
-            len(self.arguments),
-        )
+        ctx, count = calling_context(), len(self.arguments)
         given = _copies(inputs, ctx)  # The plan will reuse the memory of `inputs`.
         in_data, aux, out_data = given[:count], given[count:], _zeros(types, ctx)
         with self._blaming("create_operator"):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -50,8 +51,12 @@ class PythonOp:
     def need_top_grad(self) -> bool:
         return self.need_top_grad_
 
-    def _present(self, arrays: Tensors) -> Arrays:
-        return arrays
+    def _present(self, array: NDArray) -> contextlib.AbstractContextManager[NDArray | np.ndarray]:
+        return contextlib.nullcontext(array)
+
+    def _call(self, method: Callable[..., None], *groups: Tensors) -> None:
+        with contextlib.ExitStack() as stack:
+            method(*[[stack.enter_context(self._present(array)) for array in arrays] for arrays in groups])
 
 
 class NDArrayOp(PythonOp):
@@ -63,8 +68,8 @@ class NDArrayOp(PythonOp):
 class NumpyOp(PythonOp):
     """A PythonOp whose methods are given NumPy arrays."""
 
-    def _present(self, arrays: Tensors) -> Arrays:
-        return [x.lend() for x in arrays]
+    def _present(self, array: NDArray) -> contextlib.AbstractContextManager[np.ndarray]:
+        return array.editing()
 
 
 class _Signature(CustomOpProp):
@@ -83,9 +88,9 @@ class _Computation(CustomOp):
         self._legacy = legacy
 
     def forward(self, is_train: bool, req: list[str], in_data: Tensors, out_data: Tensors, aux: Tensors) -> None:
-        self._legacy.forward(*map(self._legacy._present, (in_data, out_data)))
+        self._legacy._call(self._legacy.forward, in_data, out_data)
 
     def backward(
         self, req: list[str], out_grad: Tensors, in_data: Tensors, out_data: Tensors, in_grad: Tensors, aux: Tensors
     ) -> None:
-        self._legacy.backward(*map(self._legacy._present, (out_grad, in_data, out_data, in_grad)))
+        self._legacy._call(self._legacy.backward, out_grad, in_data, out_data, in_grad)

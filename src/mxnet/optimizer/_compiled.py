@@ -20,7 +20,8 @@ from mxnet.ndarray.sparse._dispatch import stand_ins, touched_rows
 from mxnet.optimizer._base import Arrays, Index, Indices, Optimizer, State, each_weight
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, Value
-from regluon.runtime import CachedGraph, Tensor
+from regluon.runtime import CPU, CachedGraph, Tensor
+from regluon.runtime.deferred import settle, unfinished
 
 _IS_DENSE = operator.attrgetter("_is_dense")
 _SKIPPED = ("update", "update_multi_precision", "_update_count", "_get_lr", "_get_lrs", "_get_wd", "_get_wds")
@@ -99,11 +100,11 @@ class RuleOptimizer(Optimizer):
         graph = _single_update(rule, rules.layout_of(settings), len(states))
         numbers, operands = Tensor(np.array(rules.pack(settings), np.float64)), arrays_in((weight, grad, states))
         if are_dense(operands):
-            _run(self, graph, (numbers, *operands), ())
+            _run(self, graph.on(weight.backend), (numbers, *operands), ())
             return
         rows = touched_rows(*operands) if self._is_lazy(weight, grad) else None
         with stand_ins(operands, rows) as dense:
-            _run(self, graph, (numbers, *dense), ())
+            _run(self, graph.on(dense[0].backend), (numbers, *dense), ())
 
 
 class AggregatingOptimizer(RuleOptimizer):
@@ -177,6 +178,9 @@ def _single_update(rule: rules.Rule, layout: rules.Layout, count: int) -> Cached
 
 
 def _run(optimizer: Optimizer, graph: CachedGraph, data: Sequence[Tensor], parameters: tuple[Tensor, ...]) -> None:
+    if unfinished:
+        for tensor in (*data, *parameters):
+            settle(tensor.storage, writing=True)
     try:
         graph.run(data, parameters)
     except (GraphError, MemoryError) as error:
@@ -204,9 +208,10 @@ class JointUpdate:
             if (form := (rule, rules.layout_of(settings), structure)) != self._form:
                 self._form, self._graph = form, CachedGraph(functools.partial(_build, *form))
             dtype = np.result_type(np.float32, *{weight.dtype for weight in weights})
+            self._placed = self._graph.on(weights[0].backend if weights else CPU)
             self._members, self._settings = members, Tensor(np.empty(len(numbers), dtype))
         self._settings.overwrite(numbers)
-        _run(optimizer, self._graph, (self._settings,), self._operands)
+        _run(optimizer, self._placed, (self._settings,), self._operands)
 
     def _collect(self, optimizer: Optimizer, *columns: Sequence[State]) -> Structure:
         """Lay the arrays out as the graph takes them. The engine knows that tuple again at a glance."""

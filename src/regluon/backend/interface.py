@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -71,7 +71,14 @@ class Executable(Protocol):
 
 
 class Backend(ABC):
-    """Its choices depend on the graph, its sizes and the machine, never on timing, so that results repeat."""
+    """Its choices depend on the graph, its sizes and the machine, never on timing, so that results repeat.
+
+    The host's arrays are NumPy's. A device's stand in for those: they have `shape`, `dtype`, `size`, `flags`, a `base`
+    that all views share, `reshape`, `astype`, `copy`, `fill`, `+`, indexing and assignment, and name their `backend`.
+    NumPy reads one by copying it to the host.
+    """
+
+    name: str
 
     def delegate(self, graph: Graph, eager: bool = False) -> Backend:
         """What should run the graph: this back end, or one that shares its memory. An `eager` graph has fixed sizes."""
@@ -107,11 +114,43 @@ class Backend(ABC):
 
     @abstractmethod
     def copy(self, values: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
-        """A new C-contiguous array on the device, from one that is there or on the host."""
+        """A new C-contiguous array on the device, from one that is anywhere."""
 
     @abstractmethod
-    def read(self, array: np.ndarray) -> np.ndarray:
-        """An array's values on the host. They may be the array itself."""
+    def full(self, shape: tuple[int, ...], number: float, dtype: np.dtype) -> np.ndarray:
+        """It may take no memory until it is used."""
+
+    @abstractmethod
+    def adopt(self, array: np.ndarray) -> np.ndarray:
+        """The array itself if it is on the device, or else a copy there."""
+
+    @abstractmethod
+    def add_at(self, total: np.ndarray, key: tuple[Any, ...], values: np.ndarray) -> None:
+        """As NumPy's `add.at`, for a key with an ellipsis."""
+
+    @abstractmethod
+    def read_only(self, array: np.ndarray) -> np.ndarray:
+        """A view that refuses writes."""
+
+    @abstractmethod
+    def lend(self, array: np.ndarray) -> np.ndarray:
+        """The array's memory, in a form that offers DLPack's protocol."""
+
+    @abstractmethod
+    def wait(self, array: np.ndarray | None = None) -> None:
+        """Until an array has been computed, or all have. Calls may return before that."""
 
     def measure_peaks(self) -> Peaks:
         raise NotImplementedError(f"{type(self).__name__} cannot measure its device")
+
+
+class DeviceBackend(Backend):
+    """A back end with memory of its own."""
+
+    @abstractmethod
+    def memory(self) -> tuple[int, int]:
+        """The bytes that are free, and how many there are."""
+
+    @abstractmethod
+    def borrow(self, source: object) -> np.ndarray:
+        """An array on the memory of an object that offers DLPack's protocol."""

@@ -8,6 +8,7 @@ import sys
 import threading
 import weakref
 from collections import deque
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ PROMPTLY_SHELVED = 1 << 22
 MOST_IDLE = 1 << 30
 HEADROOM = 1.25
 """The pool holds, busy and idle together, at most this much of the most that was ever busy at once."""
+MIXED_DEVICES = "the arrays must be on one device, but some are on the cpu and some on a gpu"
 _BYTE = np.dtype(np.uint8)
 
 
@@ -153,12 +155,33 @@ def allocate_arena(length: int, dtype: np.dtype) -> np.ndarray:
 class HostBackend(Backend):
     """A back end whose arrays are NumPy's."""
 
+    name = "cpu"
     allocate = staticmethod(allocate)
+
+    def full(self, shape: tuple[int, ...], number: float, dtype: np.dtype) -> np.ndarray:
+        return np.full(shape, number, dtype) if number else np.zeros(shape, dtype)  # Fresh zeros take no memory.
 
     def copy(self, values: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
         result = allocate(values.shape, values.dtype if dtype is None else dtype)
         result[...] = values
         return result
 
-    def read(self, array: np.ndarray) -> np.ndarray:
+    def adopt(self, array: np.ndarray) -> np.ndarray:
+        return array if isinstance(array, np.ndarray) else self.copy(array)
+
+    def add_at(self, total: np.ndarray, key: tuple[Any, ...], values: np.ndarray) -> None:
+        if np.ndarray in map(type, key):
+            np.add.at(total, key, values)
+        else:
+            np.add(part := total[key], values, out=part, casting="unsafe")
+
+    def read_only(self, array: np.ndarray) -> np.ndarray:
+        view = array.view()
+        view.flags.writeable = False
+        return view
+
+    def lend(self, array: np.ndarray) -> np.ndarray:
         return array
+
+    def wait(self, array: np.ndarray | None = None) -> None:
+        """Every call has finished by the time it returns."""

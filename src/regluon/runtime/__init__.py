@@ -3,14 +3,15 @@
 from regluon.backend import tracing
 from regluon.cpu import CPU
 from regluon.runtime.cached_graph import CachedGraph
-from regluon.runtime.frame import Frame, tensor_given_for
+from regluon.runtime.frame import Frame, tensor_given_for, tensors_of_call
 from regluon.runtime.keys import KeyStream
 from regluon.runtime.profiling import Profile, profile
-from regluon.runtime.storage import Snapshot, Storage, Tensor
+from regluon.runtime.storage import Snapshot, Storage, Tensor, backend_of
 
 allocate, copied = CPU.allocate, CPU.copy
 
 __all__ = [
+    "CPU",
     "CachedGraph",
     "Frame",
     "KeyStream",
@@ -19,8 +20,10 @@ __all__ = [
     "Storage",
     "Tensor",
     "allocate",
+    "backend_of",
     "copied",
     "profile",
     "tensor_given_for",
+    "tensors_of_call",
     "tracing",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from regluon.backend import Backend
 from regluon.cpu import CPU
 from regluon.ir import GraphError, Scope, Value
 from regluon.runtime.call import Call
@@ -29,12 +30,25 @@ class CachedGraph:
     and checking that cache takes constant time if each call passes the same tuple. Only speed depends on the split.
 
     An `eager` graph sends small work straight to NumPy, and keeps no parameter alive. With `checkpoint`, a recorded
-    call saves only a few values, and its backward pass computes the rest again.
+    call saves only a few values, and its backward pass computes the rest again. One that `meets` has a step that,
+    in training, waits for other calls, so its callers go through `deferred`.
     """
 
-    def __init__(self, build: Build, eager: bool = False, checkpoint: bool = False) -> None:
-        self._plans, self._eager = PlanCache(build, CPU, eager, checkpoint), eager
-        self._build, self._last = build, _UNBOUND
+    def __init__(
+        self, build: Build, eager: bool = False, checkpoint: bool = False, backend: Backend = CPU, meets: bool = False
+    ) -> None:
+        self._plans, self._eager = PlanCache(build, backend, eager, checkpoint), eager
+        self._build, self._checkpoint, self._last = build, checkpoint, _UNBOUND
+        self.backend, self.meets = backend, meets
+        self._elsewhere: dict[Backend, CachedGraph] = {}
+
+    def on(self, backend: Backend) -> CachedGraph:
+        """The same graph for a device, where its results will be. A GPU fetches any operand that is not there."""
+        if backend is self.backend:
+            return self
+        return self._elsewhere.get(backend) or self._elsewhere.setdefault(
+            backend, CachedGraph(self._build, self._eager, self._checkpoint, backend, self.meets)
+        )
 
     @cached_property
     def with_inference_gradients(self) -> CachedGraph:
@@ -44,7 +58,14 @@ class CachedGraph:
             scope.training_gradient = False
             return self._build(inputs, scope)
 
-        return CachedGraph(build, self._eager)
+        return CachedGraph(build, self._eager, backend=self.backend, meets=self.meets)
+
+    def call_for(
+        self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool, wanted: tuple[bool, ...] | None
+    ) -> Call:
+        """What such a call gives, overwrites and draws, found without reading any value."""
+        types = [(x.array.shape, x.array.dtype, type(x.array)) for x in (*data, *parameters)]
+        return self._plans.lookup((training, wanted, len(parameters), *types))
 
     def _bind(
         self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool, wanted: tuple[bool, ...] | None
@@ -54,12 +75,12 @@ class CachedGraph:
         inputs = []
         for tensor in data:
             inputs.append(array := tensor.array)
-            key.append((array.shape, array.dtype))
+            key.append((array.shape, array.dtype, type(array)))
         last_parameters, last_key, last_stamp, call, arrays, derived = self._last
         stamp = last_watched_write[0]
         if last_parameters is not parameters or last_key != key:
             arrays = [tensor.array for tensor in parameters]
-            call = self._plans.lookup((*key, *[(array.shape, array.dtype) for array in arrays]))
+            call = self._plans.lookup((*key, *[(array.shape, array.dtype, type(array)) for array in arrays]))
         elif last_stamp == stamp or not derived:
             return call, inputs + arrays, derived
         derived, lasts = [], True
@@ -119,7 +140,7 @@ def _forward(
         raise GraphError(f"the outputs are {call.output_types}, but the arrays given for them are [{given}]")
     targets: list[Tensor | None] = [None] * call.output_count if out is None else list(out)
     targets += [tensors[at] for at in call.updates]
-    arrays = writable_arrays(targets)
+    arrays = writable_arrays(targets, call.is_on_host)
     is_direct = not aliased(arrays, [inputs[at] for at in call.read_only])
     if not is_direct:  # The plan takes its arrays to be distinct, so let it write to copies.
         for at in call.updates:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from regluon.backend import Runnable
 from regluon.backend.building import building
+from regluon.backend.memory import HostBackend
 from regluon.ir import Sizes, TensorType, resolve
 from regluon.runtime.bounded import BoundedCache
 from regluon.runtime.program import BACKWARD_VARIANTS, Program
@@ -20,6 +21,7 @@ class Call:
         self.output_types = [resolve(output.type, sizes) for output in source.graph.outputs[: self.output_count]]
         self.forward = program.forward.at(sizes)
         self.read_only = sorted(set(range(self.input_count)) - set(self.updates))
+        self.is_on_host = isinstance(program._backend, HostBackend)
         self.is_plain = not (self.draws or self.updates or self.stateful)
 
         self.saved = program.saved

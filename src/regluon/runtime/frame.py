@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from regluon.backend import Runnable
+from regluon.backend.memory import MIXED_DEVICES
 from regluon.ir import Graph, GraphError, Scope, TensorType, Value, call_state, resolve, using_state
 from regluon.primitives import constant, zeros_like
 from regluon.primitives.autodiff import linearize
@@ -30,6 +31,12 @@ def tensor_given_for(value: Value) -> Tensor | None:
     """In a stateful host step: the caller's own tensor, if this value of the source graph is one of its inputs."""
     state = call_state()
     return dict(zip(state.inputs, state.tensors)).get(value) if isinstance(state, HostState) else None
+
+
+def tensors_of_call() -> Sequence[Tensor]:
+    """In a stateful host step: all that the caller gave."""
+    state = call_state()
+    return state.tensors if isinstance(state, HostState) else ()
 
 
 class _Repeated(KeyStream):
@@ -80,9 +87,9 @@ class Frame:
         for at, target in zip(reached, targets):
             if target is not None and (target.array.shape, target.array.dtype) != call.input_types[at]:
                 raise GraphError(f"the gradient of {call.input_types[at]} cannot go into {_type_of(target.array)}")
-        arrays = writable_arrays(targets)  # First, since a target may hold a saved value.
+        arrays = writable_arrays(targets, call.is_on_host)  # First, since a target may hold a saved value.
         inputs = [x.array if isinstance(x, Snapshot) else x for x in self._saved]
-        inputs += [_checked(head, *want) for head, want in zip(heads, call.output_types) if head is not None]
+        inputs += [_checked(x, call.is_on_host, *want) for x, want in zip(heads, call.output_types) if x is not None]
         if aliased(arrays, inputs):
             return self._backward_through_copies(heads, into, adds)
         inputs += [array for at, array in zip(reached, arrays) if adds[at] and array is not None]
@@ -110,9 +117,7 @@ class Frame:
         call, mode = self._call, self._call.program.source.mode
         if not (mode.training and mode.wanted and call.updates):
             return self
-        inputs = [
-            Tensor(x.storage.backend.copy(x.array)) if at in call.updates else x for at, x in enumerate(self.inputs)
-        ]
+        inputs = [Tensor(x.backend.copy(x.array)) if at in call.updates else x for at, x in enumerate(self.inputs)]
         keys = None if self._counter is None else _Repeated(self._counter)
         frame = self._graph.with_inference_gradients.record(inputs, (), True, mode.wanted, keys)[1]
         if frame._state is not None and self._state is not None:
@@ -136,17 +141,17 @@ class Frame:
             )
             return [gradient or zeros_like(x) for gradient, x, want in zip(gradients, operands, wanted) if want]
 
-        return type(self._graph)(build, eager=True)
+        return type(self._graph)(build, eager=True, backend=self._graph.backend)
 
 
 def _type_of(array: np.ndarray) -> TensorType:
     return TensorType(array.shape, array.dtype)
 
 
-def _checked(head: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def _checked(head: np.ndarray, is_on_host: bool, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     if head.shape != shape or head.dtype != dtype:
         raise GraphError(f"an output of {dtype}{list(shape)} was given a head gradient of {_type_of(head)}")
-    return np.asarray(head, order="C")
+    return np.asarray(head, order="C") if is_on_host else head
 
 
 def run_into(
@@ -168,13 +173,15 @@ def run_into(
                 target.storage.touch()
 
 
-def writable_arrays(targets: Sequence[Tensor | None]) -> list[np.ndarray | None]:
+def writable_arrays(targets: Sequence[Tensor | None], is_on_host: bool) -> list[np.ndarray | None]:
     """The memory of a call's targets, ready to be written."""
     for target in targets:
         if target is not None:
+            if is_on_host and not isinstance(target.array, np.ndarray):
+                raise GraphError(MIXED_DEVICES)
             if not target.array.flags.writeable:
                 raise GraphError("an array that the call writes to is read-only")
-            if target.storage.snapshots:
+            if target.storage.snapshots or target.storage.writer:
                 target.storage.prepare_write()
     return [None if target is None else target.array for target in targets]
 

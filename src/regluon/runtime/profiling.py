@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regluon.backend import Peaks, tracing
+from regluon.backend import Backend, Peaks, tracing
 from regluon.cpu import CPU
 
 
@@ -57,13 +57,15 @@ class Profile:
         return self.table()
 
 
-def profile(call: Callable[[], object], repeats: int = 10) -> Profile:
+def profile(call: Callable[[], object], repeats: int = 10, backend: Backend = CPU) -> Profile:
     """Run `call` repeatedly, and give the median time of each step of every cached graph that it uses."""
     call()
+    backend.wait()
     whole, samples = [], []
     for _ in range(repeats):
         start = time.perf_counter()
         call()
+        backend.wait()
         whole.append(time.perf_counter() - start)
     for _ in range(repeats):
         events: list[tracing.Event] = []
@@ -77,7 +79,7 @@ def profile(call: Callable[[], object], repeats: int = 10) -> Profile:
         row._replace(seconds=float(np.median([sample[name].seconds for sample in samples if name in sample])))
         for name, row in samples[-1].items()
     ]
-    return Profile(sorted(rows, key=lambda row: -row.seconds), float(np.median(whole)), CPU.measure_peaks())
+    return Profile(sorted(rows, key=lambda row: -row.seconds), float(np.median(whole)), backend.measure_peaks())
 
 
 def _by_name(events: list[tracing.Event]) -> dict[str, Row]:

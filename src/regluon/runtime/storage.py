@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from regluon.backend import Backend
 from regluon.cpu import CPU
+from regluon.runtime.deferred import Resource, settle, unfinished
 
 _stamps = itertools.count(1)
 
@@ -23,11 +24,14 @@ last_watched_write = [0]
 """Changes with every write to a watched storage. While it stands still, nothing derived needs checking."""
 
 
-class Storage:
+def backend_of(array: np.ndarray) -> Backend:
+    """Whose memory it is."""
+    return getattr(array, "backend", CPU)
+
+
+class Storage(Resource):
     """What all the views of one array share."""
 
-    backend: Backend = CPU
-    """Whose memory it is."""
     version = 0
     watched = False
     """Whether something has been derived from it."""
@@ -37,12 +41,14 @@ class Storage:
     """The live snapshots that still share this memory."""
 
     def prepare_write(self) -> None:
+        if unfinished or self.writer:
+            settle(self, writing=True)
         copies: dict[int, Tensor] = {}  # One for each view, since every step of a recurrence saves the same weight.
         while self.snapshots:
             if (snapshot := self.snapshots.pop()()) is not None:
                 view = id(snapshot.array)
                 if view not in copies:
-                    copies[view] = Tensor(self.backend.copy(snapshot.array))
+                    copies[view] = Tensor(snapshot.backend.copy(snapshot.array))
                 Snapshot.__init__(snapshot, copies[view])
 
     def expose(self) -> None:
@@ -76,6 +82,10 @@ class Tensor:
         return self.array.dtype
 
     @property
+    def backend(self) -> Backend:
+        return backend_of(self.array)
+
+    @property
     def writable(self) -> bool:
         return self.array.flags.writeable
 
@@ -84,31 +94,54 @@ class Tensor:
         """Equals an earlier one only if the values cannot have changed since."""
         return object() if self.storage.exposed else (self.storage, self.storage.version)
 
+    def overlaps(self, other: Tensor) -> bool:
+        mine, theirs = self.array, other.array
+        if isinstance(mine, np.ndarray) and isinstance(theirs, np.ndarray):
+            return bool(np.shares_memory(mine, theirs))
+        return mine.base is theirs.base and mine.overlaps(theirs)  # type: ignore[attr-defined]
+
+    def values(self) -> np.ndarray:
+        """The memory, on whichever device it is, to read at once."""
+        if self.storage.writer:
+            settle(self.storage)
+        return self.array
+
     def host_values(self) -> np.ndarray:
         """The values, to read at once. They may be the memory itself, so neither write to them nor keep them."""
-        return self.storage.backend.read(self.array)
+        if self.storage.writer:
+            settle(self.storage)
+        return np.asarray(self.array)
 
     def overwrite(self, values: ArrayLike, key: object = ...) -> None:
         """Assign as NumPy's `array[key] = values` does."""
         storage = self.storage
-        if storage.snapshots:
+        if storage.snapshots or unfinished or storage.writer:
             storage.prepare_write()
         self.array[key] = values  # type: ignore[call-overload]
         storage.touch()
 
+    def add(self, values: np.ndarray, key: tuple[object, ...] = (...,)) -> None:
+        """Add as NumPy's `add.at(array, key, values)` does. The key has an ellipsis."""
+        self.storage.prepare_write()
+        self.backend.add_at(self.array, key, values)
+        self.storage.touch()
+
     @contextlib.contextmanager
     def editing(self) -> Iterator[np.ndarray]:
-        """The values, to change in place until the `with` block ends."""
+        """The values on the host, to change in place until the `with` block ends."""
         self.storage.prepare_write()
+        values = CPU.adopt(self.array)
         try:
-            yield self.array
+            yield values
         finally:
+            if values is not self.array:
+                self.array[...] = values
             self.storage.touch()
 
     def lend(self) -> np.ndarray:
-        """The memory itself, for outside code that may write to it at any time."""
+        """The memory itself, for outside code that may write to it at any time. It offers DLPack's protocol."""
         self.storage.expose()
-        return self.array
+        return self.backend.lend(self.array)
 
 
 class Snapshot(Tensor):
@@ -118,8 +151,10 @@ class Snapshot(Tensor):
 
     def __init__(self, tensor: Tensor) -> None:
         array, storage = tensor.array, tensor.storage
+        if storage.writer:
+            settle(storage)
         if storage.exposed:
-            array, storage = storage.backend.copy(array), Storage()
+            array, storage = tensor.backend.copy(array), Storage()
         self.array, self.storage = array, storage
         if storage.snapshots is None:
             storage.snapshots = set()

@@ -155,7 +155,7 @@ class _KernelCall(Node):
         self.op, self.kernel, self.saved = op, kernel, list(map(Saved, inputs))
 
     def backward(self, heads: Sequence[Any], into: Targets, add: Sequence[bool]) -> Sequence[Any]:
-        gradients = self._gradients(heads[0])
+        gradients = self._gradients(heads[0] if isinstance(heads[0], Form) else np.asarray(heads[0]))
         return [
             gradient if gradient is None or target is None else deliver(forms.dense(gradient), target, adding)
             for gradient, target, adding in zip(gradients, into, add)
@@ -170,7 +170,8 @@ class _KernelCall(Node):
             return self._repeated(list(map(forms.dense, contents))).backward([forms.dense(head)], *_nowhere(count))
         node = self._repeated([forms.sample(content, type(head), head.keys) for content in contents])
         return [
-            None if part is None else head.with_values(part) for part in node.backward([head.values], *_nowhere(count))
+            None if part is None else head.with_values(np.asarray(part))
+            for part in node.backward([head.values], *_nowhere(count))
         ]
 
     def differentiate(self, heads: Sequence[Array | None]) -> Sequence[Array | None]:

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from mxnet import ndarray as nd
 from mxnet._deferred_compute.dependencies import WatchedDict
-from mxnet._tape.nodes import modes
-from mxnet.base import MXNetError
 from mxnet.gluon import nn
 from mxnet.gluon.nn._windows import Sizes, per_axis
 from mxnet.gluon.nn.basic_layers import _Layers
@@ -82,22 +80,31 @@ class SparseEmbedding(nn.Block):
 
 
 class SyncBatchNorm(nn.BatchNorm):
-    """Batch normalization meant to span `num_devices`. Contexts share no statistics yet, so it trains on only one."""
+    """Batch normalization by the statistics of `num_devices` parts of a batch: by default, one on each of its contexts.
+
+    In training, call it on every part before reading a result, and differentiate every part before reading a gradient.
+    """
+
+    _spans_all = False
 
     def __init__(self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any) -> None:
         kwargs["in_channels"] = in_channels
         super().__init__(1, *args, **kwargs)
         del self._kwargs["axis"]
-        self._kwargs |= {"ndev": num_devices or 1, "key": self.prefix}
+        self._kwargs |= {"ndev": num_devices or 1, "key": self.prefix or f"layer{id(self)}"}
+        self._spans_all = not num_devices
 
     def _operator(self, F: ModuleType) -> Callable[..., Tensor]:
-        contexts = gamma.list_ctx() if (gamma := self._reg_params["gamma"])._is_placed else []
-        if len(contexts) > 1 and modes.training and not self._kwargs["use_global_stats"]:
-            raise MXNetError(
-                f"SyncBatchNorm cannot share batch statistics between {contexts}, which run one after another; give "
-                "the whole batch to one context, which uses every core, or use BatchNorm"
-            )
         return F.contrib.SyncBatchNorm
+
+    def hybrid_forward(
+        self, F: ModuleType, x: Tensor, gamma: Tensor, beta: Tensor, running_mean: Tensor, running_var: Tensor
+    ) -> Tensor:
+        attributes = dict(self._kwargs)
+        if (parameter := self._reg_params["gamma"])._is_placed:
+            contexts = len(parameter.list_ctx())
+            attributes["ndev"] = contexts if self._spans_all else min(attributes["ndev"], contexts)
+        return self._operator(F)(x, gamma, beta, running_mean, running_var, **attributes, name="fwd")
 
 
 class _PixelShuffle(nn.HybridBlock):
