@@ -17,3 +17,8 @@ def test_a_large_integer_stays_exact_in_a_saved_graph(number):
 def test_the_least_integer_over_minus_one_wraps(dtype):
     least = np.iinfo(dtype).min
     assert (nd.array([least, 7, -7], dtype=dtype) / -1).asnumpy().tolist() == [least, -7, 7]
+
+
+def test_a_number_marked_as_a_float_is_not_truncated():
+    result = nd._internal._div_scalar(nd.array([7], dtype="int32"), scalar=2.5, is_int=False)
+    assert (result.dtype, result.asscalar()) == (np.float64, 2.8)

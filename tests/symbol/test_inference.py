@@ -95,3 +95,10 @@ def test_dtypes_go_forwards_and_backwards():
 def test_shapes_do_not_depend_on_dtypes_agreeing():
     net = sym.var("x") + sym.cast(sym.var("y"), dtype="float16") + sym.var("z", dtype="float64")
     assert net.infer_shape(x=(2,))[0] == [(2,)] * 3
+
+
+def test_the_private_forms_choose_between_whole_and_partial_inference():
+    net = sym.relu(sym.var("x"))
+    assert net._infer_shape_impl(True, x=(0, 2))[1] == [(0, 2)]
+    assert net._infer_shape_impl(False, (3, 2))[1] == [(3, 2)]
+    assert (net._infer_type_impl(True)[1], net._infer_type_impl(False)[1]) == ([None], None)

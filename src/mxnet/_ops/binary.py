@@ -42,7 +42,7 @@ class Broadcasting(Operator):
 
 
 class WithScalar(SameShape):
-    """The number is converted to the array's dtype, so `is_int` has no effect."""
+    """The number takes the array's dtype, except that arithmetic on integers is in float64 unless `is_int`."""
 
     scalar: float = attr(1.0, parser=parse_number)
     is_int: bool = True
@@ -52,7 +52,9 @@ class WithScalar(SameShape):
 
     def working_dtype(self, data: np.dtype) -> np.dtype:
         """The dtype in which the array and the number are combined."""
-        return counting_dtype(data) if self.counts_booleans else data
+        if not self.counts_booleans:
+            return data
+        return counting_dtype(data) if self.is_int or data.kind == "f" else np.dtype(np.float64)
 
     def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
         return inputs[0] and self.working_dtype(inputs[0])

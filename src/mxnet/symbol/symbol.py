@@ -94,6 +94,9 @@ class Symbol(LikeArrays):
     def handle(self) -> SourceGraph:
         return self._graph
 
+    def _set_handle(self, handle: SourceGraph) -> None:
+        self._graph = handle
+
     def _from(self, heads: Iterable[Entry]) -> Symbol:
         return type(self)(SourceGraph(heads))
 
@@ -267,6 +270,12 @@ class Symbol(LikeArrays):
         """Like `infer_type`, with None for what stays unknown."""
         found = dtypes_given(self._graph, match(self._graph, args, kwargs))
         return by_role(self._graph, *([None if dtype is None else dtype.type for dtype in dtypes] for dtypes in found))
+
+    def _infer_shape_impl(self, partial: bool, /, *args: Sequence[int], **kwargs: Sequence[int]) -> Inferred:
+        return (self.infer_shape_partial if partial else self.infer_shape)(*args, **kwargs)
+
+    def _infer_type_impl(self, partial: bool, /, *args: DTypeLike, **kwargs: DTypeLike) -> Inferred:
+        return (self.infer_type_partial if partial else self.infer_type)(*args, **kwargs)
 
     # Saving
 
