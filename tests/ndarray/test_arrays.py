@@ -153,6 +153,8 @@ def test_dlpack_and_from_numpy_share_memory():
     x = nd.from_numpy(source)
     nd.from_dlpack(x.to_dlpack_for_write())[0, 0] = 9
     assert source[0, 0] == np.from_dlpack(x)[0, 0] == 9 and not source.flags.writeable
+    nd.from_numpy(source)[0, 0] = 8
+    assert source[0, 0] == 8
     nd.from_numpy(np.frombuffer(bytes(4), np.float32))[0] = 1
     with pytest.raises(ValueError, match="contiguous"):
         nd.from_numpy(VALUES.T)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import weakref
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from regluon.runtime import CPU
 
 DType = DTypeLike | None
 Place = Context | None
+_TAKEN_OVER: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
 _DLPACK_GPUS = (2, 10)
 """DLPack's numbers for CUDA's and ROCm's memory."""
 
@@ -129,12 +131,14 @@ def _share(values: np.ndarray, kind: type[NDArray]) -> NDArray:
 def from_numpy(ndarray: np.ndarray, zero_copy: bool = True, array_cls: type[NDArray] = NDArray) -> NDArray:
     """An array with the same dtype. With `zero_copy` it takes over the memory, and `ndarray` becomes read-only.
 
-    Memory that is read-only already is copied.
+    Memory that its owner made read-only is copied.
     """
+    if zero_copy and _TAKEN_OVER.get(id(ndarray)) is ndarray:
+        ndarray.flags.writeable = True
     if not (zero_copy and ndarray.flags.writeable):
         return array_cls.wrap(as_numpy(ndarray, as_dtype(ndarray.dtype)), resolve(None))
     result = _share(ndarray.view(np.ndarray), array_cls)
-    ndarray.flags.writeable = False
+    ndarray.flags.writeable, _TAKEN_OVER[id(ndarray)] = False, ndarray
     return result
 
 
