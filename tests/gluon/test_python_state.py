@@ -83,6 +83,22 @@ def test_other_attributes_may_change_freely():
     assert len(traces) == 1
 
 
+def test_a_child_that_is_made_anew_in_each_trace_does_not_make_it_stale():
+    def with_new_child(block):
+        block.child = nn.Flatten()
+        return 1
+
+    net = ready(scaled_by(with_new_child, traces := []))
+
+    def call_in_both_modes():
+        for scope in autograd.predict_mode, autograd.train_mode:
+            with scope():
+                net(nd.ones(1))
+        return len(traces)
+
+    assert call_in_both_modes() == call_in_both_modes()
+
+
 def test_a_shallow_copy_has_graphs_of_its_own():
     block = scaled_by(lambda b: b._private)
     block.hybridize()

@@ -86,7 +86,7 @@ class Traced:
         return repr(self)
 
     def __format__(self, spec: str) -> str:
-        return format(self.host_values(), spec) if spec else repr(self)
+        return format(self._tracer.value_of(self._symbol).host_values(), spec) if spec else repr(self)
 
     def __deepcopy__(self, memo: object) -> Traced | NDArray:
         """Once its trace is over it never changes, and a block that kept one must stay copyable."""

@@ -76,7 +76,7 @@ def _telling(edit: Callable[..., object]) -> Callable[..., object]:
 
 
 class _WatchedContainer:
-    """Comes before a container class among the bases. It only saves time, so a copy or a pickle is of that class."""
+    """Comes before a container class among the bases. It only saves time, so a copy or pickle is a plain one."""
 
     def __init_subclass__(cls) -> None:
         edits = "__setitem__ __delitem__ __ior__ __iadd__ __imul__ append clear extend insert move_to_end pop popitem"
@@ -284,7 +284,7 @@ def _copy(container: Collection[object], convert: Callable[[object], object] = _
 def _refill(container: Any, items: Any) -> None:
     if isinstance(container, _Elements):
         with ModeScope(False, None):
-            container.array[...] = np.frombuffer(*items, container.array.dtype).reshape(container.array.shape)
+            container.array[...] = np.frombuffer(items[0], container.array.dtype).reshape(container.array.shape)
     else:
         container.clear()
         (container.extend if isinstance(container, list) else container.update)(items)

@@ -88,6 +88,11 @@ class Tracer:
         self._aliases = Aliases()
         self._lists: dict[int, Symbol] = {}
 
+    def undo(self) -> None:
+        """Put back the Python state that the traced code changed. That makes no trace of the same block stale."""
+        with tracing(self):
+            self.reads.undo()
+
     # What symbols report.
 
     def note_result(self, result: Symbol, node: Node, out: Symbol | Sequence[Symbol] | None) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 from mxnet import ndarray as nd
-from mxnet._deferred_compute.dependencies import Watched, WatchedDict, WatchedOrderedDict
+from mxnet._deferred_compute.dependencies import Watched, WatchedDict, WatchedOrderedDict, tell_readers
 from mxnet._formats import files
 from mxnet._support.nesting import flatten
 from mxnet._support.types import DTypeLike
@@ -95,6 +95,7 @@ class Block(Watched):
     def register_child(self, block: Block, name: str | None = None) -> None:
         """Make `block` a part of this one, under `name` or else its position. Assigning to an attribute does this."""
         self._children[str(len(self._children)) if name is None else name] = block
+        tell_readers(self, "_children")  # A copied block has an ordinary dict, which may be too long to compare.
 
     def _walk(self, path: str = "") -> Iterator[tuple[str, Block]]:
         """This block and all within it, parents first, each with an attribute path that is empty or ends in a dot."""

@@ -191,7 +191,7 @@ class Graphs:
                     raise Untraceable("it carries attributes over from one call to the next")
             return trace
         except Exception as error:  # The user's code may fail on symbols in any way, and still work on arrays.
-            first.reads.undo()
+            first.undo()
             if isinstance(error, UnknownType) and any(value._deferred_init for value in first.parameters.values()):
                 raise Untraceable from error
             reason = str(error) if isinstance(error, Untraceable) else f"{type(error).__name__}: {error}"
@@ -276,4 +276,4 @@ def _run(block: HybridBlock, signature: Signature, tracer: Tracer, undo: bool = 
             return block._trace(signature, tracer)
     finally:
         if undo:
-            tracer.reads.undo()
+            tracer.undo()
