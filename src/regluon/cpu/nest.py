@@ -26,7 +26,7 @@ from regluon.primitives.reduction import identity
 
 TINY_WORK = 2048
 MOST_UNROLLED = 25
-"""Windows of up to this many taps are written out."""
+"""Windows of up to this many taps are written out, unless each would be loaded lane by lane."""
 
 
 @dataclass(frozen=True)
@@ -157,17 +157,19 @@ def launch_nest(
     scatters = any(store.place is not None for store in builder.stores)
     # Small work is not worth a kernel of its own, so it takes the form that suits the most sizes.
     is_small = hint(results) * hint(length) < TINY_WORK
+    is_dense = all(same(x, 0) or same(x, 1) for x in vector_axis.strides)
     is_window = (
         bool(reduced)
         and not is_small
         and not across
         and not parts
         and all(isinstance(x.length, int) for x in reduced)
+        and is_dense
         and length <= MOST_UNROLLED
     )
     if scatters and _may_collide(builder, outer):
         lanes = 1
-    elif not is_window and not is_small and all(same(x, 0) or same(x, 1) for x in vector_axis.strides):
+    elif not is_window and not is_small and is_dense:
         lanes *= _widening(vector_axis.length, lanes, builder)
 
     arguments = Arguments()

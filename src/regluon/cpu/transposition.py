@@ -39,7 +39,9 @@ class Transposition:
         along_source, along_target, target_pitch, source_pitch = b.sizes(self.sides)
         for indices, first, last in runs(b, lengths, *share(b.task, tasks, math.prod(lengths))):
             width = (along_source - indices[-1] * lanes).min(lanes)
-            with b.loop(first, last) as square:
+            with b.loop(first, last) as counter:
+                # The same number, but LLVM can no longer spend most of its time on how to step so many addresses.
+                square = counter.min(lengths[-1])
                 height = (along_target - square * lanes).min(lanes)
                 read = source.offset(dot([*indices, square], source_strides), F32)
                 write = result.offset(dot([*indices, square], target_strides), F32)
