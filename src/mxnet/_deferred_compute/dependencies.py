@@ -1,7 +1,7 @@
 """The Python state that a trace has read, and how a later call learns that it has changed.
 
-Assigning to an attribute of a `Watched` object, or editing a watched container, tells the traces that read it, so a
-call has only a flag to test. Ordinary lists, dicts, objects and arrays tell nobody, and are compared with copies.
+Watched objects and containers report their changes, so a call has only a flag to test. Ordinary lists, dicts, objects
+and arrays tell nobody, and are compared with copies at each call.
 """
 
 from __future__ import annotations
@@ -12,90 +12,19 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from mxnet._deferred_compute.arrays import Traced
+from mxnet._deferred_compute.watched import ABSENT, ITEMS, Watched, WatchedContainer, is_same
 from mxnet._ops.methods import Operand
 from mxnet._support.overrides import overrides
 from mxnet._tape.nodes import ModeScope, modes
-from mxnet.context import Context
 from mxnet.ndarray.ndarray import NDArray
 
-PLAIN_TYPES = (type(None), bool, int, float, str, bytes, np.generic, np.dtype, type, Context)
-"""Values that cannot change behind a graph's back, so that a graph may depend on them."""
-
-_ABSENT = object()
-_ITEMS = "[]"
-"""Stands in the place of an attribute's name, for what a container holds."""
 _MAX_DEPTH, _MAX_ITEMS = 3, 256
 """Ordinary containers beyond these bounds are data rather than settings, and too costly to compare at each call."""
-
-
-class Watched:
-    """An object whose attributes a trace may depend on."""
-
-    _unwatched: ClassVar[frozenset[str]] = frozenset({"__class__", "__dict__"})
-    """Attributes that have no part in what a graph computes."""
-
-    def __setattr__(self, name: str, value: object) -> None:
-        state = vars(self)
-        old = state.get(name, _ABSENT)
-        super().__setattr__(name, value)
-        if modes.tracer:
-            modes.tracer.reads.note_write(self, name)
-        if name in state.get("_readers", ()) and not _is_same(old, value):
-            tell_readers(self, name)
-
-    def __delattr__(self, name: str) -> None:
-        super().__delattr__(name)
-        tell_readers(self, name)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_readers"}
-
-
-def tell_readers(owner: object, *names: str) -> None:
-    """Make stale the traces that read these attributes, or, given none, any. A trace does not make itself stale."""
-    readers = vars(owner).get("_readers", {})
-    writer = modes.tracer and modes.tracer.reads.dependencies
-    for name in names or list(readers):
-        for reader in list(readers.get(name, ())):
-            if (dependencies := reader()) is not None and dependencies is not writer:
-                dependencies.is_broken, dependencies.surely_hold = True, False
-
-
-def _telling(edit: Callable[..., object]) -> Callable[..., object]:
-    def method(self: object, *args: object, **kwargs: object) -> object:
-        result = edit(self, *args, **kwargs)
-        tell_readers(self, _ITEMS)
-        return result
-
-    return method
-
-
-class _WatchedContainer:
-    """Comes before a container class among the bases. It only saves time, so a copy or pickle is a plain one."""
-
-    def __init_subclass__(cls) -> None:
-        edits = "__setitem__ __delitem__ __ior__ __iadd__ __imul__ append clear extend insert move_to_end pop popitem"
-        for name in (*edits.split(), "remove", "reverse", "setdefault", "sort", "update"):
-            if hasattr(cls, name):
-                setattr(cls, name, _telling(getattr(cls, name)))
-
-    def __reduce_ex__(self, protocol: object) -> tuple[type, tuple[object]]:
-        plain = type(self).__bases__[-1]
-        return plain, (plain(self),)
-
-
-class WatchedList(_WatchedContainer, list[Any]): ...
-
-
-class WatchedDict(_WatchedContainer, dict[str, Any]): ...
-
-
-class WatchedOrderedDict(_WatchedContainer, OrderedDict[str, Any]): ...
 
 
 class Reads:
@@ -125,9 +54,9 @@ class Reads:
         if (id(owner), name) in self._seen or name in type(owner)._unwatched:
             return
         self._seen[id(owner), name] = owner
-        value = vars(owner).get(name, _ABSENT)
+        value = vars(owner).get(name, ABSENT)
         self.attributes.append((owner, name, value))
-        if value is not _ABSENT:
+        if value is not ABSENT:
             self._follow(owner, value, _MAX_DEPTH)
         else:
             for kind in type(owner).__mro__:
@@ -145,7 +74,7 @@ class Reads:
             if not _is_record(value):
                 return
             owner, container = None, vars(value)
-        if len(container) > _MAX_ITEMS and not isinstance(container, _WatchedContainer):
+        if len(container) > _MAX_ITEMS and not isinstance(container, WatchedContainer):
             return
         if not isinstance(container, tuple):
             self.containers[id(value)] = owner, container, _copy(container)
@@ -154,7 +83,7 @@ class Reads:
 
     def changed(self) -> list[Watched]:
         """The objects of which the trace changed something that it had read."""
-        assigned = [owner for owner, name, old in self.attributes if not _is_same(old, vars(owner).get(name, _ABSENT))]
+        assigned = [owner for owner, name, old in self.attributes if not is_same(old, vars(owner).get(name, ABSENT))]
         edited = (owner for owner, now, old in self.containers.values() if owner is not None and _differ(old, now))
         return [*assigned, *edited]
 
@@ -168,7 +97,7 @@ class Reads:
     def undo(self) -> None:
         """Put back what was read, so that the code can run again as if for the first time."""
         for owner, name, old in self.attributes:
-            if old is _ABSENT:
+            if old is ABSENT:
                 vars(owner).pop(name, None)
             else:
                 vars(owner)[name] = old
@@ -204,8 +133,8 @@ class Dependencies:
         """Depend on these too, as they stand now."""
         subjects: list[tuple[object, str]] = [(owner, name) for owner, name, _ in reads.attributes]
         for identity, (_, container, _) in reads.containers.items():
-            if isinstance(container, _WatchedContainer):
-                subjects.append((container, _ITEMS))
+            if isinstance(container, WatchedContainer):
+                subjects.append((container, ITEMS))
             else:
                 self._compared[identity] = container
         reader = weakref.ref(self)
@@ -217,12 +146,6 @@ class Dependencies:
 
     def hold(self) -> bool:
         return not (self.is_broken or _differ(self._then, self._now))
-
-
-def _is_same(old: object, new: object) -> bool:
-    if type(old) is tuple and type(new) is tuple:
-        return len(old) == len(new) and all(map(_is_same, old, new))
-    return old is new or (type(old) is type(new) and isinstance(old, PLAIN_TYPES) and old == new)
 
 
 def _is_record(value: object) -> bool:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from mxnet._deferred_compute.dependencies import PLAIN_TYPES
 from mxnet._deferred_compute.tracer import Untraceable
+from mxnet._deferred_compute.watched import PLAIN_TYPES
 from mxnet._graph.typing_rules import Type
 from mxnet._support.nesting import Layout, flatten, unflatten
 from mxnet._tape.nodes import modes

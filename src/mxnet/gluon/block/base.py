@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 from mxnet import ndarray as nd
-from mxnet._deferred_compute.dependencies import Watched, WatchedDict, WatchedOrderedDict, tell_readers
+from mxnet._deferred_compute.watched import Watched, WatchedDict, WatchedOrderedDict, tell_readers
 from mxnet._formats import files
 from mxnet._support.nesting import flatten
 from mxnet._support.types import DTypeLike

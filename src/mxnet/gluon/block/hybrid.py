@@ -11,8 +11,8 @@ from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
-from mxnet._deferred_compute.dependencies import tell_readers
 from mxnet._deferred_compute.tracer import Tracer, Untraceable, first_call_lock, tracing
+from mxnet._deferred_compute.watched import tell_readers
 from mxnet._formats.files import PathLike
 from mxnet._support.overrides import overrides
 from mxnet._support.types import DTypeLike

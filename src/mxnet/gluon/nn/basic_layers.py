@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from mxnet import ndarray as nd
-from mxnet._deferred_compute.dependencies import WatchedDict
+from mxnet._deferred_compute.watched import WatchedDict
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn.activations import Activation, optional_activation
 from mxnet.gluon.nn.normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from mxnet._deferred_compute.dependencies import WatchedDict
+from mxnet._deferred_compute.watched import WatchedDict
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn import pooling
 from mxnet.gluon.nn._windows import Sizes, checked_layout, per_axis

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mxnet._deferred_compute.dependencies import WatchedDict
+from mxnet._deferred_compute.watched import WatchedDict
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.parameter import Parameter
 

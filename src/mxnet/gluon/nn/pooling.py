@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from mxnet._deferred_compute.dependencies import WatchedDict
+from mxnet._deferred_compute.watched import WatchedDict
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._windows import Sizes, checked_layout, per_axis
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxnet._deferred_compute.dependencies import WatchedList
+from mxnet._deferred_compute.watched import WatchedList
 from mxnet.context import Context
 from mxnet.gluon.parameter.parameter import Parameter
 from mxnet.ndarray import NDArray

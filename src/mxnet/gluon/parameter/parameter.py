@@ -12,8 +12,8 @@ import numpy as np
 from mxnet import autograd, initializer, util
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
-from mxnet._deferred_compute.dependencies import Watched, WatchedList
 from mxnet._deferred_compute.tracer import Untraceable, first_call_lock, tracing, user_line
+from mxnet._deferred_compute.watched import Watched, WatchedList
 from mxnet._support.overrides import overrides
 from mxnet._support.types import DTypeLike, ShapeLike
 from mxnet._tape.nodes import modes

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from mxnet import ndarray as nd
-from mxnet._deferred_compute.dependencies import WatchedDict
+from mxnet._deferred_compute.watched import WatchedDict
 from mxnet.gluon import nn
 from mxnet.gluon.nn._windows import Sizes, per_axis
 from mxnet.gluon.nn.basic_layers import _Layers
