@@ -79,9 +79,8 @@ class Array(Tensor):
         if ctx.device_typeid == GPU and (placed := backend_for(ctx).adopt(array)) is not array:
             array, storage = placed, None
         self = _new(cls)
-        _initialize(self, array, storage)
-        self._ctx = ctx
-        self._entry = None
+        self.array, self.storage = array, storage or Storage()
+        self._ctx, self._entry = ctx, None
         return self
 
     def _filled(self, number: int) -> Any:
@@ -99,7 +98,7 @@ class Array(Tensor):
         return cls.wrap(array, ctx, tensor.storage)
 
 
-_new, _initialize = object.__new__, Tensor.__init__
+_new = object.__new__
 _clock = itertools.count()
 
 

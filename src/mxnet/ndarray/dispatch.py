@@ -158,8 +158,9 @@ functions = Functions(apply, "mxnet.ndarray", ("out", "name"))
 
 
 @functools.cache  # Bounded by the table of binary operations.
-def _broadcasting(name: str) -> _Eager:
-    return _eager(lookup(name)())
+def _broadcasting(name: str) -> tuple[CachedGraph, Operator]:
+    eager = _eager(lookup(name)())
+    return eager.graph, eager.op
 
 
 def combine(array: Array, operation: Binary, other: Any, reflected: bool = False, out: Array | None = None) -> Any:
@@ -167,8 +168,8 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
     if modes.tracer and modes.tracer.takes_arrays:
         return modes.tracer.combine(array, operation, other, reflected, out)
     if getattr(other, "_is_dense", False):
-        eager, inputs = _broadcasting(operation.broadcast), (other, array) if reflected else (array, other)
-        return call(eager.graph, inputs, (), None if out is None else (out,), array._ctx, eager.op)[0]
+        (graph, op), inputs = _broadcasting(operation.broadcast), (other, array) if reflected else (array, other)
+        return call(graph, inputs, (), None if out is None else (out,), array._ctx, op)[0]
     if isinstance(other, numeric_types):
         name = operation.reflected_scalar if reflected else operation.scalar
         return apply(name, lookup(name), (array,), {"scalar": other, "out": out})

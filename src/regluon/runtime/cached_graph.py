@@ -82,7 +82,8 @@ class CachedGraph:
             arrays = [tensor.array for tensor in parameters]
             call = self._plans.lookup((*key, *[(array.shape, array.dtype, type(array)) for array in arrays]))
         elif last_stamp == stamp or not derived:
-            return call, inputs + arrays, derived
+            inputs += arrays
+            return call, inputs, derived
         derived, lasts = [], True
         if call.program.derivation:
             self._last = _UNBOUND
@@ -102,7 +103,7 @@ class CachedGraph:
         """The outputs: new arrays, or those of `out`."""
         call, inputs, derived = self._bind(data, parameters, training, None)
         if call.is_plain and out is None:
-            return call.forward.run(inputs + derived, None)
+            return call.forward.run(inputs + derived if derived else inputs, None)
         return _forward(call, (*data, *parameters), inputs, derived, keys, out)[0][: call.output_count]
 
     def record(
