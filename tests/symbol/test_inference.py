@@ -102,3 +102,16 @@ def test_the_private_forms_choose_between_whole_and_partial_inference():
     assert net._infer_shape_impl(True, x=(0, 2))[1] == [(0, 2)]
     assert net._infer_shape_impl(False, (3, 2))[1] == [(3, 2)]
     assert (net._infer_type_impl(True)[1], net._infer_type_impl(False)[1]) == ([None], None)
+
+
+def test_batched_products_share_their_batch():
+    product = sym.batch_dot(sym.var("a"), sym.var("b"), transpose_b=True)
+    assert product.infer_shape(a=(0, 2, 6), b=(9, 7, 6))[:2] == ([(9, 2, 6), (9, 7, 6)], [(9, 2, 7)])
+    assert product.infer_shape_partial(a=(9, 2, 6), b=(9, 7, 0))[1] == [()]
+
+
+@pytest.mark.parametrize("axis, expected", [(0, (0, 8)), (1, (0, 2))])
+def test_a_slice_is_known_only_where_its_axis_is(axis, expected):
+    x = sym.var("x", shape=(0, 8))
+    assert sym.slice_axis(x, axis=axis, begin=1, end=3).infer_shape_partial()[1] == [expected]
+    assert sym.slice(x, begin=(None,) * axis + (1,), end=(None,) * axis + (3,)).infer_shape_partial()[1] == [expected]

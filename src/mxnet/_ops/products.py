@@ -7,7 +7,8 @@ import math
 from typing import Literal
 
 from mxnet._ops.common import ShapeConvention, expect
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import Operator, PartialShape, attr, operator
+from mxnet._ops.shape_rules import is_whole, merge
 from regluon import primitives as P
 from regluon.ir import Value
 
@@ -41,6 +42,14 @@ class Dot(Product, ShapeConvention):
 @operator("batch_dot")
 class BatchDot(Product):
     """A matrix product over the last two axes, for each position along the others."""
+
+    def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
+        """As in MXNet, nothing follows until the sizes of the matrices are known."""
+        lhs, rhs = inputs
+        if lhs and rhs and is_whole(lhs[-2:] + rhs[-2:]):
+            rows, columns = lhs[-1 if self.transpose_a else -2], rhs[-2 if self.transpose_b else -1]
+            batch = merge(lhs[:-2], rhs[:-2], outputs[0] and outputs[0][:-2]) or ()
+            inputs[:], outputs[0] = (batch + lhs[-2:], batch + rhs[-2:]), (*batch, rows, columns)
 
     def lower(self, lhs: Value, rhs: Value) -> Value:
         expect(lhs.ndim == rhs.ndim >= 3, "the operands must have one rank, of at least 3")

@@ -46,6 +46,14 @@ class SliceAxis(Operator):
     begin: int
     end: int | None
 
+    def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
+        """As in MXNet, the slice of an unknown axis is unknown too."""
+        if (source := inputs[0]) is not None:
+            size = source[P.normalize_axis(self.axis, len(source))]
+            others = merge_except([source, outputs[0]], self.axis)
+            length = len(range(size)[self.begin : self.end]) if isinstance(size, int) else None
+            inputs[0], outputs[0] = with_size(others, self.axis, size), with_size(others, self.axis, length)
+
     def lower(self, data: Value) -> Value:
         size = data.shape[P.normalize_axis(self.axis, data.ndim)]
         begin = self.begin + size if self.begin < 0 else self.begin
