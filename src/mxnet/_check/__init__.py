@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mxnet._check import calls, names, other_files, sources
 from mxnet._check.findings import Finding
-from mxnet._check.references import Program
+from mxnet._check.references import Project
 
 __all__ = ["Finding", "check"]
 
@@ -28,7 +28,7 @@ def check(roots: Iterable[Path]) -> list[Finding]:
             findings.append(Finding(path, error.lineno or 1, "syntax", message))
         except (OSError, ValueError, RecursionError) as error:
             findings.append(Finding(path, None, "unreadable", f"the file was not checked: {error}"))
-    program = Program(trees)
-    for use in program.references():
-        findings += [*names.check(use, program), *calls.check(use)]
+    project = Project(trees)
+    for use in project.references():
+        findings += [*names.check(use, project), *calls.check(use)]
     return sorted(set(findings), key=lambda finding: (finding.path, finding.line or 0, finding.message))

@@ -100,7 +100,7 @@ class Scope:
         return tuple((*route, *steps) for route in dict.fromkeys(found))
 
 
-class Program:
+class Project:
     """A project's modules, read together because classes inherit across files."""
 
     def __init__(self, trees: Mapping[Path, ast.Module]) -> None:

@@ -16,9 +16,9 @@ from mxnet import symbol
 from mxnet._explain import Network
 from mxnet._formats.checkpoints import graph_for
 from mxnet._formats.files import path_name
+from mxnet._graph.callable import weights_of
 from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.layers import for_prediction
-from mxnet._graph.program import weights_of
 from mxnet._graph.shapes import ShapeInference, declared_shape, is_whole
 from mxnet._graph.typing_rules import declared_dtype
 from mxnet.base import MXNetError

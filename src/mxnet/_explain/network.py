@@ -6,9 +6,9 @@ import math
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from mxnet._graph.callable import CallableGraph, inline_subgraphs
 from mxnet._graph.layers import Layers
 from mxnet._graph.node import Node, SourceGraph
-from mxnet._graph.program import Program, inline_subgraphs
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.cached_op import call_program
 from regluon.ir import placeholder
@@ -46,7 +46,7 @@ class Network:
     def __init__(self, graph: SourceGraph, data: Mapping[str, NDArray], weights: Mapping[str, NDArray]) -> None:
         graph = inline_subgraphs(graph)
         varying = [node for node in graph.variables if node.name in data]
-        self.program = Program(graph, varying, [node for node in graph.variables if node.name not in data])
+        self.program = CallableGraph(graph, varying, [node for node in graph.variables if node.name not in data])
         self.data = [data[node.name] for node in self.program.data]
         self.parameters = tuple(weights[node.name] for node in self.program.parameters)
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from mxnet._graph.callable import inline_subgraphs
 from mxnet._graph.node import Node, SourceGraph
-from mxnet._graph.program import inline_subgraphs
 from mxnet._graph.shapes import is_whole
 from mxnet._graph.storage_types import StorageTypes, declared_stypes
 from mxnet._support.types import Shape, ShapeLike

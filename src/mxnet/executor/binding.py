@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._graph.callable import CallableGraph, weights_of
 from mxnet._graph.node import Node
-from mxnet._graph.program import Program, weights_of
 from mxnet._support.types import DTypeLike, Shape, ShapeLike
 from mxnet.base import MXNetError, as_dtype
 from mxnet.context import Context, resolve
@@ -108,13 +108,13 @@ def simple_bind(
     return Executor(symbol, pool.ctx, _program(symbol, pool.shared_exec), arguments, grads, requests, states)
 
 
-def _program(symbol: Symbol, shared_exec: Executor | None) -> Program:
+def _program(symbol: Symbol, shared_exec: Executor | None) -> CallableGraph:
     if shared_exec is not None and shared_exec._symbol._graph.heads == symbol._graph.heads:
         return shared_exec._program
     variables, weights = symbol._graph.variables, weights_of(symbol._graph)
     data, parameters = [v for v in variables if v not in weights], [v for v in variables if v in weights]
     checkpoint = os.environ.get("MXNET_BACKWARD_DO_MIRROR", "0") not in ("", "0")
-    return Program(partition_by_default(symbol)._graph, data, parameters, checkpoint)
+    return CallableGraph(partition_by_default(symbol)._graph, data, parameters, checkpoint)
 
 
 def _in_order(role: str, given: Bound, variables: Sequence[Node], optional: bool = False) -> list[Any]:

@@ -13,10 +13,10 @@ from typing import TypeVar
 import numpy as np
 
 from mxnet import autograd
+from mxnet._graph.callable import CallableGraph
 from mxnet._graph.lowering import head_types
 from mxnet._graph.node import Node
 from mxnet._graph.printing import describe
-from mxnet._graph.program import Program
 from mxnet._ops.python_steps import BoundOperators
 from mxnet._support.nesting import flatten
 from mxnet._support.types import ShapeLike
@@ -47,7 +47,7 @@ class Executor:
         self,
         symbol: Symbol,
         ctx: Context,
-        program: Program,
+        program: CallableGraph,
         arg_arrays: list[NDArray],
         grad_arrays: list[NDArray | None],
         requests: Sequence[str],

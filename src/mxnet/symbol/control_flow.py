@@ -10,7 +10,7 @@ from mxnet._graph.node import Entry, Node, SourceGraph, cut_out, next_serial
 from mxnet._ops.schema import lookup
 from mxnet._support.loop_arguments import Nested, as_pair, call_with, check_count, iteration_limit, leaves, nest_like
 from mxnet._tape.nodes import modes
-from mxnet.name import NameManager
+from mxnet.name import current as current_names
 from mxnet.symbol.symbol import Symbol, create
 
 __all__ = ["cond", "foreach", "while_loop"]
@@ -161,7 +161,7 @@ def _create(kind: type[ControlFlow], inputs: list[Entry], parts: list[_Subgraph]
 
 
 def _placeholders(name: str, role: str, entries: Sequence[Entry]) -> list[Entry]:
-    return [(Node(None, NameManager.current.get(None, f"{name}_{role}"), {}), 0) for _ in entries]
+    return [(Node(None, current_names().get(None, f"{name}_{role}"), {}), 0) for _ in entries]
 
 
 def _predicate(condition: object) -> Entry:

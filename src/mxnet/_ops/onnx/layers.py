@@ -128,7 +128,9 @@ def convolve_transposed(
 def _pooled(x: Value, w: _Window, padding: Sequence[tuple[Dim, Dim]], largest: bool) -> Value:
     x = P.moveaxis(x, 1, -1)
     if max(w.dilations) == 1:
-        return P.moveaxis((P.max_pool if largest else P.sum_pool)(x, w.kernel, w.strides, padding), -1, 1)
+        return P.moveaxis(
+            (P.max_pool if largest else P.sum_pool)(x, list(map(int, w.kernel)), w.strides, padding), -1, 1
+        )
     combine = P.maximum if largest else P.add
     x = P.pad(x, [(0, 0), *padding, (0, 0)], identity(combine, x.dtype))
     for axis, (step, gap, reach) in enumerate(zip(w.strides, w.dilations, w.reach), 1):

@@ -108,4 +108,4 @@ def integers(given: Sizes) -> list[int]:
 def as_tensor(sizes: Sequence[Dim]) -> Value:
     if any(isinstance(dim, Expr) for dim in sizes):
         return P.stack([P.size_value(dim, np.int64) for dim in sizes], 0)
-    return P.constant(sizes, np.int64)
+    return P.constant(list(map(int, sizes)), np.int64)
