@@ -136,6 +136,16 @@ def test_a_loop_may_add_into_an_array_from_outside_it():
         assert hybridized(body)(nd.ones((2, 3))).asnumpy().tolist() == [4, 4, 4]
 
 
+def test_an_update_operator_writes_its_state():
+    def body(F, x, weight):
+        momentum = F.zeros_like(x)
+        F.sgd_mom_update(weight, x, momentum, lr=2, momentum=0.5)
+        return momentum * 1
+
+    with pytest.warns(UserWarning, match="overwrites its states"):
+        assert_allclose(hybridized(body)(nd.ones((2, 3))).asnumpy(), -2)
+
+
 def test_a_paused_write_changes_the_value_but_not_the_gradient():
     def body(F, x, weight):
         y = x * 2

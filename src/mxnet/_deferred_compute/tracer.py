@@ -97,6 +97,8 @@ class Tracer:
 
     def note_result(self, result: Symbol, node: Node, out: Symbol | Sequence[Symbol] | None) -> Any:
         """What an operator returns, now that its node has been made."""
+        if self.purpose == "replay" and getattr(node.op, "rule", None):
+            raise Untraceable(f"{user_line()} applies an optimizer's update, which overwrites its states")
         result = self.in_current_scope(result, [node])
         if out is None:
             return self.note_list(result) if node.op and node.op.name in _SPLITS else result
