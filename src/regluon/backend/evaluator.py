@@ -21,12 +21,13 @@ from regluon.primitives.convolution import Conv, ConvData
 from regluon.primitives.elementwise import Elementwise, Pointwise
 from regluon.primitives.host import Host
 from regluon.primitives.matmul import MatMul
+from regluon.primitives.procedures import Procedure
 from regluon.primitives.views import Broadcast, View, viewed
 
 Function = Callable[..., np.ndarray]
 Result = TypeVar("Result")
 SMALL_WORK = 1 << 16
-_SLOWER = {"erf": 64, "where": 16, "exp": 8, "softmax": 16, "normalize": 16, "pool": 8, "relu": 4}
+_SLOWER = {"erf": 64, "where": 16, "exp": 8, "softmax": 16, "normalize": 16, "pool": 8, "relu": 4, "argsort": 4}
 """How many simple operations NumPy could do in the time that it takes over one of these."""
 
 
@@ -44,6 +45,8 @@ def _node_work(node: Value) -> float:
             work(inner) + 500 * len(inner.nodes) for inner in subgraphs(op).values()
         )
     size = max((value.size for value in (node, *node.inputs) if not value.is_tuple), default=0)
+    if isinstance(op, Procedure):  # Its evaluation loops in Python.
+        return 256 * size
     if isinstance(op, MatMul):
         return size + node.size * node.inputs[0].shape[-1] / 4
     if isinstance(op, Conv | ConvData):

@@ -1,52 +1,92 @@
-"""Depthwise convolution. Several rows of the result are computed together, and share the loads of image and filter."""
+"""Convolution in which each channel, or each narrow group of them, has its own filters.
+
+A matrix product would leave most of its lanes empty. Here a vector holds several whole groups.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from regluon import primitives as P
 from regluon.cpu.body import Body, BodyBuilder, Place
-from regluon.cpu.builder import F32, Builder
+from regluon.cpu.builder import F32, Builder, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
-from regluon.cpu.loops import runs, share, share_out, vectors
+from regluon.cpu.loops import dot, runs, share, share_out, unravel, vectors
+from regluon.cpu.procedures import Array, ItemWriter, launch_items
 from regluon.cpu.target import Target
 from regluon.ir import Graph, Value, ceil_div, hint, same, transform
 from regluon.plan.regions import Region
-from regluon.primitives.lowered import Copy, Depthwise
-from regluon.primitives.reduction import Reduce
-from regluon.primitives.views import Broadcast, Windows
+from regluon.primitives.convolution import Conv, ConvData, ConvFilter, apply_filters
+from regluon.primitives.lowered import Copy, Depthwise, DepthwiseGradient
+from regluon.primitives.views import Windows
 from regluon.settings import thread_count
+from regluon.transforms.pipeline import Pass
 
 BAND_HEIGHTS = (7, 6, 5, 4)
 MOST_TAPS = 9
 """Along each axis. A column of the filter must fit in registers, beside the sums of the shortest band."""
+MOST_MIXED_TAPS = 25
+"""In all, for groups of several channels, whose code is written out for each member."""
+PIXELS_IN_PART, MOST_PARTS = 256, 32
 
 
-def choose_depthwise(graph: Graph) -> Graph:
-    """Find the sums over windows times one filter for each channel. Small flat ones get the kernel below."""
+def choose_depthwise(target: Target) -> Pass:
+    """Expand the convolutions whose groups have as many filters as channels, and fit in a vector."""
 
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
-        match node.op, operands:
-            case Reduce(P.add, axes), (Value(P.multiply, (Value(Windows() as windows, (image,)) as taps, spread)),):
-                rank, filters = len(windows.kernel), spread.inputs[0] if isinstance(spread.op, Broadcast) else spread
-                shape = taps.shape[rank + 1 :]
-                if axes == tuple(range(rank + 1, 2 * rank + 1)) and same(filters.shape, (1,) * (rank + 1) + shape):
-                    filters = Copy()(P.reshape(filters, shape))  # Either kernel wants the channels side by side.
-                    if _suits_kernel(windows, image):
-                        return P.reshape(Depthwise(windows)(image, filters), node.shape)
-                    return node.op(taps * filters)
+        op = node.op
+        if not isinstance(op, Conv | ConvData | ConvFilter):
+            return None
+        conv, filters = op if isinstance(op, Conv) else op.conv, node if isinstance(op, ConvFilter) else operands[1]
+        members = filters.shape[-2]
+        is_narrow = isinstance(members, int) and members > 0 and target.lanes() % members == 0
+        if conv.groups == 1 or not is_narrow or not same(filters.shape[-1], conv.groups * members):
+            return None
+        return (
+            _filter_gradient(op, *operands) if isinstance(op, ConvFilter) else op.expand_by(_apply_filters, *operands)
+        )
+
+    def choose_depthwise(graph: Graph) -> Graph:
+        return transform(graph, visit)
+
+    return choose_depthwise
+
+
+def _apply_filters(taps: Value, w: Value) -> Value:
+    windows, (image,), (*kernel, members, groups, _) = taps.op, taps.inputs, w.shape
+    assert isinstance(windows, Windows)
+    side_by_side = Copy()(P.reshape(w, (*kernel, members, groups * members)))
+    if _suits_kernel(windows, image, int(members)) and windows.dilation[0] == 1 and windows.strides[0] <= 2:
+        return Depthwise(windows)(image, side_by_side)
+    return apply_filters(taps, P.reshape(side_by_side, w.shape) if members == 1 else w)
+
+
+def _filter_gradient(op: ConvFilter, x: Value, grad: Value) -> Value | None:
+    taps, groups = op.conv.geometry.windows(x, op.kernel), op.conv.groups
+    windows, (image,), members = taps.op, taps.inputs, int(x.shape[-1] // groups)
+    assert isinstance(windows, Windows)
+    if not _suits_kernel(windows, image, members):
         return None
+    wanted = hint(math.prod(grad.shape[:-1])) // PIXELS_IN_PART
+    (parts,) = DepthwiseGradient(windows, members, min(2 << (wanted // 4).bit_length(), MOST_PARTS))(image, grad)
+    by_filter = P.reshape(P.reduce_sum(parts, 0), (*op.kernel, members, groups, members))
+    return P.reshape(P.transpose(by_filter, (0, 1, 4, 3, 2)), (*op.kernel, members, groups * members))
 
-    return transform(graph, visit) if any(type(node.op) is Windows for node in graph.nodes) else graph
 
-
-def _suits_kernel(windows: Windows, image: Value) -> bool:
+def _suits_kernel(windows: Windows, image: Value, members: int) -> bool:
     is_small = len(windows.kernel) == 2 and all(isinstance(taps, int) and taps <= MOST_TAPS for taps in windows.kernel)
-    rows_are_near = windows.dilation[0] == 1 and windows.strides[0] <= 2
-    return is_small and rows_are_near and image.dtype == np.float32 and hint(image.shape[-1]) >= 8
+    is_short = is_small and (members == 1 or math.prod(windows.kernel) <= MOST_MIXED_TAPS)
+    return is_short and image.dtype == np.float32 and hint(image.shape[-1]) >= 8
+
+
+def _member(channels: Register, member: int, members: int) -> Register:
+    """In each lane, one member of that lane's group."""
+    picks = [lane - lane % members + member for lane in range(channels.type.lanes)]
+    return channels.shuffle(channels, picks) if members > 1 else channels
 
 
 @dataclass(frozen=True)
@@ -54,6 +94,7 @@ class DepthwiseKernel:
     epilogue: Body
     """Its loops are the batch, the height, the width and the channels."""
     window: tuple[int, ...]
+    members: int
     band: int
     """How many rows are computed together."""
     step: int
@@ -63,7 +104,7 @@ class DepthwiseKernel:
     filters: Argument
     shape: tuple[Argument, ...]
     strides: tuple[Argument, ...]
-    """In the image, between samples, rows, windows along a row, and their taps; in the filters, down and across."""
+    """In the image, between samples, rows, windows along a row, and their taps; in the filters, all but the last."""
     tasks: Argument
 
     def emit(self, target: Target) -> Builder:
@@ -79,7 +120,7 @@ class DepthwiseKernel:
             b.address(self.filters),
             b.sizes(self.shape),
         )
-        per_sample, per_row, per_window, per_tap, down, across = b.sizes(self.strides)
+        per_sample, per_row, per_window, per_tap, down, across, per_member = b.sizes(self.strides)
         lengths = batch, (height + self.band - 1) / self.band, width
         for (sample, band), first, last in runs(b, lengths, *share(b.task, tasks, math.prod(lengths))):
             top, final_row = band * self.band, (height - 1) * self.step + tall - 1
@@ -90,14 +131,15 @@ class DepthwiseKernel:
                     source = image.offset(sample * per_sample + column * per_window + channel, F32)
                     sums = [b.variable(b.constant(vector, 0)) for _ in range(self.band)]
                     with b.loop(0, wide) as j:
-                        weights = [
-                            filters.offset(down * i + across * j + channel, F32).load(vector, mask) for i in range(tall)
-                        ]
-                        for k, row in enumerate(rows):
-                            value = source.offset(per_tap * j, F32).offset(row, F32).load(vector, mask)
-                            for y, total in enumerate(sums):
-                                if 0 <= k - y * self.step < tall:
-                                    total.set(value.fma(weights[k - y * self.step], total.get()))
+                        pixels = [source.offset(per_tap * j, F32).offset(row, F32) for row in rows]
+                        for member in range(self.members):
+                            first_tap = filters.offset(across * j + per_member * member + channel, F32)
+                            weights = [first_tap.offset(down * i, F32).load(vector, mask) for i in range(tall)]
+                            for k, address in enumerate(pixels):
+                                value = _member(address.load(vector, mask), member, self.members)
+                                for y, total in enumerate(sums):
+                                    if 0 <= k - y * self.step < tall:
+                                        total.set(value.fma(weights[k - y * self.step], total.get()))
                     strip, done = pixel.enter({3: channel}, mask), b.fresh("stored")
                     for y, total in enumerate(sums):
                         b.jump_if(top + y >= height, done)
@@ -112,18 +154,63 @@ def launch_depthwise(op: Depthwise, image: Region, filters: Region, epilogue: Bo
     band = min(
         fitting, key=lambda band: ceil_div(hint(batch) * ceil_div(hint(height), band), thread_count()) * (band + 1)
     )
-    tasks = share_out(batch * ceil_div(height, band) * width, band * hint(channels) * math.prod(windows.kernel) / 3)
+    depth = math.prod(filters.shape[:3])
+    tasks = share_out(batch * ceil_div(height, band) * width, band * hint(channels * depth) / 3)
     per_sample, _, per_window, per_row, per_tap, _ = windows.result_strides(image.strides)
     kernel = DepthwiseKernel(
         epilogue.finish(arguments, epilogue.axes(), 3),
         windows.kernel,
+        int(filters.shape[2]),
         band,
         windows.strides[0],
         not same(channels % target.lanes(), 0),
         arguments.address(image),
         arguments.address(filters),
         arguments.add_all(epilogue.shape),
-        arguments.add_all([per_sample, per_row, per_window, per_tap, *filters.strides[:2]]),
+        arguments.add_all([per_sample, per_row, per_window, per_tap, *filters.strides[:3]]),
         arguments.add(tasks),
     )
-    return Launch(kernel, arguments, tasks, 2 * math.prod(epilogue.shape) * math.prod(windows.kernel))
+    return Launch(kernel, arguments, tasks, 2 * math.prod(epilogue.shape) * depth)
+
+
+@dataclass(frozen=True)
+class GradientSums(ItemWriter):
+    """A part is some rows of the gradient. For each row and vector of channels, as many of the filter's elements as
+    fit in registers are summed along the row, and then added to the part's totals."""
+
+    window: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilation: tuple[int, ...]
+    members: int
+    ragged: bool
+
+    def write(self, b: Builder, target: Target, part: Register, image: Array, grad: Array, parts: Array) -> None:
+        (batch, height, width, channels), totals, lanes = grad.shape, parts.part(part), target.lanes()
+        zero, elements = b.constant(F32._replace(lanes=lanes), 0), list(np.ndindex(*self.window, self.members))
+        at_once = ceil_div(len(elements), ceil_div(len(elements), target.registers * 3 // 4))
+        with b.loop(0, totals.shape[0] * totals.strides[0]) as at:
+            totals.address.offset(at, F32).store(b.constant(F32, 0))
+        with b.loop(*share(part, parts.shape[0], batch * height)) as row:
+            sample, y = unravel(row, [batch, height])
+            for channel, mask in vectors(b, 0, channels, lanes, self.ragged):
+                for first in range(0, len(elements), at_once):
+                    sums = {element: b.variable(zero) for element in elements[first : first + at_once]}
+                    with b.loop(0, width) as x:
+                        head = grad.vector(lanes, mask, sample, y, x, channel)
+                        corner = image.at(sample, y * self.strides[0], x * self.strides[1], channel)
+                        for (i, j, member), total in sums.items():
+                            tap = dot([i * self.dilation[0], j * self.dilation[1]], image.strides[1:3])
+                            pixel = corner.offset(tap, F32).load(zero.type, mask)
+                            total.set(pixel.fma(_member(head, member, self.members), total.get()))
+                    for element, total in sums.items():
+                        totals.at(*element, channel).store(
+                            totals.vector(lanes, mask, *element, channel) + total.get(), mask
+                        )
+
+
+def launch_depthwise_gradient(op: DepthwiseGradient, regions: Sequence[Region], target: Target) -> Launch:
+    windows, grad = op.windows, regions[1]
+    ragged = not same(grad.shape[-1] % target.lanes(), 0)
+    products = math.prod((*grad.shape, *windows.kernel)) * op.members
+    writer = GradientSums(windows.kernel, windows.strides, windows.dilation, op.members, ragged)
+    return launch_items(writer, regions, hint(products) / op.parts / 3)._replace(flops=2 * products)

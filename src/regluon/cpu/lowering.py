@@ -10,6 +10,7 @@ from regluon import settings
 from regluon.cpu.depthwise import choose_depthwise
 from regluon.cpu.microkernel import widest_tile
 from regluon.cpu.packing import pack_operands
+from regluon.cpu.smallest import choose_smallest
 from regluon.cpu.target import Target
 from regluon.cpu.winograd import winograd
 from regluon.ir import Graph, Value, hint, transform
@@ -29,10 +30,10 @@ from regluon.transforms.simplify import join_multiply_add, simplify_late
 def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     """Settle the layout, and expand products, convolutions and pooling by the best method for each."""
     graph = optimize_for_any_device(graph)
-    expansion = nested(expand_products), nested(choose_depthwise)
+    expansion = nested(choose_depthwise(target)), nested(expand_products)
     if not settings.enabled("simplify"):
         return run_passes(graph, *expansion)
-    graph = run_passes(graph, nested(sink_transposes))
+    graph = run_passes(graph, nested(choose_smallest), nested(sink_transposes))
     if settings.enabled("winograd"):
         # Panels that do not divide the filters take one more copy, which training would pay for at every step.
         vectors = widest_tile(target) // 2 * 2 if training else widest_tile(target)

@@ -6,18 +6,33 @@ import math
 
 from regluon.cpu.body import BodyBuilder
 from regluon.cpu.border import launch_border
-from regluon.cpu.depthwise import launch_depthwise
+from regluon.cpu.depthwise import launch_depthwise, launch_depthwise_gradient
+from regluon.cpu.detection import RegionMaxima, Suppression
 from regluon.cpu.launch import Launch
 from regluon.cpu.nest import launch_nest
+from regluon.cpu.procedures import launch_items
 from regluon.cpu.product import launch_product
+from regluon.cpu.smallest import HeapSelection
 from regluon.cpu.target import Target
 from regluon.cpu.tiles import launch_merge, launch_transform
 from regluon.cpu.transposition import launch_transposition
 from regluon.ir import Shape, hint, same
 from regluon.plan.regions import Region, merged
 from regluon.plan.steps import Border, Step
+from regluon.primitives.detection import RegionMax, Survivors
 from regluon.primitives.indexing import ScatterAdd
-from regluon.primitives.lowered import Copy, Depthwise, Fused, PanelProduct, PartialReduce, TileMerge, TileTransform
+from regluon.primitives.lowered import (
+    Copy,
+    Depthwise,
+    DepthwiseGradient,
+    Fused,
+    PanelProduct,
+    PartialReduce,
+    Smallest,
+    TileMerge,
+    TileTransform,
+)
+from regluon.primitives.procedures import Procedure
 from regluon.primitives.views import permute
 
 SHORT_ROW_BYTES = 256
@@ -40,6 +55,22 @@ def select_kernel(step: Step, target: Target) -> Launch | None:
             builder = BodyBuilder(step.reads[0].shape)
             builder.store(builder.load(step.reads[0]), step.writes[0], axis, builder.load(step.reads[1]))
             return launch_nest(builder, target)
+        case Procedure():
+            return _procedure(step.op, [*step.reads, *step.writes], target)
+    return None
+
+
+def _procedure(op: Procedure, regions: list[Region], target: Target) -> Launch | None:
+    shape = [hint(size) for size in regions[0].shape]
+    match op:
+        case DepthwiseGradient():
+            return launch_depthwise_gradient(op, regions, target)
+        case Smallest(count, descending):
+            return launch_items(HeapSelection(descending), regions, shape[1] / 2 + 500 * hint(count))
+        case Survivors(threshold, enough):
+            return launch_items(Suppression(threshold, enough), regions, shape[2] ** 2)
+        case RegionMax(cells, scale):
+            return launch_items(RegionMaxima(scale), regions, 4 * math.prod(cells) * shape[3])
     return None
 
 

@@ -19,6 +19,7 @@ from regluon.primitives.control import Cond, Scan, While
 from regluon.primitives.elementwise import Elementwise
 from regluon.primitives.indexing import ScatterAdd
 from regluon.primitives.lowered import Copy, Fused, Producer, TileTransform
+from regluon.primitives.procedures import Procedure
 from regluon.primitives.views import Reshape, Slice, Transpose, View, inverse, replaced
 
 
@@ -88,6 +89,8 @@ class _Scheduler:
         match op:
             case ScatterAdd():
                 self._fill(writes[0], 0)
+            case Procedure():
+                reads = list(map(self._with_unit_stride, reads))
             case TileTransform():
                 reads, writes = [self._with_unit_stride(reads[0])], [self._home(node)]
             case Cond(then, otherwise):

@@ -6,7 +6,7 @@ Data is [batch, *space, channel], and filters are [*kernel, channels of a group,
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,9 @@ from regluon.primitives.normalization import widened
 from regluon.primitives.reduction import reduce_sum
 from regluon.primitives.sliding import Geometry, Padding
 from regluon.primitives.views import moveaxis, reshape, transpose
+
+ApplyFilters = Callable[[Value, Value], Value]
+"""Does what `apply_filters` does, perhaps by another method."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,10 @@ class Conv(Primitive):
         return ConvData(self, x.shape[1:-1])(grad, w), ConvFilter(self, w.shape[:-2])(x, grad)
 
     def expand(self, x: Value, w: Value) -> Value:
-        return _apply_filters(self.geometry.windows(x, w.shape[:-2]), _split_channels(w, self.groups))
+        return self.expand_by(apply_filters, x, w)
+
+    def expand_by(self, apply: ApplyFilters, x: Value, w: Value) -> Value:
+        return apply(self.geometry.windows(x, w.shape[:-2]), _split_channels(w, self.groups))
 
 
 @dataclass(frozen=True)
@@ -71,13 +77,16 @@ class ConvData(Primitive):
         return self.conv(grad, w), ConvFilter(self.conv, w.shape[:-2])(grad, source)
 
     def expand(self, grad: Value, w: Value) -> Value:
-        kernel, rank = w.shape[:-2], w.ndim - 2
-        taps_met = hint(math.prod(kernel)) // math.prod(self.conv.geometry.strides)
+        taps_met = hint(math.prod(w.shape[:-2])) // math.prod(self.conv.geometry.strides)
         if self.conv.groups == 1 and taps_met > 16 * hint(math.prod(grad.shape[1:-1])):
             return self._expand_commuted(grad, w)
+        return self.expand_by(apply_filters, grad, w)
+
+    def expand_by(self, apply: ApplyFilters, grad: Value, w: Value) -> Value:
+        kernel, rank = w.shape[:-2], w.ndim - 2
         swapped = transpose(_split_channels(w, self.conv.groups), (*range(rank), -1, -2, -3))
         shape = self.infer(grad.type, w.type).shape
-        return self.conv.geometry.spread([grad], kernel, shape, lambda taps, near: _apply_filters(near, swapped[taps]))
+        return self.conv.geometry.spread([grad], kernel, shape, lambda taps, near: apply(near, swapped[taps]))
 
     def _expand_commuted(self, grad: Value, w: Value) -> Value:
         """Convolution commutes. Sliding the gradient over a much larger filter avoids multiplying mostly padding."""
@@ -142,7 +151,7 @@ def _split_channels(x: Value, groups: int) -> Value:
     return reshape(x, (*x.shape[:-1], groups, x.shape[-1] // groups))
 
 
-def _apply_filters(windows: Value, w: Value) -> Value:
+def apply_filters(windows: Value, w: Value) -> Value:
     """Windows [batch, *positions, *kernel, channel] times filters [*kernel, channel, group, filter]."""
     rank, (channels, groups, filters) = w.ndim - 3, w.shape[-3:]
     places, taps = range(rank + 1), range(rank + 1, 2 * rank + 1)

@@ -74,7 +74,7 @@ class ArgSort(Primitive):
         return TensorType(x.shape, INDEX)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return np.argsort(x, self.axis, kind="stable").astype(INDEX, copy=False)
+        return _stable_order(x.swapaxes(self.axis, -1)).swapaxes(self.axis, -1)
 
     def vjp(self, grad: Value, out: Value, x: Value) -> tuple[None]:
         return (None,)
@@ -92,6 +92,23 @@ class CumSum(Primitive):
 
     def vjp(self, grad: Value, out: Value, x: Value) -> tuple[Value]:
         return (flip(self(flip(grad, [self.axis])), [self.axis]),)
+
+
+def _stable_order(lines: np.ndarray) -> np.ndarray:
+    """NumPy's vectorised sorts are several times faster than its stable one, so they get keys that have no ties."""
+    length = lines.shape[-1]
+    if lines.size < 512 or length < 8 or length >= 1 << 31 or lines.dtype not in (np.float32, np.int32):
+        return np.argsort(lines, kind="stable").astype(INDEX, copy=False)
+    ranks = lines.view(np.int32)
+    if lines.dtype == np.float32:  # From sign and magnitude to two's complement, in which the two zeros are one.
+        signs = ranks >> 31
+        ranks = (ranks & 0x7FFFFFFF ^ signs) - signs
+        ranks[np.isnan(lines)] = 0x7FFFFFFF
+    keys = np.left_shift(ranks, 32, dtype=INDEX, order="C")
+    keys |= np.arange(length)
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
 
 
 def _clipped(indices: np.ndarray, length: int) -> np.ndarray:

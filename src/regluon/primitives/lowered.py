@@ -8,7 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from regluon.ir import Dim, Graph, GraphError, Primitive, Shape, TensorType, ceil_div, interpret
+from regluon.primitives.constants import INDEX
 from regluon.primitives.matmul import Contract
+from regluon.primitives.procedures import Procedure
 from regluon.primitives.reduction import Reduce, identity
 from regluon.primitives.views import Windows
 
@@ -39,6 +41,22 @@ class PartialReduce(Primitive):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         whole = self.reduce.evaluate(x)
         return np.stack([whole, *[np.full_like(whole, identity(self.reduce.combine, x.dtype))] * (self.parts - 1)])
+
+
+@dataclass(frozen=True)
+class Smallest(Procedure):
+    """The `count` smallest of each row, or the largest, in stable order with NaN last; and their positions."""
+
+    count: Dim
+    descending: bool
+
+    def infer(self, rows: TensorType) -> list[TensorType]:
+        return [TensorType((rows.shape[0], self.count), dtype) for dtype in (rows.dtype, INDEX)]
+
+    def evaluate(self, rows: np.ndarray) -> list[np.ndarray]:
+        keys = (-rows if rows.dtype.kind == "f" else ~rows) if self.descending else rows
+        positions = np.argsort(keys, kind="stable")[:, : self.count]
+        return [np.take_along_axis(rows, positions, 1), positions]
 
 
 class Producer(Primitive):
@@ -76,18 +94,49 @@ class PanelProduct(Producer):
 
 @dataclass(frozen=True)
 class Depthwise(Producer):
-    """The `windows` of a float32 image, whose taps are in adjacent rows, times filters [down, across, channel]."""
+    """The `windows` of a float32 image, whose taps are in adjacent rows, times filters [down, across, member, channel].
+
+    Channels are in groups, of one member or a few, and each channel of the result sums over the members of its group.
+    """
 
     windows: Windows
 
     def infer(self, image: TensorType, filters: TensorType) -> TensorType:
-        batch, height, width, *taps = self.windows.infer(image).shape
-        if filters != TensorType(tuple(taps), image.dtype):
+        batch, height, width, down, across, channels = self.windows.infer(image).shape
+        members = filters.shape[2]
+        if filters != TensorType((down, across, members, channels), image.dtype) or channels % members:
             raise GraphError(f"filters {filters} do not suit the windows of {image}")
-        return TensorType((batch, height, width, taps[-1]), image.dtype)
+        return TensorType((batch, height, width, channels), image.dtype)
 
     def evaluate(self, image: np.ndarray, filters: np.ndarray) -> np.ndarray:
-        return (self.windows.evaluate(image) * filters).sum((3, 4))
+        return (_each_member(self.windows.evaluate(image), filters.shape[2]) * filters).sum((3, 4, 5))
+
+
+@dataclass(frozen=True)
+class DepthwiseGradient(Procedure):
+    """Sums of the `windows` of a float32 image times the gradient at each member of the channel's group.
+
+    The result is [part, down, across, member, channel]. Which windows go to which of the `parts` is left open.
+    """
+
+    windows: Windows
+    members: int
+    parts: int
+
+    def infer(self, image: TensorType, grad: TensorType) -> list[TensorType]:
+        batch, height, width, down, across, channels = self.windows.infer(image).shape
+        if grad != TensorType((batch, height, width, channels), image.dtype) or channels % self.members:
+            raise GraphError(f"{grad} is no gradient for the windows of {image}")
+        return [TensorType((self.parts, down, across, self.members, channels), image.dtype)]
+
+    def evaluate(self, image: np.ndarray, grad: np.ndarray) -> list[np.ndarray]:
+        whole = np.einsum("nyxijc,nyxmc->ijmc", self.windows.evaluate(image), _each_member(grad, self.members))
+        return [np.stack([whole, *[np.zeros_like(whole)] * (self.parts - 1)])]
+
+
+def _each_member(x: np.ndarray, members: int) -> np.ndarray:
+    """From [..., channel] to [..., member, channel]: that member of the channel's group."""
+    return x[..., np.arange(x.shape[-1]) // members * members + np.arange(members)[:, None]]
 
 
 @dataclass(frozen=True)

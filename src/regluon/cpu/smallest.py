@@ -1,0 +1,105 @@
+"""The first few of a sorted order, found without sorting."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from regluon import primitives as P
+from regluon.cpu.builder import Builder, Index, Register
+from regluon.cpu.procedures import Array, ItemWriter, any_lane
+from regluon.cpu.target import Target
+from regluon.ir import Graph, Value, hint, same, transform
+from regluon.primitives.indexing import ArgSort
+from regluon.primitives.lowered import Smallest
+from regluon.primitives.views import Slice
+
+SORTING_SHARE = 24
+"""A heap beats sorting while it keeps no more than one element in so many."""
+STRETCH = 4
+"""How many vectors are passed over with one test."""
+
+
+def choose_smallest(graph: Graph) -> Graph:
+    """Find the slices that keep only the start of a sorted order."""
+
+    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        match node.op, operands:
+            case Slice(starts, steps, shape), (Value(ArgSort(axis), (keys,)),) if steps[axis] == 1 and same(
+                starts[axis], 0
+            ):
+                count, length = shape[axis], keys.shape[axis]
+                if keys.dtype in (np.float16, bool) or not 0 < hint(count) * SORTING_SHARE <= hint(length):
+                    return None
+                reverses = keys.op is P.negative if keys.dtype.kind == "f" else keys.op is P.invert
+                lines = P.moveaxis(keys.inputs[0] if reverses else keys, axis, -1)
+                flat = P.reshape(lines, (math.prod(lines.shape[:-1]), length))
+                positions = Smallest(count, reverses)(flat)[1]
+                return node.op(P.moveaxis(P.reshape(positions, (*lines.shape[:-1], count)), -1, axis))
+        return None
+
+    return transform(graph, visit) if any(type(node.op) is ArgSort for node in graph.nodes) else graph
+
+
+@dataclass(frozen=True)
+class HeapSelection(ItemWriter):
+    """The results hold a heap of the best so far, with the worst at its root. Few elements beat that one, so most
+    stretches of a line cost one test. At the end the heap is sorted in place."""
+
+    descending: bool
+
+    def write(self, b: Builder, target: Target, item: Register, lines: Array, values: Array, positions: Array) -> None:
+        line, heap = lines.part(item), (values.part(item), positions.part(item))
+        (length,), (count,), lanes = line.shape, heap[0].shape, target.lanes(line.element.size)
+        with b.loop(0, count) as turn:
+            at = count - 1 - turn
+            self._sift(b, heap, count, at, line.get(at), at)
+
+        with b.loop(count, length, STRETCH * lanes) as start:
+            passed, stop = b.fresh("passed"), (start + STRETCH * lanes).min(length)
+            with b.when(start + STRETCH * lanes <= length):
+                worst = heap[0].get(0).splat(lanes)
+                first, *others = (
+                    self._precedes(line.vector(lanes, None, start + k * lanes), worst) for k in range(STRETCH)
+                )
+                b.jump_if(~any_lane(functools.reduce(operator.or_, others, first)), passed)
+            with b.loop(start, stop) as at, b.when(self._precedes(value := line.get(at), heap[0].get(0))):
+                self._sift(b, heap, count, 0, value, at)
+            b.label(passed)
+
+        with b.loop(1, count) as turn:
+            size = count - turn
+            last = [array.get(size) for array in heap]
+            for array in heap:
+                array.at(size).store(array.get(0))
+            self._sift(b, heap, size, 0, *last)
+
+    def _precedes(self, a: Register, b: Register) -> Register:
+        """NaN comes last in either direction."""
+        strictly = a > b if self.descending else a < b
+        return strictly | (b.differs(b) & a.equals(a)) if a.type.kind == "f" else strictly
+
+    def _follows(self, a: Sequence[Register], b: Sequence[Register]) -> Register:
+        """For pairs of a value and its position."""
+        return self._precedes(b[0], a[0]) | (~self._precedes(a[0], b[0]) & (a[1] > b[1]))
+
+    def _sift(self, b: Builder, heap: Sequence[Array], size: Register, start: Index, *entry: Register) -> None:
+        """Put an entry in the hole at `start`, or below it, moving up the children that are worse."""
+        hole = b.variable(start)
+        with b.forever() as placed:
+            left = 2 * hole.get() + 1
+            b.jump_if(left >= size, placed)
+            right = (left + 1).min(size - 1)
+            child = self._follows(*([array.get(at) for array in heap] for at in (right, left))).select(right, left)
+            worse = [array.get(child) for array in heap]
+            b.jump_if(~self._follows(worse, entry), placed)
+            for array, field in zip(heap, worse):
+                array.at(hole.get()).store(field)
+            hole.set(child)
+        for array, field in zip(heap, entry):
+            array.at(hole.get()).store(field)

@@ -1,0 +1,67 @@
+"""The kernels that have loops of their own agree with the obvious way to do their work."""
+
+import numpy as np
+import pytest
+
+from engine.differential import cached, check, draw
+from regluon import primitives as P
+from regluon.primitives.detection import RegionMax, Survivors
+from regluon.runtime import Tensor
+
+
+def with_ties(dtype, *shape):
+    """Few different values. Among floats are both zeros, both infinities and NaN."""
+    random = np.random.default_rng(shape)
+    if np.dtype(dtype).kind != "f":
+        return random.choice(np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, *range(90)], dtype), shape)
+    return random.choice(np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, *range(-40, 40)], dtype), shape)
+
+
+def stable_order(x, axis, descending):
+    return np.argsort((-x if x.dtype.kind == "f" else ~x) if descending else x, axis, kind="stable")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint8])
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize(("shape", "axis", "count"), [((3, 1001), 1, 40), ((2, 300, 3), 1, 2), ((700, 2), 0, 700)])
+def test_the_start_of_a_sorted_order(shape, axis, count, descending, dtype):
+    x = with_ties(dtype, *shape)
+    (found,) = cached(lambda x: P.slice_axis(P.argsort(x, axis, descending), axis, 0, count)).run([Tensor(x)])
+    np.testing.assert_array_equal(found, stable_order(x, axis, descending).take(range(count), axis))
+
+
+def test_the_smallest_at_changing_sizes_and_among_little_but_nan():
+    graph = cached(lambda x: P.argsort(x, 1)[:, :4])
+    for shape in (2, 200), (3, 500), (5, 4), (1, 131):
+        x = np.where(draw(*shape) > 2.2, draw(*shape), np.float32("nan"))
+        np.testing.assert_array_equal(graph.run([Tensor(x)])[0], stable_order(x, 1, False)[:, :4])
+
+
+def overlap(box, others):
+    sides = np.maximum(np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2]), 0)
+    return sides.prod(1) / ((box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1) - sides.prod(1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("count", "enough"), [(0, 0), (1, 0), (333, 0), (333, 20)])
+def test_suppression(count, enough, dtype):
+    random = np.random.default_rng(count)
+    corners, labels = random.random((2, count, 2)), random.integers(2, size=(2, count)).astype(dtype)
+    boxes = np.concatenate([corners, corners + random.uniform(0.1, 0.4, corners.shape)], 2).astype(dtype)
+    boxes[:, 5::50, 1] = np.nan
+    operands = boxes.swapaxes(1, 2).copy(), labels, random.random((2, count)) < 0.8
+    check(Survivors(0.4, enough), *operands, gradients=False)
+    for sample, label, valid, found in zip(boxes, *operands[1:], *Survivors(0.4, enough).evaluate(*operands)):
+        kept = []
+        for i in np.flatnonzero(valid):
+            if not ((overlap(sample[i], sample[kept]) > 0.4) & (label[kept] == label[i])).any():
+                kept.append(i)
+        assert np.flatnonzero(found).tolist() == kept[: enough or None]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_region_maxima_with_ties_and_regions_off_the_map(dtype):
+    regions = np.random.default_rng(0).uniform(-6, 30, (40, 5)).astype(dtype)
+    regions[:, 0] = np.arange(40) % 4 - 1
+    regions[1, 1:] = -1e30, -1e30, 1e30, 1e30
+    check(lambda x: RegionMax((3, 2), 0.5)(x, P.constant(regions))[0], with_ties(dtype, 2, 11, 13, 37))
