@@ -28,6 +28,16 @@ def get_cuda_compute_capability(ctx: Context) -> NoReturn:
     raise ValueError(f"{ctx} has no CUDA compute capability: regluon does not use CUDA")
 
 
+def set_flush_denorms(value: bool) -> bool:
+    """Choose whether cached graphs and RNN layers take subnormal numbers as zero. Returns the setting before.
+
+    They do at first, since many processors are far slower with such numbers. Other eager operators never do.
+    """
+    from regluon.cpu import CPU
+
+    return CPU.set_flushing(bool(value))
+
+
 class _Switches(threading.local):
     shape = False
     array = False

@@ -84,6 +84,10 @@ class Backend(ABC):
         """What should run the graph: this back end, or one that shares its memory. An `eager` graph has fixed sizes."""
         return self
 
+    def keeping_subnormals(self) -> Backend:
+        """The like of this back end that flushes no subnormal number to zero, if the device has the choice."""
+        return self
+
     def signature(self) -> str | None:
         """All that an Executable depends on, apart from its graph. None if Executables are not worth keeping."""
         return None

@@ -43,11 +43,14 @@ class Address(NamedTuple):
 Locate = Callable[[Region], Address]
 
 
-def assemble(schedule: Schedule, output_types: Sequence[TensorType], sizes: Sizes, target: Target) -> NativeExecutable:
+def assemble(
+    schedule: Schedule, output_types: Sequence[TensorType], sizes: Sizes, target: Target, flushes: bool
+) -> NativeExecutable:
     """The memory plan is checked at `sizes`."""
     batch = KernelBatch(target)
     batch.add(driver.Driver())  # It is no part of the plan, but its first call should not wait for it.
     table = _Assembler(schedule, target, batch)
+    table.words[driver.FLUSH_WORD] = int(flushes)
     audit = partial(_audit, table.lifetimes)
     audit(sizes)
     if settings.debugging("plan"):

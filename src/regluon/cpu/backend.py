@@ -21,6 +21,18 @@ from regluon.transforms.rolling import roll
 class CpuBackend(HostBackend):
     """It imports the passes and emitters when it needs them, which a process with a warm cache never does."""
 
+    def __init__(self, flushes: bool = True) -> None:
+        self._flushes = flushes
+
+    def keeping_subnormals(self) -> Backend:
+        return CpuBackend(flushes=False)
+
+    def set_flushing(self, allowed: bool) -> bool:
+        """Whether compiled code may take subnormal numbers as zero, on any thread. Returns the setting before."""
+        from regluon.cpu.threads import POOL
+
+        return POOL.set_flushing(allowed)
+
     def delegate(self, graph: Graph, eager: bool = False) -> Backend:
         """NumPy takes eager work that is too small to repay compiling, and whatever could not run here."""
         if (eager and work(graph) < SMALL_WORK) or not settings.enabled("compile"):
@@ -31,7 +43,7 @@ class CpuBackend(HostBackend):
         return self if target().converts_halves or not _has_halves(graph) else EVALUATOR
 
     def signature(self) -> str:
-        return f"{target()} {settings.thread_count()} {list(filter(settings.enabled, settings.STAGES))}"
+        return f"{target()} {settings.thread_count()} {self._flushes} {list(filter(settings.enabled, settings.STAGES))}"
 
     def prepare(self, graph: Graph, heads: int) -> Graph:
         return roll(graph, heads) if settings.enabled("roll") else graph
@@ -58,7 +70,7 @@ class CpuBackend(HostBackend):
         from regluon.plan.schedule import schedule
 
         plan = schedule(lowering.finish(graph), overwrites)
-        return assembler.assemble(plan, [output.type for output in graph.outputs], sizes, target())
+        return assembler.assemble(plan, [output.type for output in graph.outputs], sizes, target(), self._flushes)
 
     def measure_peaks(self) -> Peaks:
         from regluon.cpu import peaks

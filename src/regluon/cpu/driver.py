@@ -16,11 +16,13 @@ import numpy as np
 
 from regluon.cpu import jit
 from regluon.cpu.builder import BYTE, I64, POINTER, Builder, Register
+from regluon.cpu.float_mode import flush_bits, read_mode, set_mode
 from regluon.cpu.target import Target
-from regluon.cpu.threads import THREADS, run_tasks
+from regluon.cpu.threads import KEEPS_SUBNORMALS, THREADS, run_tasks
 
-REGISTER_BYTES_WORD, POOL_WORD, HEADER_WORDS = range(3)
-"""The header says how much of the arena the registers take, and where the thread pool is."""
+REGISTER_BYTES_WORD, POOL_WORD, FLUSH_WORD, HEADER_WORDS = range(4)
+"""The header says how much of the arena the registers take, where the thread pool is, and whether the plan
+flushes subnormal numbers to zero."""
 RUN, COMPUTE, JUMP_IF_EQUAL, JUMP_UNLESS, RETURN = range(5)
 """Each opcode is followed by the position of the next instruction, and then by its operands:
 
@@ -66,7 +68,12 @@ class Driver:
 
         position, spent = b.variable(registers.offset(POSITION, I64).load()), b.variable(0)
 
+        callers_mode = read_mode(b, target)
+        flushes = table.offset(FLUSH_WORD, I64).load() > pool.offset(KEEPS_SUBNORMALS, I64).load()
+        set_mode(mode := callers_mode | flushes.select(flush_bits(target), 0), target)
+
         def leave(status: Register | int) -> None:
+            set_mode(callers_mode, target)
             registers.offset(POSITION, I64).store(position.get())
             b.leave(status)
 
@@ -93,6 +100,7 @@ class Driver:
                     instruction.offset(4, I64),
                     registers,
                     word(3),
+                    mode,
                     target,
                 )
                 with b.when((flags & ONE_STEP).differs(0)):

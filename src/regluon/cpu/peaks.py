@@ -46,8 +46,16 @@ def _seconds(probe: _Probe, tasks: int, steps: int, data: np.ndarray) -> float:
     machine = target()
     POOL.start(machine)
     kernel, run = jit.load(probe, machine), driver.load_driver(machine)
-    launch = [driver.RUN, 9, kernel.address, tasks, driver.FIRST_ARRAY, -data.ctypes.data % 64, steps]
-    table = np.array([64, POOL.address, *launch, driver.RETURN, 0, driver.FINISHED], np.int64)
+    launch = [
+        driver.RUN,
+        driver.HEADER_WORDS + 7,
+        kernel.address,
+        tasks,
+        driver.FIRST_ARRAY,
+        -data.ctypes.data % 64,
+        steps,
+    ]
+    table = np.array([64, POOL.address, 0, *launch, driver.RETURN, 0, driver.FINISHED], np.int64)
     times = []
     for _ in range(7):
         start = time.perf_counter()

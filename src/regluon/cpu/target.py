@@ -21,6 +21,10 @@ class Target(NamedTuple):
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
     def lanes(self, item_size: int = 4) -> int:
         return self.vector_bytes // item_size
 

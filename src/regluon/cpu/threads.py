@@ -19,6 +19,7 @@ from regluon import settings
 from regluon.backend.building import build_lock
 from regluon.cpu import jit
 from regluon.cpu.builder import I32, I64, POINTER, Builder, Index, Register
+from regluon.cpu.float_mode import set_mode
 from regluon.cpu.target import Target
 
 Item = TypeVar("Item")
@@ -28,15 +29,16 @@ SPINS, YIELDS = 128, 200
 
 # The shared state is words in lines of LINE. Whatever different threads write is kept a line apart.
 LINE = 16
-THREADS, ACQUIRE, RELEASE, YIELD = range(4)
+THREADS, ACQUIRE, RELEASE, YIELD, KEEPS_SUBNORMALS = range(5)
 IN_USE = LINE
 DEALT = LINE + 1
 DONE = 2 * LINE
 """Tasks dealt and tasks done, since the pool began."""
 FIRST_SEAT = 3
-RANGE, ASLEEP, ALARM, FUNCTION, ARGUMENTS, BASES, MIRROR, NUMBER = range(8)
+RANGE, ASLEEP, ALARM, FUNCTION, ARGUMENTS, BASES, MIRROR, MODE, NUMBER = range(9)
 """A seat's line: its next task, in the low half, and its end; whether it sleeps; the lock that wakes it; the step;
-if its tasks are to run from the last, the sum of the first and the last; and its number."""
+if its tasks are to run from the last, the sum of the first and the last; the caller's floating-point mode; and its
+number."""
 
 
 def _seat(state: Register, thread: Index, field: int) -> Register:
@@ -61,7 +63,7 @@ def _has_tasks(span: Register) -> Register:
     return (span & 0xFFFFFFFF) < (span >> 32)
 
 
-def _work(state: Register, thread: Index) -> None:
+def _work(state: Register, thread: Index, target: Target) -> None:
     """Go round the seats from the thread's own. A claim is one swap of a seat's range, so each task runs once."""
     b, count = state.builder, state.offset(THREADS, I64).load()
     with b.loop(0, count) as turn:
@@ -74,6 +76,8 @@ def _work(state: Register, thread: Index) -> None:
                 # The step cannot end, or be replaced by the next, while this claim is unfinished.
                 function, *given = (_seat(state, seat, at).load(POINTER) for at in (FUNCTION, ARGUMENTS, BASES))
                 task, mirror = is_own.select(span & 0xFFFFFFFF, (span >> 32) - 1), _seat(state, seat, MIRROR).load()
+                if isinstance(thread, Register):  # A worker, which computes as the caller would.
+                    set_mode(_seat(state, seat, MODE).load(), target)
                 b.call(function, None, *given, (mirror > 0).select(mirror - task, task))
                 finished.set(finished.get() + 1)
         with b.when(finished.get() > 0):
@@ -89,7 +93,13 @@ def _pause(state: Register, polls: Register, target: Target) -> None:
 
 
 def run_tasks(
-    state: Register, function: Register, arguments: Register, bases: Register, tasks: Register, target: Target
+    state: Register,
+    function: Register,
+    arguments: Register,
+    bases: Register,
+    tasks: Register,
+    mode: Register,
+    target: Target,
 ) -> None:
     """Emit code that runs a kernel's tasks: on the pool if it is free, and otherwise on the calling thread.
 
@@ -103,14 +113,14 @@ def run_tasks(
         with b.loop(0, count) as turn:
             thread = count - 1 - turn
             first, last = (((thread + k) * tasks + count - 1) / count for k in (0, 1))
-            for at, value in (FUNCTION, function), (ARGUMENTS, arguments), (BASES, bases):
+            for at, value in (FUNCTION, function), (ARGUMENTS, arguments), (BASES, bases), (MODE, mode):
                 _seat(state, thread, at).store(value)
             _seat(state, thread, MIRROR).store(backward.select(first + last - 1, 0))
             _update("xchg", _seat(state, thread, RANGE), first + (last << 32))
             asleep = _seat(state, thread, ASLEEP)
             with b.when((first < last) & _read(asleep).equals(1)), b.when(_update("xchg", asleep, 0).equals(1)):
                 b.call(state.offset(RELEASE, I64).load(POINTER), None, _seat(state, thread, ALARM).load(POINTER))
-        _work(state, 0)
+        _work(state, 0, target)
         polls = b.variable(0)
         with b.forever() as all_done:
             b.jump_if(_read(state.offset(DONE, I64)).equals(dealt), all_done)
@@ -134,7 +144,7 @@ class Worker:
         span, asleep, polls = _seat(state, thread, RANGE), _seat(state, thread, ASLEEP), b.variable(0)
         with b.forever():
             with b.when(_has_tasks(_read(span))):
-                _work(state, thread)
+                _work(state, thread, target)
                 polls.set(0)
             _pause(state, polls.get(), target)
             polls.set(polls.get() + 1)
@@ -172,7 +182,12 @@ class Pool:
             os.register_at_fork(after_in_child=self._forget_threads)
 
     def _forget_threads(self) -> None:
-        self._state[:] = 0
+        self._state[:KEEPS_SUBNORMALS] = self._state[KEEPS_SUBNORMALS + 1 :] = 0
+
+    def set_flushing(self, allowed: bool) -> bool:
+        """Let the plans that ask for it flush subnormal numbers to zero, or not. Returns the setting before."""
+        before, self._state[KEEPS_SUBNORMALS] = not self._state[KEEPS_SUBNORMALS], not allowed
+        return before
 
     def start(self, target: Target) -> None:
         count = min(settings.thread_count(), MOST_THREADS)

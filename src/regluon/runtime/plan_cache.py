@@ -17,6 +17,7 @@ from regluon.backend import Backend
 from regluon.backend.building import building
 from regluon.backend.memory import MIXED_DEVICES, HostBackend
 from regluon.ir import Dim, Expr, GraphError, Sizes, Symbols, TensorType, hint
+from regluon.primitives.control import Scan
 from regluon.runtime.bounded import BoundedCache
 from regluon.runtime.call import Call
 from regluon.runtime.program import Build, Derivations, Mode, Program, Source
@@ -90,6 +91,8 @@ class PlanCache:
             pattern, symbols = _renumber([hint(dim) if _number(dim) in pinned else dim for dim in pattern])
             source = None
         backend = self._backend.delegate(source.graph)
+        if self._eager and not any(isinstance(node.op, Scan) for node in source.graph.nodes):
+            backend = backend.keeping_subnormals()  # As NumPy does with small work. In a recurrence they cost too much.
         candidate = _Candidate(Program(source, symbols, backend, self._derivations, self._checkpoint), pattern)
         self._candidates.put(candidate, family)
         return candidate.program, symbols.hints[:]

@@ -23,6 +23,7 @@ from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Constant, Full
 from regluon.primitives.control import Cond, Scan, While
 from regluon.primitives.host import Host
+from regluon.primitives.procedures import Procedure
 from regluon.primitives.residuals import closed
 from regluon.xla.arrays import SMALL_BYTES, DeviceArray, replacing
 from regluon.xla.device import Device
@@ -47,7 +48,7 @@ def stage_for(graph: Graph, backend: XlaBackend, overwrites: Mapping[int, int] |
 
 
 def _needs_host(node: Value) -> bool:
-    if isinstance(node.op, Host):
+    if isinstance(node.op, Host | Procedure):
         return True
     return node.is_tuple and any(any(map(_needs_host, body.nodes)) for body in subgraphs(node.op).values())
 
