@@ -1,5 +1,5 @@
 """CUDA kernels compiled at run time, which are not supported."""
 
-from mxnet._support.absent import NO_GPU, refuse_calls
+from mxnet._support.absent import NO_CUDA, refuse_calls
 
-globals().update(refuse_calls(__name__, "CudaKernel CudaModule", NO_GPU))
+globals().update(refuse_calls(__name__, "CudaKernel CudaModule", NO_CUDA))

@@ -34,7 +34,7 @@ def check(tmp_path, monkeypatch, capsys):
         ("from mxnet.base import _LIB, check_call\ncheck_call(_LIB.MXNDArrayWaitAll())", 3, "no C API"),
         ("import ctypes\nctypes.CDLL('lib/libmxnet.so')", 3, "no C API"),
         ("from mxnet.library import load as extend\nextend('a.so')", 3, "no C API"),
-        ("mx.rtc.CudaModule('')", 2, "no GPU"),
+        ("mx.rtc.CudaModule('')", 2, "no CUDA"),
         ("mx.gpu(0)", 2, "REGLUON_GPU_AS_CPU"),
         ("mx.Context('gpu', 1)", 2, "REGLUON_GPU_AS_CPU"),
         ("mx.kv.create('dist_async')", 2, "dist_sync"),
@@ -48,7 +48,7 @@ def check(tmp_path, monkeypatch, capsys):
         ("mx.nd.waitall(timeout=3)", 2, "timeout"),
         ("scope = mx.AttrScope()\nscope._old_scope", 3, "AttrScope._old_scope does not exist"),
         ("def f(x):\n    return x._old_manager", 3, "NameManager._old_manager, if that is"),
-        ("from mxnet.rtc import *\nCudaModule()", 3, "no GPU"),
+        ("from mxnet.rtc import *\nCudaModule()", 3, "no CUDA"),
         ("from train import build\nbuild()._old_manager", 3, "NameManager._old_manager"),
         ("def f(c: mx.Context):\n    c._old_ctx = 1", 3, "setting it has no effect"),
         ("class Net(gluon.HybridBlock):\n    def _build_cache(self): ...", 3, "never called"),
@@ -127,6 +127,6 @@ def test_native_code_and_requirements_are_read_but_environments_are_not(check):
 def test_the_text_report(check, capsys):
     check({"train.py": HEADING + "mx.gpu()"})
     assert main(["check", "train.py"]) == 1
-    assert capsys.readouterr().out.startswith("train.py:2: mxnet.gpu: regluon has no GPU")
+    assert capsys.readouterr().out.startswith("train.py:2: mxnet.gpu: it needs a GPU")
     assert main(["check", "elsewhere"]) == 1
     assert "there is no elsewhere" in capsys.readouterr().err

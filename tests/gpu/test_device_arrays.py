@@ -89,6 +89,13 @@ def test_pickles_and_deep_copies_stay_on_their_gpu(values):
             assert_array_equal((twin + x).asnumpy(), values * 2)
 
 
+def test_a_file_puts_arrays_back_where_they_were_if_it_can(tmp_path, monkeypatch):
+    nd.save(path := str(tmp_path / "x"), {"here": nd.arange(3), "there": nd.arange(3, ctx=GPU)})
+    assert [x.context for x in nd.load(path).values()] == [mx.cpu(), GPU]
+    monkeypatch.setenv("REGLUON_GPU_AS_CPU", "1")
+    assert [(x.context, x.asnumpy().tolist()) for x in nd.load(path).values()] == [(mx.cpu(), [0, 1, 2])] * 2
+
+
 def test_dlpack_shares_the_devices_memory(values):
     import jax.numpy as jnp
 

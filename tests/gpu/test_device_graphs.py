@@ -1,5 +1,7 @@
 """Graphs, training and stores on a GPU, against the CPU or against values worked out by hand."""
 
+import json
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -152,3 +154,18 @@ def test_clipping_by_the_global_norm():
     arrays = [nd.full((256, 256), 3, GPU), nd.full((256, 256), 4, GPU)]
     assert gluon.utils.clip_global_norm(arrays, 256) == 1280
     assert_allclose(arrays[0].asnumpy(), 0.6)
+
+
+def test_the_command_line_runs_and_profiles_on_a_device(tmp_path, capsys):
+    from mxnet._cli import main
+
+    net = nn.Dense(2, in_units=3, weight_initializer="ones")
+    net.initialize()
+    net.hybridize()
+    net(nd.ones((1, 3)))
+    net.export(model := str(tmp_path / "net"))
+    np.save(tmp_path / "x.npy", np.ones((1, 3)))
+    main(["run", model, str(tmp_path / "x.npy"), "--device", "gpu", "--json"])
+    assert json.loads(capsys.readouterr().out)["outputs"][0]["values"] == [[3, 3]]
+    main(["bench", model, "--device", "gpu:0", "--runs", "1", "--profile", "--json"])
+    assert json.loads(capsys.readouterr().out)["kernels"][0]["name"].startswith("gpu(0)")

@@ -12,7 +12,7 @@ from mxnet._check.findings import Finding
 from mxnet._check.references import Reference
 from mxnet._graph.node import HINTS
 from mxnet._ops.schema import Operator
-from mxnet._support.absent import NO_C_API, NO_GPU
+from mxnet._support.absent import NO_C_API
 from mxnet.context import GPU_AS_CPU
 
 _LIBRARY_LOADERS = {"CDLL", "LoadLibrary", "load_library", "dlopen"}
@@ -41,7 +41,7 @@ def check(use: Reference) -> Iterator[Finding]:
 def _unsupported(function: object, values: list[ast.expr]) -> Iterator[str]:
     texts = [value.value for value in values if isinstance(value, ast.Constant) and isinstance(value.value, str)]
     if function is catalogue.find(("mxnet", "gpu")) or (isinstance(function, type) and texts[:1] == ["gpu"]):
-        yield f"{NO_GPU}, so use mx.cpu(), or set {GPU_AS_CPU}=1"
+        yield f"it needs a GPU and regluon[gpu], or else {GPU_AS_CPU}=1"
     for text in texts:
         yield from (f"{text!r}: {advice}" for pattern, advice in _TEXTS.items() if re.fullmatch(pattern, text))
 

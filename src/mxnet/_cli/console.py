@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mxnet._explain.text import printable
+from mxnet.context import Context, cpu
 
 _PATIENCE = 1.0
 """Work that takes fewer seconds than this is not announced."""
@@ -65,6 +66,16 @@ def positive(text: str) -> int:
 def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, _, shape = text.rpartition("=")
     return name, sizes(shape)
+
+
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", type=_device, default=cpu(), help="cpu (the default), gpu, or a GPU such as gpu:1")
+
+
+def _device(text: str) -> Context:
+    if not (match := re.fullmatch(r"(cpu|gpu)(?::(\d{1,4}))?", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not cpu, gpu, or a GPU such as gpu:1")
+    return Context(match[1], int(match[2] or 0))
 
 
 def add_shape_arguments(parser: argparse.ArgumentParser) -> None:

@@ -22,6 +22,7 @@ from mxnet._graph.layers import for_prediction
 from mxnet._graph.shapes import ShapeInference, declared_shape, is_whole
 from mxnet._graph.typing_rules import declared_dtype
 from mxnet.base import MXNetError
+from mxnet.context import Context, resolve
 
 Shapes = dict[str, tuple[int, ...]]
 T = TypeVar("T")
@@ -150,14 +151,17 @@ class Model:
             return False
         return True
 
-    def network(self, inputs: Mapping[str, np.ndarray]) -> Network:
+    def network(self, inputs: Mapping[str, np.ndarray], ctx: Context | None = None) -> Network:
         """Ready to call. Weights that no file gave are random."""
         shapes = self.all_shapes({name: array.shape for name, array in inputs.items()})
-        random, others = np.random.default_rng(0), dict(self.weights)
+        random, others = (
+            np.random.default_rng(0),
+            {name: x.as_in_context(resolve(ctx)) for name, x in self.weights.items()},
+        )
         for name, shape in shapes.items():
             if name not in others and name not in inputs:
-                others[name] = nd.array(_random_weight(random, shape), dtype=self.dtypes[name])
-        return Network(self.graph, {name: nd.array(x, dtype=self.dtypes[name]) for name, x in inputs.items()}, others)
+                others[name] = nd.array(_random_weight(random, shape), ctx, self.dtypes[name])
+        return Network(self.graph, {name: nd.array(x, ctx, self.dtypes[name]) for name, x in inputs.items()}, others)
 
     def samples(self, shapes: Shapes) -> dict[str, np.ndarray]:
         """Seeded inputs, whose values also pass for indices, and a vector's for lengths."""

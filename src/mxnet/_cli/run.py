@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mxnet._cli.console import Report, positive, progress, sizes
+from mxnet._cli.console import Report, add_device_argument, positive, progress, sizes
 from mxnet._cli.inputs import read_inputs
 from mxnet._cli.model import Model, locate
 from mxnet._explain.text import shape_text
@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mean", type=_numbers, default=[0.0], metavar="M[,M,M]", help="subtract this from pixels of 0 to 255")
     add("--scale", type=_numbers, default=[1.0], metavar="S[,S,S]", help="then multiply them by this")
     add("--bgr", action="store_true", help="give images as blue, green, red instead of red, green, blue")
+    add_device_argument(parser)
     add("--labels", metavar="FILE", help="the names of the classes, one to a line")
     add("--top", type=positive, default=5, metavar="K", help="how many classes to show for each sample (default: 5)")
 
@@ -45,7 +46,7 @@ def execute(options: argparse.Namespace) -> Report:
     model = Model(locate(options.model, options.epoch))
     model.require_weights()
     labels = read_text(options.labels).rstrip("\n").split("\n") if options.labels else None
-    network = model.network(read_inputs(model, options))
+    network = model.network(read_inputs(model, options), options.device)
     with progress("compiling and running"):
         outputs = [output.asnumpy() for output in network()]
     names = [name if model.outputs.index(name) == at else f"{name}_{at}" for at, name in enumerate(model.outputs)]

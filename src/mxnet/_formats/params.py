@@ -17,15 +17,17 @@ from mxnet.base import BFLOAT16_FLAG, DTYPE_OF_FLAG, FLAG_OF_DTYPE, STORAGE_TYPE
 
 _LIST_MAGIC = 0x112
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
-_CPU = struct.pack("<ii", 1, 0)
+_CPU, _GPU = 1, 2
+Gpus = dict[int, int]
+"""The GPU that an array was on, if any, by the array's position in the file."""
 _INDEX_ARRAYS = {"default": 0, "row_sparse": 1, "csr": 2}
 
 
 class _Reader:
     """Reads the binary layouts, checking every size against the bytes that are left before it allocates."""
 
-    def __init__(self, file: BinaryIO, np_shape: bool | None) -> None:
-        self.file, self.np_shape = file, np_shape
+    def __init__(self, file: BinaryIO, np_shape: bool | None, gpus: Gpus | None = None) -> None:
+        self.file, self.np_shape, self.gpus = file, np_shape, gpus
         self.left = file.seek(0, io.SEEK_END)
         file.seek(0)
 
@@ -63,7 +65,7 @@ class _Reader:
         self.claim(math.prod(shape) * dtype.itemsize, f"an array of shape {shape}")
         return read_values(self.file, shape, dtype, bfloat16=flag == BFLOAT16_FLAG)
 
-    def record(self) -> Record:
+    def record(self, position: int = 0) -> Record:
         word, stype = self.number("I", "an array"), "default"
         if word in (_V2, _V3):
             flag = self.number("i", "a storage type")
@@ -78,7 +80,9 @@ class _Reader:
         if self.np_shape not in (None, word == _V3) and stype == "default" and (not shape or 0 in shape):
             state = "on" if word == _V3 else "off"
             raise ValueError(f"the shape {shape} was saved with np_shape {state}, and means something else without")
-        _, _, flag = self.numbers("i", 3, "a context and a dtype")
+        device, number, flag = self.numbers("i", 3, "a context and a dtype")
+        if device == _GPU and self.gpus is not None:
+            self.gpus[position] = number
         if stype == "default":
             return self.values(shape, flag)
         headers = [(self.number("i", "an index dtype"), self.shape()) for _ in range(_INDEX_ARRAYS[stype])]
@@ -90,7 +94,7 @@ class _Reader:
         _, _, count = self.numbers("Q", 3, "the header")
         if count * 4 > self.left:
             raise ValueError(f"the file is truncated: it claims {count} arrays, but only {self.left} bytes are left")
-        records = [self.record() for _ in range(count)]
+        records = [self.record(position) for position in range(count)]
         named = self.number("Q", "the count of names")
         if named not in (0, count):
             raise ValueError(f"it has {named} names for {count} arrays")
@@ -98,16 +102,16 @@ class _Reader:
         return dict(zip(names, records)) if names else records
 
 
-def load(path: PathLike, np_shape: bool | None = None) -> Records:
-    """Read a file of arrays in any layout.
+def load(path: PathLike, np_shape: bool | None = None, gpus: Gpus | None = None) -> Records:
+    """Read a file of arrays in any layout, and fill in `gpus`.
 
     Given `np_shape`, a scalar or empty array that was saved under the other convention is refused as ambiguous.
     """
     with open_binary(path) as file:
-        return read(file if file.seekable() else io.BytesIO(file.read()), path_name(path), np_shape)
+        return read(file if file.seekable() else io.BytesIO(file.read()), path_name(path), np_shape, gpus)
 
 
-def read(file: BinaryIO, name: str, np_shape: bool | None = None) -> Records:
+def read(file: BinaryIO, name: str, np_shape: bool | None = None, gpus: Gpus | None = None) -> Records:
     """As `load`, from an open file that errors call `name`."""
     start = file.read(1024)
     file.seek(0)
@@ -118,7 +122,7 @@ def read(file: BinaryIO, name: str, np_shape: bool | None = None) -> Records:
             return npz.read(file)
         if not start or not struct.pack("<Q", _LIST_MAGIC).startswith(start[:8]):
             raise ValueError(diagnose(start) or "it does not start as a file of arrays does")
-        return _Reader(file, np_shape).records()
+        return _Reader(file, np_shape, gpus).records()
     except ValueError as error:
         raise MXNetError(f"cannot load arrays from {name}: {error}{recovery_advice(name)}") from None
 
@@ -144,35 +148,42 @@ def _flag(array: np.ndarray) -> bytes:
     return struct.pack("<i", FLAG_OF_DTYPE[array.dtype])
 
 
-def _pieces(record: np.ndarray | Sparse, np_shape: bool) -> list[bytes | memoryview]:
+def _pieces(record: np.ndarray | Sparse, np_shape: bool, gpu: int | None = None) -> list[bytes | memoryview]:
     if isinstance(record, Sparse):
         arrays = [record.values, *record.indices]
         header = struct.pack("<Ii", _V2, STORAGE_TYPES.index(record.stype)) + _shape(record.values.shape)
     else:
         arrays = [record]
         header = struct.pack("<Ii", _V3 if np_shape or not record.shape else _V2, 0)  # Only V3 can hold a scalar.
-    header += _shape(record.shape) + _CPU + _flag(arrays[0])
+    device = (_CPU, 0) if gpu is None else (_GPU, gpu)
+    header += _shape(record.shape) + struct.pack("<ii", *device) + _flag(arrays[0])
     header += b"".join(_flag(indices) + _shape(indices.shape) for indices in arrays[1:])
     return [header, *(array.reshape(-1).view(np.uint8).data for array in map(np.ascontiguousarray, arrays))]
 
 
 def write(
-    file: BinaryIO, records: Sequence[np.ndarray | Sparse] | Mapping[str, np.ndarray | Sparse], np_shape: bool = False
+    file: BinaryIO,
+    records: Sequence[np.ndarray | Sparse] | Mapping[str, np.ndarray | Sparse],
+    np_shape: bool = False,
+    gpus: Gpus | None = None,
 ) -> None:
     """Write the binary list."""
     names = [name.encode() for name in records] if isinstance(records, Mapping) else []
     file.write(struct.pack("<3Q", _LIST_MAGIC, 0, len(records)))
-    for record in records.values() if isinstance(records, Mapping) else records:
-        for piece in _pieces(record, np_shape):
+    for position, record in enumerate(records.values() if isinstance(records, Mapping) else records):
+        for piece in _pieces(record, np_shape, (gpus or {}).get(position)):
             file.write(piece)
     file.write(struct.pack("<Q", len(names)))
     file.write(b"".join(struct.pack("<Q", len(name)) + name for name in names))
 
 
 def save(
-    path: PathLike, records: Sequence[np.ndarray | Sparse] | Mapping[str, np.ndarray | Sparse], np_shape: bool = False
+    path: PathLike,
+    records: Sequence[np.ndarray | Sparse] | Mapping[str, np.ndarray | Sparse],
+    np_shape: bool = False,
+    gpus: Gpus | None = None,
 ) -> None:
     """Replace a file with the binary list, atomically."""
     with atomic_write(path) as file:
-        write(file, records, np_shape)
+        write(file, records, np_shape, gpus)
         forget_graph(path)

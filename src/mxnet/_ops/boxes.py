@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from mxnet._ops import box_search
+from mxnet._ops import box_search, on_device
 from mxnet._ops.common import numbered
 from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, widen
 from mxnet._ops.schema import Dtypes, Operator, attr, operator
@@ -106,13 +106,34 @@ class BoxSuppression(Operator):
             return data
         rows = P.reshape(data, (math.prod(data.shape[:-2]), count, width))
         places = min(count, self.topk) if self.topk > 0 else count
-        chosen = P.host(self.name, self._choose, [widen(rows)], ((rows.shape[0], places, 1), np.int64))
+        chosen = P.host(
+            self.name,
+            self._choose,
+            [widen(rows)],
+            ((rows.shape[0], places, 1), np.int64),
+            on_device=self._choose_on_device,
+        )
         kept = P.gather(rows, chosen, 1)
         if self.in_format != self.out_format:
             convert = as_corners if self.out_format == "corner" else as_centers
             converted = convert(kept[..., box.start : box.stop], self.in_format)
             kept = P.concat([kept[..., : box.start], *converted, kept[..., box.stop :]], -1)
         return P.reshape(P.pad(P.where(chosen >= 0, kept, -1), [(0, 0), (0, count - places), (0, 0)], -1), data.shape)
+
+    def _choose_on_device(self, types: on_device.Types, batch: Value) -> list[Value] | None:
+        samples, places, _ = types[0].shape
+        if samples * places * places > on_device.MOST_COMPARED_BOXES:
+            return None
+        scores, classes = batch[..., self.score_index], P.trunc(batch[..., self.id_index])
+        valid = scores > self.valid_thresh
+        if self.id_index >= 0:
+            valid = valid & P.not_equal(classes, self.background_id)
+        order = P.argsort(P.where(valid, scores, -math.inf), 1, descending=True)[:, :places]
+        boxes = P.gather(batch[..., self.coord_start : self.coord_start + 4], order[..., None], 1)
+        rivals = None if self.force_suppress or self.id_index < 0 else P.gather(classes, order, 1)
+        corners = P.concat(as_corners(boxes, self.in_format), -1)
+        kept = on_device.survivors(corners, P.gather(valid, order, 1), self.overlap_thresh, rivals)
+        return [P.gather(P.where(kept, order, -1), P.argsort(P.cast(~kept, np.int32), 1), 1)[..., None]]
 
     def _choose(self, batch: np.ndarray) -> np.ndarray:
         """The positions of each sample's survivors, then -1."""

@@ -6,11 +6,13 @@ probability at each step; a host step sums over the paths through the states.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
+from mxnet._ops import on_device
 from mxnet._ops.common import last_derivative, numbered
 from mxnet._ops.layer import expect_floats, expect_shape, widen
 from mxnet._ops.schema import Operator, operator
@@ -20,6 +22,7 @@ from regluon.ir import Value
 
 _NEVER = -1e30
 """The logarithm of 0, kept finite so that differences of it are not NaN."""
+_ON_DEVICE = functools.partial(on_device.sum_over_paths, _NEVER)
 
 
 @operator("CTCLoss", "ctc_loss", "_contrib_CTCLoss", "_contrib_ctc_loss")
@@ -65,7 +68,9 @@ class CTCLoss(Operator):
         emissions = P.gather(P.log_softmax(scores, 2), states[None], 2)
         types = [((batch,), emissions.dtype), emissions.type]
         operands = [emissions, states, steps, counts, P.size_value(classes, np.int64)]
-        return P.cast(P.host(self.name, _sum_over_paths, operands, types, _gradient)[0], data.dtype)
+        return P.cast(
+            P.host(self.name, _sum_over_paths, operands, types, _gradient, on_device=_ON_DEVICE)[0], data.dtype
+        )
 
 
 def _gradient(grads: Sequence[Value], outs: Sequence[Value], *operands: Value) -> list[Value | None]:

@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from mxnet._ops import on_device
 from mxnet._ops.attributes import parse_number
 from mxnet._ops.common import MixedTypes, ShapeConvention, expect
 from mxnet._ops.schema import Dtypes, Operator, attr, operator
@@ -47,7 +48,8 @@ def overwrite(base: Value, positions: Value, rows: Value) -> Value:
     if positions.size == 0:
         return base
     length = base.shape[0]
-    writers = P.host("last_writers", _last_writers, [positions, P.size_value(length, np.int64)], ((length,), np.int64))
+    operands = [positions, P.size_value(length, np.int64)]
+    writers = P.host("last_writers", _last_writers, operands, ((length,), np.int64), on_device=on_device.last_writers)
     written = P.reshape(writers >= 0, (length,) + (1,) * (base.ndim - 1))
     return P.where(written, P.take(rows, writers), base)
 

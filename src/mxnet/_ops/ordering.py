@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from mxnet._ops import on_device
 from mxnet._ops.common import expect, numbered
 from mxnet._ops.schema import INT64, Dtypes, Operator, attr, operator
 from mxnet.base import MXNetError
@@ -124,7 +125,10 @@ class Histogram(Operator):
     def lower(self, data: Value, bins: Value | None = None) -> tuple[Value, Value]:
         edges = self._equal_bins() if bins is None else bins
         expect(edges.ndim == 1 and edges.size > 1, "bins must be a vector of at least two edges")
-        return P.host("histogram", _count, [data, edges], ((edges.size - 1,), np.int64)), P.cast(edges, data.dtype)
+        counts = P.host(
+            "histogram", _count, [data, edges], ((edges.size - 1,), np.int64), on_device=on_device.histogram
+        )
+        return counts, P.cast(edges, data.dtype)
 
     def _equal_bins(self) -> Value:
         bounds = self.range or ()

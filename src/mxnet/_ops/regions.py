@@ -12,13 +12,15 @@ from typing import ClassVar
 
 import numpy as np
 
+from mxnet._ops import on_device
 from mxnet._ops.common import last_derivative
 from mxnet._ops.layer import along, expect_floats, expect_image, expect_shape, widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.windows import per_axis
 from mxnet.base import MXNetError
 from regluon import primitives as P
-from regluon.ir import GraphError, Value
+from regluon.ir import Graph, GraphError, Value, placeholder
+from regluon.primitives.autodiff import linearize
 
 Index = tuple[int | slice | EllipsisType, ...]
 Spans = list[tuple[int, slice]]
@@ -80,11 +82,14 @@ class RegionPooling(Operator):
         pixels = self.pixels(widen(data))
 
         def gradient(grad: Value, out: Value, pixels: Value, rois: Value) -> tuple[Value, None]:
-            spread = P.host(f"{self.name} gradient", self.spread, [grad, pixels, rois], pixels.type)
+            spread = P.host(
+                f"{self.name} gradient", self.spread, [grad, pixels, rois], pixels.type, on_device=self.spread_on_device
+            )
             return last_derivative(self.name, spread, [grad, pixels]), None
 
         shape = (rois.shape[0], *self.cells(), pixels.shape[-1])
-        pooled = P.host(self.name, self.pool, [pixels, P.cast(rois, pixels.dtype)], (shape, pixels.dtype), gradient)
+        operands = [pixels, P.cast(rois, pixels.dtype)]
+        pooled = P.host(self.name, self.pool, operands, (shape, pixels.dtype), gradient, on_device=self.pool_on_device)
         return P.moveaxis(P.cast(pooled, data.dtype), -1, 1)
 
     def images(self, pixels: np.ndarray, rois: np.ndarray) -> list[tuple[int, int]]:
@@ -98,6 +103,16 @@ class RegionPooling(Operator):
 
     def spread(self, grad: np.ndarray, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
         raise NotImplementedError
+
+    def pool_on_device(self, types: on_device.Types, pixels: Value, rois: Value) -> list[Value] | None:
+        return None
+
+    def spread_on_device(self, types: on_device.Types, grad: Value, pixels: Value, rois: Value) -> list[Value] | None:
+        inputs = [placeholder(*pixels.type), placeholder(*rois.type)]
+        if (pooled := self.pool_on_device([grad.type], *inputs)) is None:
+            return None
+        gradient, _ = linearize(Graph(inputs, pooled), [pixels, rois], [True, False])[1]([grad])
+        return [gradient or P.zeros_like(pixels)]
 
 
 class SeparablePooling(RegionPooling):
@@ -164,6 +179,21 @@ class ROIAlign(SeparablePooling):
 
     def pixels(self, data: Value) -> Value:
         return _maps_by_cell(data, self.cells()) if self.position_sensitive else super().pixels(data)
+
+    def pool_on_device(self, types: on_device.Types, pixels: Value, rois: Value) -> list[Value] | None:
+        if self.sample_ratio <= 0 or self.position_sensitive:  # The first makes the work depend on the data.
+            return None
+        message = f"{self.name}: rois should be finite, and start with an index below {pixels.shape[0]}"
+        is_finite = P.absolute(rois * self.spatial_scale) < np.inf
+        rois = P.check(rois, is_finite & (rois[:, :1] < pixels.shape[0]), message, MXNetError)
+
+        def places(axis: int, cells: int) -> Value:
+            start, end = (rois[:, None, None, at - axis] * self.spatial_scale - 0.5 * self.aligned for at in (2, 4))
+            within = (P.iota(self.sample_ratio, rois.dtype) + 0.5) / self.sample_ratio
+            cell = P.maximum(end - start, 0 if self.aligned else 1) / cells
+            return start + (P.iota(cells, rois.dtype)[:, None] + within) * cell
+
+        return [on_device.interpolate(pixels, P.floor(rois[:, 0]), *map(places, range(2), self.cells()))]
 
     def weights(self, rois: np.ndarray, axis: int, size: int) -> np.ndarray:
         start, end = (rois[:, field - axis] * self.spatial_scale - 0.5 * self.aligned for field in (2, 4))

@@ -11,6 +11,7 @@ import numpy as np
 from mxnet._formats import params
 from mxnet._formats.files import PathLike, path_name
 from mxnet.base import MXNetError
+from mxnet.context import gpu, num_gpus
 from mxnet.ndarray.creation import array, empty, zeros
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.sparse._arrays import BaseSparseNDArray, from_record
@@ -22,25 +23,33 @@ Stored = np.ndarray | params.Sparse
 
 
 def load(fname: PathLike) -> Any:
-    """The arrays in a file, on the CPU: a dict if they were saved with names, else a list."""
-    return _as_arrays(params.load(fname, is_np_shape()), path_name(fname))
+    """The arrays in a file: a dict if they were saved with names, else a list.
+
+    One that was saved from a GPU goes back to that GPU if it exists. The rest are on the CPU.
+    """
+    gpus: params.Gpus = {}
+    return _as_arrays(params.load(fname, is_np_shape(), gpus), path_name(fname), gpus)
 
 
 def load_frombuffer(buf: bytes | bytearray | memoryview) -> Any:
     """As `load`, from a file's content."""
-    return _as_arrays(params.read(io.BytesIO(buf), "the buffer", is_np_shape()), "the buffer")
+    gpus: params.Gpus = {}
+    return _as_arrays(params.read(io.BytesIO(buf), "the buffer", is_np_shape(), gpus), "the buffer", gpus)
 
 
-def _as_arrays(records: params.Records, name: str) -> Any:
-    def as_array(record: params.Record) -> NDArray:
+def _as_arrays(records: params.Records, name: str, gpus: params.Gpus) -> Any:
+    present = range(num_gpus() if gpus else 0)
+
+    def as_array(position: int, record: params.Record) -> NDArray:
         try:
-            return from_record(record) if isinstance(record, params.Sparse) else NDArray(record)
+            array = from_record(record) if isinstance(record, params.Sparse) else NDArray(record)
+            return array.as_in_context(gpu(gpus[position])) if gpus.get(position) in present else array
         except MXNetError as error:
             raise MXNetError(f"cannot load arrays from {name}: {error}") from None
 
     if isinstance(records, dict):
-        return {key: as_array(record) for key, record in records.items()}
-    return [as_array(record) for record in records]
+        return {key: as_array(position, record) for position, (key, record) in enumerate(records.items())}
+    return [as_array(position, record) for position, record in enumerate(records)]
 
 
 def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
@@ -55,7 +64,8 @@ def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArr
     else:
         raise ValueError(f"save takes an NDArray, a list of them or a dict of them, not {type(data).__name__}")
     arrays = data.values() if isinstance(data, Mapping) else [data] if isinstance(data, NDArray) else data
-    params.save(fname, records, is_np_shape() or any(array._is_numpy for array in arrays))
+    gpus = {position: x.context.device_id for position, x in enumerate(arrays) if x.context.device_type == "gpu"}
+    params.save(fname, records, is_np_shape() or any(array._is_numpy for array in arrays), gpus)
 
 
 def _as_record(value: object) -> Stored:

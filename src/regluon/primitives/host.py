@@ -12,6 +12,7 @@ from regluon.ir import GraphError, Primitive, TensorType, Value
 from regluon.primitives.constants import as_shape, checked_type, zeros_like
 
 Gradient = Callable[..., Sequence[Value | None]]
+DeviceForm = Callable[..., Sequence[Value] | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +24,7 @@ class Host(Primitive):
     types: tuple[TensorType, ...]
     gradient: Gradient | None
     stateful: bool
+    on_device: DeviceForm | None = None
 
     @property
     def name(self) -> str:
@@ -120,16 +122,18 @@ def host(
     types: Any,
     gradient: Gradient | None = None,
     stateful: bool = False,
+    on_device: DeviceForm | None = None,
 ) -> Any:
     """Run `function(*arrays)` as a step. `types` is one (shape, dtype), for one Value, or a list, for a tuple.
 
     `gradient(grad, out, *operands)` builds each operand's gradient; `grad` and `out` are sequences if there are several
     results. Without it, gradients are zero. The function must take its sizes from its arrays, since it serves every
     size of a symbolic dimension. A `stateful` step is never merged, moved out of a loop or cached.
+    `on_device(types, *operands)` builds the same results from primitives, for a GPU, or gives None if it cannot.
     """
     listed = types if isinstance(types, list) else [types]
     checked = tuple(checked_type(as_shape(shape), np.dtype(dtype)) for shape, dtype in listed)
-    results = Host(name, function, checked, gradient, stateful)(*operands)
+    results = Host(name, function, checked, gradient, stateful, on_device)(*operands)
     return results if isinstance(types, list) else results[0]
 
 

@@ -23,7 +23,9 @@ MOST_IN_FLIGHT = 256
 """How many of the latest calls `wait` looks at. A GPU runs them in order."""
 
 _OPTIONS: dict[str, Any] = {"xla_allow_excess_precision": False}  # A cast to float16 and back must round.
-_QUICK_CPU_OPTIONS = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
+# Emulation is for tests, which spend their time compiling. These make that up to nine times quicker.
+_EMULATED = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+_UNOPTIMIZED = {"xla_backend_optimization_level": 0}
 _MEMORY = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.95"}
 
 
@@ -77,7 +79,7 @@ class Device:
         """The memory of `donated` inputs is used for results. Code that `is_slight` is not worth optimising."""
         abstract = [jax.ShapeDtypeStruct(shape, dtype, sharding=self._sharding) for shape, dtype in types]
         jitted = jax.jit(function, donate_argnums=tuple(donated), out_shardings=self._sharding)
-        options = _OPTIONS | (_QUICK_CPU_OPTIONS if is_slight and self.is_emulated else {})
+        options = _OPTIONS | _EMULATED | (_UNOPTIMIZED if is_slight else {}) if self.is_emulated else _OPTIONS
         return self.call(lambda: jitted.lower(*abstract).compile(options))
 
     def apply(

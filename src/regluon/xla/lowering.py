@@ -7,7 +7,8 @@ import numpy as np
 from regluon import settings
 from regluon.ir import Graph, Value, transform
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter
-from regluon.primitives.elementwise import Cast
+from regluon.primitives.elementwise import Cast, cast
+from regluon.primitives.host import Host
 from regluon.primitives.matmul import MatMul
 from regluon.primitives.pooling import PoolWinner, Unpool
 from regluon.primitives.views import View
@@ -24,8 +25,18 @@ def optimize(graph: Graph) -> Graph:
 
 
 def make_translatable(graph: Graph) -> Graph:
-    """The least that a graph which has not been optimised needs."""
-    return run_passes(graph, nested(expand_composites), nested(expand_unpooling))
+    """The least that a graph of fixed sizes needs, whether or not it has been optimised."""
+    return run_passes(graph, nested(avoid_host_steps), nested(expand_composites), nested(expand_unpooling))
+
+
+def avoid_host_steps(graph: Graph) -> Graph:
+    def visit(node: Value, operands: tuple[Value, ...]) -> list[Value] | None:
+        if not isinstance(node.op, Host) or not node.op.on_device or not all(x.size for x in operands):
+            return None
+        results = node.op.on_device(node.op.types, *operands)
+        return None if results is None else [cast(x, dtype) for x, (_, dtype) in zip(results, node.op.types)]
+
+    return transform(graph, visit)
 
 
 def expand_unpooling(graph: Graph) -> Graph:

@@ -13,6 +13,7 @@ from mxnet._ops import binary, unary
 from mxnet._ops.attributes import parse_number
 from mxnet._ops.common import MixedTypes, counting_dtype, derive, expect, in_floats
 from mxnet._ops.numpy.common import FLOAT32, INT64, Promoting, common_dtype, floating, promoted
+from mxnet._ops.on_device import least_common_multiple
 from mxnet._ops.schema import BOOL, Dtypes, attr, lookup, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
@@ -167,7 +168,8 @@ def _floor_divide(a: Value, b: Value) -> Value:
 
 def _lcm(a: Value, b: Value) -> Value:
     expect(a.dtype.kind in "iu", "the operands must be integers")
-    return P.host("lcm", np.lcm, [a, b], (P.broadcast_shapes(a.shape, b.shape), a.dtype))
+    result = P.broadcast_shapes(a.shape, b.shape), a.dtype
+    return P.host("lcm", np.lcm, [a, b], result, on_device=least_common_multiple)
 
 
 FUNCTIONS = {
