@@ -10,6 +10,7 @@ from typing import NamedTuple
 from mxnet._graph.lowering import lower
 from mxnet._graph.node import Entry, Node, SourceGraph, cut_out
 from mxnet._graph.storage_types import StorageTypes
+from mxnet._graph.subgraph import Subgraph
 from mxnet._sparse.rules import makes_sparse
 from regluon.ir import Scope, Value
 from regluon.runtime import CachedGraph
@@ -38,7 +39,7 @@ class CallableGraph:
         self.graph, self.checkpoint = graph, checkpoint
         self.data, self.parameters = tuple(data), tuple(parameters)
         self.inputs = self.data + self.parameters
-        self.is_dynamic = any(node.op and node.op.data_dependent for node in graph.nodes)
+        self.is_dynamic = any(map(_is_dynamic, graph.nodes))
         position = {variable: i for i, variable in enumerate(self.inputs)}
         order = [position[variable] for variable in graph.variables]
 
@@ -88,10 +89,9 @@ class CallableGraph:
     def _stages_around(self, apart: set[Node]) -> list[Stage]:
         graph = self.flattened
         depth: dict[Node, int] = {}  # How many of the nodes that run apart must run before each one, at most.
-        for node in graph.nodes:
-            depth[node] = max((depth[source] + (source in apart) for source, _ in node.inputs), default=0)
         readers: dict[Entry, list[Node]] = defaultdict(list)
         for node in graph.nodes:
+            depth[node] = max((depth[source] + (source in apart) for source, _ in node.inputs), default=0)
             for entry in node.inputs:
                 readers[entry].append(node)
         groups: dict[tuple[int, bool], list[Node]] = defaultdict(list)
@@ -132,10 +132,9 @@ def inline_subgraphs(graph: SourceGraph) -> SourceGraph:
     """The graph with each `_CachedOp` node replaced by what it holds."""
 
     def expand(node: Node, inputs: tuple[Entry, ...]) -> Sequence[Entry] | None:
-        if node.op is None or node.op.name != "_CachedOp":
+        if not isinstance(node.op, Subgraph):
             return None
-        body = node.op.body  # type: ignore[attr-defined]
-        return inline_subgraphs(body).applied_to(inputs).heads
+        return inline_subgraphs(node.op.body).applied_to(inputs).heads
 
     return graph.rewrite(expand)
 

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
 def parse_operator(kind: type[Operator], attrs: Attributes) -> Operator:
     """The operator that attributes describe. One that has no attributes of its own treats all as annotations."""
-    if not kind.schema() and not getattr(kind, "accepts_any_attribute", False):
-        return kind()
     return kind(**{key: value for key, value in attrs.items() if not is_annotation(key)})
 
 

@@ -119,7 +119,6 @@ class Custom(Operator):
     """An operator that `mx.operator.register` has named `op_type`. Other keywords reach its CustomOpProp as strings."""
 
     variadic = "num_args"
-    accepts_any_attribute = True
     prescribes_gradient = True
 
     op_type: str

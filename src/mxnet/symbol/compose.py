@@ -41,7 +41,7 @@ def apply_operator(
     attr: Mapping[str, str] | None,
 ) -> Node:
     given = annotations_for(attr) | {stored_key(key): value for key, value in attributes.items()}
-    if not kind.schema() and not getattr(kind, "accepts_any_attribute", False):
+    if not kind.schema():
         given = {key: value for key, value in given.items() if value is not None}
     op = parse_operator(kind, given)
     names = op.input_names()
