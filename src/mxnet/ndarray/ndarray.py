@@ -21,7 +21,7 @@ from mxnet._tape import sweep
 from mxnet._tape.calls import moved
 from mxnet._tape.nodes import Array, Variable, modes
 from mxnet.base import DTYPE_OF_FLAG, STORAGE_TYPES, MXNetError, as_dtype
-from mxnet.context import Context, cpu, gpu, num_gpus, resolve
+from mxnet.context import Context, cpu, gpu, num_gpus, opened_gpus, resolve
 from mxnet.ndarray import indexing
 from mxnet.ndarray.dispatch import combine, functions, output_shape
 from mxnet.util import is_np_shape
@@ -132,7 +132,7 @@ class NDArray(Array, Operand):
 
     def wait_to_read(self) -> None:
         """Wait until the values have been computed, and raise the error if that failed."""
-        if self._is_dense:
+        if self._is_dense and (opened_gpus or self.storage.writer):
             self.backend.wait(self.values())
 
     wait_to_write = wait_to_read

@@ -121,7 +121,7 @@ def settle(resource: Resource, writing: bool = False) -> None:
 
 
 def settle_all() -> None:
-    if not _is_worker():
+    if unfinished and not _is_worker():
         with _changed:
             _wait_until(lambda: not unfinished)
 
