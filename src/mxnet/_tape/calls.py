@@ -166,8 +166,9 @@ class _Call(Node):
 
     def differentiate(self, heads: Sequence[Array | None]) -> Sequence[Array | None]:
         graph = self._frame_for_mode().gradient_graph(tuple(head is not None for head in heads))
+        ctx = self.inputs[0]._ctx
         # The inputs as they stood then: they may have been written since, or moved on the tape by attach_grad.
-        inputs = [x._result_type.sharing(saved, x._ctx) for x, saved in zip(self.inputs, self.frame.inputs)]
+        inputs = [x._result_type.sharing(saved, ctx) for x, saved in zip(self.inputs, self.frame.inputs)]
         for array, edge in zip(inputs, self.edges):
             array._entry = edge
         gradients = iter(call(graph, (*inputs, *(head for head in heads if head is not None))))

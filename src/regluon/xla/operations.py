@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -43,7 +42,10 @@ def convert(x: Array, dtype: np.dtype) -> Array:
 
 
 def _divide(a: Array, b: Array) -> Array:
-    return jnp.where(b == 0, b, lax.div(a, b)) if a.dtype.kind in "iu" else lax.div(a, b)
+    if a.dtype.kind in "iu":
+        return jnp.where(b == 0, b, lax.div(a, b))
+    # XLA multiplies by the reciprocal of a divisor that it sees to repeat, after which 49 / 49 is not 1.
+    return lax.div(a, lax.select(a != a, a, b))
 
 
 def _power(a: Array, b: Array) -> Array:
@@ -67,14 +69,6 @@ _POINTWISE: dict[str, Callable[..., Array]] = {
     "multiply_add": lambda a, b, c: a * b + c,
 }
 """The others have the names of NumPy's functions."""
-
-
-def _pointwise(op: Pointwise, node: Value, operands: Sequence[Array]) -> Array:
-    divisor = node.inputs[1].op if op.label == "divide" and node.dtype.kind == "f" else None
-    if isinstance(divisor, Full) and abs(math.frexp(divisor.scalar)[0]) != 0.5:
-        # XLA would multiply by the reciprocal, after which 49 / 49 is not 1.
-        operands = operands[0], lax.broadcast(lax.optimization_barrier(jnp.asarray(divisor.scalar)), node.shape)
-    return (_POINTWISE.get(op.label) or getattr(jnp, op.label))(*operands)
 
 
 def _combiner(op: Pointwise, dtype: np.dtype) -> Callable[[Array, Array], Array]:
@@ -186,8 +180,8 @@ def translate(node: Value, operands: Sequence[Array], how: Arithmetic) -> Array:
             return jnp.asarray(array)
         case Iota(start, length), ():
             return lax.iota(INDEX, int(length)) + int(start)
-        case Pointwise() as op, _:
-            return _pointwise(op, node, operands)
+        case Pointwise(label), _:
+            return (_POINTWISE.get(label) or getattr(jnp, label))(*operands)
         case Cast(dtype), (x,):
             return convert(x, dtype)
         case Where(), (condition, a, b):
