@@ -23,6 +23,9 @@ from mxnet._support.overrides import overrides
 from mxnet._tape.nodes import ModeScope, modes
 from mxnet.ndarray.ndarray import NDArray
 
+_ATOMS = frozenset((type(None), bool, int, float, str))
+_WRITTEN = object()
+"""In the place of a value: the attribute was assigned before it was read."""
 _MAX_DEPTH, _MAX_ITEMS = 3, 256
 """Ordinary containers beyond these bounds are data rather than settings, and too costly to compare at each call."""
 
@@ -32,10 +35,10 @@ class Reads:
 
     def __init__(self, dependencies: Dependencies | None = None) -> None:
         self.dependencies = dependencies
-        self.attributes: list[tuple[Watched, str, object]] = []
+        self.attributes: dict[int, tuple[Watched, dict[str, object]]] = {}
+        """By identity: each object, and the values read from it by name."""
         self.containers: dict[int, tuple[Watched | None, Any, Collection[object]]] = {}
         """By identity: the object that holds each through containers alone, if any; the container; and its copy."""
-        self._seen: dict[tuple[int, str], Watched] = {}
         self._generators: tuple[Any, Any] | None = None
 
     @contextlib.contextmanager
@@ -47,30 +50,33 @@ class Reads:
                 hook.callback(type.__delattr__, kind, "__getattribute__")
             yield
 
+    def _values_of(self, owner: Watched) -> dict[str, object]:
+        if id(owner) not in self.attributes:
+            self.attributes[id(owner)] = owner, {}
+            for kind in type(owner).__mro__:  # A class holds defaults and methods.
+                if not kind.__module__.startswith("mxnet."):
+                    self._follow(None, kind, 2)
+        return self.attributes[id(owner)][1]
+
     def note_write(self, owner: Watched, name: str) -> None:
-        self._seen[id(owner), name] = owner
+        self._values_of(owner).setdefault(name, _WRITTEN)
 
     def note_read(self, owner: Watched, name: str) -> None:
-        if (id(owner), name) in self._seen or name in type(owner)._unwatched:
-            return
-        self._seen[id(owner), name] = owner
-        value = vars(owner).get(name, ABSENT)
-        self.attributes.append((owner, name, value))
-        if value is not ABSENT:
-            self._follow(owner, value, _MAX_DEPTH)
-        else:
-            for kind in type(owner).__mro__:
-                self._follow(None, kind, 2)
-        if name == "forward" and self._generators is None and overrides(owner, name):
-            self._generators = random.getstate(), np.random.get_state()
+        values = self._values_of(owner)
+        if name not in values:
+            values[name] = value = _state_of(owner).get(name, ABSENT)
+            if value is not ABSENT:
+                self._follow(owner, value, _MAX_DEPTH)
+            if name == "forward" and self._generators is None and overrides(owner, name):
+                self._generators = random.getstate(), np.random.get_state()
 
     def _follow(self, owner: Watched | None, value: object, depth: int) -> None:
-        if not depth or id(value) in self.containers:
+        if not depth or type(value) in _ATOMS or isinstance(value, Watched) or id(value) in self.containers:
             return
         container: Any = value
         if _is_read_by_value(value):
             container = _Elements(value)
-        elif not isinstance(value, list | tuple | dict | set):
+        elif not isinstance(value, (list, tuple, dict, set)):
             if not _is_record(value):
                 return
             owner, container = None, vars(value)
@@ -81,9 +87,16 @@ class Reads:
         for part in list(container.values() if hasattr(container, "values") else container):
             self._follow(owner, part, depth - 1)
 
+    def _assigned(self) -> Iterator[tuple[Watched, str, object]]:
+        for owner, values in self.attributes.values():
+            state = vars(owner)
+            for name, old in values.items():
+                if old is not _WRITTEN and old is not (new := state.get(name, ABSENT)) and not is_same(old, new):
+                    yield owner, name, old
+
     def changed(self) -> list[Watched]:
         """The objects of which the trace changed something that it had read."""
-        assigned = [owner for owner, name, old in self.attributes if not is_same(old, vars(owner).get(name, ABSENT))]
+        assigned = [owner for owner, _, _ in self._assigned()]
         edited = (owner for owner, now, old in self.containers.values() if owner is not None and _differ(old, now))
         return [*assigned, *edited]
 
@@ -96,7 +109,7 @@ class Reads:
 
     def undo(self) -> None:
         """Put back what was read, so that the code can run again as if for the first time."""
-        for owner, name, old in self.attributes:
+        for owner, name, old in self._assigned():
             if old is ABSENT:
                 vars(owner).pop(name, None)
             else:
@@ -110,9 +123,14 @@ class Reads:
 
 
 def _noted_attribute(owner: Watched, name: str) -> object:
-    if modes.tracer:
+    if name not in type(owner)._unwatched and modes.tracer:
         modes.tracer.reads.note_read(owner, name)
     return object.__getattribute__(owner, name)
+
+
+def _state_of(owner: Watched) -> dict[str, object]:
+    """As `vars`, without passing through the hook."""
+    return object.__getattribute__(owner, "__dict__")
 
 
 class Dependencies:
@@ -131,15 +149,20 @@ class Dependencies:
 
     def add(self, reads: Reads) -> None:
         """Depend on these too, as they stand now."""
-        subjects: list[tuple[object, str]] = [(owner, name) for owner, name, _ in reads.attributes]
-        for identity, (_, container, _) in reads.containers.items():
+        for owner, values in reads.attributes.values():
+            self.watch(owner, [name for name, value in values.items() if value is not _WRITTEN])
+        self.watch_containers({identity: container for identity, (_, container, _) in reads.containers.items()})
+
+    def watch(self, owner: object, names: Collection[str]) -> None:
+        vars(owner).setdefault("_readers", {}).setdefault(weakref.ref(self), set()).update(names)
+
+    def watch_containers(self, containers: dict[int, Collection[object]]) -> None:
+        """Depend on what these hold. They are keyed by identity."""
+        for identity, container in containers.items():
             if isinstance(container, WatchedContainer):
-                subjects.append((container, ITEMS))
+                self.watch(container, [ITEMS])
             else:
                 self._compared[identity] = container
-        reader = weakref.ref(self)
-        for subject, name in subjects:
-            vars(subject).setdefault("_readers", {}).setdefault(name, set()).add(reader)
         self._now = list(self._compared.values())
         self._then = list(map(_copy, self._now))
         self.surely_hold &= not self._now
@@ -151,7 +174,7 @@ class Dependencies:
 def _is_record(value: object) -> bool:
     """Whether this is a class, or an object such as a configuration, that the program has defined."""
     kind = value if isinstance(value, type) else type(value)
-    if kind.__module__.partition(".")[0] in ("mxnet", "numpy", "builtins", "abc") or isinstance(value, Watched):
+    if kind.__module__.partition(".")[0] in ("mxnet", "numpy", "builtins", "abc"):
         return False
     return value is kind or (hasattr(value, "__dict__") and not callable(value))
 
@@ -190,7 +213,7 @@ class _ByIdentity:
 
 
 def _wrapped(item: object) -> object:
-    return _ByIdentity(item) if isinstance(item, Operand | np.ndarray) else item
+    return _ByIdentity(item) if isinstance(item, (Operand, np.ndarray)) else item
 
 
 def _unwrapped(item: object) -> object:
@@ -200,7 +223,7 @@ def _unwrapped(item: object) -> object:
 def _copy(container: Collection[object], convert: Callable[[object], object] = _wrapped) -> Collection[object]:
     if isinstance(container, dict | MappingProxyType):
         kind = OrderedDict if isinstance(container, OrderedDict) else dict
-        return kind((key, convert(item)) for key, item in list(container.items()))
+        return kind(zip(list(container), map(convert, list(container.values()))))
     return set(container) if isinstance(container, set) else list(map(convert, container))
 
 

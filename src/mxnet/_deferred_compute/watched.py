@@ -31,7 +31,7 @@ class Watched:
         super().__setattr__(name, value)
         if modes.tracer:
             modes.tracer.reads.note_write(self, name)
-        if name in state.get("_readers", ()) and not is_same(old, value):
+        if "_readers" in state and not is_same(old, value):
             tell_readers(self, name)
 
     def __delattr__(self, name: str) -> None:
@@ -44,12 +44,10 @@ class Watched:
 
 def tell_readers(owner: object, *names: str) -> None:
     """Make stale the traces that read these attributes, or, given none, any. A trace does not make itself stale."""
-    readers = vars(owner).get("_readers", {})
     writer = modes.tracer and modes.tracer.reads.dependencies
-    for name in names or list(readers):
-        for reader in list(readers.get(name, ())):
-            if (dependencies := reader()) is not None and dependencies is not writer:
-                dependencies.is_broken, dependencies.surely_hold = True, False
+    for reader, read in list(vars(owner).get("_readers", {}).items()):
+        if not (names and read.isdisjoint(names)) and (dependencies := reader()) not in (None, writer):
+            dependencies.is_broken, dependencies.surely_hold = True, False
 
 
 def _telling(edit: Callable[..., object]) -> Callable[..., object]:

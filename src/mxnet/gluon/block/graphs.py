@@ -217,11 +217,10 @@ class Graphs:
                 raise Untraceable  # A shape depends on data, or on a layer's own `infer_shape`: run eagerly once.
             for parameter in waiting:
                 parameter._finish_deferred_init()
-        reads = Reads()
         for parameter in trace.parameters.values():
-            for name in ("_data", "_dtype", *_READERS):
-                reads.note_read(parameter, name)
-        self.dependencies.add(reads)
+            self.dependencies.watch(parameter, ("_data", "_dtype", *_READERS))
+        lists = (parameter._data for parameter in trace.parameters.values() if parameter._data is not None)
+        self.dependencies.watch_containers({id(arrays): arrays for arrays in lists})
 
     def _partitioned(self, trace: Trace) -> Trace:
         backend, options = self.settings.backend, dict(self.settings.backend_options)
