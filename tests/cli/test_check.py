@@ -35,8 +35,6 @@ def check(tmp_path, monkeypatch, capsys):
         ("import ctypes\nctypes.CDLL('lib/libmxnet.so')", 3, "no C API"),
         ("from mxnet.library import load as extend\nextend('a.so')", 3, "no C API"),
         ("mx.rtc.CudaModule('')", 2, "no CUDA"),
-        ("mx.gpu(0)", 2, "REGLUON_GPU_AS_CPU"),
-        ("mx.Context('gpu', 1)", 2, "REGLUON_GPU_AS_CPU"),
         ("mx.kv.create('dist_async')", 2, "dist_sync"),
         ("nd.load('s3://bucket/w.params')", 2, "local files"),
         ("import mxnet.tvmop", 2, "mxnet.tvmop does not exist in regluon:"),
@@ -51,7 +49,7 @@ def check(tmp_path, monkeypatch, capsys):
         ("from mxnet.rtc import *\nCudaModule()", 3, "no CUDA"),
         ("from train import build\nbuild()._old_manager", 3, "NameManager._old_manager"),
         ("def f(c: mx.Context):\n    c._old_ctx = 1", 3, "setting it has no effect"),
-        ("class Net(gluon.HybridBlock):\n    def _build_cache(self): ...", 3, "never called"),
+        ("class Net(gluon.Block):\n    def _check_container_with_block(self): ...", 3, "never called"),
         ("print 'hello'", 2, "cannot parse"),
     ],
 )
@@ -69,8 +67,8 @@ def test_a_fault_is_found_on_its_line(check, code, line, words):
         "import mxnet.gluon.model_zoo.vision.alexnet\nfrom mxnet.gluon.model_zoo.vision.alexnet import AlexNet",
         "try:\n    import mxnet.tvmop\nexcept ImportError:\n    pass",
         "if hasattr(mx, 'eia'):\n    mx.eia()",
-        "mx.gpu() if mx.context.num_gpus() else [mx.gpu(i) for i in range(mx.context.num_gpus())]",
-        "try:\n    nd.ones(1, mx.gpu())\nexcept:\n    pass",
+        "nd.ones(1, mx.gpu())",
+        "try:\n    mx.library.load('a.so')\nexcept:\n    pass",
         "from mxnet.rtc import *\nfrom other import *\nanything(len, __file__)",
         "from mxnet.gluon.nn import *\ndef f():\n    global g\n    g = 1\nDense(g)",
         "from .helpers import _old_manager\n_old_manager()",
@@ -97,10 +95,10 @@ def test_classes_inherit_across_files(check):
 
 
 def test_a_notebook_is_reported_by_the_lines_of_its_file(check):
-    cells = [["%matplotlib inline\n", "import mxnet as mx"], ["%%bash\n", "ls -l ."], ["!ls\n", "mx.gpu()"]]
+    cells = [["%matplotlib inline\n", "import mxnet as mx"], ["%%bash\n", "ls -l ."], ["!ls\n", "mx.tvmop"]]
     text = json.dumps({"cells": [{"cell_type": "code", "source": source} for source in cells]}, indent=1)
     ((_, line, _),) = check({"demo.ipynb": text})
-    assert "mx.gpu()" in text.splitlines()[line - 1]
+    assert "mx.tvmop" in text.splitlines()[line - 1]
 
 
 def test_models_are_read(check):
@@ -115,7 +113,7 @@ def test_models_are_read(check):
 
 
 def test_a_script_needs_no_suffix(check):
-    assert [found[:2] for found in check({"train": "#!/usr/bin/python3\n" + HEADING + "mx.gpu()"})] == [("train", 3)]
+    assert [found[:2] for found in check({"train": "#!/usr/bin/python3\n" + HEADING + "mx.tvmop"})] == [("train", 3)]
 
 
 def test_native_code_and_requirements_are_read_but_environments_are_not(check):
@@ -125,8 +123,8 @@ def test_native_code_and_requirements_are_read_but_environments_are_not(check):
 
 
 def test_the_text_report(check, capsys):
-    check({"train.py": HEADING + "mx.gpu()"})
+    check({"train.py": HEADING + "mx.tvmop"})
     assert main(["check", "train.py"]) == 1
-    assert capsys.readouterr().out.startswith("train.py:2: mxnet.gpu: it needs a GPU")
+    assert capsys.readouterr().out.startswith("train.py:2: mxnet.tvmop does not exist")
     assert main(["check", "elsewhere"]) == 1
     assert "there is no elsewhere" in capsys.readouterr().err

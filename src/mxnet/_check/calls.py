@@ -13,7 +13,6 @@ from mxnet._check.references import Reference
 from mxnet._graph.node import HINTS
 from mxnet._ops.schema import Operator
 from mxnet._support.absent import NO_C_API
-from mxnet.context import GPU_AS_CPU
 
 _LIBRARY_LOADERS = {"CDLL", "LoadLibrary", "load_library", "dlopen"}
 _OPTIONS = ("name", "attr", "out", "ctx")
@@ -34,14 +33,12 @@ def check(use: Reference) -> Iterator[Finding]:
     match [catalogue.find((*route, use.name)) for route in use.owners]:
         case [function] if callable(function):
             subject = ".".join((*use.owners[0], use.name))
-            for fault in (*_refused_arguments(function, use.call), *_unsupported(function, values)):
+            for fault in (*_refused_arguments(function, use.call), *_unsupported(values)):
                 yield Finding(use.path, use.line, f"{subject}: {fault}", f"{subject}: {fault}")
 
 
-def _unsupported(function: object, values: list[ast.expr]) -> Iterator[str]:
+def _unsupported(values: list[ast.expr]) -> Iterator[str]:
     texts = [value.value for value in values if isinstance(value, ast.Constant) and isinstance(value.value, str)]
-    if function is catalogue.find(("mxnet", "gpu")) or (isinstance(function, type) and texts[:1] == ["gpu"]):
-        yield f"it needs a GPU and regluon[gpu], or else {GPU_AS_CPU}=1"
     for text in texts:
         yield from (f"{text!r}: {advice}" for pattern, advice in _TEXTS.items() if re.fullmatch(pattern, text))
 

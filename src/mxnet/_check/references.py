@@ -23,7 +23,6 @@ _CAUGHT = {"ImportError", "ModuleNotFoundError", "AttributeError", "MXNetError"}
 _ANY_ERROR = ast.Name("Exception")
 _MOST_TRIAL_STATEMENTS = 3
 """A longer `try` that catches everything is there to report failures, and not to see whether something works."""
-_GPU_COUNTS = {"num_gpus", "list_gpus", "get_gpu_count", "get_num_gpus"}
 
 
 @dataclass(frozen=True)
@@ -243,7 +242,7 @@ def _is_imported(scope: Scope, name: str) -> bool:
 
 
 def _guarded(scope: Scope) -> Iterator[ast.AST]:
-    """The nodes that run only if a name or a GPU exists, or whose failure to find one is caught."""
+    """The nodes that run only if a name exists, or whose failure to find one is caught."""
     for node in scope.nodes:
         match node:
             case ast.Try(body, handlers):
@@ -251,7 +250,7 @@ def _guarded(scope: Scope) -> Iterator[ast.AST]:
                 is_trial = caught & _CAUGHT or ("Exception" in caught and len(body) <= _MOST_TRIAL_STATEMENTS)
                 if is_trial and not all(isinstance(handler.body[-1], ast.Raise) for handler in handlers):
                     yield from (inner for statement in body for inner in ast.walk(statement))
-            case ast.If(test) | ast.IfExp(test) | ast.For(_, test) | ast.ListComp(_, [ast.comprehension(_, test)]):
+            case ast.If(test) | ast.IfExp(test):
                 if probed := set(_probed(test)):
                     yield from (inner for inner in ast.walk(node) if _last_name(inner) in probed)
 
@@ -261,8 +260,6 @@ def _probed(test: ast.expr) -> Iterator[str]:
         match node:
             case ast.Call(ast.Name("hasattr" | "getattr"), [_, ast.Constant(str(name)), *_]):
                 yield name
-            case ast.Call(function) if _last_name(function) in _GPU_COUNTS:
-                yield "gpu"
 
 
 def _imported(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> Route:
