@@ -4,6 +4,7 @@ import gzip
 import http.server
 import io
 import os
+import struct
 import tarfile
 import threading
 import zipfile
@@ -82,3 +83,32 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
     with pytest.raises(mx.MXNetError, match=r"a\.tar\.gz"):
         archives.unpack(tmp_path / "a.tar.gz", tmp_path / "inside")
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.tar.gz", "inside"]
+
+
+def _write_mnist(folder, suffix):
+    """Two white images of the digit 7, as both the training set and the test set."""
+    Path(folder).mkdir(exist_ok=True)
+    images, labels = struct.pack(">4I", 0x803, 2, 28, 28) + b"\xff" * 1568, struct.pack(">2I2B", 0x801, 2, 7, 7)
+    for part in ("train", "t10k"):
+        for kind, content in ("images-idx3", images), ("labels-idx1", labels):
+            Path(folder, f"{part}-{kind}-ubyte{suffix}").write_bytes(gzip.compress(content) if suffix else content)
+
+
+@pytest.mark.parametrize("folder", [".", "data"])
+def test_get_mnist_reads_the_files_that_either_mxnet_left(serve, folder):
+    _write_mnist(folder, ".gz")
+    arrays = mx.test_utils.get_mnist()
+    assert arrays["test_label"].tolist() == [7, 7] and arrays["train_data"].sum() == 1568
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+def test_mnist_iterators_need_only_one_form_of_the_files(serve, suffix):
+    _write_mnist("digits", suffix)
+    train, _ = mx.test_utils.get_mnist_iterator(2, (784,), path="digits")
+    assert next(train).label[0].asnumpy().tolist() == [7, 7]
+
+
+def test_an_archive_is_not_fetched_for_a_file_named_from_the_current_folder(serve):
+    _write_mnist("data", "")
+    mx.test_utils.get_zip_data("data", serve("/gone.zip", b"", 404), "data/train-labels-idx1-ubyte")
+    assert len(os.listdir("data")) == 4

@@ -18,6 +18,7 @@ from mxnet._formats.files import atomic_write
 
 _DATA_URL = "http://data.mxnet.io/mxnet/data/"
 _MODEL_URL = "http://data.mxnet.io/models/"
+_MNIST_FILES = [f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
 _CHECKPOINTS = {
     "imagenet1k-inception-bn": ("imagenet/inception-bn/Inception-BN", 126),
     **{
@@ -63,8 +64,17 @@ def get_mnist_pkl(path: str = "data") -> None:
     download("http://deeplearning.net/data/mnist/mnist.pkl.gz", dirname=path)
 
 
-def get_mnist(path: str = "data") -> dict[str, np.ndarray]:
-    """MNIST as `train_data`, `train_label`, `test_data` and `test_label`; images are (N, 1, 28, 28) in [0, 1]."""
+def _holds_mnist(folder: str, suffix: str = "") -> bool:
+    return all(Path(folder, name + suffix).exists() for name in _MNIST_FILES)
+
+
+def get_mnist(path: str | None = None) -> dict[str, np.ndarray]:
+    """MNIST as `train_data`, `train_label`, `test_data` and `test_label`; images are (N, 1, 28, 28) in [0, 1].
+
+    Without a `path`, the files are those in the current folder, where MXNet 1.9 kept them, or else those in `data`.
+    """
+    if path is None:
+        path = "." if _holds_mnist(".", ".gz") else "data"
     arrays = {}
     for part in ("train", "test"):
         images, labels = mx.gluon.data.vision.MNIST(path, train=part == "train")[:]
@@ -80,15 +90,19 @@ def _decompress(opener: Callable[[Path], io.BufferedIOBase], source: Path, targe
 
 def get_mnist_ubyte(path: str = "data") -> None:
     """Put MNIST's four uncompressed files under `path`."""
+    if _holds_mnist(path):
+        return
     get_mnist(path)
-    for packed in Path(path).glob("*-ubyte.gz"):
-        if not packed.with_suffix("").exists():
-            _decompress(gzip.open, packed, packed.with_suffix(""))
+    for name in _MNIST_FILES:
+        if not Path(path, name).exists():
+            _decompress(gzip.open, Path(path, f"{name}.gz"), Path(path, name))
 
 
-def get_mnist_iterator(batch_size: int, input_shape: tuple, num_parts: int = 1, part_index: int = 0) -> tuple:
+def get_mnist_iterator(
+    batch_size: int, input_shape: tuple, num_parts: int = 1, part_index: int = 0, path: str = "data"
+) -> tuple:
     """Iterators over MNIST's training and test sets; flat ones unless `input_shape` has three axes."""
-    get_mnist_ubyte()
+    get_mnist_ubyte(path)
     options = {
         "batch_size": batch_size,
         "flat": len(input_shape) != 3,
@@ -96,20 +110,20 @@ def get_mnist_iterator(batch_size: int, input_shape: tuple, num_parts: int = 1, 
         "part_index": part_index,
     }
     return tuple(
-        mx.io.MNISTIter(image=f"data/{part}-images-idx3-ubyte", label=f"data/{part}-labels-idx1-ubyte", **options)
+        mx.io.MNISTIter(image=f"{path}/{part}-images-idx3-ubyte", label=f"{path}/{part}-labels-idx1-ubyte", **options)
         for part in ("train", "t10k")
     )
 
 
 def get_zip_data(data_dir: str, url: str, data_origin_name: str) -> None:
-    """Unpack the zip archive at `url` into `data_dir`, unless `data_origin_name` is there."""
-    if not Path(data_dir, data_origin_name).exists():
+    """Unpack the zip archive at `url` into `data_dir`, unless `data_origin_name` is there or in the current folder."""
+    if not any(Path(folder, data_origin_name).exists() for folder in (data_dir, ".")):
         archives.unpack(Path(download(url, dirname=data_dir)), Path(data_dir))
 
 
 def get_cifar10(path: str = "data") -> None:
     """Put CIFAR-10's record files under `path`/cifar."""
-    get_zip_data(path, _DATA_URL + "cifar10.zip", "cifar/train.rec")
+    get_zip_data(path, _DATA_URL + "cifar10.zip", os.path.abspath(f"{path}/cifar/train.rec"))
 
 
 def get_bz2_data(data_dir: str, data_name: str, url: str, data_origin_name: str) -> None:
