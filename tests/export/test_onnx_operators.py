@@ -9,7 +9,7 @@ from ops.table import Row, load
 
 ROWS = {name: row for name, row in load().items() if isinstance(row, Row) and row.expected and not row.training}
 REFUSALS = {
-    "runs in Python": """CTCLoss _contrib_MultiBoxTarget _contrib_MultiProposal _contrib_PSROIPooling _contrib_Proposal
+    "runs in Python": """_contrib_MultiBoxTarget _contrib_PSROIPooling
         _contrib_RROIAlign _contrib_bipartite_matching _contrib_fft _contrib_ifft _contrib_index_copy _histogram
         _image_resize _npi_cholesky _npi_eigvals _npi_eigvalsh _npi_lcm _npi_lcm_scalar _npi_pinv
         _npi_pinv_scalar_rcond _npi_solve _npi_tensorinv _npi_tensorsolve _npx_index_update _scatter_set_nd linalg_det

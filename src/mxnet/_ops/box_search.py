@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-_BLOCK = 192
-"""Boxes compared at once: enough to hide NumPy's cost per call, while a block's overlaps stay in cache."""
-
 
 def overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Intersection over union of each box of `a` with each box of `b`."""
@@ -32,44 +29,6 @@ def best_first(scores: np.ndarray, count: int = -1) -> np.ndarray:
     costs = -scores
     contenders = np.flatnonzero(~(costs > np.partition(costs, count - 1)[count - 1]))
     return contenders[np.argsort(costs[contenders], kind="stable")[:count]]
-
-
-def survivors(
-    boxes: np.ndarray, threshold: float, classes: np.ndarray | None = None, enough: int | None = None
-) -> np.ndarray:
-    """Non-maximum suppression of boxes given best first: the ascending positions of those that remain.
-
-    A box goes when it overlaps a remaining better one, of its own class, by more than `threshold`. The search may
-    stop once `enough` remain.
-    """
-    if classes is not None and len(boxes) > 4 * _BLOCK:
-        groups = (np.flatnonzero(classes == label) for label in np.unique(classes))
-        return np.sort(np.concatenate([group[survivors(boxes[group], threshold)] for group in groups]))
-
-    def clashes(better: np.ndarray, worse: np.ndarray) -> np.ndarray:
-        found = overlaps(boxes[better], boxes[worse]) > threshold
-        return found if classes is None else found & (classes[better, None] == classes[worse])
-
-    kept = np.empty(0, np.intp)
-    for start in range(0, len(boxes), _BLOCK):
-        block = np.arange(start, min(start + _BLOCK, len(boxes)))
-        for first in range(0, len(kept), 2 * _BLOCK):
-            block = block[~clashes(kept[first : first + 2 * _BLOCK], block).any(axis=0)]
-        kept = np.concatenate([kept, block[_settle(clashes(block, block))]])
-        if enough is not None and len(kept) >= enough:
-            break
-    return kept
-
-
-def _settle(clashes: np.ndarray) -> list[int]:
-    """The one serial part of suppression, with each row of the matrix as the bits of an integer."""
-    rows, width = np.packbits(clashes, axis=1, bitorder="little").tobytes(), (len(clashes) + 7) // 8
-    kept, suppressed = [], 0
-    for box in range(len(clashes)):
-        if not suppressed >> box & 1:
-            kept.append(box)
-            suppressed |= int.from_bytes(rows[box * width : (box + 1) * width], "little")
-    return kept
 
 
 def match_greedily(scores: np.ndarray, floor: float, limit: int = -1) -> tuple[list[int], list[int]]:

@@ -8,12 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from mxnet._ops import box_search, on_device
+from mxnet._ops import box_search
 from mxnet._ops.common import numbered
 from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, widen
 from mxnet._ops.schema import Dtypes, Operator, attr, operator
 from regluon import primitives as P
-from regluon.ir import Built, GraphError, Value
+from regluon.ir import Built, Dim, GraphError, Value
+from regluon.primitives.detection import Survivors
 
 Format = Literal["center", "corner"]
 
@@ -42,6 +43,23 @@ def decode(offsets: Value, anchors: Value, form: str, most_stretch: float | None
     center = offsets[..., :2] * anchor_size + anchor_center
     half = P.exp(stretch if most_stretch is None else P.minimum(stretch, most_stretch)) * anchor_size / 2
     return P.concat([center - half, center + half], -1)
+
+
+def best_first(scores: Value, count: Dim) -> Value:
+    """Positions of each sample's `count` highest scores, or of all if it is not positive. Ties keep their order."""
+    order = P.argsort(scores, 1, descending=True)
+    return order[:, :count] if count > 0 else order
+
+
+def flagged_first(flags: Value) -> Value:
+    """All the positions of each sample, in order, but with those that are flagged before the rest."""
+    return P.argsort(P.cast(~flags, np.int32), 1)
+
+
+def survivors(boxes: Value, valid: Value, threshold: float, classes: Value | None = None, enough: int = 0) -> Value:
+    """Non-maximum suppression of (sample, box, corner), given best first: which of the `valid` boxes remain."""
+    labels = classes or P.full(valid.shape, 0, boxes.dtype)
+    return Survivors(threshold, enough)(P.moveaxis(boxes, 2, 1), labels, valid)[0]
 
 
 def _area(sides: Value) -> Value:
@@ -106,13 +124,7 @@ class BoxSuppression(Operator):
             return data
         rows = P.reshape(data, (math.prod(data.shape[:-2]), count, width))
         places = min(count, self.topk) if self.topk > 0 else count
-        chosen = P.host(
-            self.name,
-            self._choose,
-            [widen(rows)],
-            ((rows.shape[0], places, 1), np.int64),
-            on_device=self._choose_on_device,
-        )
+        chosen = self._choose(widen(rows), places)[..., None]
         kept = P.gather(rows, chosen, 1)
         if self.in_format != self.out_format:
             convert = as_corners if self.out_format == "corner" else as_centers
@@ -120,39 +132,18 @@ class BoxSuppression(Operator):
             kept = P.concat([kept[..., : box.start], *converted, kept[..., box.stop :]], -1)
         return P.reshape(P.pad(P.where(chosen >= 0, kept, -1), [(0, 0), (0, count - places), (0, 0)], -1), data.shape)
 
-    def _choose_on_device(self, types: on_device.Types, batch: Value) -> list[Value] | None:
-        samples, places, _ = types[0].shape
-        if samples * places * places > on_device.MOST_COMPARED_BOXES:
-            return None
-        scores, classes = batch[..., self.score_index], P.trunc(batch[..., self.id_index])
+    def _choose(self, rows: Value, places: Dim) -> Value:
+        """The positions of each sample's survivors, then -1."""
+        scores, classes = rows[..., self.score_index], P.trunc(rows[..., self.id_index])
         valid = scores > self.valid_thresh
         if self.id_index >= 0:
             valid = valid & P.not_equal(classes, self.background_id)
-        order = P.argsort(P.where(valid, scores, -math.inf), 1, descending=True)[:, :places]
-        boxes = P.gather(batch[..., self.coord_start : self.coord_start + 4], order[..., None], 1)
+        order = best_first(P.where(valid, scores, -math.inf), places)
+        boxes = P.gather(rows[..., self.coord_start : self.coord_start + 4], order[..., None], 1)
         rivals = None if self.force_suppress or self.id_index < 0 else P.gather(classes, order, 1)
         corners = P.concat(as_corners(boxes, self.in_format), -1)
-        kept = on_device.survivors(corners, P.gather(valid, order, 1), self.overlap_thresh, rivals)
-        return [P.gather(P.where(kept, order, -1), P.argsort(P.cast(~kept, np.int32), 1), 1)[..., None]]
-
-    def _choose(self, batch: np.ndarray) -> np.ndarray:
-        """The positions of each sample's survivors, then -1."""
-        count = batch.shape[1]
-        chosen = np.full((len(batch), min(count, self.topk) if self.topk > 0 else count, 1), -1)
-        for rows, positions in zip(batch, chosen):
-            scores = np.ascontiguousarray(rows[:, self.score_index])
-            valid = scores > self.valid_thresh
-            if self.id_index >= 0:
-                valid &= np.trunc(rows[:, self.id_index]) != self.background_id
-            order = np.flatnonzero(valid)
-            order = order[box_search.best_first(scores[order], self.topk)]
-            boxes = rows[order, self.coord_start : self.coord_start + 4]
-            if self.in_format == "center":
-                boxes = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
-            classes = None if self.force_suppress or self.id_index < 0 else np.trunc(rows[order, self.id_index])
-            kept = order[box_search.survivors(boxes, self.overlap_thresh, classes)]
-            positions[: len(kept), 0] = kept
-        return chosen
+        kept = survivors(corners, P.gather(valid, order, 1), self.overlap_thresh, rivals)
+        return P.gather(P.where(kept, order, -1), flagged_first(kept), 1)
 
 
 @operator("_contrib_bipartite_matching")

@@ -1,28 +1,26 @@
 """Connectionist temporal classification (Graves et al., 2006).
 
-A sample's states are its labels with a blank before, between and after them. The graph looks up each state's log
-probability at each step; a host step sums over the paths through the states.
+A sample's states are its labels with a blank before, between and after them. A loop over the steps sums the
+probabilities of the paths through the states, and the gradient is that loop's own.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from mxnet._ops import on_device
-from mxnet._ops.common import last_derivative, numbered
+from mxnet._ops.common import numbered
 from mxnet._ops.layer import expect_floats, expect_shape, widen
 from mxnet._ops.schema import Operator, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Value
+from regluon.primitives.control import scan
 
 _NEVER = -1e30
 """The logarithm of 0, kept finite so that differences of it are not NaN."""
-_ON_DEVICE = functools.partial(on_device.sum_over_paths, _NEVER)
 
 
 @operator("CTCLoss", "ctc_loss", "_contrib_CTCLoss", "_contrib_ctc_loss")
@@ -66,52 +64,32 @@ class CTCLoss(Operator):
         # Steps past a sample's end may hold anything, even NaN.
         scores = P.where((P.iota(time)[:, None] < steps)[..., None], widen(data), 0)
         emissions = P.gather(P.log_softmax(scores, 2), states[None], 2)
-        types = [((batch,), emissions.dtype), emissions.type]
-        operands = [emissions, states, steps, counts, P.size_value(classes, np.int64)]
-        return P.cast(
-            P.host(self.name, _sum_over_paths, operands, types, _gradient, on_device=_ON_DEVICE)[0], data.dtype
-        )
+        fits = (steps >= 0) & (steps <= time) & (counts >= 0) & (counts <= width)
+        counts = P.check(counts, fits, "CTCLoss: data_lengths and label_lengths should fit their arrays", MXNetError)
+        is_class = (P.iota(width) >= counts[:, None]) | ((label >= 0) & (label < classes))
+        counts = P.check(counts, is_class, "CTCLoss: a label is not one of the classes", MXNetError)
+        reached = _sum_over_paths(P.moveaxis(emissions, 1, 2), P.moveaxis(states, 0, 1), steps)
+        last_label = P.where(counts > 0, P.gather(reached, 2 * counts[None] - 1, 0)[0], _NEVER)
+        total = _log_sum(P.gather(reached, 2 * counts[None], 0)[0], last_label)
+        return P.cast(P.where(total < _NEVER / 2, 0, -total), data.dtype)
 
 
-def _gradient(grads: Sequence[Value], outs: Sequence[Value], *operands: Value) -> list[Value | None]:
-    occupancy = last_derivative("CTCLoss", outs[1], operands[:1])
-    return [-grads[0][:, None] * occupancy, *[None] * (len(operands) - 1)]
+def _sum_over_paths(emissions: Value, states: Value, steps: Value) -> Value:
+    """(state, sample): the log probability of being in each state after the sample's last step."""
+
+    def advance(carries: list[Value], rows: list[Value], captured: list[Value]) -> tuple[list[Value], list[Value]]:
+        (here,), (emission, is_within), (skip_cost,) = carries, rows, captured
+        before = P.pad(here, [(2, 0), (0, 0)], _NEVER)
+        return [P.where(is_within, _log_sum(here, before[1:-1], before[:-2] + skip_cost) + emission, here)], []
+
+    never = P.full(states.shape, _NEVER, emissions.dtype)
+    start = P.where(P.iota(states.shape[0])[:, None] < 1, 0, never)
+    # A path may skip the blank between two different labels.
+    skip_cost = P.where(P.equal(states, P.pad(states, [(2, 0), (0, 0)])[:-2]), never, 0)
+    is_within = P.iota(emissions.shape[0])[:, None] < steps
+    return scan(advance, [start], [P.maximum(emissions, _NEVER), is_within], [skip_cost])[0][0]
 
 
-def _sum_over_paths(
-    emissions: np.ndarray, states: np.ndarray, steps: np.ndarray, counts: np.ndarray, classes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's loss, and the probability that its path is in each state at each step."""
-    time, batch, width = emissions.shape
-    if ((steps < 0) | (steps > time) | (counts < 0) | (2 * counts >= width)).any():
-        raise MXNetError(f"CTCLoss: data_lengths should be 0 to {time}, and label_lengths 0 to {width // 2}")
-    samples, step, state = np.arange(batch)[:, None], np.arange(time)[:, None, None], np.arange(width)
-    last_step, last_state = steps[:, None] - 1, 2 * counts[:, None]
-    if ((state <= last_state) & ((states < 0) | (states >= classes))).any():
-        raise MXNetError(f"CTCLoss: a label is not one of the {classes} classes")
-    emissions = np.where((step <= last_step) & (state <= last_state), np.maximum(emissions, _NEVER), _NEVER)
-
-    # The backward recursion is the forward one on reversed samples, so both run in one loop.
-    mirror = (np.maximum(last_step - step, 0), samples, np.maximum(last_state - state, 0))
-    both = _arrivals(np.concatenate([emissions, emissions[mirror]], 1), np.concatenate([states, states[mirror[1:]]]))
-    through = both[:, :batch] + both[:, batch:][mirror] + emissions
-    total = np.logaddexp.reduce(through[0, :, :2], axis=1)
-    possible = ~(total < _NEVER / 2)
-    total = np.where(possible, total, 0)
-    return -total, np.exp(through - total[:, None]) * possible[:, None]
-
-
-def _arrivals(emissions: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """The log probability of reaching each state at each step, before that step's emission."""
-    skip = np.full(states.shape, _NEVER)
-    skip[:, 2:][states[:, 2:] != states[:, :-2]] = 0  # A path may skip the blank between two different labels.
-    arrivals = np.full(emissions.shape, _NEVER)
-    arrivals[0, :, :2] = 0
-    previous = np.full((len(states), states.shape[1] + 2), _NEVER)
-    for step in range(1, len(emissions)):
-        np.add(arrivals[step - 1], emissions[step - 1], out=previous[:, 2:])
-        ways = np.array([previous[:, 2:], previous[:, 1:-1], previous[:, :-2] + skip])
-        best = ways.max(axis=0)
-        ways -= best
-        arrivals[step] = best + np.log(np.exp(np.maximum(ways, -100, out=ways), out=ways).sum(axis=0))
-    return arrivals
+def _log_sum(*terms: Value) -> Value:
+    largest = P.stop_gradient(functools.reduce(P.maximum, terms))
+    return largest + P.log(functools.reduce(P.add, [P.exp(term - largest) for term in terms]))

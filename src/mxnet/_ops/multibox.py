@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mxnet._ops import box_search
-from mxnet._ops.boxes import decode, encode
+from mxnet._ops.boxes import best_first, decode, encode, flagged_first, survivors
 from mxnet._ops.layer import expect_floats, expect_image, expect_shape, widen
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
@@ -157,18 +157,18 @@ class MultiBoxDetection(Operator):
         scores = P.concat(parts, 1) if self.background_id else parts[1]
         winners = [P.cast(P.argmax(scores, 1), scores.dtype), P.reduce_max(scores, 1)]
         rows = P.concat([*(column[..., None] for column in winners), P.clip(boxes, 0, 1) if self.clip else boxes], -1)
-        return P.host(self.name, self._suppress, [rows], (rows.shape, cls_prob.dtype))
+        return P.stop_gradient(P.cast(self._suppress(rows), cls_prob.dtype))
 
-    def _suppress(self, batch: np.ndarray) -> np.ndarray:
-        results = np.full_like(batch, -1)
-        for rows, result in zip(batch, results):
-            rows = rows.compress(rows[:, 1] >= self.threshold, axis=0)
-            result[: len(rows)] = rows
-            if 0 < self.nms_threshold <= 1:
-                best = rows[box_search.best_first(rows[:, 1], self.nms_topk)]
-                just_below = np.nextafter(rows.dtype.type(self.nms_threshold), rows.dtype.type(0))
-                kept = box_search.survivors(best[:, 2:], just_below, None if self.force_suppress else best[:, 0])
-                result[: len(best)] = best
-                result[:, 0] = -1
-                result[kept, 0] = best[kept, 0]
-        return results
+    def _suppress(self, rows: Value) -> Value:
+        """Rows above the threshold, of which the best lead in order. Those that do not survive get class -1."""
+        valid = rows[..., 1] >= self.threshold
+        rows = P.gather(P.where(valid[..., None], rows, -1), (places := flagged_first(valid))[..., None], 1)
+        if not 0 < self.nms_threshold <= 1:
+            return rows
+        valid = P.gather(valid, places, 1)
+        order = best_first(P.where(valid, rows[..., 1], -np.inf), self.nms_topk)
+        best, count = P.gather(rows, order[..., None], 1), order.shape[1]
+        just_below = float(np.nextafter(rows.dtype.type(self.nms_threshold), rows.dtype.type(0)))
+        kept = survivors(best[..., 2:], valid[:, :count], just_below, None if self.force_suppress else best[..., 0])
+        classes = P.pad(P.where(kept, best[..., 0], -1), [(0, 0), (0, rows.shape[1] - count)], -1)
+        return P.concat([classes[..., None], P.concat([best[..., 1:], rows[:, count:, 1:]], 1)], -1)

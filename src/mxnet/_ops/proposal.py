@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mxnet._ops import box_search
+from mxnet._ops.boxes import best_first, flagged_first, survivors
 from mxnet._ops.layer import expect_floats, expect_shape, widen
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
@@ -49,48 +49,45 @@ class Proposal(Operator):
         for (name, shape), value in zip(self.parameter_shapes(cls_prob.shape).items(), (bbox_pred, im_info)):
             expect_shape(name, value, *shape)
         expect_floats(cls_prob, bbox_pred, im_info)
-        operands = [widen(x) for x in (cls_prob[:, anchors:], bbox_pred, im_info)]
-        rows = P.host(
-            self.name, self._propose, operands, ((im_info.shape[0] * self.rpn_post_nms_top_n, 6), cls_prob.dtype)
+        batch, _, height, width = cls_prob.shape
+        offsets = P.transpose(P.reshape(widen(bbox_pred), (batch, anchors, 4, height, width)), (2, 0, 3, 4, 1))
+        info = P.moveaxis(P.cast(im_info, offsets.dtype), 1, 0)[..., None, None, None]
+        least, dtype = self.rpn_min_size * info[2], offsets.dtype
+        across, down = P.iota(width, dtype)[:, None], P.iota(height, dtype)[:, None, None]
+        (left, right), (top, bottom) = (
+            [P.relu(P.minimum(side, info[1 - axis] - 1)) for side in self._sides(place, axis, offsets)]
+            for axis, place in enumerate((across, down))
         )
+        small = (right - left + 1 < least) | (bottom - top + 1 < least)
+        margin = P.where(small, least / 2, 0)
+        boxes = P.stack([left - margin, top - margin, right + margin, bottom + margin], -1)
+        padding = (down >= P.trunc(info[0] / self.feature_stride)) | (across >= P.trunc(info[1] / self.feature_stride))
+        scores = P.where(small | padding, -1, P.moveaxis(P.cast(cls_prob[:, anchors:], dtype), 1, -1))
+        count = height * width * anchors
+        rows = self._choose(P.reshape(boxes, (batch, count, 4)), P.reshape(scores, (batch, count)))
+        rows = P.stop_gradient(P.cast(P.reshape(rows, (batch * self.rpn_post_nms_top_n, 6)), cls_prob.dtype))
         return (rows[:, :5], rows[:, 5:])[: len(self.output_names())]
 
-    def _anchors(self, height: int, width: int) -> np.ndarray:
-        """(4, anchor, height, width)."""
+    def _sides(self, place: Value, axis: int, offsets: Value) -> tuple[Value, Value]:
+        """The first and last pixels of each moved anchor: along x for `axis` 0, and along y for 1."""
         stride, ratios = self.feature_stride, np.array(self.ratios)
         wide = np.floor(np.sqrt(np.floor(stride**2 / ratios)) + 0.5)
-        sizes = np.stack([wide, np.floor(wide * ratios + 0.5)])[..., None] * self.scales
-        half = (sizes.reshape(2, -1, 1, 1) - 1) / 2
-        centers = np.indices((height, width))[::-1, None] * stride + (stride - 1) / 2
-        return np.concatenate([centers - half, centers + half])
-
-    def _propose(self, all_scores: np.ndarray, all_offsets: np.ndarray, infos: np.ndarray) -> np.ndarray:
-        anchors = self._anchors(*all_scores.shape[2:]).astype(all_scores.dtype)
-        results = np.empty((len(infos), self.rpn_post_nms_top_n, 6), all_scores.dtype)
-        for image, (scores, offsets, info) in enumerate(zip(all_scores, all_offsets, infos)):
-            boxes = self._moved(anchors, offsets.reshape(-1, 4, *scores.shape[1:]).swapaxes(0, 1))
-            boxes = np.maximum(np.minimum(boxes, info[[1, 0, 1, 0], None, None, None] - 1), 0)
-            least = self.rpn_min_size * info[2]
-            small = (boxes[2:] - boxes[:2] + 1 < least).any(axis=0)
-            boxes += small * (np.array([-1, -1, 1, 1], boxes.dtype) * least / 2)[:, None, None, None]
-            scores = np.where(small, -1, scores)
-            rows, columns = (info[:2] / self.feature_stride).astype(int)
-            scores[:, rows:] = scores[:, :, columns:] = -1
-
-            scores, boxes = scores.transpose(1, 2, 0).ravel(), boxes.transpose(2, 3, 1, 0).reshape(-1, 4)
-            best = box_search.best_first(scores, self.rpn_pre_nms_top_n)
-            exclusive = boxes[best] + np.array([0, 0, 1, 1], boxes.dtype)
-            kept = box_search.survivors(exclusive, self.threshold, enough=self.rpn_post_nms_top_n)
-            kept = np.resize(best[kept], self.rpn_post_nms_top_n)
-            results[image] = np.column_stack([np.full(len(kept), image), boxes[kept], scores[kept]])
-        return results.reshape(-1, 6)
-
-    def _moved(self, anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        size = P.constant(np.outer(np.floor(wide * ratios + 0.5) if axis else wide, self.scales).ravel(), place.dtype)
+        center, first, second = place * stride + (stride - 1) / 2, offsets[axis], offsets[axis + 2]
         if self.iou_loss:
-            return anchors + offsets
-        sizes = anchors[2:] - anchors[:2] + 1
-        centers, half = (anchors[:2] + anchors[2:]) / 2 + offsets[:2] * sizes, (np.exp(offsets[2:]) * sizes - 1) / 2
-        return np.concatenate([centers - half, centers + half])
+            return center - (size - 1) / 2 + first, center + (size - 1) / 2 + second
+        center, half = center + first * size, (P.exp(second) * size - 1) / 2
+        return center - half, center + half
+
+    def _choose(self, boxes: Value, scores: Value) -> Value:
+        """(image, region, field): the image's index, the box and its score."""
+        order, wanted = best_first(scores, self.rpn_pre_nms_top_n), self.rpn_post_nms_top_n
+        exclusive = P.gather(boxes, order[..., None], 1) + P.constant([0, 0, 1, 1], boxes.dtype)
+        kept = survivors(exclusive, P.full(order.shape, True, bool), self.threshold, enough=wanted)
+        turns = P.iota(wanted) % P.reduce_sum(P.cast(kept, np.int64), 1, True)
+        chosen = P.gather(order, P.gather(flagged_first(kept), turns, 1), 1)[..., None]
+        images = P.broadcast_to(P.iota(boxes.shape[0], boxes.dtype)[:, None, None], chosen.shape)
+        return P.concat([images, P.gather(boxes, chosen, 1), P.gather(scores[..., None], chosen, 1)], -1)
 
 
 @operator("_contrib_MultiProposal")

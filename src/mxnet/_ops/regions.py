@@ -1,6 +1,6 @@
 """Pooling regions of interest to a fixed size. A row of `rois` starts with its image's index, negative for none.
 
-These are host steps, since the work depends on the size of each region. Averaging and interpolation are linear, so
+Most are host steps, since the work depends on the size of each region. Averaging and interpolation are linear, so
 each region becomes small matrices of weights over the window of pixels that it touches.
 """
 
@@ -21,9 +21,9 @@ from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Graph, GraphError, Value, placeholder
 from regluon.primitives.autodiff import linearize
+from regluon.primitives.detection import RegionMax
 
 Index = tuple[int | slice | EllipsisType, ...]
-Spans = list[tuple[int, slice]]
 Region = tuple[int, Index, np.ndarray, np.ndarray]
 """Its number; the index of its window; and weights for the window's rows and for its columns."""
 
@@ -80,7 +80,9 @@ class RegionPooling(Operator):
         if data.shape[2] < 1 or data.shape[3] < 1:
             raise GraphError("the images have no pixels")
         pixels = self.pixels(widen(data))
+        return P.moveaxis(P.cast(self.pooled(pixels, P.cast(rois, pixels.dtype)), data.dtype), -1, 1)
 
+    def pooled(self, pixels: Value, rois: Value) -> Value:
         def gradient(grad: Value, out: Value, pixels: Value, rois: Value) -> tuple[Value, None]:
             spread = P.host(
                 f"{self.name} gradient", self.spread, [grad, pixels, rois], pixels.type, on_device=self.spread_on_device
@@ -88,9 +90,9 @@ class RegionPooling(Operator):
             return last_derivative(self.name, spread, [grad, pixels]), None
 
         shape = (rois.shape[0], *self.cells(), pixels.shape[-1])
-        operands = [pixels, P.cast(rois, pixels.dtype)]
-        pooled = P.host(self.name, self.pool, operands, (shape, pixels.dtype), gradient, on_device=self.pool_on_device)
-        return P.moveaxis(P.cast(pooled, data.dtype), -1, 1)
+        return P.host(
+            self.name, self.pool, [pixels, rois], (shape, pixels.dtype), gradient, on_device=self.pool_on_device
+        )
 
     def images(self, pixels: np.ndarray, rois: np.ndarray) -> list[tuple[int, int]]:
         """The number of each real region, with that of its image."""
@@ -299,40 +301,10 @@ class ROIPooling(RegionPooling):
     pooled_size: tuple[int, ...] = attr(minimum=1)
     spatial_scale: float
 
-    def _spans(self, rois: np.ndarray, axis: int, size: int) -> list[Spans]:
-        """For each region, its cells along an axis that are not empty, with their pixels."""
-        start, end = (_rounded(rois[:, field - axis] * self.spatial_scale) for field in (2, 4))
-        edges = _cell_edges(np.zeros_like(start), np.maximum(end - start + 1, 1), self.cells()[axis])
-        bounds = (np.stack([np.floor(edges[:, :-1]), np.ceil(edges[:, 1:])], 2) + start[:, None, None]).clip(0, size)
-        listed = bounds.astype(int).tolist()
-        return [[(cell, slice(low, high)) for cell, (low, high) in enumerate(cells) if low < high] for cells in listed]
-
-    def _windows(self, pixels: np.ndarray, rois: np.ndarray) -> Iterator[tuple[int, int, Spans, Spans]]:
-        images = self.images(pixels, rois)
-        down, across = (self._spans(rois, axis, size) for axis, size in enumerate(pixels.shape[1:3]))
-        return ((region, image, down[region], across[region]) for region, image in images if across[region])
-
-    def pool(self, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
-        pooled = np.zeros((len(rois), *self.cells(), pixels.shape[-1]), pixels.dtype)
-        strips = np.empty((self.cells()[0], *pixels.shape[2:]), pixels.dtype)
-        for region, image, down, across in self._windows(pixels, rois):
-            reach = slice(across[0][1].start, across[-1][1].stop)
-            strips[:, reach] = 0
-            for cell, rows in down:
-                pixels[image, rows, reach].max(axis=0, out=strips[cell, reach])
-            for cell, columns in across:
-                strips[:, columns].max(axis=1, out=pooled[region, :, cell])
-        return pooled
-
-    def spread(self, grad: np.ndarray, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
-        total, channels = np.zeros_like(pixels), np.arange(pixels.shape[-1])
-        for region, image, down, across in self._windows(pixels, rois):
-            for i, rows in down:
-                for j, columns in across:
-                    cell = pixels[image, rows, columns]
-                    y, x = np.divmod(cell.reshape(-1, len(channels)).argmax(axis=0), cell.shape[1])
-                    total[image, rows, columns][y, x, channels] += grad[region, i, j]
-        return total
+    def pooled(self, pixels: Value, rois: Value) -> Value:
+        message = f"{self.name}: rois should be finite, and start with an index below the number of images"
+        rois = P.check(rois, (P.absolute(rois) < np.inf) & (rois[:, :1] < pixels.shape[0]), message, MXNetError)
+        return RegionMax(self.cells(), self.spatial_scale)(pixels, rois)[0]
 
 
 @operator("_contrib_mrcnn_mask_target")

@@ -11,7 +11,7 @@ import numpy as np
 from regluon.ir import Built, Dim, Graph, GraphError, Primitive, TensorType, Value, interpret, placeholder
 from regluon.ir.graph import Pullback
 from regluon.primitives.autodiff import Gradients, active_values
-from regluon.primitives.constants import INDEX, iota, zeros_like
+from regluon.primitives.constants import INDEX, full, iota, zeros_like
 from regluon.primitives.elementwise import where
 from regluon.primitives.indexing import take
 from regluon.primitives.residuals import Linearized, closed
@@ -278,6 +278,16 @@ def scan(
     rows = {row_of(sequence): sequence for sequence in sequences}
     following, emitted = step(list(carried), list(rows), list(constant))
     return Loop(carried, list(following), rows, constant, list(emitted)).run(Scan, sequences[0].shape[0], reverse)
+
+
+def repeat_while(
+    step: Callable[..., Sequence[Value]], states: Sequence[Value], fixed: Sequence[Value], most: int
+) -> list[Value]:
+    """Apply `goes_on, *states = step(*states, *fixed)` once, and again while it says so, up to `most` times."""
+    carries = {placeholder(*PREDICATE): full((), True, bool)} | {placeholder(*x.type): x for x in states}
+    captured = {placeholder(*x.type): x for x in fixed}
+    following = step(*list(carries)[1:], *captured)
+    return Loop(carries, list(following), {}, captured, []).run(While, most)[0][1:]
 
 
 def row_of(sequence: Value) -> Value:

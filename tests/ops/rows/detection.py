@@ -182,7 +182,7 @@ ROWS = [
         pooled_size=(2, 2),
         spatial_scale=0.5,
     ),
-    Bad("ROIPooling", [maps[:1], rois], "index below 1", pooled_size=(2, 2), spatial_scale=0.5),
+    Bad("ROIPooling", [maps[:1], rois], "index below", pooled_size=(2, 2), spatial_scale=0.5),
     Row("_contrib_ROIAlign", [maps, rois], aligned, pooled_size=(2, 2), spatial_scale=0.5),
     Row(
         "_contrib_ROIAlign", [maps, np.float32([[0, -190, -3, 200, 9]])], aligned, pooled_size=(2, 2), spatial_scale=0.5

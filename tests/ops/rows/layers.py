@@ -307,6 +307,6 @@ ROWS = [
         use_data_lengths=True,
         use_label_lengths=True,
     ),
-    Bad("CTCLoss", [draw(4, 1, 3), [[1.0, 3]]], "not one of the 3 classes"),
-    Bad("CTCLoss", [draw(4, 1, 3), [[1.0]], [5.0]], "data_lengths should be 0 to 4", use_data_lengths=True),
+    Bad("CTCLoss", [draw(4, 1, 3), [[1.0, 3]]], "not one of the classes"),
+    Bad("CTCLoss", [draw(4, 1, 3), [[1.0]], [5.0]], "data_lengths and label_lengths should", use_data_lengths=True),
 ]
