@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from regluon.cpu.builder import I64, POINTER, Builder, Register, Type, Variable
+from regluon.cpu.builder import I64, POINTER, Builder, Type
 from regluon.cpu.loops import lane_mask
 from regluon.cpu.target import Target
 
@@ -28,31 +27,28 @@ class Microkernel:
     """tile[row, column] (+)= the sum over runs, and steps within each, of left[row][...] * right[...][column].
 
     `rows` points to each row's address. `runs` points to (left offset, right offset, steps) for each run, in bytes.
-    Each step also prefetches from `ahead`, which moves on by `ahead_step`. Rows of `tile` are `pitch` elements apart.
+    Each step also prefetches from `ahead`, which moves on by `ahead_step`. Rows of `tile` are `pitch` vectors apart.
     """
 
     element: Type
     rows: int
     vectors: int
+    pitch: int
     masked: bool
     """Whether only `columns` columns of the right operand exist."""
 
     def emit(self, target: Target) -> Builder:
-        b = Builder([POINTER] * 6 + [I64] * 6)
-        rows, right, tile, runs, runs_end, ahead, *numbers = b.parameters
-        ahead_step, left_step, right_step, pitch, columns, resumes = numbers
+        b = Builder([POINTER] * 6 + [I64] * 5)
+        rows, right, tile, runs, runs_end, ahead, ahead_step, left_step, right_step, columns, resumes = b.parameters
         lanes = target.lanes(self.element.size)
         vector = self.element._replace(lanes=lanes)
-        sums = [[b.variable(b.constant(vector, 0)) for _ in range(self.vectors)] for _ in range(self.rows)]
-
-        def cells() -> Iterator[tuple[Register, Variable]]:
-            """The addresses are worked out where they are used, so that they take no register from the loop."""
-            for i, totals in enumerate(sums):
-                row = tile.offset(pitch * i, vector)
-                yield from ((row.offset(j * lanes, vector), total) for j, total in enumerate(totals))
-
+        slots = [
+            [tile.offset((i * self.pitch + j) * lanes, vector) for j in range(self.vectors)] for i in range(self.rows)
+        ]
+        sums = [[b.variable(b.constant(vector, 0)) for _ in row] for row in slots]
+        cells = [cell for row in zip(slots, sums) for cell in zip(*row)]
         with b.when(resumes.differs(0)):
-            for slot, total in cells():
+            for slot, total in cells:
                 total.set(slot.load(vector))
         lefts = [rows.offset(i, I64).load(POINTER) for i in range(self.rows)]
         masks = [lane_mask(b, columns - j * lanes, lanes) if self.masked else None for j in range(self.vectors)]
@@ -73,6 +69,6 @@ class Microkernel:
                 fetched.set(fetched.get().offset(ahead_step))
             run.set(run.get().offset(3, I64))
             b.jump_if(run.get() >= runs_end, done)
-        for slot, total in cells():
+        for slot, total in cells:
             slot.store(total.get())
         return b

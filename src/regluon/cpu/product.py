@@ -45,7 +45,7 @@ class Product:
     lanes: int
     """Of the epilogue. Several registers side by side hide the latency of a long one."""
     ragged: bool
-    abreast: Argument
+    abreast: int
     """How many panels make a span, which a row of tiles covers before the next row starts."""
     is_large: bool
     """Whether to prefetch each tile's part of the epilogue's arrays, while its sums are computed."""
@@ -90,8 +90,7 @@ class _Emitter:
         self.tile_rows, tiles, block_columns, self.block_depth = b.sizes(product.blocks)
         columns, self.width, self.panel_stride = b.sizes(product.columns)
         self.tile_bytes = widest_tile(target) * target.vector_bytes
-        self.abreast = b.size(product.abreast)
-        self.span = self.width * self.abreast
+        self.span = self.width * product.abreast
 
         row_blocks, row_period, column_blocks, column_period, batches, batch_period = b.sizes(product.order)
         row_block = b.task / row_period % row_blocks
@@ -151,7 +150,7 @@ class _Emitter:
         # Between them, the tiles prefetch each panel's next block: a deeper one, or the top of one in the next span.
         row_bytes = b.size(product.prefetch)
         ahead_step = (row_bytes * self.tile_rows / self.row_count + 1).min(row_bytes).min(64)
-        skipped = stop.equals(self.depth).select(self.panel_stride * (self.abreast - 1), 0)
+        skipped = stop.equals(self.depth).select(self.panel_stride * (product.abreast - 1), 0)
         ahead = b.variable(stop * row_bytes + skipped)
         whole, short, narrow, corner = map(b.function, product.microkernels)
         pitch = (self.depth > self.block_depth).select(self.span, 0)  # Sums that need not wait reuse one tile.
@@ -166,7 +165,7 @@ class _Emitter:
                 if product.is_large:
                     with b.when(stop.equals(self.depth)):
                         self._prefetch_tile(row, rows, column + at)
-                b.call(function, None, *operands, self.runs, entry.get(), *steps, self.span, columns - at, start)
+                b.call(function, None, *operands, self.runs, entry.get(), *steps, columns - at, start)
                 right.set(right.get().offset(self.panel_stride))
             ahead.set(ahead.get() + ahead_step * (stop - start))
             with b.when(stop.equals(self.depth)):
@@ -245,14 +244,14 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
     last_columns = op.columns % width or width if isinstance(op.columns, int) else width - 1
     ragged = last_columns % lanes != 0
     has_whole = not isinstance(op.columns, int) or op.columns >= width
-    narrow = ceil_div(last_columns, lanes), ragged and not is_cut
-    shapes = [(pitch, False) if has_whole else narrow, narrow]
+    narrow = ceil_div(last_columns, lanes), pitch * abreast, ragged and not is_cut
+    shapes = [(pitch, pitch * abreast, False) if has_whole else narrow, narrow]
     product = Product(
         epilogue.finish(arguments, [*batch, *rows, columns], len(batch) + len(rows)),
         element,
         lanes * _epilogue_registers(epilogue, span, op.columns, lanes),
         ragged,
-        arguments.add(abreast),
+        abreast,
         hint(math.prod(shape)) * element.size >= LARGE_BYTES,
         arguments.address(left),
         arguments.address(right),
