@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import repeat
+from operator import is_
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -79,25 +81,39 @@ class Frame:
         self, heads: Sequence[np.ndarray | None], into: Sequence[Tensor | None], add: Sequence[bool]
     ) -> list[np.ndarray | None]:
         """Each input's gradient, written or added into its entry of `into` if any. None if no head reaches it."""
-        call = self._call
-        has_head = tuple([head is not None for head in heads])
-        adds = tuple([flag and target is not None for flag, target in zip(add, into)])
-        routine, reached = call.backward(has_head, adds)
-        targets = [into[at] for at in reached]
-        for at, target in zip(reached, targets):
-            if target is not None and (target.array.shape, target.array.dtype) != call.input_types[at]:
-                raise GraphError(f"the gradient of {call.input_types[at]} cannot go into {_type_of(target.array)}")
-        arrays = writable_arrays(targets, call.is_on_host)  # First, since a target may hold a saved value.
-        inputs = [x.array if isinstance(x, Snapshot) else x for x in self._saved]
-        inputs += [_checked(x, call.is_on_host, *want) for x, want in zip(heads, call.output_types) if x is not None]
-        if aliased(arrays, inputs):
-            return self._backward_through_copies(heads, into, adds)
-        inputs += [array for at, array in zip(reached, arrays) if adds[at] and array is not None]
-        results = run_into(routine, inputs, targets, arrays, self._state)
+        call, has_head = self._call, tuple([head is not None for head in heads])
+        if all(map(is_, into, repeat(None))):  # As for every call but those next to variables. Nothing can then alias.
+            routine, reached = call.backward(has_head, (False,) * len(into))
+            results = run_into(routine, self._operands(heads), (), (), self._state)
+        else:
+            adds = tuple([flag and target is not None for flag, target in zip(add, into)])
+            routine, reached = call.backward(has_head, adds)
+            targets = [into[at] for at in reached]
+            arrays = writable_arrays(targets, call.is_on_host)  # First, since a target may hold a saved value.
+            inputs, totals = self._operands(heads), []
+            for at, array in zip(reached, arrays):
+                if array is not None:
+                    if (array.shape, array.dtype) != call.input_types[at]:
+                        raise GraphError(f"the gradient of {call.input_types[at]} cannot go into {_type_of(array)}")
+                    if adds[at]:
+                        totals.append(array)
+            if aliased(arrays, inputs):
+                return self._backward_through_copies(heads, into, adds)
+            results = run_into(routine, inputs + totals, targets, arrays, self._state)
         gradients: list[np.ndarray | None] = [None] * len(into)
         for at, result in zip(reached, results):
             gradients[at] = result
         return gradients
+
+    def _operands(self, heads: Sequence[np.ndarray | None]) -> list[np.ndarray]:
+        """Of the backward routine: the saved values, and the heads that are present."""
+        operands = [x.array if type(x) is Snapshot else x for x in self._saved]
+        for head, (shape, dtype) in zip(heads, self._call.output_types):
+            if head is not None:
+                if head.shape != shape or head.dtype != dtype:
+                    raise GraphError(f"an output of {dtype}{list(shape)} was given a head gradient of {_type_of(head)}")
+                operands.append(np.asarray(head, order="C") if self._call.is_on_host else head)
+        return operands  # type: ignore[return-value]
 
     def _backward_through_copies(
         self, heads: Sequence[np.ndarray | None], into: Sequence[Tensor | None], add: Sequence[bool]
@@ -148,12 +164,6 @@ def _type_of(array: np.ndarray) -> TensorType:
     return TensorType(array.shape, array.dtype)
 
 
-def _checked(head: np.ndarray, is_on_host: bool, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    if head.shape != shape or head.dtype != dtype:
-        raise GraphError(f"an output of {dtype}{list(shape)} was given a head gradient of {_type_of(head)}")
-    return np.asarray(head, order="C") if is_on_host else head
-
-
 def run_into(
     routine: Runnable,
     inputs: list[np.ndarray],
@@ -175,15 +185,19 @@ def run_into(
 
 def writable_arrays(targets: Sequence[Tensor | None], is_on_host: bool) -> list[np.ndarray | None]:
     """The memory of a call's targets, ready to be written."""
+    arrays: list[np.ndarray | None] = []
     for target in targets:
-        if target is not None:
-            if is_on_host and not isinstance(target.array, np.ndarray):
-                raise GraphError(MIXED_DEVICES)
-            if not target.array.flags.writeable:
-                raise GraphError("an array that the call writes to is read-only")
-            if target.storage.snapshots or target.storage.writer:
-                target.storage.prepare_write()
-    return [None if target is None else target.array for target in targets]
+        if target is None:
+            arrays.append(None)
+            continue
+        arrays.append(array := target.array)
+        if is_on_host and not isinstance(array, np.ndarray):
+            raise GraphError(MIXED_DEVICES)
+        if not array.flags.writeable:
+            raise GraphError("an array that the call writes to is read-only")
+        if target.storage.snapshots or target.storage.writer:
+            target.storage.prepare_write()
+    return arrays
 
 
 def aliased(targets: Sequence[np.ndarray | None], inputs: Sequence[np.ndarray]) -> bool:
