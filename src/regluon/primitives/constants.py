@@ -77,6 +77,8 @@ class Iota(Primitive):
 def convert(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Cast as compiled code does: a float goes to the nearest int64 toward zero, NaN to 0, and then wraps."""
     if array.dtype.kind == "f" and dtype.kind in "iu":
+        if dtype != np.uint64 and float(np.maximum.reduce(abs(array), None, initial=0)) < 2.0**63:
+            return np.asarray(array.astype(INDEX), dtype)  # The usual case, such as labels.
         wide = array.astype(np.float64)
         limits = np.iinfo(np.uint64 if dtype == np.uint64 else np.int64)
         too_large = wide >= float(limits.max)
