@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from engine.differential import cached, check, draw
+from engine.differential import assert_close, cached, check, draw
 from regluon import primitives as P
 from regluon.primitives.detection import RegionMax, Survivors
+from regluon.primitives.linalg import Cholesky, LogDeterminant, Solve, TriangularSolve
 from regluon.runtime import Tensor
 
 
@@ -65,3 +66,24 @@ def test_region_maxima_with_ties_and_regions_off_the_map(dtype):
     regions[:, 0] = np.arange(40) % 4 - 1
     regions[1, 1:] = -1e30, -1e30, 1e30, 1e30
     check(lambda x: RegionMax((3, 2), 0.5)(x, P.constant(regions))[0], with_ties(dtype, 2, 11, 13, 37))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("size", "width"), [(1, 1), (5, 3), (16, 64), (64, 37), (65, 70)])
+def test_solvers_and_factorizations(size, width, dtype):
+    general, b = draw(3, size, size, dtype=dtype), draw(3, size, width, dtype=dtype)
+    definite = general @ general.swapaxes(1, 2) / size + np.eye(size, dtype=dtype)
+    check(Solve(), general, b, gradients=False)
+    check(LogDeterminant(), general, gradients=False)
+    check(Cholesky(), np.where(np.tri(size), definite, np.nan), gradients=False)
+    for lower, triangle in (True, np.tril), (False, np.triu):
+        check(TriangularSolve(lower), definite, b, gradients=False)
+        assert_close(triangle(definite) @ TriangularSolve(lower).evaluate(definite, b)[0], b)
+
+
+def test_matrices_that_cannot_be_factored_are_flagged():
+    a = Tensor(np.float32([[[2, 1], [1, 2]], [[1, 2], [2, 4]], [[0, 0], [0, 1]], [[0, 1], [1, 0]]]))
+    assert cached(Solve()).run([a, a])[1].tolist() == [False, True, True, False]
+    assert cached(Cholesky()).run([a])[1].tolist() == [False, True, True, True]
+    signs, logs = cached(LogDeterminant()).run([a])
+    np.testing.assert_allclose([signs, logs], [[1, 0, 0, -1], [np.log(3), -np.inf, -np.inf, 0]])

@@ -15,6 +15,7 @@ from regluon.ir import Scope, Shape, Value
 from regluon.ir.graph import postorder
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.host import CustomGradient, Host
+from regluon.primitives.procedures import Procedure
 from regluon.primitives.random import KEY
 
 RANDOM_KEY = "random numbers"
@@ -63,14 +64,14 @@ def for_prediction(graph: SourceGraph) -> SourceGraph:
     return inline_subgraphs(graph).rewrite(drop_label)
 
 
-def host_steps(outputs: Iterable[Value], known: Iterable[Value] = ()) -> Iterator[Host]:
-    """The steps that run Python on the way from `known` to `outputs`, when no gradient is wanted."""
+def host_steps(outputs: Iterable[Value], known: Iterable[Value] = ()) -> Iterator[Host | Procedure]:
+    """The host steps and procedures on the way from `known` to `outputs`, when no gradient is wanted."""
     seen, pending = set(known), list(outputs)
     while pending:
         value = pending.pop()
         if value not in seen:
             seen.add(value)
-            if isinstance(value.op, Host):
+            if isinstance(value.op, Host | Procedure):
                 yield value.op
             pending.extend(value.inputs[:1] if isinstance(value.op, CustomGradient) else value.inputs)
             pending.extend(output for inner in subgraphs(value.op).values() for output in inner.outputs)

@@ -1,10 +1,11 @@
-"""Solvers and factorizations of batches of matrices, as host steps on LAPACK.
+"""Solvers and factorizations of batches of matrices: the engine's own, and host steps on LAPACK.
 
 Their gradients are built from these same functions and from products, so derivatives of any order work.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,8 +18,25 @@ from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Shape, Value
 from regluon.primitives.host import Gradient
+from regluon.primitives.linalg import Cholesky, LogDeterminant, Solve, TriangularSolve
+from regluon.primitives.procedures import Procedure
 
 Results = np.ndarray | Sequence[np.ndarray]
+
+
+def _common_dtype(operands: Sequence[Value]) -> np.dtype:
+    dtype = operands[0].dtype
+    supported = dtype in (np.float32, np.float64) and all(x.dtype == dtype for x in operands)
+    expect(supported, "the matrices must all be float32, or all float64")
+    return dtype
+
+
+def _for_each(op: Procedure, *operands: Value) -> list[Value]:
+    """A procedure's results, for matrices with any number of batch axes."""
+    _common_dtype(operands)
+    batch = operands[0].shape[:-2]
+    results = op(*(P.reshape(x, (math.prod(batch), *x.shape[-2:])) for x in operands))
+    return [P.reshape(x, (*batch, *x.shape[1:])) for x in results]
 
 
 def lapack(
@@ -29,9 +47,7 @@ def lapack(
     gradient: Gradient | None,
 ) -> Any:
     """A NumPy function as a step, with a result of each of `shapes`. `name` is the routine to blame for a failure."""
-    dtype = operands[0].dtype
-    supported = dtype in (np.float32, np.float64) and all(x.dtype == dtype for x in operands)
-    expect(supported, "the matrices must all be float32, or all float64")
+    dtype = _common_dtype(operands)
 
     def step(*arrays: np.ndarray) -> Results:
         try:
@@ -54,15 +70,27 @@ def _mirror_lower(x: Value) -> Value:
 
 def solve_triangular(a: Value, b: Value, lower: bool) -> Value:
     """The x for which a @ x = b. Only one triangle of `a` is read."""
-    if lower:
-        return P.flip(solve_triangular(P.flip(a, [-2, -1]), P.flip(b, [-2]), lower=False), [-2])
 
     def gradient(grad: Value, x: Value, a: Value, b: Value) -> tuple[Value, Value]:
-        of_b = solve_triangular(transposed(a), grad, lower=True)
+        of_b = solve_triangular(transposed(a), grad, not lower)
+        return triangle(-P.matmul(of_b, transposed(x)), lower), of_b
+
+    return P.custom_vjp(_for_each(TriangularSolve(lower), a, b)[0], [a, b], gradient)
+
+
+def _solution(name: str, a: Value, b: Value) -> Value:
+    x, failed = _for_each(Solve(), a, b)
+    return P.check(x, ~failed, f"_linalg_{name}: Singular matrix", MXNetError)
+
+
+def solve(a: Value, b: Value) -> Value:
+    """The x for which a @ x = b."""
+
+    def gradient(grad: Value, x: Value, a: Value, b: Value) -> tuple[Value, Value]:
+        of_b = solve(transposed(a), grad)
         return -P.matmul(of_b, transposed(x)), of_b
 
-    # An upper triangle needs no pivoting, so the general solver does plain back substitution.
-    return lapack("trsm", np.linalg.solve, [triangle(a, lower=False), b], [b.shape], gradient)
+    return P.custom_vjp(_solution("solve", a, b), [a, b], gradient)
 
 
 def cholesky(a: Value) -> Value:
@@ -74,7 +102,9 @@ def cholesky(a: Value) -> Value:
         half = solve_triangular(upper, _mirror_lower(P.matmul(upper, grad)), lower=False)
         return [solve_triangular(upper, transposed(half), lower=False) * 0.5]
 
-    return lapack("potrf", np.linalg.cholesky, [a], [a.shape], gradient)
+    factor, failed = _for_each(Cholesky(), a)
+    factor = P.check(factor, ~failed, "_linalg_potrf: Matrix is not positive definite", MXNetError)
+    return P.custom_vjp(factor, [a], gradient)
 
 
 def inverse(a: Value) -> Value:
@@ -83,7 +113,8 @@ def inverse(a: Value) -> Value:
     def gradient(grad: Value, result: Value, a: Value) -> list[Value]:
         return [-P.matmul(transposed(result), P.matmul(grad, transposed(result)))]
 
-    return lapack("inverse", np.linalg.inv, [a], [a.shape], gradient)
+    identity = P.broadcast_to(diagonal_matrix(P.full(a.shape[-1:], 1, a.dtype)), a.shape)
+    return P.custom_vjp(_solution("inverse", a, identity), [a], gradient)
 
 
 def _inverse_or_zeros(a: Value, sign: Value) -> Value:
@@ -99,17 +130,19 @@ def determinant(a: Value) -> Value:
     def gradient(grad: Value, result: Value, a: Value) -> list[Value]:
         return [(grad * result)[..., None, None] * _inverse_or_zeros(a, result)]
 
-    return lapack("det", np.linalg.det, [a], [a.shape[:-2]], gradient)
+    sign, magnitude = _for_each(LogDeterminant(), a)
+    return P.custom_vjp(P.cast(sign * P.exp(magnitude), a.dtype), [a], gradient)
 
 
 def log_determinant(a: Value) -> Sequence[Value]:
     """The sign of the determinant, and the logarithm of its magnitude."""
     expect_square(a)
 
-    def gradient(grads: Sequence[Value], results: Sequence[Value], a: Value) -> list[Value]:
-        return [grads[1][..., None, None] * _inverse_or_zeros(a, results[0])]
+    def gradient(grad: Value, result: Value, a: Value, sign: Value) -> list[Value | None]:
+        return [grad[..., None, None] * _inverse_or_zeros(a, sign), None]
 
-    return lapack("slogdet", np.linalg.slogdet, [a], [a.shape[:-2]] * 2, gradient)
+    sign, magnitude = (P.cast(x, a.dtype) for x in _for_each(LogDeterminant(), a))
+    return sign, P.custom_vjp(magnitude, [a, sign], gradient)
 
 
 def _lq(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

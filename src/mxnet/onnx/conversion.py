@@ -13,6 +13,7 @@ from mxnet.base import MXNetError, require
 from mxnet.onnx.detection import with_stand_ins
 from regluon.ir import Graph, GraphError, Symbols, Value, placeholder
 from regluon.ir.graph import postorder
+from regluon.primitives.host import Host
 
 if TYPE_CHECKING:
     import onnx
@@ -85,7 +86,8 @@ def obstacles(graph: SourceGraph, layers: Layers | None) -> list[str]:
         operands = {x for value in primitives for x in value.inputs}.difference(primitives)
         steps = [step for step in host_steps(outputs, operands) if id(step) in needed] if needed and primitives else []
         if steps and node.op:
-            why = "it draws random numbers" if any(x.label == RANDOM_KEY for x in steps) else "it runs in Python"
+            why = "it runs in Python" if any(isinstance(x, Host) for x in steps) else "ONNX has no such operator"
+            why = "it draws random numbers" if any(x.name == RANDOM_KEY for x in steps) else why
             found.append(f"{node.name} ({node.op.name}): {why}")
     return found
 

@@ -9,6 +9,7 @@ from regluon.cpu.border import launch_border
 from regluon.cpu.depthwise import launch_depthwise, launch_depthwise_gradient
 from regluon.cpu.detection import RegionMaxima, Suppression
 from regluon.cpu.launch import Launch
+from regluon.cpu.linalg import LARGEST_FACTORED, CholeskyFactor, Elimination, PivotProduct, Substitution
 from regluon.cpu.nest import launch_nest
 from regluon.cpu.procedures import launch_items
 from regluon.cpu.product import launch_product
@@ -21,6 +22,7 @@ from regluon.plan.regions import Region, merged
 from regluon.plan.steps import Border, Step
 from regluon.primitives.detection import RegionMax, Survivors
 from regluon.primitives.indexing import ScatterAdd
+from regluon.primitives.linalg import Cholesky, LogDeterminant, Solve, TriangularSolve
 from regluon.primitives.lowered import (
     Copy,
     Depthwise,
@@ -36,6 +38,7 @@ from regluon.primitives.procedures import Procedure
 from regluon.primitives.views import permute
 
 SHORT_ROW_BYTES = 256
+_FACTORIZATIONS = {Cholesky: CholeskyFactor(), Solve: Elimination(), LogDeterminant: PivotProduct()}
 
 
 def select_kernel(step: Step, target: Target) -> Launch | None:
@@ -71,6 +74,13 @@ def _procedure(op: Procedure, regions: list[Region], target: Target) -> Launch |
             return launch_items(Suppression(threshold, enough), regions, shape[2] ** 2)
         case RegionMax(cells, scale):
             return launch_items(RegionMaxima(scale), regions, 4 * math.prod(cells) * shape[3])
+        case TriangularSolve(lower):
+            width = hint(regions[1].shape[2])
+            registers = 4 if width > 2 * target.lanes(regions[1].buffer.dtype.itemsize) else 1
+            return launch_items(Substitution(lower, registers), regions, shape[1] ** 2 * (1 + width / 16))
+        case Cholesky() | Solve() | LogDeterminant():
+            if all(isinstance(size, int) and size <= LARGEST_FACTORED for x in regions for size in x.shape[1:]):
+                return launch_items(_FACTORIZATIONS[type(op)], regions, shape[1] ** 2 * (16 + shape[1] / 4))
     return None
 
 

@@ -52,17 +52,12 @@ def _svd(a: Value) -> Sequence[Value]:
     return factorizations.lapack("gesvd", _thin_svd, [widen(a)], shapes, _svd_gradient)
 
 
-def _solve_gradient(grad: Value, x: Value, a: Value, b: Value) -> tuple[Value, Value]:
-    of_b = _solve(transposed(a), grad)
-    return -P.matmul(of_b, transposed(x)), of_b
-
-
 def _solve(a: Value, b: Value) -> Value:
     expect_square(a)
     expect(b.ndim >= 2 and a.shape[-1] == b.shape[-2], f"B must have {a.shape[-1]} rows")
     batch = P.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (P.broadcast_to(widen(x), batch + x.shape[-2:]) for x in promoted(a, b))
-    return factorizations.lapack("gesv", np.linalg.solve, [a, b], [b.shape], _solve_gradient)
+    return factorizations.solve(a, b)
 
 
 class OfMatrix(Promoting):
