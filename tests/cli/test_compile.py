@@ -1,5 +1,6 @@
 """`regluon compile` fills a cache that serves every way of loading the model."""
 
+import itertools
 import os
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import mxnet as mx
 from mxnet._cli import main
 from regluon.cpu import CPU
+from regluon.runtime import executable_cache
 
 
 @pytest.fixture
@@ -22,6 +24,7 @@ def prefix(tmp_path):
 def test_a_compiled_model_needs_no_compiling(prefix, tmp_path, monkeypatch):
     monkeypatch.delenv("REGLUON_DEBUG", raising=False)
     monkeypatch.setenv("REGLUON_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(executable_cache, "_small_writes", itertools.count())
     assert main(["compile", prefix, "--shape", "2,3,8,8"]) == 0
     assert os.name != "posix" or all(path.stat().st_mode & 0o044 for path in (tmp_path / "cache").rglob("*"))
 

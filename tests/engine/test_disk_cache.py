@@ -1,5 +1,6 @@
 """What is kept on disk is used only for the very same request, and a bad entry costs only a rebuild."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ from regluon import primitives as P
 from regluon.backend import disk_cache
 from regluon.cpu import CPU, codegen, target
 from regluon.ir import GraphError
-from regluon.runtime import CachedGraph, Tensor
+from regluon.runtime import CachedGraph, Tensor, executable_cache
 
 
 @pytest.fixture
@@ -23,6 +24,7 @@ def compiled(tmp_path, monkeypatch):
     """An empty cache, and a list that gains an item for each graph that is compiled."""
     monkeypatch.setenv("REGLUON_CACHE", str(tmp_path))
     monkeypatch.delenv("REGLUON_DEBUG", raising=False)
+    monkeypatch.setattr(executable_cache, "_small_writes", itertools.count())
     graphs, compile_graph = [], CPU.compile
     monkeypatch.setattr(CPU, "compile", lambda *arguments: graphs.append(arguments[0]) or compile_graph(*arguments))
     return graphs
@@ -168,7 +170,7 @@ PROGRAM = """
 import sys
 import numpy as np
 from regluon import primitives as P
-from regluon.runtime import CachedGraph, Tensor
+from regluon.runtime import CachedGraph, Tensor, executable_cache
 
 graph = CachedGraph(lambda xs, scope: [P.relu(P.matmul(xs[0], xs[1]) - 1)])
 (result,) = graph.run([Tensor(np.ones((200, 200), "f4"))], (Tensor(np.ones((200, 200), "f4")),))
@@ -242,3 +244,21 @@ def test_the_cache_is_bounded(tmp_path, monkeypatch, bound, limit, most):
     for key in range(50):
         disk_cache.write(str(key), bytes(1000))
     assert 0 < len(list(Path(tmp_path, "kernels").iterdir())) <= most
+
+
+def test_one_write_removes_few_entries_and_the_oldest_first(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGLUON_CACHE", str(tmp_path))
+    for key in range(10):
+        disk_cache.write(str(key), b"code")
+        os.utime(tmp_path / "kernels" / str(key), (key, key))
+    monkeypatch.setattr(disk_cache, "MOST_ENTRIES", 2)
+    monkeypatch.setattr(disk_cache, "MOST_REMOVED", 3)
+    disk_cache.write("new", b"code")
+    assert sorted(os.listdir(tmp_path / "kernels")) == [*"3456789", "new"]
+
+
+def test_a_process_stores_only_its_first_small_programs(compiled, monkeypatch):
+    monkeypatch.setattr(executable_cache, "MOST_SMALL_WRITES", 2)
+    for size in (3, 4, 5) * 2:
+        check(P.exp, draw(size), gradients=False)
+    assert [graph.inputs[0].shape for graph in compiled] == [(3,), (4,), (5,), (5,)]

@@ -22,6 +22,8 @@ from regluon import settings
 
 MOST_BYTES = 256 << 20
 MOST_ENTRIES = 1 << 14
+MOST_REMOVED = MOST_ENTRIES // 64
+"""At one time. It is more than are written from one time to the next, and few enough not to stall a call."""
 DAY = 24 * 3600
 _CHECKSUM_BYTES = 32
 _chance = random.Random()
@@ -96,8 +98,8 @@ def write(key: str, code: bytes) -> None:
             os.replace(temporary, folder / key)
         except OSError:
             os.unlink(temporary)
-        # Listing the folder is slow, so do it about once for each fiftieth of the bound that any process writes.
-        if _chance.random() < 50 * _share(len(code)):
+        # Listing the folder is slow, so do it about once for each hundredth of the bound that any process writes.
+        if _chance.random() < 100 * _share(len(code)):
             _prune(folder)
 
 
@@ -118,9 +120,12 @@ def _share(size: int) -> float:
 
 
 def _prune(folder: Path) -> None:
-    """Keep the entries that were used last."""
-    total = 0.0
-    for entry in sorted(os.scandir(folder), key=lambda entry: -entry.stat().st_mtime):
-        total += _share(entry.stat().st_size)
-        if total > 0.9:
-            os.unlink(entry.path)
+    """Remove what takes the most room for the longest unused. A cache far over its bounds shrinks over many calls."""
+    now, entries = time.time(), [(entry.stat(), entry.path) for entry in os.scandir(folder)]
+    excess = sum(_share(status.st_size) for status, _ in entries) - 0.9
+    entries.sort(key=lambda entry: (entry[0].st_mtime - now) * _share(entry[0].st_size))
+    for status, path in entries[:MOST_REMOVED]:
+        if excess <= 0:
+            break
+        os.unlink(path)
+        excess -= _share(status.st_size)

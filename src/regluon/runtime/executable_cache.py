@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,6 +12,10 @@ from regluon.backend import Backend, disk_cache, serialization
 from regluon.ir import Expr, Primitive, Symbols
 
 Item = TypeVar("Item")
+SMALL_BYTES = 1 << 14
+MOST_SMALL_WRITES = 256
+"""A small program is rebuilt in a millisecond or two. A process stores those that it starts with, not thousands."""
+_small_writes = itertools.count()
 
 
 class ExecutableCache:
@@ -43,7 +48,8 @@ class ExecutableCache:
             return item
         item = build()
         entry = serialization.dumps((item, self._guards()), self._borrowed)
-        if len(self._borrowed) == self._lent:  # Another process could not supply more than the request lends.
+        is_loadable = len(self._borrowed) == self._lent  # Another process has only what the request lends.
+        if is_loadable and (len(entry) > SMALL_BYTES or next(_small_writes) < MOST_SMALL_WRITES):
             disk_cache.write(key, entry)
         return item
 
