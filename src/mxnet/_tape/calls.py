@@ -11,7 +11,7 @@ from mxnet._ops.schema import Operator
 from mxnet._tape.keys import stream
 from mxnet._tape.nodes import Array, Gradients, Node, Source, Targets, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
-from mxnet.context import GPU, Context, backend_for, resolve
+from mxnet.context import Context, backend_for, opened_gpus, resolve
 from regluon.ir import GraphError
 from regluon.runtime import CachedGraph, Frame
 from regluon.runtime.deferred import in_turn, must_defer, unfinished
@@ -33,12 +33,11 @@ def call(
     """Run a graph under this thread's modes. Results take the class and, by default, the context of the first input."""
     if data or parameters:
         first = (data or parameters)[0]
-        kind, home = first._result_type, first._ctx
+        kind, ctx = first._result_type, ctx or first._ctx
     else:
-        kind, home = Array._result_type, ctx or resolve(None)
-    ctx = ctx or home
-    if ctx.device_typeid == GPU or home.device_typeid == GPU:
-        graph = graph.on(backend_for(ctx))
+        kind, ctx = Array._result_type, resolve(ctx)
+    if opened_gpus:
+        graph, home = graph.on(backend_for(ctx)), first._ctx if data or parameters else ctx
         _require_one_device((*data, *parameters), home, source)
         _require_one_device(out or (), ctx, source)
         if home is not ctx and backend_for(home) is not graph.backend:

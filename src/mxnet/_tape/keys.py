@@ -8,16 +8,16 @@ from mxnet.context import Context
 from regluon.runtime import KeyStream
 
 _seed = int.from_bytes(os.urandom(8), "little")
-_streams: dict[tuple[int, int], KeyStream] = {}
+_streams: dict[int, KeyStream] = {}
 
 
 def stream(ctx: Context) -> KeyStream:
     """A context's stream. Contexts draw different numbers from one seed."""
-    device = ctx.device_typeid, ctx.device_id
+    device = ctx.device_typeid + 8 * ctx.device_id
     found = _streams.get(device)
     if found is None:
         # The device goes above a seed's 64 bits, and adds nothing for cpu(0).
-        found = _streams.setdefault(device, KeyStream(_seed + ((device[0] - 1 + 8 * device[1]) << 64)))
+        found = _streams.setdefault(device, KeyStream(_seed + ((device - 1) << 64)))
     return found
 
 
@@ -28,4 +28,4 @@ def reseed(seed: int, ctx: Context | None = None) -> None:
         _seed = seed
         _streams.clear()
     else:
-        _streams[ctx.device_typeid, ctx.device_id] = KeyStream(seed)
+        _streams[ctx.device_typeid + 8 * ctx.device_id] = KeyStream(seed)

@@ -22,6 +22,8 @@ MOST_IDLE = 1 << 30
 HEADROOM = 1.25
 """The pool holds, busy and idle together, at most this much of the most that was ever busy at once."""
 MIXED_DEVICES = "the arrays must be on one device, but some are on the cpu and some on a gpu"
+devices: list[Backend] = []
+"""The back ends with memory of their own. While there is none, no call needs to ask where an array is."""
 _BYTE = np.dtype(np.uint8)
 
 

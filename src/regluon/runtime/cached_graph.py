@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from regluon.backend import Backend
+from regluon.backend.memory import MIXED_DEVICES, devices
 from regluon.cpu import CPU
 from regluon.ir import GraphError, Scope, Value
 from regluon.runtime.call import Call
@@ -64,23 +65,25 @@ class CachedGraph:
         self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool, wanted: tuple[bool, ...] | None
     ) -> Call:
         """What such a call gives, overwrites and draws, found without reading any value."""
-        types = [(x.array.shape, x.array.dtype, type(x.array)) for x in (*data, *parameters)]
+        types = [(x.array.shape, x.array.dtype) for x in (*data, *parameters)]
         return self._plans.lookup((training, wanted, len(parameters), *types))
 
     def _bind(
         self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool, wanted: tuple[bool, ...] | None
     ) -> tuple[Call, list[np.ndarray], list[np.ndarray]]:
         """The call, its inputs, and what is derived from its parameters."""
+        if devices and self.backend is CPU and not all(isinstance(x.array, np.ndarray) for x in (*data, *parameters)):
+            raise GraphError(MIXED_DEVICES)
         key: list[object] = [training, wanted, len(parameters)]
         inputs = []
         for tensor in data:
             inputs.append(array := tensor.array)
-            key.append((array.shape, array.dtype, type(array)))
+            key.append((array.shape, array.dtype))
         last_parameters, last_key, last_stamp, call, arrays, derived = self._last
         stamp = last_watched_write[0]
         if last_parameters is not parameters or last_key != key:
             arrays = [tensor.array for tensor in parameters]
-            call = self._plans.lookup((*key, *[(array.shape, array.dtype, type(array)) for array in arrays]))
+            call = self._plans.lookup((*key, *[(array.shape, array.dtype) for array in arrays]))
         elif last_stamp == stamp or not derived:
             inputs += arrays
             return call, inputs, derived

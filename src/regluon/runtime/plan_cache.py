@@ -11,12 +11,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from regluon.backend import Backend
 from regluon.backend.building import building
-from regluon.backend.memory import MIXED_DEVICES, HostBackend
-from regluon.ir import Dim, Expr, GraphError, Sizes, Symbols, TensorType, hint
+from regluon.ir import Dim, Expr, Sizes, Symbols, TensorType, hint
 from regluon.primitives.control import Scan
 from regluon.runtime.bounded import BoundedCache
 from regluon.runtime.call import Call
@@ -56,13 +53,11 @@ class PlanCache:
         self._derivations: Derivations = weakref.WeakValueDictionary()
 
     def lookup(self, key: tuple[Any, ...]) -> Call:
-        """`key` is the fields of a Mode, and then the shape, dtype and class of each input."""
+        """`key` is the fields of a Mode, and then the shape and dtype of each input."""
         call = self._calls.get(key)
         if call is None:
             with building():
-                mode, types = Mode(*key[:3]), [TensorType(shape, dtype) for shape, dtype, _ in key[3:]]
-                if isinstance(self._backend, HostBackend) and not all(issubclass(x[2], np.ndarray) for x in key[3:]):
-                    raise GraphError(MIXED_DEVICES)
+                mode, types = Mode(*key[:3]), [TensorType(*entry) for entry in key[3:]]
                 call = self._calls.get(key) or self._calls.put(key, Call(*self._program(mode, types), types))
         return call
 

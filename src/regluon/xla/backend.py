@@ -13,6 +13,7 @@ import numpy as np
 from regluon import settings
 from regluon.backend import Backend, DeviceBackend, Peaks
 from regluon.backend.evaluator import EVALUATOR, SMALL_WORK, Interpreted, work
+from regluon.backend.memory import devices
 from regluon.ir import Graph, Sizes, Value, placeholder, resolve
 from regluon.primitives import matmul
 from regluon.transforms.checkpoints import save_checkpoints
@@ -33,6 +34,7 @@ class XlaBackend(DeviceBackend):
     def __init__(self, device: Device) -> None:
         self.device, self.name = device, device.name
         self._for_small_work = _SmallWork(self)
+        devices.append(self)
 
     def delegate(self, graph: Graph, eager: bool = False) -> Backend:
         return self._for_small_work if eager and work(graph) < SMALL_WORK else self

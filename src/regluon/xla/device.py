@@ -24,8 +24,9 @@ MOST_IN_FLIGHT = 256
 
 _OPTIONS: dict[str, Any] = {"xla_allow_excess_precision": False}  # A cast to float16 and back must round.
 # Emulation is for tests, which spend their time compiling. These make that up to nine times quicker.
-_EMULATED = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
-_UNOPTIMIZED = {"xla_backend_optimization_level": 0}
+_EMULATED: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+_EMULATED |= {"xla_cpu_experimental_ynn_fusion_type": ""}  # That library's maxima lose NaNs.
+_UNOPTIMIZED: dict[str, Any] = {"xla_backend_optimization_level": 0}
 _MEMORY = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.95"}
 
 

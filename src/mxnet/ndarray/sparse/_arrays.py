@@ -187,7 +187,9 @@ class BaseSparseNDArray(NDArray):
         if content is None:
             form = self._kind.zeros(self.shape, self.dtype)
         else:
-            form = forms.converted(content, self.stype, self.dtype)
+            form = forms.converted(
+                content if isinstance(content, Form) else np.asarray(content), self.stype, self.dtype
+            )
         self.storage.hold(forms.add_up([self._form, form]) if add else form)
 
     # Arithmetic.
