@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import mxnet
+from mxnet._support.members import each_by_name
 from mxnet._support.types import Shape
 from mxnet._tape.nodes import modes
 from mxnet.context import Context
@@ -36,7 +36,6 @@ class Traced:
 
     _tracer: Tracer
     _symbol: Symbol
-    _is_numpy: bool
     _entry = None
     writable = True
 
@@ -61,23 +60,6 @@ class Traced:
     @property
     def element_type(self) -> np.dtype:
         return self._tracer.read_type(self._symbol)[1]
-
-    @property
-    def dtype(self) -> np.dtype | type:
-        return self.element_type if self._is_numpy else self.element_type.type
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a scalar has no length")
-        return self.shape[0]
 
     def __repr__(self) -> str:
         return f"<traced array {self._symbol.list_outputs()[0]}>"
@@ -110,14 +92,8 @@ class Traced:
     def reshape_view(self, *shape: int | Shape, **kwargs: object) -> NDArray:
         return self._tracer.on_symbols(LikeArrays.reshape, self, *shape, **kwargs)
 
-    astype = _as_on_symbols("astype")
-    copy = _as_on_symbols("copy")
-    detach = _as_on_symbols("detach")
-    expand_dims = _as_on_symbols("expand_dims")
-    flatten = _as_on_symbols("flatten")
-    reshape = _as_on_symbols("reshape")
-    split_v2 = _as_on_symbols("split_v2")
-    squeeze = _as_on_symbols("squeeze")
+    astype = copy = detach = each_by_name(_as_on_symbols)
+    reshape = flatten = expand_dims = squeeze = split_v2 = each_by_name(_as_on_symbols)
     T = property(lambda self: self._tracer.on_symbols(getattr, self, "T"))
 
 

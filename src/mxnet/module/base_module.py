@@ -14,6 +14,7 @@ from mxnet import metric
 from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike
 from mxnet._support.coerce import as_list
+from mxnet._support.members import each_by_name
 from mxnet.base import _as_list  # noqa: F401
 from mxnet.initializer import Filler, Uniform
 from mxnet.io import DataBatch, DataIter
@@ -46,6 +47,10 @@ def _required(name: str) -> Callable[..., Any]:
     return method
 
 
+def _required_property(name: str) -> Any:
+    return property(_required(name))
+
+
 def _multiple_callbacks(callbacks: Callbacks, *args: object, **kwargs: object) -> None:
     for callback in as_list(callbacks):
         callback(*args, **kwargs)
@@ -65,22 +70,9 @@ class BaseModule:
         self.for_training = self.inputs_need_grad = False
         self._symbol: Any = None
 
-    bind = _required("bind")
-    init_params = _required("init_params")
-    get_params = _required("get_params")
-    init_optimizer = _required("init_optimizer")
-    forward = _required("forward")
-    backward = _required("backward")
-    update = _required("update")
-    update_metric = _required("update_metric")
-    get_outputs = _required("get_outputs")
-    get_input_grads = _required("get_input_grads")
-    install_monitor = _required("install_monitor")
-    data_names: Any = property(_required("data_names"))
-    output_names: Any = property(_required("output_names"))
-    data_shapes: Any = property(_required("data_shapes"))
-    label_shapes: Any = property(_required("label_shapes"))
-    output_shapes: Any = property(_required("output_shapes"))
+    bind = init_params = get_params = init_optimizer = install_monitor = each_by_name(_required)
+    forward = backward = update = update_metric = get_outputs = get_input_grads = each_by_name(_required)
+    data_names = output_names = data_shapes = label_shapes = output_shapes = each_by_name(_required_property)
 
     @property
     def symbol(self) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike, path_name, together
 from mxnet._support.coerce import as_list
+from mxnet._support.members import each_by_name
 from mxnet.context import cpu
 from mxnet.executor.binding import Requests
 from mxnet.initializer import Filler
@@ -87,11 +88,9 @@ class BucketingModule(BaseModule):
         self._curr_bucket_key, self._curr_module = self._default_bucket_key, self._default
         self.binded, self._buckets = False, {self._default_bucket_key: self._default}
 
-    symbol, data_names, output_names = map(_of_current, ("symbol", "data_names", "output_names"))
-    data_shapes, label_shapes, output_shapes = map(_of_current, ("data_shapes", "label_shapes", "output_shapes"))
-    backward, update, update_metric = map(_of_current, ("backward", "update", "update_metric"))
-    get_outputs, get_input_grads = map(_of_current, ("get_outputs", "get_input_grads"))
-    get_states, set_states = map(_of_current, ("get_states", "set_states"))
+    symbol = data_names = output_names = data_shapes = label_shapes = output_shapes = each_by_name(_of_current)
+    backward = update = update_metric = each_by_name(_of_current)
+    get_outputs = get_input_grads = get_states = set_states = each_by_name(_of_current)
 
     def bind(
         self,
