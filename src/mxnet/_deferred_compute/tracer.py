@@ -31,6 +31,7 @@ from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import indexing
 from mxnet.symbol.like_arrays import LikeArrays, View
 from mxnet.symbol.symbol import Symbol, create, functions
+from regluon.ir.graph import postorder
 
 _LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (mxnet, regluon, np))
 _SPLITS = ("SliceChannel", "_split_v2")
@@ -262,13 +263,8 @@ class Tracer:
         """A symbol's shape and dtype. From now on the graph holds only for the inputs' present ones."""
         head = symbol._graph.heads[0]
         self.reads_types |= head[0] not in self.parameters
-        untyped, pending = set(), [head]
-        while pending:
-            entry = pending.pop()
-            if entry not in self.types and entry[0] not in untyped:
-                untyped.add(entry[0])
-                pending += entry[0].inputs
-        nodes = sorted(untyped, key=lambda node: node.serial)
+        untyped = postorder([head], self.types, lambda entry: entry[0].inputs)
+        nodes = sorted({node for node, _ in untyped}, key=lambda node: node.serial)
         for node in nodes:
             if node.op and node.op.data_dependent:
                 raise UnknownType(f"{user_line()} reads a shape that depends on the values given to {node.op.name}")

@@ -6,9 +6,11 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from mxnet.base import MXNetError
+from regluon.ir.graph import postorder
 
 if TYPE_CHECKING:
     from mxnet._ops.schema import Operator
@@ -55,6 +57,7 @@ class Node:
 
 Entry = tuple[Node, int]
 """One output of a node."""
+_node_of = itemgetter(0)
 
 
 def blaming(node: Node, error: MXNetError) -> MXNetError:
@@ -78,22 +81,7 @@ class SourceGraph:
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
         """Depth first, each after its inputs. This order fixes the order of a symbol's arguments."""
-        order: list[Node] = []
-        seen: set[Node] = set()
-        path: list[Node] = []
-        pending = [iter(self.heads)]
-        while pending:
-            for node, _ in pending[-1]:
-                if node not in seen:
-                    seen.add(node)
-                    path.append(node)
-                    pending.append(iter(node.inputs))
-                    break
-            else:
-                pending.pop()
-                if path:
-                    order.append(path.pop())
-        return tuple(order)
+        return tuple(postorder(map(_node_of, self.heads), (), lambda node: map(_node_of, node.inputs)))
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:

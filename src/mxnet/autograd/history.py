@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from operator import attrgetter
 
 from mxnet._ops.schema import Operator
 from mxnet._tape.nodes import Array, Entry, Node
 from mxnet.base import MXNetError
 from mxnet.symbol import Symbol, var
+from regluon.ir.graph import postorder
 
 
 def get_symbol(x: Array) -> Symbol:
@@ -32,15 +34,10 @@ def get_symbol(x: Array) -> Symbol:
 
 
 def _history(array: Array) -> list[Node]:
-    nodes: set[Node] = set()
-    pending = [array._entry]
-    while pending:
-        entry = pending.pop()
-        node = entry and entry[0]
-        if isinstance(node, Node) and not node.released and node not in nodes:
-            nodes.add(node)
-            pending += node.edges
-    return sorted(nodes, key=attrgetter("time"))
+    def origins(entries: Iterable[Entry | None]) -> list[Node]:
+        return [entry[0] for entry in entries if entry and isinstance(entry[0], Node) and not entry[0].released]
+
+    return sorted(postorder(origins([array._entry]), (), lambda node: origins(node.edges)), key=attrgetter("time"))
 
 
 def _repeat(node: Node, inputs: list[Symbol]) -> list[Symbol]:

@@ -9,9 +9,11 @@ from mxnet._graph.control_flow import Conditional, ControlFlow, Foreach, WhileLo
 from mxnet._graph.node import Entry, Node, SourceGraph, cut_out, next_serial
 from mxnet._ops.schema import lookup
 from mxnet._support.loop_arguments import Nested, as_pair, call_with, check_count, iteration_limit, leaves, nest_like
+from mxnet._support.nesting import map_leaves
 from mxnet._tape.nodes import modes
 from mxnet.name import current as current_names
 from mxnet.symbol.symbol import Symbol, create
+from regluon.ir.graph import postorder
 
 __all__ = ["cond", "foreach", "while_loop"]
 
@@ -137,12 +139,7 @@ def _cut(start: int, heads: Sequence[Entry]) -> _Subgraph:
             (head,) = create(lookup("_copy"), [_symbol(head)], {}, hint="identity")._graph.heads
         distinct[head] = None
 
-    inside, pending = set(), [node for node, _ in distinct]
-    while pending:
-        node = pending.pop()
-        if node not in inside and is_inside(node):
-            inside.add(node)
-            pending += (source for source, _ in node.inputs)
+    inside = postorder((node for node, _ in distinct), (), lambda node: [x for x, _ in node.inputs if is_inside(x)])
     return _Subgraph(*cut_out(sorted(inside, key=lambda node: node.serial), list(distinct)))
 
 
@@ -172,9 +169,7 @@ def _predicate(condition: object) -> Entry:
 
 def _ungroup(nested: Nested) -> Nested:
     """A symbol with several outputs stands for a list of them, as an eager operator would have returned."""
-    if isinstance(nested, list | tuple):
-        return list(map(_ungroup, nested))
-    return list(nested) if isinstance(nested, Symbol) and len(nested._graph.heads) != 1 else nested
+    return map_leaves(lambda x: list(x) if isinstance(x, Symbol) and len(x._graph.heads) != 1 else x, nested)
 
 
 def _entries(nested: Nested, what: str) -> list[Entry]:

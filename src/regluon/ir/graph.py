@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -172,22 +173,23 @@ def unpack(value: Value) -> Any:
     return value
 
 
-def postorder(
-    roots: Iterable[Value], known: Container[Value] = (), rank: Callable[[Value], int] | None = None
-) -> list[Value]:
-    """The values that `roots` depend on, each after its operands, without those that are `known`.
+Node = TypeVar("Node")
 
-    Operands are visited from the first, or from that of highest `rank`.
-    """
-    order: list[Value] = []
-    seen: set[Value] = set()
-    stack: list[tuple[Value | None, Iterator[Value]]] = [(None, iter(roots))]
+
+def postorder(
+    roots: Iterable[Node],
+    known: Container[Node] = (),
+    operands: Callable[[Node], Iterable[Node]] = attrgetter("inputs"),
+) -> list[Node]:
+    """`roots` and all that they depend on, depth first, each after its `operands`, without those that are `known`."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
     while stack:
         for node in stack[-1][1]:
             if node not in seen and node not in known:
                 seen.add(node)
-                operands = sorted(node.inputs, key=rank, reverse=True) if rank and len(node.inputs) > 1 else node.inputs
-                stack.append((node, iter(operands)))
+                stack.append((node, iter(operands(node))))
                 break
         else:
             if finished := stack.pop()[0]:
@@ -227,7 +229,11 @@ class Graph:
         depth = dict.fromkeys(self.inputs, 0)
         for node in self.nodes:
             depth[node] = 1 + max([depth[operand] for operand in node.inputs], default=0)
-        return postorder(sorted(self.outputs, key=depth.__getitem__), set(self.inputs), depth.__getitem__)
+
+        def deepest_first(node: Value) -> Sequence[Value]:
+            return sorted(node.inputs, key=depth.__getitem__, reverse=True) if len(node.inputs) > 1 else node.inputs
+
+        return postorder(sorted(self.outputs, key=depth.__getitem__), set(self.inputs), deepest_first)
 
     @_Lazy
     def users(self) -> dict[Value, list[Value]]:

@@ -33,21 +33,9 @@ class Total:
         if carry in body.outputs or body.outputs.count(following) > 1:
             return None
         (increment,) = (x for x in following.inputs if x is not carry)
-        seen, terms, pending = set(), [], [increment]
-        while pending:
-            node = pending.pop()
-            if node in seen:
-                continue
-            seen.add(node)
-            if node in fixed:
-                return None
-            if operands := _linear_in(node, fixed):
-                pending += operands
-            elif _sums_over_rows(node):
-                terms.append(node)
-            else:
-                return None
-        return Total(carry, increment, terms)
+        sum_parts = postorder([increment], (), lambda node: () if node in fixed else _linear_in(node, fixed))
+        terms = [node for node in reversed(sum_parts) if node in fixed or not _linear_in(node, fixed)]
+        return Total(carry, increment, terms) if all(x not in fixed and _sums_over_rows(x) for x in terms) else None
 
     @property
     def factors(self) -> list[Value]:
