@@ -15,13 +15,7 @@ from mxnet.base import MXNetError
 from regluon import __version__
 
 _COMMANDS = {
-    "run": run,
-    "inspect": inspect,
-    "explain": explain,
-    "bench": bench,
-    "compile": compile,
-    "convert": convert,
-    "check": check,
+    module.__name__.rpartition(".")[2]: module for module in (run, inspect, explain, bench, compile, convert, check)
 }
 """Each has `add_arguments(parser)`, and `execute(options)`, which returns a Report."""
 

@@ -1,5 +1,6 @@
 """Names for the types that recur in the signatures of layers. Only type checkers import this."""
 
+# ruff: noqa: F401
 from __future__ import annotations
 
 from pathlib import Path
@@ -13,19 +14,6 @@ from mxnet.gluon.parameter.parameter import Contexts, Init
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-__all__ = [
-    "Contexts",
-    "DTypeLike",
-    "Init",
-    "ModuleType",
-    "Naming",
-    "Parameter",
-    "ParameterDict",
-    "Folder",
-    "Tensor",
-    "Unpack",
-]
 
 Folder = str | Path
 

@@ -1,5 +1,6 @@
 """Storage, the plan cache, frames, and the cached graph that ties them together."""
 
+# ruff: noqa: F401
 from regluon.backend import tracing
 from regluon.cpu import CPU
 from regluon.runtime.cached_graph import CachedGraph
@@ -9,21 +10,3 @@ from regluon.runtime.profiling import Profile, profile
 from regluon.runtime.storage import Snapshot, Storage, Tensor, backend_of
 
 allocate, copied = CPU.allocate, CPU.copy
-
-__all__ = [
-    "CPU",
-    "CachedGraph",
-    "Frame",
-    "KeyStream",
-    "Profile",
-    "Snapshot",
-    "Storage",
-    "Tensor",
-    "allocate",
-    "backend_of",
-    "copied",
-    "profile",
-    "tensor_given_for",
-    "tensors_of_call",
-    "tracing",
-]

@@ -6,16 +6,7 @@ import importlib
 
 from mxnet.gluon.block import Block, HybridBlock, SymbolBlock
 from mxnet.gluon.nn.activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, SiLU, Swish
-from mxnet.gluon.nn.basic_layers import (
-    Dense,
-    Dropout,
-    Embedding,
-    Flatten,
-    HybridLambda,
-    HybridSequential,
-    Lambda,
-    Sequential,
-)
+from mxnet.gluon.nn.basic_layers import *  # noqa: F403
 from mxnet.gluon.nn.conv_layers import (
     Conv1D,
     Conv1DTranspose,
@@ -25,7 +16,6 @@ from mxnet.gluon.nn.conv_layers import (
     Conv3DTranspose,
     ReflectionPad2D,
 )
-from mxnet.gluon.nn.normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
 from mxnet.gluon.nn.pooling import (
     AvgPool1D,
     AvgPool2D,
