@@ -23,11 +23,11 @@ def steps_of(function, *arrays, parameters=0):
     graph, events, tensors = cached(function), [], list(map(Tensor, arrays))
     arguments = tensors[: len(arrays) - parameters], tuple(tensors[len(arrays) - parameters :])
     graph.run(*arguments)
-    tracing.listen(events.extend)
+    tracing.listeners.append(events.extend)
     try:
         graph.run(*arguments)
     finally:
-        tracing.unlisten(events.extend)
+        tracing.listeners.remove(events.extend)
     return {name for event in events for name in event.name.split()[0].split("+")}
 
 

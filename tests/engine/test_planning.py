@@ -27,11 +27,11 @@ def steps_run(function, data, parameters=()):
     graph, events = cached(function), []
     tensors = [Tensor(x) for x in data], tuple(Tensor(x) for x in parameters)
     graph.run(*tensors)
-    tracing.listen(events.extend)
+    tracing.listeners.append(events.extend)
     try:
         graph.run(*tensors)
     finally:
-        tracing.unlisten(events.extend)
+        tracing.listeners.remove(events.extend)
     return [event.name.split()[0] for event in events]
 
 

@@ -20,6 +20,7 @@ Step = tuple[Tensor, States]
 """A cell's output and its next states."""
 Steps = Tensor | Sequence[Tensor]
 """A sequence in either form."""
+Input = TypeVar("Input", bound=Steps)
 
 
 def is_merged(sequence: Steps) -> TypeIs[Tensor]:
@@ -110,6 +111,17 @@ def deal_states(cells: Iterable[Cell], states: States, count: Callable[[Cell], i
         stop = start + count(cell)
         yield cell, list(states[start:stop])
         start = stop
+
+
+def run_stack(
+    cells: Iterable[tuple[Cell, States]], x: Input, run: Callable[[Cell, Input, States], tuple[Input, States]]
+) -> tuple[Input, States]:
+    """Feed each cell, with its own states, the output of the one below. Gives the last output and all new states."""
+    collected = []
+    for cell, own in cells:
+        x, after = run(cell, x, own)
+        collected += after
+    return x, collected
 
 
 def run_steps(cell: Callable[..., Step], steps: Sequence[Tensor], states: States) -> tuple[list[Tensor], list[States]]:

@@ -13,8 +13,8 @@ from mxnet._graph.shapes import is_whole
 from mxnet._graph.storage_types import StorageTypes, declared_stypes
 from mxnet._support.types import Shape, ShapeLike
 from mxnet.base import MXNetError
-from mxnet.context import Context, backend_for
-from mxnet.ndarray import sparse
+from mxnet.context import Context
+from mxnet.ndarray import empty
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.arguments import by_name, shapes_given
 
@@ -36,14 +36,10 @@ def storage_types(graph: SourceGraph, given: Mapping[str, str]) -> tuple[dict[No
 
 
 def zeros(shape: Shape, dtype: np.dtype, ctx: Context, stype: str = "default") -> NDArray:
-    try:
-        if stype != "default":
-            return sparse.zeros(stype, shape, ctx, dtype)
-        array = backend_for(ctx).allocate(shape, dtype)
-    except (MemoryError, ValueError) as error:
-        raise MXNetError(f"cannot allocate an array of shape {shape}: {error}") from None
-    array.fill(0)
-    return NDArray.wrap(array, ctx)
+    """The sizes are real ones, whatever np_shape says of 0 and ()."""
+    array = empty(shape, ctx, dtype, stype)
+    array._receive(None)
+    return array
 
 
 def reuse(array: NDArray | None, shape: Shape, dtype: np.dtype) -> NDArray | None:

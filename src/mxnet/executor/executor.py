@@ -239,25 +239,22 @@ class Executor:
         Without `is_train`, a BatchNorm that trained is differentiated as if it had used its moving statistics.
         """
         if unfinished or self._engine.meets:
-            self._in_turn(partial(self._checked_backward, out_grads, is_train), self._into, True, flatten(out_grads)[0])
+            self._in_turn(partial(self._backward, out_grads, is_train), self._into, True, flatten(out_grads)[0])
         else:
-            self._checked_backward(out_grads, is_train)
-
-    def _checked_backward(self, out_grads: HeadGradients, is_train: bool) -> None:
-        try:
             self._backward(out_grads, is_train)
-        except (GraphError, MemoryError) as error:
-            raise MXNetError(str(error)) from error
 
     def _backward(self, out_grads: HeadGradients, is_train: bool) -> None:
-        if self._gradients is None and any(self._wanted):
-            self._repeat_forward()
-        self._differentiated = True
-        heads = self._head_gradients(out_grads)
-        for shared in self._cleared:
-            _overwrite(shared, 0)
-        gradients = self._gradients
-        results = gradients(is_train, heads, self._into, self._add) if gradients else [None] * len(self._into)
+        try:
+            if self._gradients is None and any(self._wanted):
+                self._repeat_forward()
+            self._differentiated = True
+            heads = self._head_gradients(out_grads)
+            for shared in self._cleared:
+                _overwrite(shared, 0)
+            gradients = self._gradients
+            results = gradients(is_train, heads, self._into, self._add) if gradients else [None] * len(self._into)
+        except (GraphError, MemoryError) as error:
+            raise MXNetError(str(error)) from error
         for result, target, adds in zip(results, self._into, self._add):
             if result is None and target is not None and not adds:
                 _overwrite(target, 0)
@@ -273,14 +270,12 @@ class Executor:
         heads = []
         for i, output in enumerate(self._outputs):
             grad = given[i] if i < len(given) else None
-            if grad is None:
-                heads.append(self._engine.backend.full(output.shape, 1, output.element_type))
-            elif not isinstance(grad, NDArray):
+            if grad is not None and not isinstance(grad, NDArray):
                 raise TypeError(f"backward: gradient {i} must be an NDArray, not {type(grad).__name__}")
-            elif grad.size == output.size:
+            if grad is not None and grad.size == output.size:
                 head = grad.values().reshape(output.shape)
                 heads.append(self._engine.backend.adopt(head.astype(output.element_type, copy=False)))
-            elif self._has_gradient(i):
+            elif grad is not None and self._has_gradient(i):
                 raise MXNetError(f"backward: output {i} has shape {output.shape}, but its gradient has {grad.shape}")
             else:
                 heads.append(self._engine.backend.full(output.shape, 1, output.element_type))

@@ -70,10 +70,10 @@ def set_state(state: str = "stop", profile_process: str = "worker") -> None:
         raise ValueError(f'state must be "run" or "stop", not {state!r}')
     recorder.active = state == "run"
     if recorder.active and not _running():
-        tracing.listen(_on_kernels)
+        tracing.listeners.append(_on_kernels)
         calls.observers.append(_on_call)
     elif not recorder.active and _running():
-        tracing.unlisten(_on_kernels)
+        tracing.listeners.remove(_on_kernels)
         calls.observers.remove(_on_call)
         if _config["continuous_dump"] and recorder.events:
             write_text(_config["filename"], recorder.trace())

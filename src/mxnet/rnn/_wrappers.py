@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from mxnet import symbol
 from mxnet._recurrent import sequences
@@ -14,8 +14,6 @@ from mxnet._recurrent.sequences import States, Step, Steps, Tensor
 from mxnet.rnn._base import Arrays, BaseRNNCell, RNNParams, StateInfo
 
 __all__ = ["BidirectionalCell", "DropoutCell", "ModifierCell", "ResidualCell", "SequentialRNNCell", "ZoneoutCell"]
-
-T = TypeVar("T", bound=Steps)
 
 
 class _Wrapper(BaseRNNCell):
@@ -64,19 +62,11 @@ class SequentialRNNCell(_Wrapper):
         self._adopt(cell)
 
     def __call__(self, inputs: Tensor, states: States) -> Step:
-        return self._chain(inputs, states, lambda cell, x, own: cell(x, own))
+        return sequences.run_stack(self._with_states(states), inputs, lambda cell, x, own: cell(x, own))
 
     def _unroll(self, length: int, inputs: Steps, states: States, layout: str) -> tuple[Steps, States]:
-        return self._chain(inputs, states, lambda cell, x, own: cell.unroll(length, x, own, layout))
-
-    def _chain(
-        self, x: T, states: States, run: Callable[[BaseRNNCell, T, States], tuple[T, States]]
-    ) -> tuple[T, States]:
-        collected = []
-        for cell, own in self._with_states(states):
-            x, after = run(cell, x, own)
-            collected += after
-        return x, collected
+        cells = self._with_states(states)
+        return sequences.run_stack(cells, inputs, lambda cell, x, own: cell.unroll(length, x, own, layout))
 
 
 class BidirectionalCell(_Wrapper):

@@ -18,15 +18,7 @@ class Event(NamedTuple):
 
 Listener = Callable[[list[Event]], None]
 listeners: list[Listener] = []
-
-
-def listen(callback: Listener) -> None:
-    """Have `callback` given the events of each call, when the call ends."""
-    listeners.append(callback)
-
-
-def unlisten(callback: Listener) -> None:
-    listeners.remove(callback)
+"""Each is given the events of every call, when the call ends."""
 
 
 def report(events: list[Event]) -> None:

@@ -33,8 +33,5 @@ class BoundedCache(Generic[Key, Item]):
                 self._items.popitem(last=False)
         return item
 
-    def discard(self, key: Key) -> None:
-        self._items.pop(key, None)
-
     def items(self) -> list[tuple[Key, Item]]:
         return list(self._items.items())

@@ -69,11 +69,11 @@ def profile(call: Callable[[], object], repeats: int = 10, backend: Backend = CP
         whole.append(time.perf_counter() - start)
     for _ in range(repeats):
         events: list[tracing.Event] = []
-        tracing.listen(events.extend)
+        tracing.listeners.append(events.extend)
         try:
             call()
         finally:
-            tracing.unlisten(events.extend)
+            tracing.listeners.remove(events.extend)
         samples.append(_by_name(events))
     rows = [
         row._replace(seconds=float(np.median([sample[name].seconds for sample in samples if name in sample])))

@@ -34,21 +34,14 @@ class _Stack(_Composite):
         self.register_child(cell)
 
     def _step(self, x: Tensor, states: States) -> Step:
-        next_states = []
-        for cell, own in self._with_states(states):
-            x, own = cell(x, own)
-            next_states += own
-        return x, next_states
+        return sequences.run_stack(self._with_states(states), x, lambda cell, x, own: cell(x, own))
 
     def _unroll(
         self, length: int, inputs: Steps, states: States, layout: str, valid_length: Tensor | None
     ) -> tuple[Steps, States]:
         # A layer at a time, since a bidirectional one needs the whole sequence from below.
-        last_states = []
-        for cell, own in self._with_states(states):
-            inputs, own = cell.unroll(length, inputs, own, layout, valid_length=valid_length)
-            last_states += own
-        return inputs, last_states
+        cells, options = self._with_states(states), {"valid_length": valid_length}
+        return sequences.run_stack(cells, inputs, lambda cell, x, own: cell.unroll(length, x, own, layout, **options))
 
     def __getitem__(self, i: int) -> RecurrentCell:
         return self._cells()[i]
