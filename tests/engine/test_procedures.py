@@ -7,6 +7,7 @@ from engine.differential import assert_close, cached, check, draw
 from regluon import primitives as P
 from regluon.primitives.detection import RegionMax, Survivors
 from regluon.primitives.linalg import Cholesky, LogDeterminant, Solve, TriangularSolve
+from regluon.primitives.region_mean import RegionMean
 from regluon.runtime import Tensor
 
 
@@ -87,3 +88,14 @@ def test_matrices_that_cannot_be_factored_are_flagged():
     assert cached(Cholesky()).run([a])[1].tolist() == [False, True, True, True]
     signs, logs = cached(LogDeterminant()).run([a])
     np.testing.assert_allclose([signs, logs], [[1, 0, 0, -1], [np.log(3), -np.inf, -np.inf, 0]])
+
+
+@pytest.mark.parametrize(("channels", "dtype"), [(1, np.float32), (70, np.float32), (11, np.float64)])
+@pytest.mark.parametrize(("samples", "upright"), [(2, True), (0, True), (0, False)])
+def test_region_means_on_and_off_the_map(samples, upright, channels, dtype):
+    random = np.random.default_rng(0)
+    angles = random.uniform(0, 0 if upright else 6, 24)
+    fields = [np.arange(24) % 4 - 1, *random.uniform(-4, 9, (2, 24)), *random.uniform(0, 12, (2, 24))]
+    regions = np.stack([*fields, np.cos(angles), np.sin(angles)], 1).astype(dtype)
+    regions[1, 3], regions[2, 1:5] = 0, (-1e9, -3, 2e9, 9) if upright else (0, 0, 1, 1)
+    check(lambda x: RegionMean((3, 2), samples, upright)(x, P.constant(regions)), draw(2, 9, 11, channels, dtype=dtype))

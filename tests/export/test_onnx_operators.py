@@ -9,12 +9,12 @@ from ops.table import Row, load
 
 ROWS = {name: row for name, row in load().items() if isinstance(row, Row) and row.expected and not row.training}
 REFUSALS = {
-    "runs in Python": """_contrib_MultiBoxTarget _contrib_PSROIPooling _contrib_RROIAlign _contrib_bipartite_matching
+    "runs in Python": """_contrib_MultiBoxTarget _contrib_bipartite_matching
         _contrib_fft _contrib_ifft _contrib_index_copy _histogram _image_resize _npi_eigvals _npi_eigvalsh _npi_lcm
         _npi_lcm_scalar _npi_pinv _npi_pinv_scalar_rcond _npx_index_update _scatter_set_nd scatter_nd
         numpy_linalg-_npi_norm-5 numpy_linalg-_npi_norm-8""",
     "no such operator": """_npi_cholesky _npi_solve _npi_tensorinv _npi_tensorsolve linalg_det linalg_inverse
-        linalg_potrf linalg_potri linalg_slogdet linalg_trsm""",
+        linalg_potrf linalg_potri linalg_slogdet linalg_trsm _contrib_RROIAlign""",
     "draws random numbers": """_image_random_brightness _image_random_contrast _image_random_hue
         _image_random_saturation""",
     "shape depends on the data": """_contrib_boolean_mask _npi_bincount _npi_unique _npx_nonzero

@@ -142,14 +142,14 @@ def test_eight_threads_get_right_answers():
     assert [wrong for wrong, _ in soak(calls=400, threads=8)] == [0] * 10
 
 
-def test_a_missing_second_derivative_raises_instead_of_being_zero():
-    def layer(x):
-        return nd.contrib.ROIAlign(x[None], nd.array([[0, 0, 0, 2, 2]]), pooled_size=(2, 2), spatial_scale=1)
-
-    x = nd.arange(27).reshape(3, 3, 3) / 9
+def test_the_pooling_of_regions_has_a_second_derivative():
+    x, whole_image = nd.arange(4).reshape(1, 1, 2, 2), nd.array([[0, 0, 0, 1, 1]])
     x.attach_grad()
-    with pytest.raises(mx.MXNetError, match="no second derivative"), autograd.record():
-        autograd.grad(layer(x) ** 2, [x], create_graph=True)[0].backward()
+    with autograd.record():
+        mean = nd.contrib.ROIAlign(x, whole_image, pooled_size=(1, 1), spatial_scale=1)
+        (slope,) = autograd.grad(mean**2, [x], create_graph=True)
+    slope.backward()
+    assert x.grad.asnumpy().ravel().tolist() == [0.5] * 4
 
 
 @every_door

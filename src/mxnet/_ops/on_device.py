@@ -44,26 +44,3 @@ def least_common_multiple(types: Types, a: Value, b: Value) -> list[Value]:
     a, b = (P.broadcast_to(P.absolute(x), types[0].shape) for x in (a, b))
     divisor, _ = repeat_while(euclid, [a, b], [], 12 * a.dtype.itemsize)
     return [a / divisor * b]
-
-
-def interpolate(pixels: Value, images: Value, rows: Value, columns: Value) -> Value:
-    """The mean of bilinear samples in each cell: (region, cell row, cell column, channel).
-
-    `rows` and `columns` are (region, cell, sample). A place within one pixel of the map reads its edge, and one further
-    out, or in a negative image, reads 0.
-    """
-
-    def neighbours(places: Value, size: int) -> tuple[Value, Value]:
-        share = P.cast((places >= -1) & (places <= size), places.dtype) / places.shape[2]
-        below = P.floor(places := P.clip(places, 0, size - 1))
-        above = share * (places - below)
-        indices = P.cast(P.concat([below, P.minimum(below + 1, size - 1)], 2), np.int64)
-        return indices, P.concat([share - above, above], 2)
-
-    batch, height, width, channels = map(int, pixels.shape)
-    (down, down_weights), (across, across_weights) = neighbours(rows, height), neighbours(columns, width)
-    images = P.reshape(P.cast(images, np.int64), (images.size, 1, 1, 1, 1))
-    places = (images * height + down[:, :, None, :, None]) * width + across[:, None, :, None]
-    weights = P.where(images >= 0, down_weights[:, :, None, :, None] * across_weights[:, None, :, None], 0)[..., None]
-    samples = P.take(P.reshape(pixels, (batch * height * width, channels)), places)
-    return P.reduce_sum(P.where(weights > 0, samples * weights, 0), (3, 4))

@@ -1,77 +1,68 @@
-"""Pooling regions of interest to a fixed size. A row of `rois` starts with its image's index, negative for none.
-
-Most are host steps, since the work depends on the size of each region. Averaging and interpolation are linear, so
-each region becomes small matrices of weights over the window of pixels that it touches.
-"""
+"""Pooling regions of interest to a fixed size. A row of `rois` starts with its image's index, negative for none."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from types import EllipsisType
+import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
-from mxnet._ops import on_device
-from mxnet._ops.common import last_derivative
 from mxnet._ops.layer import along, expect_floats, expect_image, expect_shape, widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.windows import per_axis
 from mxnet.base import MXNetError
 from regluon import primitives as P
-from regluon.ir import Graph, GraphError, Value, placeholder
-from regluon.primitives.autodiff import linearize
+from regluon.ir import Dim, GraphError, Value
 from regluon.primitives.detection import RegionMax
+from regluon.primitives.region_mean import FIELDS, RegionMean
 
-Index = tuple[int | slice | EllipsisType, ...]
-Region = tuple[int, Index, np.ndarray, np.ndarray]
-"""Its number; the index of its window; and weights for the window's rows and for its columns."""
-
-
-def _rounded(x: np.ndarray) -> np.ndarray:
-    return np.trunc(x + np.copysign(np.full_like(x, 0.5), x))
+LARGEST_TURNED_CELL = 1024
+"""In pixels. With a sample for each pixel, a larger one would take minutes."""
 
 
-def _cell_edges(start: np.ndarray, size: np.ndarray, cells: int) -> np.ndarray:
-    return start[:, None] + np.arange(cells + 1, dtype=size.dtype) * (size / cells)[:, None]
+def _rounded(x: Value) -> Value:
+    return P.trunc(x + P.copysign(P.full_like(x, 0.5), x))
 
 
-def _interpolation(places: np.ndarray, shares: np.ndarray, size: int) -> np.ndarray:
-    """The weight on each of `size` pixels of the sum, over the last axis, of `shares` times the value at `places`.
+def _upright_means(pixels: Value, cells: tuple[int, ...], samples: int, *fields: Value) -> Value:
+    """The fields are each region's image, top, left, height and width. They may broadcast, over any axes."""
+    shape = P.broadcast_shapes(*(field.shape for field in fields))
+    turn = [P.full(shape, number, pixels.dtype) for number in (1, 0)]
+    regions = P.stack([*(P.broadcast_to(field, shape) for field in fields), *turn], -1)
+    return RegionMean(cells, max(samples, 0), True)(pixels, P.reshape(regions, (math.prod(shape), FIELDS)))[0]
 
-    A place within one pixel of the map reads its edge, and one further out reads 0.
+
+def _means_by_position(
+    data: Value, images: Value, groups: Sequence[int], samples: int, down: Sequence[Value], across: Sequence[Value]
+) -> Value:
+    """Each cell is a region by itself, in the map of its group. Channels are (channel, group row, group column).
+
+    `down` and `across` are where the cells start, (region, cell), and their lengths.
     """
-    shares = np.where((places >= -1) & (places <= size), shares, 0)
-    places = np.nan_to_num(places).clip(0, size - 1)
-    below, count = places.astype(np.intp), int(np.prod(places.shape[:-1]))
-    slots = (below + (size + 1) * np.arange(count).reshape(*places.shape[:-1], 1)).ravel()
-    above = shares * (places - below)
-    sums = [np.bincount(slots + i, part.ravel(), count * (size + 1)) for i, part in enumerate((shares - above, above))]
-    return (sums[0] + sums[1]).reshape(*places.shape[:-1], size + 1)[..., :size].astype(places.dtype)
-
-
-def _supports(weights: np.ndarray) -> list[slice]:
-    """For each region, the pixels between the first and the last that have any weight."""
-    used = np.asarray(weights.any(axis=tuple(range(1, weights.ndim - 1))))
-    ends = np.where(used.any(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1), 0)
-    return list(map(slice, used.argmax(axis=1).tolist(), ends.tolist()))
+    batch, channels, height, width = data.shape
+    count, cells = groups[0] * groups[1], (int(down[0].shape[1]), int(across[0].shape[1]))
+    if channels % count:
+        raise GraphError(f"{channels} channels do not divide among {groups[0]} by {groups[1]} positions")
+    maps = P.moveaxis(P.reshape(data, (batch, channels // count, count, height, width)), 1, -1)
+    pixels = P.reshape(maps, (batch * count, height, width, channels // count))
+    row, column = (np.arange(cell) * group // cell for cell, group in zip(cells, groups))
+    own = P.floor(images)[:, None, None] * count + P.constant(row[:, None] * groups[1] + column, data.dtype)
+    (top, tall), (left, wide) = (x[:, :, None] for x in down), (x[:, None] for x in across)
+    means = _upright_means(pixels, (1, 1), samples, own, top, left, tall, wide)
+    return P.reshape(means, (images.size, *cells, channels // count))
 
 
 class RegionPooling(Operator):
-    """Base of operators with host functions `pool(pixels, rois)` and its gradient, `spread(grad, pixels, rois)`.
-
-    Pixels are (batch, height, width, channel), with two axes for the cell after the first if each has its own map.
-    Pooled values are (region, cell row, cell column, channel).
-    """
-
     inputs = ("data", "rois")
     fields: ClassVar[int] = 5
 
     def cells(self) -> tuple[int, ...]:
         return per_axis("pooled_size", self.attributes()["pooled_size"], 2, 1)
 
-    def pixels(self, data: Value) -> Value:
-        return P.moveaxis(data, 1, -1)
+    def pool(self, data: Value, rois: Value) -> Value:
+        """(region, cell row, cell column, channel)."""
+        raise NotImplementedError
 
     def lower(self, data: Value, rois: Value) -> Value:
         expect_image(data)
@@ -79,94 +70,16 @@ class RegionPooling(Operator):
         expect_floats(data)
         if data.shape[2] < 1 or data.shape[3] < 1:
             raise GraphError("the images have no pixels")
-        pixels = self.pixels(widen(data))
-        return P.moveaxis(P.cast(self.pooled(pixels, P.cast(rois, pixels.dtype)), data.dtype), -1, 1)
-
-    def pooled(self, pixels: Value, rois: Value) -> Value:
-        def gradient(grad: Value, out: Value, pixels: Value, rois: Value) -> tuple[Value, None]:
-            spread = P.host(
-                f"{self.name} gradient", self.spread, [grad, pixels, rois], pixels.type, on_device=self.spread_on_device
-            )
-            return last_derivative(self.name, spread, [grad, pixels]), None
-
-        shape = (rois.shape[0], *self.cells(), pixels.shape[-1])
-        return P.host(
-            self.name, self.pool, [pixels, rois], (shape, pixels.dtype), gradient, on_device=self.pool_on_device
-        )
-
-    def images(self, pixels: np.ndarray, rois: np.ndarray) -> list[tuple[int, int]]:
-        """The number of each real region, with that of its image."""
-        if not np.isfinite(rois).all() or (rois[:, 0] >= len(pixels)).any():
-            raise MXNetError(f"{self.name}: rois should be finite, and start with an index below {len(pixels)}")
-        return [(region, int(image)) for region, image in enumerate(rois[:, 0].tolist()) if image >= 0]
-
-    def pool(self, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def spread(self, grad: np.ndarray, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def pool_on_device(self, types: on_device.Types, pixels: Value, rois: Value) -> list[Value] | None:
-        return None
-
-    def spread_on_device(self, types: on_device.Types, grad: Value, pixels: Value, rois: Value) -> list[Value] | None:
-        inputs = [placeholder(*pixels.type), placeholder(*rois.type)]
-        if (pooled := self.pool_on_device([grad.type], *inputs)) is None:
-            return None
-        gradient, _ = linearize(Graph(inputs, pooled), [pixels, rois], [True, False])[1]([grad])
-        return [gradient or P.zeros_like(pixels)]
-
-
-class SeparablePooling(RegionPooling):
-    """Base of operators in which a pixel's weight is the product of one for its row and one for its column."""
-
-    def weights(self, rois: np.ndarray, axis: int, size: int) -> np.ndarray:
-        """(region, cell, pixel): how much each cell takes from each of `size` rows, if `axis` is 0, or columns."""
-        raise NotImplementedError
-
-    def regions(self, pixels: np.ndarray, rois: np.ndarray) -> Iterator[Region]:
-        images = self.images(pixels, rois)
-        down, across = (self.weights(rois, axis, size) for axis, size in enumerate(pixels.shape[-3:-1]))
-        all_rows, all_columns = _supports(down), _supports(across)
-        for region, image in images:
-            rows, columns = all_rows[region], all_columns[region]
-            yield region, (image, ..., rows, columns, slice(None)), down[region, :, rows], across[region, :, columns]
-
-    def pool(self, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
-        pooled = np.zeros((len(rois), *self.cells(), pixels.shape[-1]), pixels.dtype)
-        for region, index, down, across in self.regions(pixels, rois):
-            window = pixels[index]
-            *own_cell, height, width, channels = window.shape
-            flat = window.reshape(*own_cell, height, width * channels)
-            if own_cell:
-                strips = (down[:, None, None] @ flat).reshape(*own_cell, width, channels)
-                pooled[region] = (across[:, None] @ strips)[:, :, 0]
-            else:
-                np.matmul(across, (down @ flat).reshape(len(down), width, channels), out=pooled[region])
-        return pooled
-
-    def spread(self, grad: np.ndarray, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
-        total = np.zeros_like(pixels)
-        for region, index, down, across in self.regions(pixels, rois):
-            if pixels.ndim > 4:
-                total[index] += (
-                    down[:, None, :, None, None] * (across[..., None] * grad[region, :, :, None])[:, :, None]
-                )
-            else:
-                total[index] += np.tensordot(down.T, across.T @ grad[region], 1)
-        return total
-
-
-def _maps_by_cell(data: Value, groups: Sequence[int]) -> Value:
-    """Channels ordered as (channel, group row, group column), as pixels in which each group has its own map."""
-    batch, channels, height, width = data.shape
-    if channels % (groups[0] * groups[1]):
-        raise GraphError(f"{channels} channels do not divide among {groups[0]} by {groups[1]} positions")
-    return P.moveaxis(P.reshape(data, (batch, channels // (groups[0] * groups[1]), *groups, height, width)), 1, -1)
+        wide = widen(data)
+        rois = P.stop_gradient(P.cast(rois, wide.dtype))
+        is_finite = P.absolute(rois * self.attributes()["spatial_scale"]) < math.inf
+        message = f"{self.name}: rois should be finite, and start with an index below the number of images"
+        rois = P.check(rois, is_finite & (rois[:, :1] < data.shape[0]), message, MXNetError)
+        return P.moveaxis(P.cast(self.pool(wide, rois), data.dtype), -1, 1)
 
 
 @operator("_contrib_ROIAlign")
-class ROIAlign(SeparablePooling):
+class ROIAlign(RegionPooling):
     """The mean of bilinear samples in each cell of each region (index, x1, y1, x2, y2), scaled by `spatial_scale`.
 
     A cell has `sample_ratio` samples a side, or about one a pixel. `aligned` moves regions back half a pixel, and lets
@@ -179,43 +92,23 @@ class ROIAlign(SeparablePooling):
     position_sensitive: bool = False
     aligned: bool = False
 
-    def pixels(self, data: Value) -> Value:
-        return _maps_by_cell(data, self.cells()) if self.position_sensitive else super().pixels(data)
-
-    def pool_on_device(self, types: on_device.Types, pixels: Value, rois: Value) -> list[Value] | None:
-        if self.sample_ratio <= 0 or self.position_sensitive:  # The first makes the work depend on the data.
-            return None
-        message = f"{self.name}: rois should be finite, and start with an index below {pixels.shape[0]}"
-        is_finite = P.absolute(rois * self.spatial_scale) < np.inf
-        rois = P.check(rois, is_finite & (rois[:, :1] < pixels.shape[0]), message, MXNetError)
-
-        def places(axis: int, cells: int) -> Value:
-            start, end = (rois[:, None, None, at - axis] * self.spatial_scale - 0.5 * self.aligned for at in (2, 4))
-            within = (P.iota(self.sample_ratio, rois.dtype) + 0.5) / self.sample_ratio
-            cell = P.maximum(end - start, 0 if self.aligned else 1) / cells
-            return start + (P.iota(cells, rois.dtype)[:, None] + within) * cell
-
-        return [on_device.interpolate(pixels, P.floor(rois[:, 0]), *map(places, range(2), self.cells()))]
-
-    def weights(self, rois: np.ndarray, axis: int, size: int) -> np.ndarray:
-        start, end = (rois[:, field - axis] * self.spatial_scale - 0.5 * self.aligned for field in (2, 4))
-        length, cells = np.maximum(end - start, 0 if self.aligned else 1), self.cells()[axis]
-        if not np.isfinite(length).all():
-            raise MXNetError(f"{self.name}: rois should be finite once scaled by spatial_scale")
-        edges, cell = _cell_edges(start, length, cells)[:, :-1, None], (length / cells)[:, None, None]
-        if self.sample_ratio > 0:
-            counts, steps = np.full_like(cell, self.sample_ratio), np.arange(self.sample_ratio, dtype=cell.dtype)
-        else:
-            # Samples are over half a pixel apart, so however large a cell is, only so many fall on the map.
-            counts = np.ceil(cell)
-            first = np.maximum(np.floor((-2 - edges) * counts / np.maximum(cell, 1)), 0)
-            steps = first + np.arange(min(counts.max(initial=1), 2 * size + 8), dtype=cell.dtype)
-        share = 1 / np.maximum(counts, 1)
-        return _interpolation(edges + (steps + 0.5) * cell * share, share * (steps < counts), size)
+    def pool(self, data: Value, rois: Value) -> Value:
+        left, top, right, bottom = (rois[:, field] * self.spatial_scale - 0.5 * self.aligned for field in range(1, 5))
+        height, width = (P.maximum(length, 0 if self.aligned else 1) for length in (bottom - top, right - left))
+        cells = self.cells()
+        if not self.position_sensitive:
+            return _upright_means(
+                P.moveaxis(data, 1, -1), cells, self.sample_ratio, rois[:, 0], top, left, height, width
+            )
+        down, across = (
+            (start[:, None] + P.iota(count, rois.dtype) * (length := whole[:, None] / count), length)
+            for start, whole, count in zip((top, left), (height, width), cells)
+        )
+        return _means_by_position(data, rois[:, 0], cells, self.sample_ratio, down, across)
 
 
 @operator("_contrib_PSROIPooling")
-class PSROIPooling(SeparablePooling):
+class PSROIPooling(RegionPooling):
     """The mean of each cell of each region, from the `output_dim` channels that belong to the cell's position.
 
     There are `group_size` positions a side, or by default one for each cell.
@@ -226,26 +119,21 @@ class PSROIPooling(SeparablePooling):
     pooled_size: int = attr(minimum=1)
     group_size: int = attr(0, minimum=0)
 
-    def cells(self) -> tuple[int, ...]:
-        return self.pooled_size, self.pooled_size
-
-    def pixels(self, data: Value) -> Value:
+    def pool(self, data: Value, rois: Value) -> Value:
         groups = self.group_size or self.pooled_size
         expect_shape("data", data, "batch", self.output_dim * groups**2, "height", "width")
-        maps = _maps_by_cell(data, (groups, groups))
-        if groups == self.pooled_size:
-            return maps
-        group = P.constant(np.arange(self.pooled_size) * groups // self.pooled_size)
-        return P.take(P.take(maps, group, 1), group, 2)
+        down, across = (self._spans(rois, axis, data.shape[2 + axis]) for axis in range(2))
+        return _means_by_position(data, rois[:, 0], (groups, groups), 0, down, across)
 
-    def weights(self, rois: np.ndarray, axis: int, size: int) -> np.ndarray:
+    def _spans(self, rois: Value, axis: int, size: Dim) -> tuple[Value, Value]:
+        """Cells of whole pixels, placed so that a sample falls on the centre of each."""
         start, end = (
-            _rounded(rois[:, 2 - axis]) * self.spatial_scale,
-            (_rounded(rois[:, 4 - axis]) + 1) * self.spatial_scale,
+            (_rounded(rois[:, field - axis, None]) + k) * self.spatial_scale for k, field in enumerate((2, 4))
         )
-        edges, pixel = _cell_edges(start, np.maximum(end - start, 0.1), self.pooled_size)[..., None], np.arange(size)
-        covered = (pixel >= np.floor(edges[:, :-1])) & (pixel < np.ceil(edges[:, 1:]))
-        return (covered / np.maximum(covered.sum(axis=2, keepdims=True), 1)).astype(rois.dtype)
+        step = P.maximum(end - start, 0.1) / self.pooled_size
+        edges = start + P.iota(self.pooled_size + 1, rois.dtype) * step
+        first, stop = P.clip(P.floor(edges[:, :-1]), 0, size), P.clip(P.ceil(edges[:, 1:]), 0, size)
+        return first - 0.5, stop - first
 
 
 @operator("_contrib_RROIAlign")
@@ -257,40 +145,16 @@ class RotatedROIAlign(RegionPooling):
     spatial_scale: float
     sampling_ratio: int = -1
 
-    def _stencils(self, pixels: np.ndarray, rois: np.ndarray) -> Iterator[tuple[int, Index, np.ndarray]]:
-        """Rows and columns do not separate here: each region's weights are (cell row, cell column, row, column)."""
-        for region, image in self.images(pixels, rois):
-            x, y, width, height = rois[region, 1:5] * self.spatial_scale
-            down, across = (self._offsets(max(size, 1), cells) for size, cells in zip((height, width), self.cells()))
-            down, across, angle = down[:, None, :, None], across[:, None, :], np.radians(float(rois[region, 5]))
-            places = (
-                y + down * np.cos(angle) - across * np.sin(angle),
-                x + across * np.cos(angle) + down * np.sin(angle),
-            )
-            by_row, by_column = (
-                _interpolation(place.reshape(*self.cells(), -1, 1), np.ones(1), size)
-                for place, size in zip(places, pixels.shape[1:3])
-            )
-            (rows,), (columns,) = _supports(by_row[None]), _supports(by_column[None])
-            stencil = by_row[..., rows].swapaxes(2, 3) @ by_column[..., columns] / by_row.shape[2]
-            yield region, (image, rows, columns), stencil
-
-    def _offsets(self, length: float, cells: int) -> np.ndarray:
-        """(cell, sample): distances from the centre along one side."""
-        count = self.sampling_ratio if self.sampling_ratio > 0 else int(np.ceil(length / cells))
-        return ((np.arange(cells * count) + 0.5) / (cells * count) - 0.5).reshape(cells, count) * length
-
-    def pool(self, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
-        pooled = np.zeros((len(rois), *self.cells(), pixels.shape[-1]), pixels.dtype)
-        for region, index, stencil in self._stencils(pixels, rois):
-            pooled[region] = np.tensordot(stencil, pixels[index])
-        return pooled
-
-    def spread(self, grad: np.ndarray, pixels: np.ndarray, rois: np.ndarray) -> np.ndarray:
-        total = np.zeros_like(pixels)
-        for region, index, stencil in self._stencils(pixels, rois):
-            total[index] += np.tensordot(stencil, grad[region], ((0, 1), (0, 1)))
-        return total
+    def pool(self, data: Value, rois: Value) -> Value:
+        x, y = (rois[:, field] * self.spatial_scale for field in (1, 2))
+        width, height = (P.maximum(rois[:, field] * self.spatial_scale, 1) for field in (3, 4))
+        cells, cosine, sine = self.cells(), P.cos(angle := rois[:, 5] * (math.pi / 180)), P.sin(angle)
+        top, left = y - (height * cosine - width * sine) / 2, x - (width * cosine + height * sine) / 2
+        regions = P.stack([rois[:, 0], top, left, height, width, cosine, sine], 1)
+        if self.sampling_ratio <= 0:
+            fits = P.maximum(height / cells[0], width / cells[1]) <= LARGEST_TURNED_CELL
+            regions = P.check(regions, fits, f"{self.name}: so large a region needs a sampling_ratio", MXNetError)
+        return RegionMean(cells, max(self.sampling_ratio, 0), False)(P.moveaxis(data, 1, -1), regions)[0]
 
 
 @operator("ROIPooling")
@@ -301,10 +165,8 @@ class ROIPooling(RegionPooling):
     pooled_size: tuple[int, ...] = attr(minimum=1)
     spatial_scale: float
 
-    def pooled(self, pixels: Value, rois: Value) -> Value:
-        message = f"{self.name}: rois should be finite, and start with an index below the number of images"
-        rois = P.check(rois, (P.absolute(rois) < np.inf) & (rois[:, :1] < pixels.shape[0]), message, MXNetError)
-        return RegionMax(self.cells(), self.spatial_scale)(pixels, rois)[0]
+    def pool(self, data: Value, rois: Value) -> Value:
+        return RegionMax(self.cells(), self.spatial_scale)(P.moveaxis(data, 1, -1), rois)[0]
 
 
 @operator("_contrib_mrcnn_mask_target")

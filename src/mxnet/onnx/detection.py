@@ -1,4 +1,4 @@
-"""Suppression and the pooling of regions in forms that ONNX has, to take the place of host steps and procedures."""
+"""Suppression and the pooling of regions in forms that ONNX has, to take the place of procedures."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mxnet._ops.regions import ROIAlign
 from regluon import primitives as P
 from regluon.ir import Graph, TensorType, Value, placeholder, transform
 from regluon.primitives.control import Loop, While
 from regluon.primitives.detection import RegionMax, Survivors
 from regluon.primitives.exported import OnnxOperator
-from regluon.primitives.host import Host
+from regluon.primitives.region_mean import RegionMean
 from regluon.transforms.pipeline import nested
 
 
@@ -49,28 +48,26 @@ def _pooled_regions(cells: Sequence[int], kind: str, pixels: Value, *regions: Va
     return P.moveaxis(OnnxOperator(kind, tuple(attributes.items()), result)(maps, *regions), 1, -1)
 
 
-def _aligned_regions(op: ROIAlign, pixels: Value, rois: Value) -> Value:
-    rows, columns = op.cells()
-    channels, images, corner = pixels.shape[-1], P.cast(rois[:, 0], np.int64), rois[:, 1:3]
-    if op.position_sensitive:  # Every cell is pooled from every map, and then keeps its own.
-        pixels = P.transpose(pixels, (0, 3, 4, 1, 2, 5))
-        pixels = P.reshape(pixels, (*pixels.shape[:3], rows * columns * channels))
+def _region_means(op: RegionMean, pixels: Value, regions: Value) -> Value | None:
+    if not op.upright:
+        return None
+    corner, sides = regions[:, 2:0:-1] + 0.5, regions[:, 4:2:-1]
+    if not op.samples:  # Rounding must not lift a side of so many whole pixels to one more sample.
+        cells, slack = P.constant(op.cells[::-1], sides.dtype), 4 * float(np.finfo(sides.dtype).eps)
+        is_lifted = P.ceil(((corner + sides - 0.5) - (corner - 0.5)) / cells) > P.ceil(sides / cells)
+        sides = P.where(is_lifted, sides - (P.absolute(corner) + sides) * slack, sides)
     pooled = _pooled_regions(
-        op.cells(),
+        op.cells,
         "RoiAlign",
         pixels,
-        P.concat([corner, P.maximum(corner, rois[:, 3:])], 1),
-        P.maximum(images, 0),
-        output_height=rows,
-        output_width=columns,
-        spatial_scale=op.spatial_scale,
-        sampling_ratio=max(op.sample_ratio, 0),
-        coordinate_transformation_mode="half_pixel" if op.aligned else "output_half_pixel",
+        P.concat([corner, corner + sides], 1),
+        P.maximum(P.cast(regions[:, 0], np.int64), 0),
+        output_height=op.cells[0],
+        output_width=op.cells[1],
+        sampling_ratio=op.samples,
+        coordinate_transformation_mode="half_pixel",
     )
-    if op.position_sensitive:
-        pairs = P.reshape(pooled, (rois.shape[0], (rows * columns) ** 2, channels))
-        pooled = P.reshape(pairs[:, :: rows * columns + 1], (rois.shape[0], rows, columns, channels))
-    return P.where(rois[:, 0, None, None, None] >= 0, pooled, 0)
+    return P.where(regions[:, 0, None, None, None] >= 0, pooled, 0)
 
 
 def _region_maxima(op: RegionMax, pixels: Value, rois: Value) -> Value:
@@ -80,20 +77,18 @@ def _region_maxima(op: RegionMax, pixels: Value, rois: Value) -> Value:
     return P.where(rois[:, 0, None, None, None] >= 0, pooled, 0)
 
 
-_STAND_INS: dict[type, Callable[..., Value]] = {
+_STAND_INS: dict[type, Callable[..., Value | None]] = {
     Survivors: _survivors,
-    ROIAlign: _aligned_regions,
+    RegionMean: _region_means,
     RegionMax: _region_maxima,
 }
 
 
 @nested
 def with_stand_ins(graph: Graph) -> Graph:
-    """The graph with stand-ins for procedures and host steps. A step is known by the operator whose method it is."""
-
     def visit(node: Value, operands: tuple[Value, ...]) -> list[Value] | None:
-        owner = getattr(node.op.function, "__self__", None) if isinstance(node.op, Host) else node.op
-        stand_in = _STAND_INS.get(type(owner))
-        return [P.cast(stand_in(owner, *operands), node.type[0].dtype)] if stand_in else None
+        stand_in = _STAND_INS.get(type(node.op))
+        result = stand_in(node.op, *operands) if stand_in else None
+        return [P.cast(result, node.type[0].dtype)] if result else None
 
     return transform(graph, visit)

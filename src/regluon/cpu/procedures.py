@@ -10,6 +10,7 @@ from regluon.cpu.builder import BOOL, BYTE, Builder, Index, Register, Type
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
 from regluon.cpu.loops import dot, share, share_out
 from regluon.cpu.target import Target
+from regluon.ir import Dim
 from regluon.plan.regions import Region
 
 
@@ -52,6 +53,7 @@ class _Operand(NamedTuple):
 class EachItem:
     writer: ItemWriter
     operands: tuple[_Operand, ...]
+    items: Argument
     tasks: Argument
 
     def emit(self, target: Target) -> Builder:
@@ -59,13 +61,15 @@ class EachItem:
         arrays = [
             Array(x.element, b.address(x.address), b.sizes(x.shape), [*b.sizes(x.strides), 1]) for x in self.operands
         ]
-        with b.loop(*share(b.task, b.size(self.tasks), arrays[-1].shape[0])) as item:
+        with b.loop(*share(b.task, b.size(self.tasks), b.size(self.items))) as item:
             self.writer.write(b, target, item, *arrays)
         return b
 
 
-def launch_items(writer: ItemWriter, regions: Sequence[Region], work_each: float) -> Launch:
-    arguments, tasks = Arguments(), share_out(regions[-1].shape[0], work_each)
+def launch_items(writer: ItemWriter, regions: Sequence[Region], work_each: float, items: Dim | None = None) -> Launch:
+    """By default there is an item for each index along the first axis of the results."""
+    items = regions[-1].shape[0] if items is None else items
+    arguments, tasks = Arguments(), share_out(items, work_each)
     operands = tuple(
         _Operand(
             BYTE if (element := Type.of(x.buffer.dtype)) == BOOL else element,
@@ -75,7 +79,7 @@ def launch_items(writer: ItemWriter, regions: Sequence[Region], work_each: float
         )
         for x in regions
     )
-    return Launch(EachItem(writer, operands, arguments.add(tasks)), arguments, tasks)
+    return Launch(EachItem(writer, operands, arguments.add(items), arguments.add(tasks)), arguments, tasks)
 
 
 def any_lane(flags: Register) -> Register:

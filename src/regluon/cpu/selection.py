@@ -13,6 +13,7 @@ from regluon.cpu.linalg import LARGEST_FACTORED, CholeskyFactor, Elimination, Pi
 from regluon.cpu.nest import launch_nest
 from regluon.cpu.procedures import launch_items
 from regluon.cpu.product import launch_product
+from regluon.cpu.region_mean import launch_region_mean
 from regluon.cpu.smallest import HeapSelection
 from regluon.cpu.target import Target
 from regluon.cpu.tiles import launch_merge, launch_transform
@@ -35,6 +36,7 @@ from regluon.primitives.lowered import (
     TileTransform,
 )
 from regluon.primitives.procedures import Procedure
+from regluon.primitives.region_mean import RegionMean, RegionSpread
 from regluon.primitives.views import permute
 
 SHORT_ROW_BYTES = 256
@@ -74,6 +76,8 @@ def _procedure(op: Procedure, regions: list[Region], target: Target) -> Launch |
             return launch_items(Suppression(threshold, enough), regions, shape[2] ** 2)
         case RegionMax(cells, scale):
             return launch_items(RegionMaxima(scale), regions, 4 * math.prod(cells) * shape[3])
+        case RegionMean() | RegionSpread():
+            return launch_region_mean(op, regions, target)
         case TriangularSolve(lower):
             width = hint(regions[1].shape[2])
             registers = 4 if width > 2 * target.lanes(regions[1].buffer.dtype.itemsize) else 1

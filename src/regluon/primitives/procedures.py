@@ -10,8 +10,7 @@ from regluon.ir import Primitive, Value
 class Procedure(Primitive):
     """Work that neither fuses nor follows from other primitives, such as a greedy search. It gives a list of results.
 
-    The first axis of every result lists independent items. A device that has no kernel for a procedure evaluates it
-    on the host.
+    A device that has no kernel for a procedure evaluates it on the host.
     """
 
     def vjp(self, grads: Sequence[Value | None], outs: Sequence[Value], *operands: Value) -> Sequence[Value | None]:
