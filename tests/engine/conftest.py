@@ -3,6 +3,14 @@ import os
 import pytest
 
 from engine.guards import guard_everything
+from regluon.cpu import CPU
+
+
+@pytest.fixture
+def subnormals_kept():
+    before = CPU.set_flushing(False)
+    yield
+    CPU.set_flushing(before)
 
 
 @pytest.fixture(params=["host-end", "host-start", "avx2-end"])

@@ -26,7 +26,7 @@ def arity(op):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int32, np.int64, np.int8, np.uint8, bool])
-def test_every_pointwise_primitive(dtype):
+def test_every_pointwise_primitive(dtype, subnormals_kept):
     ops = [op for op in POINTWISE if np.dtype(dtype).kind in op.kinds]
     a, b = draw(301, dtype=dtype), draw(302, dtype=dtype)[1:].copy()
     with np.errstate(all="ignore"):
@@ -42,7 +42,7 @@ def test_every_pointwise_primitive(dtype):
         np.testing.assert_allclose(got, want, rtol=tolerance, atol=floor, err_msg=op.name)
 
 
-def test_casts_between_all_types():
+def test_casts_between_all_types(subnormals_kept):
     dtypes = [np.float32, np.float64, np.float16, np.int32, np.int64, np.uint64, np.int8, np.uint8, bool]
     with np.errstate(all="ignore"):
         arrays = [

@@ -10,6 +10,8 @@ from regluon.primitives.linalg import Cholesky, LogDeterminant, Solve, Triangula
 from regluon.primitives.region_mean import RegionMean
 from regluon.runtime import Tensor
 
+pytestmark = pytest.mark.usefixtures("guarded_kernels")
+
 
 def with_ties(dtype, *shape):
     """Few different values. Among floats are both zeros, both infinities and NaN."""
