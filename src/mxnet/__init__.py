@@ -29,12 +29,15 @@ _SHORT_NAMES = {
 _HELPERS = ("Any", "annotations", "importlib", "installation", "pkgutil", "standard_library")
 _SWITCHES = (
     "is_np_array",
+    "is_np_default_dtype",
     "is_np_shape",
     "np_array",
+    "np_default_dtype",
     "np_shape",
     "set_np_shape",
     "use_np",
     "use_np_array",
+    "use_np_default_dtype",
     "use_np_shape",
 )
 _HOME_OF = {"AttrScope": "attribute", "Device": "device", "current_device": "device"} | dict.fromkeys(_SWITCHES, "util")

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mxnet import _release as release
+
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-__version__ = "1.9.1"
+__version__ = release.VERSION
 """The MXNet release whose behaviour this package follows. Libraries test it."""
 
 string_types = (str,)

@@ -16,7 +16,7 @@ from mxnet import ndarray as nd
 from mxnet import registry
 from mxnet._formats.files import PathLike
 from mxnet._support.coerce import as_numpy
-from mxnet._support.gates import FusedLayout
+from mxnet._support.gates import FusedLayout, LayerLayout
 from mxnet.ndarray import NDArray
 
 Filler = Callable[[str, NDArray], None]
@@ -313,6 +313,40 @@ class FusedRNN(Initializer):
                 fill(InitDesc(name, global_init=model_init), piece)
             pieces.append(piece.asnumpy().ravel())
         arr[:] = np.concatenate(pieces)
+
+
+@register
+class RNNFused(Initializer):
+    """Fills a Gluon layer's `rnn_param` array by array. By default, biases get zeros and weights the model's rule."""
+
+    def __init__(
+        self,
+        mode: str,
+        num_layers: int,
+        state_size: int,
+        bidirectional: bool = False,
+        projection_size: int | None = None,
+        i2h_weight_initializer: Initializer | str | None = None,
+        h2h_weight_initializer: Initializer | str | None = None,
+        i2h_bias_initializer: Initializer | str | None = None,
+        h2h_bias_initializer: Initializer | str | None = None,
+        h2r_weight_initializer: Initializer | str | None = None,
+    ) -> None:
+        self._layout = LayerLayout(mode, num_layers, state_size, bidirectional, projection_size)
+        weights = {"i2h": i2h_weight_initializer, "h2h": h2h_weight_initializer, "h2r": h2r_weight_initializer}
+        biases = {"i2h_bias": i2h_bias_initializer, "h2h_bias": h2h_bias_initializer}
+        given = {f"{side}_weight": init for side, init in weights.items()} | biases
+        self._by_role = {role: create(init) for role, init in given.items() if init is not None}
+        sizes = dict(zip(("mode", "num_layers", "state_size", "bidirectional", "projection_size"), self._layout))
+        super().__init__(**sizes, **{f"{role}_initializer": init.dumps() for role, init in self._by_role.items()})
+
+    def _init_weight(self, desc: str, arr: NDArray) -> None:
+        model_init = getattr(desc, "global_init", None)
+        fill = model_init if model_init not in (None, self) else Uniform()
+        pieces = self._layout.split(nd.zeros(arr.size, dtype=arr.dtype))
+        for name, piece in pieces.items():
+            fill(InitDesc(name, {"__init__": self._by_role.get(name.partition("_")[2])}), piece)
+        arr[:] = np.concatenate([piece.asnumpy().ravel() for piece in pieces.values()])
 
 
 class Load:

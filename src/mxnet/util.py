@@ -9,6 +9,11 @@ import threading
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
+import numpy as np
+
+import mxnet
+from mxnet import _release as release
+from mxnet._support.types import DTypeLike
 from mxnet.context import Context, gpu_memory_info, num_gpus
 
 Decorated = TypeVar("Decorated", bound=Callable[..., object])
@@ -39,8 +44,8 @@ def set_flush_denorms(value: bool) -> bool:
 
 
 class _Switches(threading.local):
-    shape = False
-    array = False
+    shape = array = release.NUMPY_AT_IMPORT
+    dtype = False
 
 
 _switches = _Switches()
@@ -74,6 +79,31 @@ def is_np_array() -> bool:
     return _switches.array
 
 
+def is_np_default_dtype() -> bool:
+    """Whether, in this thread, `mx.np` makes float64 as NumPy does, instead of float32."""
+    return _switches.dtype
+
+
+def set_np_default_dtype(is_np_default_dtype: bool = True) -> bool:
+    """Switch NumPy's default dtypes on or off, and return the previous setting."""
+    return _set("dtype", is_np_default_dtype)
+
+
+def or_default(dtype: DTypeLike | None) -> DTypeLike:
+    """A dtype as it is, and for None the default one of `mx.np`."""
+    return dtype if dtype is not None else np.float64 if _switches.dtype else np.float32
+
+
+def dtype_from_number(number: float | np.generic) -> DTypeLike:
+    """The dtype of an `mx.np` array that is to hold this number."""
+    return or_default(None) if type(number) is float else np.asarray(number).dtype.type
+
+
+def default_array(source_array: object, device: Context | None = None, dtype: DTypeLike | None = None) -> Any:
+    """An array of `mx.np` if those are switched on, and otherwise a classic one."""
+    return (mxnet.np if _switches.array else mxnet.nd).array(source_array, ctx=device, dtype=dtype)
+
+
 def set_np_shape(active: bool | int) -> bool:
     """Switch NumPy's shape conventions on or off, and return the previous setting.
 
@@ -82,22 +112,21 @@ def set_np_shape(active: bool | int) -> bool:
     if not active and is_np_array():
         raise ValueError("NumPy arrays need NumPy shapes; switch both off with reset_np()")
     previous = _set("shape", active)
-    _Switches.shape = active == _EVERY_THREAD
+    _Switches.shape = active == _EVERY_THREAD or release.NUMPY_AT_IMPORT
     return previous
 
 
 def set_np(shape: bool = True, array: bool = True, dtype: bool = False) -> None:
-    """Set both switches. MXNet 2.0's third, which makes float64 the default dtype, cannot be set."""
-    if dtype:
-        raise NotImplementedError("the default dtype is always float32; pass dtype='float64' where it is wanted")
+    """Set all three switches."""
     if array and not shape:
         raise ValueError("NumPy arrays need NumPy shapes: array=True requires shape=True")
     _set("shape", shape)
     _set("array", array)
+    _set("dtype", dtype)
 
 
 def reset_np() -> None:
-    """Turn both switches off."""
+    """Turn all switches off."""
     set_np(shape=False, array=False)
 
 
@@ -109,6 +138,11 @@ def np_shape(active: bool = True) -> _Scope:
 def np_array(active: bool = True) -> _Scope:
     """A `with` scope for `mx.np` arrays."""
     return _Scope("array", active)
+
+
+def np_default_dtype(active: bool = True) -> _Scope:
+    """A `with` scope for NumPy's default dtypes."""
+    return _Scope("dtype", active)
 
 
 def as_switched(tensor: Any) -> Any:
@@ -160,6 +194,11 @@ def use_np_shape(func: Decorated) -> Decorated:
 def use_np_array(func: Decorated) -> Decorated:
     """Run a function, or every method of a class, under `np_array()`."""
     return _within("array", func)
+
+
+def use_np_default_dtype(func: Decorated) -> Decorated:
+    """Run a function, or every method of a class, under `np_default_dtype()`."""
+    return _within("dtype", func)
 
 
 def use_np(func: Decorated) -> Decorated:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from mxnet._ops.common import derive, in_floats
 from mxnet._ops.layer import Layer, along, expect_floats, expect_shape, widen
 from mxnet._ops.schema import Dtypes, attr, operator
 from mxnet._ops.shape_rules import SameShape
@@ -29,6 +30,8 @@ def _elu(x: Value, alpha: float) -> Value:
 
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "log_sigmoid": lambda x: -_softplus(-x),
+    "mish": lambda x: x * P.tanh(_softplus(x)),
     "relu": P.relu,
     "sigmoid": P.sigmoid,
     "softrelu": _softplus,
@@ -41,10 +44,14 @@ _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 class Activation(SameShape):
     """Apply a function to each element. `softrelu` is log(1 + exp(x)), and `softsign` is x / (1 + |x|)."""
 
-    act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]
+    act_type: Literal["log_sigmoid", "mish", "relu", "sigmoid", "softrelu", "softsign", "tanh"]
 
     def lower(self, data: Value) -> Value:
         return _ACTIVATIONS[self.act_type](data)
+
+
+for _name, _meaning in ("log_sigmoid", "log(sigmoid(x))"), ("mish", "x * tanh(log(1 + exp(x)))"):
+    derive(SameShape, [_name], f"{_meaning}, for each element x.", lower=staticmethod(in_floats(_ACTIVATIONS[_name])))
 
 
 @operator("LeakyReLU")

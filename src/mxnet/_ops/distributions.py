@@ -86,6 +86,11 @@ def _negative_binomial_density(x: Value, k: Value, p: Value) -> Value:
     return log_gamma(x + k) - log_gamma(x + 1) - log_gamma(k) + k * P.log(p) + x * P.log1p(-p)
 
 
+def _binomial_density(x: Value, n: Value, p: Value) -> Value:
+    x = P.stop_gradient(x)
+    return log_gamma(n + 1) - log_gamma(x + 1) - log_gamma(n - x + 1) + x * P.log(p) + (n - x) * P.log1p(-p)
+
+
 def _normal_density(x: Value, mu: Value, sigma: Value) -> Value:
     deviation = (x - mu) / sigma
     return -0.5 * deviation * deviation - P.log(sigma * math.sqrt(2 * math.pi))
@@ -128,6 +133,14 @@ DISTRIBUTIONS = (
         lambda lam: lam >= 0,
         _poisson,
         _poisson_density,
+    ),
+    _by_numpy(
+        "binomial",
+        {"n": 1.0, "p": 0.5},
+        "n >= 0 and 0 <= p <= 1",
+        lambda n, p: (n >= 0) & (p >= 0) & (p <= 1),
+        lambda random, n, p: random.binomial(n.astype(np.int64), p),
+        _binomial_density,
     ),
     _by_numpy(
         "negative_binomial",

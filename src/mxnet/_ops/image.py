@@ -101,6 +101,62 @@ class ResizeImage(Operator):
         return np.reshape(resized, (*images.shape[:-3], *size[::-1], images.shape[-1]))
 
 
+class RandomBox(Operator):
+    """Base of operators that cut one random box from all the images, and resize it to `width` by `height`."""
+
+    width: int = attr(minimum=1)
+    height: int = attr(minimum=1)
+    interp: int = attr(1, minimum=0, maximum=10)
+
+    def choose_box(self, whole: _pixels.Size, rng: random.Random) -> _pixels.Box:
+        raise NotImplementedError
+
+    def largest_box(self, whole: _pixels.Size) -> tuple[int, int]:
+        """The wanted size, shrunk in proportion if the image is smaller."""
+        scale = min(1, whole[0] / self.width, whole[1] / self.height)
+        return max(1, round(self.width * scale)), max(1, round(self.height * scale))
+
+    def lower(self, data: Value, *, scope: Scope) -> Value:
+        _expect_images(data)
+        shape = (*data.shape[:-3], self.height, self.width, data.shape[-1])
+        pixels = widen(data) if data.dtype == np.float16 else data
+        return P.cast(P.host(self.name, self._cut, [scope.draw_key(), pixels], (shape, pixels.dtype)), data.dtype)
+
+    def _cut(self, key: np.ndarray, images: np.ndarray) -> np.ndarray:
+        rng, size = random.Random(int(key)), (self.width, self.height)
+        box = self.choose_box((images.shape[-2], images.shape[-3]), rng)
+        cuts = [_pixels.crop(image, box) for image in images.reshape(-1, *images.shape[-3:])]
+        resized = cuts if box[2:] == size else [_pixels.resize(cut, size, self.interp, rng) for cut in cuts]
+        return np.reshape(resized, (*images.shape[:-3], self.height, self.width, images.shape[-1]))
+
+
+@operator("_image_random_crop")
+class RandomCrop(RandomBox):
+    """A box of `width` by `height`, enlarged if need be. The ranges bound the share of the slack that comes before."""
+
+    xrange: tuple[float, ...] = attr((0.0, 1.0), minimum=0, maximum=1)
+    yrange: tuple[float, ...] = attr((0.0, 1.0), minimum=0, maximum=1)
+
+    def choose_box(self, whole: _pixels.Size, rng: random.Random) -> _pixels.Box:
+        width, height = self.largest_box(whole)
+        slacks = (whole[0] - width, self.xrange), (whole[1] - height, self.yrange)
+        x, y = (rng.randint(int(slack * min(shares)), int(slack * max(shares))) for slack, shares in slacks)
+        return x, y, width, height
+
+
+@operator("_image_random_resized_crop")
+class RandomResizedCrop(RandomBox):
+    """A box whose share of the image lies in `area` and whose width to height lies in `ratio`, or else the middle."""
+
+    area: tuple[float, ...] = attr((0.08, 1.0), minimum=0)
+    ratio: tuple[float, ...] = attr((3 / 4, 4 / 3), minimum=0)
+    max_trial: int = attr(10, minimum=0)
+
+    def choose_box(self, whole: _pixels.Size, rng: random.Random) -> _pixels.Box:
+        found = _pixels.random_sized_box(whole, self.area, self.ratio, rng, self.max_trial)
+        return found or _pixels.central_box(whole, self.largest_box(whole))
+
+
 @operator("_image_flip_left_right")
 class FlipLeftRight(SameShape):
     """Mirror from left to right."""
@@ -121,18 +177,19 @@ class FlipTopBottom(FlipLeftRight):
 
 @operator("_image_random_flip_left_right")
 class RandomFlipLeftRight(SameShape):
-    """Mirror from left to right, half of the time."""
+    """Mirror from left to right, with probability `p`."""
 
     axis: ClassVar[int] = -2
+    p: float = attr(0.5, minimum=0, maximum=1)
 
     def lower(self, data: Value, *, scope: Scope) -> Value:
         _expect_images(data)
-        return P.where(_draw(scope, 0, 1) < 0.5, P.flip(data, [self.axis]), data)
+        return P.where(_draw(scope, 0, 1) < self.p, P.flip(data, [self.axis]), data)
 
 
 @operator("_image_random_flip_top_bottom")
 class RandomFlipTopBottom(RandomFlipLeftRight):
-    """Turn upside down, half of the time."""
+    """Turn upside down, with probability `p`."""
 
     axis = -3
 

@@ -99,6 +99,16 @@ class MultiMasterAdamW(MultiAdamW):
     group = (*MultiAdamW.group, "weight32")
 
 
+@operator("_multi_adabelief_update")
+class MultiAdaBelief(MultiAdamW, rule=rules.adabelief):
+    pass
+
+
+@operator("_multi_mp_adabelief_update")
+class MultiMasterAdaBelief(MultiMasterAdamW, rule=rules.adabelief):
+    pass
+
+
 @operator("_multi_lamb_update")
 class MultiLamb(MultiUpdate, rule=rules.lamb):
     counter = "num_tensors"
@@ -124,6 +134,16 @@ class MultiLamb(MultiUpdate, rule=rules.lamb):
 @operator("_multi_mp_lamb_update")
 class MultiMasterLamb(MultiLamb):
     group = (*MultiLamb.group, "weight32")
+
+
+@operator("_multi_lans_update")
+class MultiLans(MultiLamb, rule=rules.lans):
+    pass
+
+
+@operator("_multi_mp_lans_update")
+class MultiMasterLans(MultiMasterLamb, rule=rules.lans):
+    pass
 
 
 @operator("multi_lars")

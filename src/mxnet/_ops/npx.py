@@ -21,10 +21,10 @@ ARRAY_INDEX = "*"
 
 _SAME_NAMES = """batch_dot broadcast_greater broadcast_like cast erf erfinv gamma gammaln gather_nd log_softmax norm
     one_hot pad pick reshape_like shape_array slice slice_like smooth_l1 softmax softsign stop_gradient
-    topk add_n ctc_loss"""
+    topk add_n ctc_loss digamma"""
 _CONTRIB_NAMES = """arange_like bipartite_matching box_decode box_encode box_iou box_nms interleaved_matmul_encdec_qk
     interleaved_matmul_encdec_valatt interleaved_matmul_selfatt_qk interleaved_matmul_selfatt_valatt requantize
-    round_ste sign_ste"""
+    round_ste sign_ste sldwin_atten_context sldwin_atten_mask_like sldwin_atten_score"""
 _CAMEL_NAMES = """Activation BatchNorm Convolution Deconvolution Dropout Embedding FullyConnected GroupNorm InstanceNorm
     LayerNorm Pooling SequenceLast SequenceMask SequenceReverse SliceChannel _contrib_DeformableConvolution
     _contrib_ModulatedDeformableConvolution _contrib_SyncBatchNorm"""
@@ -39,6 +39,10 @@ _OTHER_NAMES = {
     "_npx_multibox_prior": "_contrib_MultiBoxPrior",
     "_npx_multibox_target": "_contrib_MultiBoxTarget",
     "_npx_rnn": "RNN",
+    "_npx_scalar_poisson": "_random_poisson",
+    "_npx_tensor_poisson": "_sample_poisson",
+    "_npx_contrib_quantize": "_contrib_quantize",
+    "_npx_contrib_quantize_v2": "_contrib_quantize_v2",
     "_npx_roi_pooling": "ROIPooling",
     "_np_amax": "_np_max",
     "_np_amin": "_np_min",
@@ -57,7 +61,7 @@ _OTHER_NAMES = {
 def add_aliases() -> None:
     """Call this once every family is in the table."""
     names = _SAME_NAMES.split() + [f"_contrib_{name}" for name in _CONTRIB_NAMES.split()] + _CAMEL_NAMES.split()
-    names += [name for name in OPERATORS if name.startswith("_image_")]
+    names += [name for name in OPERATORS if name.startswith(("_image_", "_contrib_quantized_"))]
     aliases = {f"_npx_{_in_lower_case(name.removeprefix('_contrib_'))}": name for name in names}
     aliases |= {f"_npi_{name.lstrip('_')}": name for name in _INTERNAL_NAMES.split()}
     for alias, name in (aliases | _OTHER_NAMES).items():

@@ -122,12 +122,12 @@ def random_box(outer: Size, inner: Size, rng: Rng) -> Box:
     return rng.randint(0, outer[0] - inner[0]), rng.randint(0, outer[1] - inner[1]), inner[0], inner[1]
 
 
-def random_sized_box(outer: Size, areas: Range, ratios: Range, rng: Rng) -> Box | None:
+def random_sized_box(outer: Size, areas: Range, ratios: Range, rng: Rng, attempts: int = _CROP_ATTEMPTS) -> Box | None:
     """A box whose share of the area and whose width to height lie in the given ranges, if one is soon found.
 
     A single number is the least share, or the only ratio.
     """
-    for _ in range(_CROP_ATTEMPTS):
+    for _ in range(attempts):
         side = math.sqrt(rng.uniform(*np.append(areas, 1)[:2]) * outer[0] * outer[1])
         stretch = math.exp(rng.uniform(*np.log(np.resize(ratios, 2))) / 2)
         inner = round(side * stretch), round(side / stretch)

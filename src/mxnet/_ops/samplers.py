@@ -17,7 +17,7 @@ from mxnet.base import numeric_types
 from mxnet.context import Context
 
 _PARAMETERS = {distribution.name: tuple(distribution.defaults) for distribution in DISTRIBUTIONS}
-NAMES = [*_PARAMETERS, "randn", "randint", "multinomial", "shuffle"]
+NAMES = [*_PARAMETERS, "randn", "randint", "categorical", "multinomial", "shuffle"]
 
 
 def _sampler(name: str, doc: str, /, **defaults: float) -> Callable[..., Any]:
@@ -65,6 +65,7 @@ class Samplers:
     poisson = _sampler("poisson", "Draw Poisson counts with mean `lam`.", lam=1)
     exponential = _sampler("exponential", "Draw exponential waiting times with mean `scale`.", scale=1)
     gamma = _sampler("gamma", "Draw gamma variates of mean alpha * beta and variance alpha * beta^2.", alpha=1, beta=1)
+    binomial = _sampler("binomial", "Draw how many of n trials hit, each with probability p.", n=1, p=0.5)
     negative_binomial = _sampler(
         "negative_binomial", "Draw how many trials miss before k have hit, each with probability p.", k=1, p=1
     )
@@ -89,7 +90,7 @@ class Samplers:
         """Draw integers evenly from [low, high)."""
         return self._call("_random_randint", low=low, high=high, shape=shape, dtype=dtype, ctx=ctx, out=out, **kwargs)
 
-    def multinomial(
+    def categorical(
         self,
         data: Operand,
         shape: ShapeLike | None = None,
@@ -100,6 +101,12 @@ class Samplers:
     ) -> Any:
         """Draw class indices by the probabilities along the last axis, and with `get_prob` their log-probabilities."""
         return self._call("_sample_multinomial", data, shape=shape, get_prob=get_prob, out=out, dtype=dtype, **kwargs)
+
+    def counts(
+        self, n: Operand, p: Operand, shape: ShapeLike | None = None, dtype: DTypeLike = "float32", **kwargs: object
+    ) -> Any:
+        """Draw how often each class, along the last axis of the probabilities `p`, comes up in `n` trials."""
+        return self._call("_sample_multinomial_counts", n, p, shape=shape, dtype=dtype, **kwargs)
 
     def shuffle(self, data: Operand, **kwargs: object) -> Any:
         """The slices along the first axis, in random order."""

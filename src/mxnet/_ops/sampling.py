@@ -15,6 +15,7 @@ from mxnet._ops.ordering import check_holds_positions
 from mxnet._ops.schema import FLOAT32, INT64, Dtypes, Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from mxnet._ops.special import log_gamma
+from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Scope, Shape, Value
 
@@ -164,7 +165,7 @@ class RandomInteger(RandomArray, _Bounds):
         return P.cast(bits % span if span < 2**64 else bits, dtype) + self.low
 
 
-@operator("_sample_multinomial", "sample_multinomial")
+@operator("_sample_multinomial", "sample_multinomial", "_sample_categorical", "sample_categorical")
 class Multinomial(ShapeConvention):
     """Draws `shape` class indices for each line of probabilities along the last axis.
 
@@ -192,6 +193,29 @@ class Multinomial(ShapeConvention):
         if self.get_prob:
             results.append(in_floats(P.log)(P.gather(data, drawn, -1)))
         return [self.boxed(P.reshape(result, (*batch, *self.shape))) for result in results]
+
+
+@operator("_sample_multinomial_counts")
+class MultinomialCounts(Operator):
+    """Counts each class in n trials, `shape` times for each line of probabilities along the last axis of p."""
+
+    inputs = ("n", "p")
+    shape: tuple[int, ...] = attr((), minimum=0)
+    ctx: str = ""
+    dtype: np.dtype = FLOAT32
+
+    def lower(self, n: Value, p: Value, *, scope: Scope) -> Value:
+        expect(p.ndim > 0 and n.shape == p.shape[:-1], "p must have the shape of n, and then an axis of classes")
+        n, p = P.stop_gradient(n), P.cast(P.stop_gradient(p), np.float64)
+        p = P.check(p, p >= 0, f"{self.name}: probabilities must be at least 0", MXNetError)
+        n = P.check(n, n >= 0, f"{self.name}: n must be at least 0", MXNetError)
+        result = (*n.shape, *self.shape, p.shape[-1]), self.dtype
+        return P.host("multinomial", self._count, [scope.draw_key(), n, p], result)
+
+    def _count(self, key: np.ndarray, n: np.ndarray, p: np.ndarray) -> np.ndarray:
+        spread = n.shape + (1,) * len(self.shape)
+        trials, chances = n.astype(np.int64).reshape(spread), (p / p.sum(-1, keepdims=True)).reshape(*spread, -1)
+        return np.random.default_rng(int(key)).multinomial(trials, chances, n.shape + self.shape)
 
 
 @operator("_shuffle", "shuffle")

@@ -57,6 +57,19 @@ def _log_gamma_between_poles(x: Value) -> Value:
     return P.where(negative, P.log(math.pi / P.absolute(P.sin(math.pi * fraction))) - direct, direct)
 
 
+def digamma(x: Value) -> Value:
+    """The slope of `log_gamma`: the same series and shift, term by term. At a pole it is infinite."""
+    pole, negative = _is_pole(x), x < 0
+    y = P.where(pole, 1, P.where(negative, 1 - x, x))
+    z = y + _SHIFT
+    square, series = 1 / (z * z), P.zeros_like(x)
+    for k, coefficient in reversed(list(enumerate(_STIRLING))):
+        series = (series + coefficient * (2 * k + 1)) * square
+    value = P.log(z) - 0.5 / z - series - sum(1 / (y + k) for k in range(_SHIFT))
+    fraction = P.where(negative & ~pole, x - P.rint(x), 0.5)
+    return P.where(pole, math.inf, P.where(negative, value - math.pi / P.tan(math.pi * fraction), value))
+
+
 def gamma(x: Value) -> Value:
     magnitude, whole = P.exp(log_gamma(x)), P.floor(x)
     left_of_zero = P.where(P.equal(whole, x), math.nan, P.where(P.equal(whole % 2, 0), magnitude, -magnitude))

@@ -50,6 +50,7 @@ FORMULAS: dict[str, tuple[str, Formula]] = {
     "erfinv": ("The inverse of erf", in_floats(special.erfinv, np.float64)),
     "gamma": ("The gamma function", in_floats(special.gamma, np.float64)),
     "gammaln": ("log |gamma(x)|", in_floats(special.log_gamma, np.float64)),
+    "digamma": ("The slope of gammaln", in_floats(special.digamma, np.float64)),
     "floor": ("x rounded down", _rounding(P.floor)),
     "ceil": ("x rounded up", _rounding(P.ceil)),
     "trunc": ("x rounded toward zero", _rounding(P.trunc)),

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from mxnet import _release as release
 from regluon import primitives as P
 from regluon.ir import GraphError, Value
 
@@ -76,6 +77,24 @@ def _clip(x: Value, bound: Value) -> Value:
     return P.minimum(P.maximum(x, -bound), bound)
 
 
+def _slope(weight: Value, grad: Value, wd: Value, rescale: Value, clip: Value) -> Value:
+    """The gradient with its decay, for the rules whose order of decay and clipping changed in MXNet 2.0."""
+    if release.DECAY_JOINS_CLIPPED_GRADIENT:
+        return _clip(grad * rescale, clip) + wd * weight
+    return _clip(grad * rescale + wd * weight, clip)
+
+
+def _slope_and_decay(weight: Value, grad: Value, wd: Value, rescale: Value, clip: Value) -> tuple[Value, Value | float]:
+    """What a rule is to adapt, and what it is to add to that afterwards."""
+    if release.DECAY_JOINS_CLIPPED_GRADIENT:
+        return _slope(weight, grad, wd, rescale, clip), 0
+    return _clip(grad * rescale, clip), wd * weight
+
+
+def _root(squares: Value, epsilon: Value) -> Value:
+    return P.sqrt(squares) + epsilon if release.EPSILON_FOLLOWS_ROOT else P.sqrt(squares + epsilon)
+
+
 def _blend(old: Value, new: Value, keep: Value) -> Value:
     return keep * old + (1 - keep) * new
 
@@ -128,8 +147,8 @@ def delay_compensated(
 ) -> Step:
     """The last state is the previous weight."""
     *velocity, previous = states
-    grad = _clip(grad * rescale, clip)
-    slope = grad + wd * weight + lamda * grad * grad * (weight - previous)
+    grad, decay = _slope_and_decay(weight, grad, wd, rescale, clip)
+    slope = grad + decay + lamda * grad * grad * (weight - previous)
     return *_descend(weight, slope, velocity, lr, momentum), weight
 
 
@@ -142,8 +161,13 @@ def adam(
     lr: Value, wd: Value, rescale: Value, clip: Value, beta1: Value, beta2: Value, epsilon: Value,
 ) -> Step:
     """Bias correction is the caller's, who folds it into `lr`."""
-    mean, var = _moments(mean, var, _clip(grad * rescale + wd * weight, clip), beta1, beta2)
+    mean, var = _moments(mean, var, _slope(weight, grad, wd, rescale, clip), beta1, beta2)
     return weight - lr * mean / (P.sqrt(var) + epsilon), mean, var
+
+
+def _if_usable(rescale: Value, after: Step, before: Step) -> Step:
+    usable = is_finite(rescale) & (P.absolute(rescale) > 0)
+    return tuple(P.where(usable, new, old) for new, old in zip(after, before))
 
 
 def adamw(
@@ -153,18 +177,29 @@ def adamw(
     """A scale that is zero or not finite skips the step, which is how loss scaling reports an overflow."""
     new_mean, new_var = _moments(mean, var, _clip(grad * rescale, clip), beta1, beta2)
     moved = weight - eta * (lr * new_mean / (P.sqrt(new_var) + epsilon) + wd * weight)
-    usable = is_finite(rescale) & (P.absolute(rescale) > 0)
-    return P.where(usable, moved, weight), P.where(usable, new_mean, mean), P.where(usable, new_var, var)
+    return _if_usable(rescale, (moved, new_mean, new_var), (weight, mean, var))
+
+
+def adabelief(
+    weight: Value, grad: Value, mean: Value, var: Value, *,
+    lr: Value, wd: Value, eta: Value, rescale: Value, clip: Value, beta1: Value, beta2: Value, epsilon: Value,
+) -> Step:
+    """`var` follows the gradient's distance from its mean. As in `adamw`, a scale can skip the step."""
+    grad = _clip(grad * rescale + wd * weight, clip)
+    new_mean = _blend(mean, grad, beta1)
+    new_var = _blend(var, (grad - new_mean) * (grad - new_mean), beta2) + epsilon
+    moved = weight - eta * lr * new_mean / (P.sqrt(new_var) + epsilon)
+    return _if_usable(rescale, (moved, new_mean, new_var), (weight, mean, var))
 
 
 def adamax(
     weight: Value, grad: Value, mean: Value, peak: Value, *,
-    lr: Value, wd: Value, rescale: Value, clip: Value, beta1: Value, beta2: Value,
+    lr: Value, wd: Value, rescale: Value, clip: Value, beta1: Value, beta2: Value, epsilon: Value,
 ) -> Step:
-    grad = _clip(grad * rescale + wd * weight, clip)
+    grad = _slope(weight, grad, wd, rescale, clip)
     mean, peak = _blend(mean, grad, beta1), P.maximum(beta2 * peak, P.absolute(grad))
     # An element that has never had a gradient stays where it is, instead of moving by 0 / 0.
-    return P.where(P.equal(peak, 0), weight, weight - lr * mean / peak), mean, peak
+    return P.where(P.equal(peak, 0), weight, weight - lr * mean / (peak + epsilon)), mean, peak
 
 
 def nadam(
@@ -172,7 +207,7 @@ def nadam(
     lr: Value, wd: Value, rescale: Value, clip: Value, beta1: Value, beta2: Value, epsilon: Value,
     grad_share: Value, mean_share: Value, var_scale: Value,
 ) -> Step:
-    grad = _clip(grad * rescale + wd * weight, clip)
+    grad = _slope(weight, grad, wd, rescale, clip)
     mean, var = _moments(mean, var, grad, beta1, beta2)
     return weight - lr * (grad_share * grad + mean_share * mean) / (P.sqrt(var * var_scale) + epsilon), mean, var
 
@@ -182,7 +217,7 @@ def ftml(
     lr: Value, wd: Value, rescale: Value, clip: Value, beta1: Value, beta2: Value, epsilon: Value,
     mean_scale: Value, var_scale: Value,
 ) -> Step:
-    grad = _clip(grad * rescale + wd * weight, clip)
+    grad = _slope(weight, grad, wd, rescale, clip)
     z, v = _moments(z, v, grad, beta1, beta2)
     new_d = (P.sqrt(v * var_scale) + epsilon) / (lr * mean_scale)
     z = z - (new_d - beta1 * d) * weight
@@ -203,9 +238,9 @@ def rmsprop(
     weight: Value, grad: Value, squares: Value, *,
     lr: Value, wd: Value, rescale: Value, clip: Value, gamma1: Value, epsilon: Value, clip_weights: Value,
 ) -> Step:
-    grad = _clip(grad * rescale + wd * weight, clip)
+    grad = _slope(weight, grad, wd, rescale, clip)
     squares = _blend(squares, grad * grad, gamma1)
-    return _clip(weight - lr * grad / P.sqrt(squares + epsilon), clip_weights), squares
+    return _clip(weight - lr * grad / _root(squares, epsilon), clip_weights), squares
 
 
 def centered_rmsprop(
@@ -213,7 +248,7 @@ def centered_rmsprop(
     lr: Value, wd: Value, rescale: Value, clip: Value, gamma1: Value, gamma2: Value, epsilon: Value,
     clip_weights: Value,
 ) -> Step:
-    grad = _clip(grad * rescale + wd * weight, clip)
+    grad = _slope(weight, grad, wd, rescale, clip)
     mean, squares = _moments(mean, squares, grad, gamma1, gamma1)
     velocity = gamma2 * velocity - lr * grad / P.sqrt(squares - mean * mean + epsilon)
     return _clip(weight + velocity, clip_weights), squares, mean, velocity
@@ -222,9 +257,9 @@ def centered_rmsprop(
 def adagrad(
     weight: Value, grad: Value, squares: Value, *, lr: Value, wd: Value, rescale: Value, clip: Value, epsilon: Value
 ) -> Step:
-    grad = _clip(grad * rescale, clip)
+    grad, decay = _slope_and_decay(weight, grad, wd, rescale, clip)
     squares = squares + grad * grad
-    return weight - lr * (grad / P.sqrt(squares + epsilon) + wd * weight), squares
+    return weight - lr * (grad / _root(squares, epsilon) + decay), squares
 
 
 def group_adagrad(
@@ -234,17 +269,17 @@ def group_adagrad(
     grad = _clip(grad * rescale, clip)
     row_means = P.reduce_mean(grad * grad, tuple(range(1, len(grad.shape))), keepdims=True)
     total = P.reshape(squares, row_means.shape) + row_means
-    return weight - lr * grad / P.sqrt(total + epsilon), P.reshape(total, squares.shape)
+    return weight - lr * grad / _root(total, epsilon), P.reshape(total, squares.shape)
 
 
 def adadelta(
     weight: Value, grad: Value, squares: Value, squared_moves: Value, *,
-    wd: Value, rescale: Value, clip: Value, rho: Value, epsilon: Value,
+    wd: Value, rescale: Value, clip: Value, rho: Value, epsilon: Value, lr: Value,
 ) -> Step:
-    grad = _clip(grad * rescale, clip)
+    grad, decay = _slope_and_decay(weight, grad, wd, rescale, clip)
     squares = _blend(squares, grad * grad, rho)
     move = P.sqrt(squared_moves + epsilon) / P.sqrt(squares + epsilon) * grad
-    return weight - (move + wd * weight), squares, _blend(squared_moves, move * move, rho)
+    return weight - lr * (move + decay), squares, _blend(squared_moves, move * move, rho)
 
 
 def lamb_direction(
@@ -271,6 +306,23 @@ def lamb(
     direction, mean, var = lamb_direction(weight, grad, mean, var, **settings)
     norms = {"weight_norm": norm(weight), "direction_norm": norm(direction)}
     return *lamb_move(weight, direction, lr=lr, lower=lower, upper=upper, **norms), mean, var
+
+
+def lans(
+    weight: Value, grad: Value, mean: Value, var: Value, *,
+    lr: Value, wd: Value, rescale: Value, clip: Value, beta1: Value, beta2: Value, epsilon: Value,
+    mean_scale: Value, var_scale: Value, lower: Value, upper: Value,
+) -> Step:
+    """Two of LAMB's moves, along the mean and along the gradient itself, which is first scaled to unit length."""
+    length = norm(grad := grad * rescale)
+    grad = _clip(grad / P.where(length > 0, length, 1), clip)
+    mean, var = _moments(mean, var, grad, beta1, beta2)
+    spread, moved = P.sqrt(var * var_scale) + epsilon, weight
+    for share, slope in (beta1, mean * mean_scale), (1 - beta1, grad):
+        direction = slope / spread + wd * weight
+        norms = {"weight_norm": norm(weight), "direction_norm": norm(direction)}
+        (moved,) = lamb_move(moved, direction, lr=lr * share, lower=lower, upper=upper, **norms)
+    return moved, mean, var
 # fmt: on
 
 

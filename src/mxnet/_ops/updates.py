@@ -165,6 +165,16 @@ class MasterAdamW(AdamW, inputs="weight grad mean var weight32 rescale_grad"):
     pass
 
 
+@operator("_adabelief_update")
+class AdaBelief(AdamW, rule=rules.adabelief):
+    pass
+
+
+@operator("_mp_adabelief_update")
+class MasterAdaBelief(MasterAdamW, rule=rules.adabelief):
+    pass
+
+
 @operator("ftml_update")
 class FTML(_Moments, rule=rules.ftml, inputs="weight grad d v z"):
     beta1: float = 0.6

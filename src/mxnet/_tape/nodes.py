@@ -120,11 +120,23 @@ class Variable:
 class Node:
     """One recorded call. A subclass defines `differentiate`, and may define a faster `backward`."""
 
-    __slots__ = ("differentiable", "edges", "inputs", "output_count", "released", "source", "time", "wanted")
+    __slots__ = (
+        "differentiable",
+        "edges",
+        "inputs",
+        "output_count",
+        "released",
+        "retained",
+        "source",
+        "time",
+        "wanted",
+    )
 
     differentiable: bool
     """Whether any input wants a gradient."""
     released: bool
+    retained: dict[int, Variable]
+    """The variables that get a copy of an output's gradient on its way through. Most nodes never set it."""
     meets: ClassVar[bool] = False
     """Whether `backward` waits for that of a node on another context."""
     takes_sparse_heads: ClassVar[bool] = False
@@ -135,7 +147,9 @@ class Node:
         wanted = []
         for array in inputs:
             entry = array._entry
-            if entry is None or entry[0].released:  # What an earlier backward pass has used up is a constant.
+            if entry is not None and entry[0].released:  # What a backward pass has used up is a constant, or a leaf.
+                entry = (variable, 0) if (variable := variable_at(entry)) else None
+            if entry is None:
                 edges.append(None)
                 wanted.append(False)
             else:
@@ -181,6 +195,18 @@ class Node:
 
 Entry = tuple[Node | Variable, int]
 """A place on the tape: a node and the index of one of its outputs."""
+
+
+def retained_by(node: Node) -> dict[int, Variable]:
+    return getattr(node, "retained", {})
+
+
+def variable_at(entry: Entry | None) -> Variable | None:
+    """The variable that receives the gradient at a place, if one does."""
+    if entry is None:
+        return None
+    variable = entry[0] if isinstance(entry[0], Variable) else retained_by(entry[0]).get(entry[1])
+    return None if variable is None or variable.released else variable
 
 
 def deliver(gradient: np.ndarray, target: Tensor | None, add: bool) -> np.ndarray:

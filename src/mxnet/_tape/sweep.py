@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from mxnet import _release as release
 from mxnet._sparse import forms
 from mxnet._sparse.forms import Content, Form
-from mxnet._tape.nodes import Array, Entry, ModeScope, Node, Variable, deliver
+from mxnet._tape.nodes import Array, Entry, ModeScope, Node, Variable, deliver, retained_by, variable_at
 from mxnet.base import MXNetError
 from mxnet.util import np_shape
 from regluon.ir import GraphError
@@ -57,8 +58,8 @@ def gradients(
     nodes, reached = _reach(heads, retain_graph)
     variables = []
     for position, array in enumerate(arrays):
-        variable = array._entry and array._entry[0]
-        if not isinstance(variable, Variable) or not variable.differentiable:
+        variable = variable_at(array._entry)
+        if variable is None or not variable.differentiable:
             raise MXNetError(f"variable {position} wants no gradient; call attach_grad() on it before recording")
         if variable not in reached:
             raise MXNetError(f"variable {position} is unreachable from the outputs")
@@ -106,6 +107,8 @@ def _reach(heads: Sequence[Array], retain_graph: bool) -> tuple[list[Node], dict
                 raise MXNetError(_USED_UP)
             nodes.add(node)
             pending += [edge[0] for edge in node.edges if edge is not None]
+    if release.ATTACH_GRAD_KEEPS_HISTORY:
+        variables |= {kept: None for node in nodes for kept in retained_by(node).values() if kept.differentiable}
     if not variables:
         raise MXNetError("no input of the recorded graph wants a gradient; call attach_grad() before recording")
     return sorted(nodes, key=attrgetter("time"), reverse=True), variables
@@ -188,6 +191,10 @@ class _Sums:
                 buffers.pop((node, index), None)
         if not reached:
             return
+        if release.ATTACH_GRAD_KEEPS_HISTORY:
+            for index, variable in retained_by(node).items():
+                if variable.differentiable and heads[index] is not None:
+                    self.add((variable, 0), heads[index])
         into: list[Tensor | None] = []
         add = []
         taken = set()
@@ -258,6 +265,8 @@ def _recorded_sweep(nodes: list[Node], starts: Starts) -> dict[Entry, Any]:
         add(entry, start)
     for node in nodes:
         incoming = [totals.pop((node, index), None) for index in range(node.output_count)]
+        for index, variable in retained_by(node).items():
+            add((variable, 0), incoming[index])
         if node.differentiable and any(head is not None for head in incoming):
             for edge, wanted, gradient in zip(node.edges, node.wanted, node.differentiate(incoming)):
                 add(edge if wanted else None, gradient)

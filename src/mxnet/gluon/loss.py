@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from mxnet import _release as release
 from mxnet import ndarray as nd
 from mxnet.base import numeric_types
 from mxnet.gluon.block import HybridBlock
@@ -35,6 +36,11 @@ def _reshape_like(F: ModuleType, x: Tensor, y: Tensor) -> Tensor:
 def _softplus(F: ModuleType, x: Tensor) -> Tensor:
     """`log(1 + exp(x))`, without overflow."""
     return F.Activation(x, act_type="softrelu")
+
+
+def _total(F: ModuleType, terms: Tensor, batch_axis: int) -> Tensor:
+    """Each sample's divergence. MXNet 1 sums its terms, and 2.0 averages them."""
+    return (F.mean if release.LOSSES_ARE_SAMPLE_MEANS else F.sum)(terms, exclude=True, axis=batch_axis)
 
 
 class Loss(HybridBlock):
@@ -206,7 +212,7 @@ class KLDivLoss(Loss):
     def hybrid_forward(self, F: ModuleType, pred: Tensor, label: Tensor, sample_weight: Tensor | None = None) -> Tensor:
         log_chances = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         terms = _apply_weighting(F, (F.log(label + _TINY) - log_chances) * label, self._weight, sample_weight)
-        return F.sum(terms, exclude=True, axis=self._batch_axis)
+        return _total(F, terms, self._batch_axis)
 
 
 class CTCLoss(Loss):
@@ -249,14 +255,16 @@ class TripletLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._margin = margin
 
-    def hybrid_forward(self, F: ModuleType, pred: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+    def hybrid_forward(
+        self, F: ModuleType, pred: Tensor, positive: Tensor, negative: Tensor, sample_weight: Tensor | None = None
+    ) -> Tensor:
         near, far = (F.square(pred - _reshape_like(F, other, pred)) for other in (positive, negative))
         shortfall = F.sum(near - far, exclude=True, axis=self._batch_axis) + self._margin
-        return _apply_weighting(F, F.relu(shortfall), self._weight)
+        return _apply_weighting(F, F.relu(shortfall), self._weight, sample_weight)
 
 
 class PoissonNLLLoss(Loss):
-    """The negative log-likelihood of counts, averaged over the whole batch.
+    """The negative log-likelihood of counts, averaged over the whole batch, or in MXNet 2.0 over each sample.
 
     `pred` is the rate's logarithm, or without `from_logits` the rate. `compute_full` adds Stirling's `log(target!)`.
     """
@@ -281,6 +289,8 @@ class PoissonNLLLoss(Loss):
         if self._compute_full:
             n = F.maximum(counts, 1)
             losses = losses + (counts > 1) * ((n + 0.5) * F.log(n) - n + math.log(2 * math.pi) / 2)
+        if release.LOSSES_ARE_SAMPLE_MEANS:
+            return self._per_sample(F, losses, sample_weight)
         return F.mean(_apply_weighting(F, losses, self._weight, sample_weight))
 
 
@@ -299,6 +309,8 @@ class CosineEmbeddingLoss(Loss):
         cosine = self._cosine_similarity(F, _reshape_like(F, input1, input2), input2)
         sign = label.reshape((-1, 1))
         losses = (sign == 1) * (1 - cosine) + F.relu((sign == -1) * (cosine - self._margin))
+        if release.LOSSES_ARE_SAMPLE_MEANS:
+            return self._per_sample(F, losses, sample_weight)
         return _apply_weighting(F, losses, self._weight, sample_weight)
 
     def _cosine_similarity(self, F: ModuleType, x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
@@ -326,4 +338,4 @@ class SDMLLoss(Loss):
         others = F.broadcast_div(1 - matching, F.maximum(F.sum(ones, axis=1, keepdims=True) - 1, 1))
         target = F.BlockGrad(matching * (1 - self.smoothing_parameter) + others * self.smoothing_parameter)
         divergence = target * (F.log(target + _TINY) - F.log_softmax(-distances, axis=1))
-        return _apply_weighting(F, F.sum(divergence, axis=1), self._weight)
+        return _apply_weighting(F, _total(F, divergence, 0), self._weight)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mxnet import metric as classic
+from mxnet import ndarray as nd
 from mxnet.metric import (
     PCC,
     Accuracy,
@@ -25,12 +27,24 @@ from mxnet.metric import (
 from mxnet.metric.arrays import Arrays, Names, Total, host_pairs
 from mxnet.metric.base import MetricLike
 from mxnet.metric.means import Mean, errors, score_rows, widened
+from mxnet.ndarray import NDArray
 
 __all__ = [
     "F1", "MAE", "MCC", "MSE", "PCC", "RMSE", "Accuracy", "BinaryAccuracy", "CompositeEvalMetric", "CrossEntropy",
     "CustomMetric", "EvalMetric", "Fbeta", "Loss", "MeanCosineSimilarity", "MeanPairwiseDistance",
+    "one_hot", "predict_with_threshold",
     "PearsonCorrelation", "Perplexity", "TopKAccuracy", "Torch", "alias", "check_label_shapes", "create", "register",
 ]  # fmt: skip
+
+
+def one_hot(idx: NDArray, num: int) -> NDArray:
+    """For each index, a row of `num` int32 that has a 1 there."""
+    return nd.one_hot(idx, num, dtype="int32")
+
+
+def predict_with_threshold(pred: NDArray, threshold: float | NDArray = 0.5) -> NDArray:
+    """Whether each score exceeds the threshold, which may be one for each class."""
+    return pred > threshold
 
 
 class MAE(classic.MAE):
@@ -57,18 +71,23 @@ class RMSE(MSE):
         return math.sqrt(super()._score_of_totals(total, count))
 
 
-class MCC(classic.MCC):
+class _AlwaysPooled(EvalMetric):
+    def get_config(self) -> dict[str, object]:
+        return {key: value for key, value in super().get_config().items() if key != "average"}
+
+
+class MCC(_AlwaysPooled, classic.MCC):
     """Matthews' correlation for two classes, or 0 where it is undefined."""
 
     def __init__(self, name: str = "mcc", output_names: Names = None, label_names: Names = None) -> None:
-        super().__init__(name, output_names, label_names, "micro")
+        classic.MCC.__init__(self, name, output_names, label_names, "micro")
 
 
-class PearsonCorrelation(classic.PearsonCorrelation):
+class PearsonCorrelation(_AlwaysPooled, classic.PearsonCorrelation):
     """The linear correlation of labels and predictions."""
 
     def __init__(self, name: str = "pearsonr", output_names: Names = None, label_names: Names = None) -> None:
-        super().__init__(name, output_names, label_names, "micro")
+        classic.PearsonCorrelation.__init__(self, name, output_names, label_names, "micro")
 
 
 class CrossEntropy(Mean):
@@ -174,7 +193,8 @@ class Fbeta(EvalMetric):
         if class_type not in ("binary", "multiclass", "multilabel") or average not in ("micro", "macro", None):
             raise ValueError(f"{name} knows no class_type {class_type!r} with average {average!r}")
         self.class_type, self.beta, self.threshold, self.average = class_type, beta, threshold, average
-        super().__init__(name, output_names, label_names)
+        settings = {"class_type": class_type, "beta": beta, "threshold": threshold, "average": average}
+        super().__init__(name, output_names, label_names, **settings)
 
     def reset(self) -> None:
         super().reset()
@@ -218,6 +238,7 @@ class F1(Fbeta):
         average: str | None = "micro",
     ) -> None:
         super().__init__(name, output_names, label_names, class_type, 1, threshold, average)
+        del self._kwargs["beta"]
 
 
 _OWN = (F1, MAE, MCC, MSE, RMSE, BinaryAccuracy, CrossEntropy, Fbeta, MeanCosineSimilarity, MeanPairwiseDistance)
@@ -229,5 +250,12 @@ def create(metric: MetricLike, *args: Any, **kwargs: Any) -> EvalMetric:
     """As `mx.metric.create`, but a name that both modules have stands for this one's metric."""
     if isinstance(metric, list | tuple):
         return CompositeEvalMetric([create(each, *args, **kwargs) for each in metric])
+    if isinstance(metric, str) and metric.startswith("{"):
+        metric = json.loads(metric)
+    if isinstance(metric, dict):
+        settings = dict(metric)
+        if "metrics" in settings:
+            settings["metrics"] = [create(each) for each in settings["metrics"]]
+        return create(settings.pop("metric"), **settings)
     own = _BY_NAME.get(metric.lower()) if isinstance(metric, str) else None
     return own(*args, **kwargs) if own else classic.create(metric, *args, **kwargs)

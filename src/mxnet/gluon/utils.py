@@ -14,12 +14,14 @@ from numpy.typing import ArrayLike
 from mxnet import ndarray as nd
 from mxnet import util
 from mxnet._formats.downloads import check_sha1, download, repository_file_url, repository_url
+from mxnet._support.gates import LayerLayout
 from mxnet._tape.nodes import ModeScope
 from mxnet.context import Context
 from mxnet.ndarray import NDArray
 from regluon.runtime import CPU
 
 __all__ = ["HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known"]
+__all__ += ["split_rnn_params"]
 __all__ += ["_get_repo_file_url", "_get_repo_url", "split_and_load", "split_data"]
 
 replace_file = os.replace
@@ -124,3 +126,19 @@ def _brief_print_list(lst: Iterable[object], limit: int = 7) -> str:
     items = [f"'{item}'" for item in lst]
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return (", ".join(items[:limit]) or "nothing") + more
+
+
+def split_rnn_params(
+    param: NDArray,
+    mode: str,
+    num_layers: int,
+    input_size: int,
+    hidden_size: int,
+    bidirectional: bool = False,
+    projection_size: int | None = None,
+) -> dict[str, NDArray]:
+    """The weights and biases in a recurrent layer's `rnn_param`, under names such as `l0_i2h_weight`."""
+    layout = LayerLayout(mode, num_layers, hidden_size, bidirectional, projection_size)
+    if param.size != layout.size(input_size):
+        raise ValueError(f"such a layer has {layout.size(input_size)} values, but param has {param.size}")
+    return layout.split(param)

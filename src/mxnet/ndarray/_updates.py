@@ -1,8 +1,9 @@
-"""The functions of `nd.contrib` that arrange their arguments for AdamW's and LAMB's operators."""
+"""The functions of `nd.contrib` that arrange their arguments for the operators of AdamW, LAMB and their relatives."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from mxnet.ndarray.ndarray import NDArray
 
 __all__ = ["adamw_update", "multi_adamw_update", "multi_lamb_update"]
 __all__ += ["mp_adamw_update", "multi_mp_adamw_update", "multi_mp_lamb_update"]
+__all__ += ["adabelief_update", "multi_adabelief_update", "multi_lans_update"]
+__all__ += ["mp_adabelief_update", "multi_mp_adabelief_update", "multi_mp_lans_update"]
 
 Arrays = Sequence[NDArray]
 Results = NDArray | list[NDArray]
@@ -33,56 +36,76 @@ def _interleaved(*columns: Arrays) -> list[NDArray]:
 
 
 # fmt: off
-def adamw_update(
+def _scaled_update(
+    op: str,
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray,
     rescale_grad: NDArray | float, lr: float, eta: float, *args: object, **kwargs: object,
 ) -> Results:
-    """One step of Adam with decoupled weight decay, all scaled by `eta`. A scale of 0, NaN or infinity skips it."""
-    return _adamw("_adamw_update", (weight, grad, mean, var), rescale_grad, lr, eta, *args, **kwargs)
+    """One step, all scaled by `eta`. A `rescale_grad` of 0, NaN or infinity skips it."""
+    return _adamw(op, (weight, grad, mean, var), rescale_grad, lr, eta, *args, **kwargs)
 
 
-def mp_adamw_update(
+def _mp_scaled_update(
+    op: str,
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, weight32: NDArray,
     rescale_grad: NDArray | float, lr: float, eta: float, *args: object, **kwargs: object,
 ) -> Results:
-    """`adamw_update` through a master copy."""
-    return _adamw("_mp_adamw_update", (weight, grad, mean, var, weight32), rescale_grad, lr, eta, *args, **kwargs)
+    """The same through a master copy."""
+    return _adamw(op, (weight, grad, mean, var, weight32), rescale_grad, lr, eta, *args, **kwargs)
 
 
-def multi_adamw_update(
+def _multi_scaled_update(
+    op: str,
     weights: Arrays, grads: Arrays, mean: Arrays, var: Arrays, rescale_grad: NDArray | float,
     lrs: Numbers, wds: Numbers, etas: Numbers, out: object = None, name: str = "", size: int = 0, **kwargs: object,
 ) -> Results:
-    """`adamw_update` for several weights."""
+    """The same for several weights."""
     inputs = *_interleaved(weights, grads, mean, var), _as_array(rescale_grad, weights[0])
     kwargs.update(lrs=lrs, wds=wds, etas=etas, num_weights=size or len(weights))
-    return functions["_multi_adamw_update"](*inputs, out=out, **kwargs)
+    return functions[op](*inputs, out=out, **kwargs)
 
 
-def multi_mp_adamw_update(
+def _multi_mp_scaled_update(
+    op: str,
     weights: Arrays, grads: Arrays, mean: Arrays, var: Arrays, weights32: Arrays, rescale_grad: NDArray | float,
     lrs: Numbers, wds: Numbers, etas: Numbers, out: object = None, name: str = "", size: int = 0, **kwargs: object,
 ) -> Results:
-    """`mp_adamw_update` for several weights."""
+    """The same for several weights, through master copies."""
     inputs = *_interleaved(weights, grads, mean, var, weights32), _as_array(rescale_grad, weights[0])
     kwargs.update(lrs=lrs, wds=wds, etas=etas, num_weights=size or len(weights))
-    return functions["_multi_mp_adamw_update"](*inputs, out=out, **kwargs)
+    return functions[op](*inputs, out=out, **kwargs)
 
 
-def multi_lamb_update(
+def _multi_layerwise_update(
+    op: str,
     weights: Arrays, grads: Arrays, mean: Arrays, var: Arrays,
     step_count: Numbers, lrs: Numbers, wds: Numbers, out: object = None, num_tensors: int = 0, **kwargs: object,
 ) -> Results:
-    """One step of LAMB for several weights."""
+    """One step for several weights, each in proportion to its norm."""
     kwargs.update(step_count=step_count, learning_rates=lrs, wds=wds, num_tensors=num_tensors or len(weights))
-    return functions["_multi_lamb_update"](*_interleaved(weights, grads, mean, var), out=out, **kwargs)
+    return functions[op](*_interleaved(weights, grads, mean, var), out=out, **kwargs)
 
 
-def multi_mp_lamb_update(
+def _multi_mp_layerwise_update(
+    op: str,
     weights: Arrays, grads: Arrays, mean: Arrays, var: Arrays, weights32: Arrays,
     step_count: Numbers, lrs: Numbers, wds: Numbers, out: object = None, num_tensors: int = 0, **kwargs: object,
 ) -> Results:
-    """`multi_lamb_update` through master copies."""
+    """The same through master copies."""
     kwargs.update(step_count=step_count, learning_rates=lrs, wds=wds, num_tensors=num_tensors or len(weights))
-    return functions["_multi_mp_lamb_update"](*_interleaved(weights, grads, mean, var, weights32), out=out, **kwargs)
+    return functions[op](*_interleaved(weights, grads, mean, var, weights32), out=out, **kwargs)
 # fmt: on
+
+
+adamw_update = partial(_scaled_update, "_adamw_update")
+mp_adamw_update = partial(_mp_scaled_update, "_mp_adamw_update")
+multi_adamw_update = partial(_multi_scaled_update, "_multi_adamw_update")
+multi_mp_adamw_update = partial(_multi_mp_scaled_update, "_multi_mp_adamw_update")
+adabelief_update = partial(_scaled_update, "_adabelief_update")
+mp_adabelief_update = partial(_mp_scaled_update, "_mp_adabelief_update")
+multi_adabelief_update = partial(_multi_scaled_update, "_multi_adabelief_update")
+multi_mp_adabelief_update = partial(_multi_mp_scaled_update, "_multi_mp_adabelief_update")
+multi_lamb_update = partial(_multi_layerwise_update, "_multi_lamb_update")
+multi_mp_lamb_update = partial(_multi_mp_layerwise_update, "_multi_mp_lamb_update")
+multi_lans_update = partial(_multi_layerwise_update, "_multi_lans_update")
+multi_mp_lans_update = partial(_multi_mp_layerwise_update, "_multi_mp_lans_update")

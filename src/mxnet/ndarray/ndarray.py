@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import mxnet
+from mxnet import _release as release
 from mxnet._formats import params
 from mxnet._ops.functions import Function
 from mxnet._ops.methods import ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT, Binary, Operand
@@ -19,7 +20,7 @@ from mxnet._support.old_paths import names_of_package
 from mxnet._support.types import Axes, DTypeLike, ShapeLike
 from mxnet._tape import sweep
 from mxnet._tape.calls import moved
-from mxnet._tape.nodes import Array, Variable, modes
+from mxnet._tape.nodes import Array, Node, Variable, modes, retained_by, variable_at
 from mxnet.base import DTYPE_OF_FLAG, STORAGE_TYPES, MXNetError, as_dtype
 from mxnet.context import Context, cpu, gpu, num_gpus, opened_gpus, resolve
 from mxnet.ndarray import indexing
@@ -329,17 +330,31 @@ class NDArray(Array, Operand):
     # Gradients.
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
-        """Make this a variable, with a gradient of zeros in `grad`. Any history that it had is cut."""
+        """Make this a variable, with a gradient of zeros in `grad`. Its history is cut, except in MXNet 2.0."""
         if stype in (None, "default"):
             grad = self._filled(0)
         else:
             grad = mxnet.nd.sparse.zeros(stype, self.shape, self._ctx, self.dtype)
-        self._entry = Variable(grad, grad_req), 0
+        variable, (origin, index) = Variable(grad, grad_req), self._entry or (None, 0)
+        if (
+            release.ATTACH_GRAD_KEEPS_HISTORY
+            and isinstance(origin, Node)
+            and origin.differentiable
+            and not origin.released
+        ):
+            origin.retained = retained_by(origin) | {index: variable}
+        else:
+            self._entry = variable, 0
+
+    def drop_grad(self) -> None:
+        """Undo `attach_grad`, also for what has been recorded since."""
+        if variable := self._variable:
+            variable.differentiable, variable.released = False, True
 
     @property
     def _variable(self) -> Variable | None:
         origin = self._entry and self._entry[0]
-        return origin if isinstance(origin, Variable) and not origin.released else None
+        return origin if type(origin) is Variable and not origin.released else variable_at(self._entry)
 
     @property
     def grad(self) -> Any:

@@ -12,6 +12,7 @@ from numpy import (
     iinfo,
     inf,
     int8,
+    int16,
     int32,
     int64,
     nan,
@@ -19,6 +20,9 @@ from numpy import (
     pi,
     set_printoptions,
     uint8,
+    uint16,
+    uint32,
+    uint64,
 )
 
 from mxnet.numpy import linalg, random
@@ -29,9 +33,16 @@ from mxnet.numpy._matrices import *
 from mxnet.numpy._reductions import *
 from mxnet.numpy._searching import *
 from mxnet.numpy._shapes import *
+from mxnet.numpy._shapes import concatenate as concat
+from mxnet.numpy._shapes import transpose as permute_dims
 from mxnet.numpy.fallback import *
-from mxnet.numpy.multiarray import array, asarray, empty, ndarray
+from mxnet.numpy.multiarray import array, asarray, empty, from_dlpack, ndarray
 
 bool = bool_
 NAN = NaN = nan
 PINF, NINF, PZERO, NZERO = inf, -inf, 0.0, -0.0
+
+boolean_dtypes = [dtype(bool_)]
+integer_dtypes = [dtype(kind) for kind in (int8, int16, int32, int64, uint8, uint16, uint32, uint64)]
+floating_dtypes = [dtype(kind) for kind in (float16, float32, float64)]
+numeric_dtypes = integer_dtypes + floating_dtypes

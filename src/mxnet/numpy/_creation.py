@@ -1,4 +1,4 @@
-"""Functions that make arrays. The dtype is float32 unless one is given, and `device` is another name for `ctx`."""
+"""Functions that make arrays. `dtype` defaults to float32, and `device` is another name for `ctx`."""
 
 from __future__ import annotations
 
@@ -8,20 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from mxnet import _release as release
 from mxnet.base import as_dtype, numeric_types
 from mxnet.numpy._invoke import TENSORS, invoke
 from mxnet.numpy._methods import require_c_order
 from mxnet.numpy._types import ArrayLike, DType, Out, Place, ShapeLike, ndarray
 from mxnet.numpy.multiarray import array
+from mxnet.util import dtype_from_number, is_np_default_dtype, or_default
 
 __all__ = [
     "arange", "blackman", "copy", "empty_like", "eye", "full", "full_like", "genfromtxt", "hamming", "hanning",
-    "identity", "indices", "linspace", "logspace", "ones", "ones_like", "zeros", "zeros_like",
+    "identity", "indices", "linspace", "logspace", "ones", "ones_like", "tri", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
 def _make(operator: str, dtype: DType, ctx: Place, **attributes: object) -> ndarray:
-    return invoke(operator, dtype=as_dtype(dtype), ctx=ctx, **attributes)
+    return invoke(operator, dtype=as_dtype(or_default(dtype)), ctx=ctx, **attributes)
 
 
 def zeros(
@@ -50,7 +52,9 @@ def full(
         fill = fill_value if isinstance(fill_value, TENSORS) else array(fill_value, dtype)
         fill = fill if dtype is None else fill.astype(dtype)
         return invoke("_npi_broadcast_to", fill, shape=shape, ctx=ctx or device, out=out)
-    if dtype is None:
+    if dtype is None and out is None and release.FULL_KEEPS_INTEGERS:
+        dtype = dtype_from_number(fill_value)
+    elif dtype is None:
         dtype = bool if isinstance(fill_value, bool | np.bool_) else getattr(out, "dtype", None)
     return _make("_full", dtype, ctx or device, shape=shape, value=fill_value, out=out)
 
@@ -95,6 +99,8 @@ def arange(
     if step == 0:
         raise ZeroDivisionError("arange() cannot take a step of zero")
     start, stop = (0, start) if stop is None else (start, stop)
+    if dtype is None and is_np_default_dtype():
+        dtype = np.result_type(start, stop, step or 1)
     return _make("_npi_arange", dtype, ctx or device, start=float(start), stop=float(stop), step=float(step or 1))
 
 
@@ -131,11 +137,19 @@ def eye(
     return _make("_npi_eye", dtype, ctx or device, N=N, M=M, k=k)
 
 
+def tri(
+    N: int, M: int | None = None, k: int = 0, dtype: DType = None, ctx: Place = None, *, device: Place = None
+) -> ndarray:
+    """An N by M matrix, by default square, with ones on and below diagonal `k`."""
+    return invoke("_npi_tril", ones((N, N if M is None else M), dtype, ctx=ctx or device), k=k)
+
+
 def identity(n: int, dtype: DType = None, ctx: Place = None, *, device: Place = None) -> ndarray:
     """The identity matrix of size `n`."""
     return _make("_npi_identity", dtype, ctx or device, shape=(n, n))
 
 
+@release.arguments
 def indices(dimensions: ShapeLike, dtype: Any = np.int32, ctx: Place = None, *, device: Place = None) -> ndarray:
     """The coordinates of each place in a grid, along a new first axis."""
     return invoke("_npi_indices", dimensions=dimensions, dtype=dtype, ctx=ctx or device)

@@ -9,11 +9,11 @@ import numpy as np
 
 from mxnet.base import numeric_types
 from mxnet.numpy._invoke import TENSORS, invoke
-from mxnet.numpy._shapes import concatenate
+from mxnet.numpy._shapes import concatenate, resize
 from mxnet.numpy._types import ArrayLike, ShapeLike, ndarray
-from mxnet.numpy.multiarray import array
+from mxnet.numpy.multiarray import array, asarray
 
-__all__ = ["delete", "diff", "ediff1d", "insert", "pad"]
+__all__ = ["delete", "diff", "ediff1d", "fill_diagonal", "insert", "pad"]
 
 
 def _places(obj: Any) -> tuple[str, Any, dict[str, object]]:
@@ -22,7 +22,7 @@ def _places(obj: Any) -> tuple[str, Any, dict[str, object]]:
         return "slice", None, {"start": obj.start, "stop": obj.stop, "step": 1 if obj.step is None else obj.step}
     if isinstance(obj, numeric_types):
         return "scalar", None, {"int_ind": obj}
-    return "tensor", obj if isinstance(obj, TENSORS) else array(np.asarray(obj)), {}
+    return "tensor", obj if isinstance(obj, TENSORS) else array(obj, np.asarray(obj).dtype), {}
 
 
 def _number_or_array(value: Any) -> tuple[float | None, Any]:
@@ -46,6 +46,14 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> ndarray:
     """
     _, positions, attributes = _places(obj)
     return invoke("_npi_delete", arr, positions, axis=axis, **attributes)
+
+
+def fill_diagonal(a: ndarray, val: ArrayLike, wrap: bool = False) -> None:
+    """Write values, repeated as needed, along the main diagonal. With `wrap`, it starts anew down a tall matrix."""
+    is_diagonal = np.zeros(a.shape, bool)
+    np.fill_diagonal(is_diagonal, True, wrap)
+    places = np.nonzero(is_diagonal)
+    a[places] = resize(asarray(val, a.dtype), places[0].shape)
 
 
 def pad(

@@ -10,9 +10,10 @@ import numpy as np
 
 from mxnet._ops.schema import OPERATORS, lookup
 from mxnet.base import numeric_types
-from mxnet.numpy._invoke import TENSORS, binary, invoke
+from mxnet.numpy._invoke import TENSORS, binary, invoke, widened_integers
 from mxnet.numpy._searching import nonzero
 from mxnet.numpy._types import ArrayLike, Out, ndarray
+from mxnet.util import is_np_default_dtype
 
 __all__ = [
     "abs", "absolute", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "around",
@@ -23,6 +24,10 @@ __all__ = [
     "minimum", "mod", "multiply", "nan_to_num", "negative", "not_equal", "polyval", "power", "rad2deg", "radians",
     "reciprocal", "remainder", "rint", "round", "round_", "sign", "sin", "sinh", "sqrt", "square", "subtract", "tan",
     "tanh", "true_divide", "trunc", "where",
+]  # fmt: skip
+__all__ += [
+    "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_right_shift", "fmax", "fmin", "fmod", "gcd", "logaddexp", "pow",
 ]  # fmt: skip
 
 _UFUNC_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "dtype": None, "subok": True}
@@ -95,7 +100,7 @@ isfinite, isinf = _unary("isfinite", is_test=True), _unary("isinf", is_test=True
 isposinf, isneginf = _unary("isposinf", is_test=True), _unary("isneginf", is_test=True)
 
 add, subtract, multiply, power = _binary("add"), _binary("subtract"), _binary("multiply"), _binary("power")
-true_divide = divide = _binary("true_divide")
+_divide = _binary("true_divide")
 mod = remainder = _binary("mod")
 floor_divide, lcm = _binary("floor_divide"), _binary("lcm")
 maximum, minimum = _binary("maximum"), _binary("minimum")
@@ -105,6 +110,21 @@ less, less_equal = _binary("less", "greater"), _binary("less_equal", "greater_eq
 greater, greater_equal = _binary("greater", "less"), _binary("greater_equal", "less_equal")
 logical_and, logical_or, logical_xor = _binary("logical_and"), _binary("logical_or"), _binary("logical_xor")
 bitwise_and, bitwise_or, bitwise_xor = _binary("bitwise_and"), _binary("bitwise_or"), _binary("bitwise_xor")
+bitwise_left_shift, bitwise_right_shift = _binary("bitwise_left_shift"), _binary("bitwise_right_shift")
+fmax, fmin, fmod = _binary("fmax"), _binary("fmin"), _binary("fmod")
+gcd, logaddexp = _binary("gcd"), _binary("logaddexp")
+
+
+def true_divide(x1: ArrayLike, x2: ArrayLike, out: Out = None, **kwargs: object) -> ndarray:
+    """x1 / x2, element by element. Integers give the default dtype."""
+    if is_np_default_dtype() and not any(isinstance(x, ndarray) and x.dtype.kind == "f" for x in (x1, x2)):
+        x1, x2 = widened_integers(x1), widened_integers(x2)
+    return _divide(x1, x2, out, **kwargs)
+
+
+# The names of the array API standard.
+acos, asin, atan, atan2, acosh, asinh, atanh = arccos, arcsin, arctan, arctan2, arccosh, arcsinh, arctanh
+bitwise_invert, divide, pow = invert, true_divide, power
 
 
 def around(x: Any, decimals: int = 0, out: Out = None) -> Any:

@@ -15,7 +15,7 @@ from mxnet._ops.schema import Operator, lookup
 from mxnet.base import numeric_types
 from mxnet.ndarray import dispatch
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.numpy.multiarray import array, ndarray
+from mxnet.numpy.multiarray import array, ndarray, own_dtype
 from mxnet.symbol.symbol import Symbol, create
 from mxnet.util import is_np_shape, np_shape
 
@@ -70,7 +70,7 @@ def _apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dic
         if is_symbolic(*inputs, *keywords.values()):
             return _compose(name, kind, inputs, keywords)
         ctx = next((value.context for value in inputs if isinstance(value, NDArray)), keywords.get("ctx"))
-        inputs = [value if value is None or isinstance(value, NDArray) else array(value, ctx=ctx) for value in inputs]
+        inputs = [x if x is None or isinstance(x, NDArray) else array(x, own_dtype(x), ctx) for x in inputs]
     out = keywords.get("out")
     result = dispatch.apply(name, kind, inputs, keywords)
     if out is not None or type(result) is ndarray:
@@ -103,3 +103,8 @@ def binary(operator: str, x1: object, x2: object, out: object, reflected: str) -
         return invoke(operator, x1, x2, out=out)
     is_int = isinstance(x2, int | np.integer | np.bool_)
     return invoke(operator, x1, out=out, scalar=parse_number(x2), is_int=is_int)
+
+
+def widened_integers(x: Any) -> Any:
+    """An array of integers or booleans as float64, which is how NumPy divides them. Anything else stays as it is."""
+    return x.astype(np.float64) if isinstance(x, NDArray) and x.element_type.kind != "f" else x

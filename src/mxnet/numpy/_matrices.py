@@ -10,8 +10,8 @@ from mxnet.numpy._shapes import ravel
 from mxnet.numpy._types import ArrayLike, Out, ndarray
 
 __all__ = [
-    "diag", "diagflat", "diagonal", "dot", "einsum", "inner", "matmul", "outer", "tensordot", "trace", "tril", "triu",
-    "vdot",
+    "cross", "diag", "diagflat", "diagonal", "dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "trace",
+    "tril", "triu", "vdot",
 ]  # fmt: skip
 
 
@@ -46,6 +46,19 @@ def outer(a: ArrayLike, b: ArrayLike) -> ndarray:
 def vdot(a: ArrayLike, b: ArrayLike) -> ndarray:
     """The dot product of the flattened arrays."""
     return tensordot(ravel(a), ravel(b), 1)
+
+
+def kron(a: ArrayLike, b: ArrayLike) -> ndarray:
+    """The Kronecker product: a copy of `b` in the place of each element of `a`, scaled by it."""
+    return invoke("_npi_kron", a, b)
+
+
+def cross(
+    a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> ndarray:
+    """Cross products of vectors along `axisa` and `axisb`, laid along `axisc`. `axis` sets all three."""
+    axes = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    return invoke("_npi_cross", a, b, **dict(zip(("axisa", "axisb", "axisc"), axes)))
 
 
 def einsum(subscripts: str, *operands: ArrayLike, out: Out = None, optimize: Any = False) -> ndarray:

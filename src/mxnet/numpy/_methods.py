@@ -81,6 +81,8 @@ class NumpyMethods(Operand):
     __and__, __rand__ = _infix("bitwise_and"), _infix("bitwise_and", reflected=True)
     __or__, __ror__ = _infix("bitwise_or"), _infix("bitwise_or", reflected=True)
     __xor__, __rxor__ = _infix("bitwise_xor"), _infix("bitwise_xor", reflected=True)
+    __lshift__, __rlshift__ = _infix("bitwise_left_shift"), _infix("bitwise_left_shift", reflected=True)
+    __rshift__, __rrshift__ = _infix("bitwise_right_shift"), _infix("bitwise_right_shift", reflected=True)
     __eq__, __ne__ = _infix("equal"), _infix("not_equal")
     __gt__, __ge__ = _infix("greater"), _infix("greater_equal")
     __lt__, __le__ = _infix("less"), _infix("less_equal")
@@ -138,6 +140,11 @@ class NumpyMethods(Operand):
     def T(self) -> Self:
         """A copy with the axes reversed."""
         return self.transpose()
+
+    @property
+    def mT(self) -> Self:
+        """A copy with the last two axes exchanged."""
+        return self.swapaxes(-1, -2)
 
     def astype(
         self, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True

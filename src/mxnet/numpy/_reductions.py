@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from mxnet import _release as release
 from mxnet.base import numeric_types
-from mxnet.numpy._invoke import TENSORS, invoke
+from mxnet.numpy._invoke import TENSORS, invoke, widened_integers
 from mxnet.numpy._types import ArrayLike, Axes, DType, Out, Results, ndarray
 from mxnet.numpy.multiarray import array
+from mxnet.util import is_np_default_dtype
 
 __all__ = [
     "all", "alltrue", "amax", "amin", "any", "argmax", "argmin", "average", "cumsum", "max", "mean", "median", "min",
@@ -15,6 +17,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@release.arguments
 def sum(
     a: ArrayLike, axis: Axes = None, dtype: DType = None, keepdims: bool = False, initial: float | None = None,
     out: Any = None,
@@ -32,23 +35,28 @@ def prod(
 
 def mean(a: ArrayLike, axis: Axes = None, dtype: DType = None, out: Out = None, keepdims: bool = False) -> ndarray:
     """The mean. That of integers is float32 by default."""
+    if is_np_default_dtype():
+        a = widened_integers(a)
     return invoke("_npi_mean", a, axis=axis, dtype=dtype, keepdims=keepdims, out=out)
 
 
 def var(
-    a: ArrayLike, axis: Axes = None, dtype: DType = None, out: Out = None, ddof: int = 0, keepdims: bool = False
-) -> ndarray:
-    """The sum of squared deviations from the mean, divided by their number less `ddof`."""
-    return invoke("_npi_var", a, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, out=out)
+    a: ArrayLike, axis: Axes = None, dtype: DType = None, out: Out = None, ddof: int = 0, keepdims: bool = False, *,
+    correction: int = 0,
+) -> ndarray:  # fmt: skip
+    """The sum of squared deviations from the mean, divided by their number less `ddof`, or `correction`."""
+    return invoke("_npi_var", a, axis=axis, dtype=dtype, ddof=ddof or correction, keepdims=keepdims, out=out)
 
 
 def std(
-    a: ArrayLike, axis: Axes = None, dtype: DType = None, out: Out = None, ddof: int = 0, keepdims: bool = False
-) -> ndarray:
+    a: ArrayLike, axis: Axes = None, dtype: DType = None, out: Out = None, ddof: int = 0, keepdims: bool = False, *,
+    correction: int = 0,
+) -> ndarray:  # fmt: skip
     """The root of `var`."""
-    return invoke("_npi_std", a, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, out=out)
+    return invoke("_npi_std", a, axis=axis, dtype=dtype, ddof=ddof or correction, keepdims=keepdims, out=out)
 
 
+@release.arguments
 def max(
     a: ArrayLike, axis: Axes = None, keepdims: bool = False, out: Out = None, *, initial: float | None = None
 ) -> ndarray:
@@ -56,6 +64,7 @@ def max(
     return invoke("_np_max", a, axis=axis, keepdims=keepdims, initial=initial, out=out)
 
 
+@release.arguments
 def min(
     a: ArrayLike, axis: Axes = None, keepdims: bool = False, out: Out = None, *, initial: float | None = None
 ) -> ndarray:
@@ -63,11 +72,13 @@ def min(
     return invoke("_np_min", a, axis=axis, keepdims=keepdims, initial=initial, out=out)
 
 
+@release.arguments
 def all(a: ArrayLike, axis: Axes = None, keepdims: bool = False, out: Out = None) -> ndarray:
     """Whether no element is zero."""
     return invoke("_np_all", a, axis=axis, keepdims=keepdims, out=out)
 
 
+@release.arguments
 def any(a: ArrayLike, axis: Axes = None, keepdims: bool = False, out: Out = None) -> ndarray:
     """Whether some element is not zero."""
     return invoke("_np_any", a, axis=axis, keepdims=keepdims, out=out)

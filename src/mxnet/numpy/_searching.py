@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mxnet import _release as release
 from mxnet.numpy._invoke import TENSORS, invoke, is_symbolic
 from mxnet.numpy._methods import require_c_order
 from mxnet.numpy._shapes import ravel
-from mxnet.numpy._types import ArrayLike, Out, Results, ShapeLike, ndarray
+from mxnet.numpy._types import ArrayLike, Out, Place, Results, ShapeLike, ndarray
 from mxnet.numpy.multiarray import array
 
 __all__ = [
-    "argsort", "bincount", "diag_indices_from", "flatnonzero", "histogram", "nonzero", "sort", "take", "unique",
-    "unravel_index",
+    "argsort", "bincount", "diag_indices_from", "flatnonzero", "histogram", "nonzero", "sort", "take", "tril_indices",
+    "triu_indices", "unique", "unique_all", "unique_inverse", "unique_values", "unravel_index",
 ]  # fmt: skip
 
 
@@ -33,16 +34,24 @@ def _as_indices(indices: ArrayLike) -> Any:
     return indices if isinstance(indices, TENSORS) else array(indices, np.int64)
 
 
-def sort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, order: object = None) -> ndarray:
-    """The elements in rising order, along an axis or flattened. The sort is always stable, whatever the `kind`."""
+@release.arguments
+def sort(
+    a: ArrayLike, axis: int | None = -1, kind: str | None = None, order: object = None, descending: bool = False,
+    stable: bool = True,
+) -> ndarray:  # fmt: skip
+    """The elements in order, along an axis or flattened. The sort is always stable, whatever `kind` or `stable` say."""
     _require_no_fields(order)
-    return invoke("sort", a, axis=axis)
+    return invoke("sort", a, axis=axis, is_ascend=not descending)
 
 
-def argsort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, order: object = None) -> ndarray:
+@release.arguments
+def argsort(
+    a: ArrayLike, axis: int | None = -1, kind: str | None = None, order: object = None, descending: bool = False,
+    stable: bool = True,
+) -> ndarray:  # fmt: skip
     """The int64 positions that `sort` takes the elements from."""
     _require_no_fields(order)
-    return invoke("argsort", a, axis=axis, dtype="int64")
+    return invoke("argsort", a, axis=axis, is_ascend=not descending, dtype="int64")
 
 
 def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, mode: str = "raise", out: Out = None) -> ndarray:
@@ -77,6 +86,35 @@ def unique(
         axis=axis,
     )
     return tuple(result) if isinstance(result, list) else result
+
+
+class UniqueAll(NamedTuple):
+    values: ndarray
+    indices: ndarray
+    inverse_indices: ndarray
+    counts: ndarray
+
+
+class UniqueInverse(NamedTuple):
+    values: ndarray
+    inverse_indices: ndarray
+
+
+def unique_all(x: ndarray) -> UniqueAll:
+    """All four results of `unique`, with the inverse in the shape of `x`."""
+    values, firsts, inverse, counts = unique(x, True, True, True)
+    return UniqueAll(values, firsts, invoke("reshape_like", inverse, x), counts)
+
+
+def unique_inverse(x: ndarray) -> UniqueInverse:
+    """The different elements, and in the shape of `x` which of them each element is."""
+    found = unique_all(x)
+    return UniqueInverse(found.values, found.inverse_indices)
+
+
+def unique_values(x: ndarray) -> Results:
+    """The different elements, in order."""
+    return unique(x)
 
 
 def bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> ndarray:
@@ -118,3 +156,13 @@ def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> Res
 def diag_indices_from(arr: ArrayLike) -> Results:
     """For each axis, the coordinates of the main diagonal of an array whose axes all have one length."""
     return _by_axis(invoke("_npi_diag_indices_from", arr))
+
+
+def tril_indices(n: int, k: int = 0, m: int | None = None, device: Place = None) -> Results:
+    """The rows and the columns of the elements on and below diagonal `k` of an n by m matrix."""
+    return tuple(array(axis, np.int64, device) for axis in np.tril_indices(n, k, m))
+
+
+def triu_indices(n: int, k: int = 0, m: int | None = None, device: Place = None) -> Results:
+    """The rows and the columns of the elements on and above diagonal `k` of an n by m matrix."""
+    return tuple(array(axis, np.int64, device) for axis in np.triu_indices(n, k, m))

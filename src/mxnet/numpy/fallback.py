@@ -26,7 +26,8 @@ def by_numpy(name: str, original: Function) -> Function:
 
 
 _IN_EVERY_NUMPY = """
-    allclose apply_along_axis apply_over_axes argpartition argwhere array_equal array_equiv choose compress corrcoef
+    allclose cumprod nanstd nansum nanvar apply_along_axis apply_over_axes
+    argpartition argwhere array_equal array_equiv choose compress corrcoef
     correlate count_nonzero cov digitize divmod extract float_power frexp heaviside histogram2d
     histogram_bin_edges histogramdd i0 interp intersect1d isclose isin ix_ lexsort min_scalar_type modf nanargmax
     nanargmin nancumprod nancumsum nanmax nanmedian nanmin nanpercentile nanprod nanquantile packbits partition
@@ -37,6 +38,7 @@ _IN_EVERY_NUMPY = """
 _ORIGINALS: dict[str, Function] = {
     **{name: getattr(np, name) for name in _IN_EVERY_NUMPY.split()},
     "in1d": lambda ar1, ar2, *args, **kwargs: np.isin(np.ravel(ar1), ar2, *args, **kwargs),
+    "can_cast": lambda from_, to: np.can_cast(getattr(from_, "dtype", from_) if np.ndim(from_) else from_, to),
     "msort": lambda a: np.sort(a, 0),
     "trapz": vars(np).get("trapezoid") or vars(np)["trapz"],
 }

@@ -9,15 +9,22 @@ import numpy as np
 
 from mxnet._ops.numpy import linalg as _operators
 from mxnet.base import numeric_types
-from mxnet.numpy._elementwise import absolute
+from mxnet.numpy import _matrices
+from mxnet.numpy._elementwise import absolute, multiply, sign
 from mxnet.numpy._invoke import invoke
-from mxnet.numpy._reductions import max, min
+from mxnet.numpy._matrices import outer, tensordot
+from mxnet.numpy._reductions import max, min, sum
+from mxnet.numpy._shapes import swapaxes
 from mxnet.numpy._types import ArrayLike, Axes, ndarray
 from mxnet.numpy.fallback import by_numpy
 
 __all__ = [
     "cholesky", "cond", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matrix_power", "matrix_rank",
     "multi_dot", "norm", "pinv", "qr", "slogdet", "solve", "svd", "tensorinv", "tensorsolve",
+]  # fmt: skip
+__all__ += [
+    "cross", "diagonal", "matrix_norm", "matrix_transpose", "outer", "svdvals", "tensordot", "trace", "vecdot",
+    "vector_norm",
 ]  # fmt: skip
 
 
@@ -29,7 +36,7 @@ def norm(x: ArrayLike, ord: float | str | None = None, axis: Axes = None, keepdi
     of_vectors = axis is not None and np.size(axis) == 1
     order = 2.0 if ord in (None, "fro", "nuc") else float(ord)
     if of_vectors and math.isinf(order):  # MXNet's operator refuses these, and should be able to run our graphs.
-        return (max if order > 0 else min)(absolute(x), axis, keepdims)
+        return (max if order > 0 else min)(absolute(x), axis, keepdims=keepdims)
     if ord == "nuc":
         flag = _operators.NUCLEAR
     elif ord in (None, "fro") and not of_vectors:
@@ -39,14 +46,60 @@ def norm(x: ArrayLike, ord: float | str | None = None, axis: Axes = None, keepdi
     return invoke("_npi_norm", x, ord=order, axis=axis, keepdims=keepdims, flag=flag)
 
 
+def matrix_norm(x: ArrayLike, ord: float | str = "fro", axis: Axes = (-2, -1), keepdims: bool = False) -> ndarray:
+    """`norm` over two axes."""
+    return norm(x, ord, axis, keepdims)
+
+
+def vector_norm(x: ArrayLike, ord: float | None = None, axis: Axes = None, keepdims: bool = False) -> ndarray:
+    """The norm of the elements over any number of axes, by default all, taken as one vector."""
+    order, sizes = 2 if ord is None else ord, absolute(x)
+    if math.isinf(order):
+        return (max if order > 0 else min)(sizes, axis, keepdims=keepdims)
+    if order == 0:
+        return sum(sign(sizes), axis, keepdims=keepdims)
+    return sum(sizes**order, axis, keepdims=keepdims) ** (1 / order)
+
+
+def matrix_transpose(a: ArrayLike) -> ndarray:
+    """Exchange the last two axes."""
+    return swapaxes(a, -1, -2)
+
+
+def diagonal(a: ArrayLike, offset: int = 0) -> ndarray:
+    """The diagonal that lies `offset` above the main one."""
+    return _matrices.diagonal(a, offset, -2, -1)
+
+
+def trace(a: ArrayLike, offset: int = 0) -> ndarray:
+    """The sum of a `diagonal`."""
+    return _matrices.trace(a, offset, -2, -1)
+
+
+def cross(a: ArrayLike, b: ArrayLike, axis: int = -1) -> ndarray:
+    """The cross products of the vectors along an axis."""
+    return _matrices.cross(a, b, axis=axis)
+
+
+def vecdot(a: ArrayLike, b: ArrayLike, axis: int | None = None) -> ndarray:
+    """The dot products of the vectors along an axis, by default the last."""
+    return sum(multiply(a, b), -1 if axis is None else axis)
+
+
 def svd(a: ArrayLike) -> tuple[ndarray, ...]:
     """Orthonormal columns `u`, falling singular values `s` and orthonormal rows `v`, with u @ diag(s) @ v = a."""
     return tuple(invoke("_npi_svd", a))
 
 
-def cholesky(a: ArrayLike) -> ndarray:
-    """The lower triangular L for which L @ L.T is the positive definite `a`."""
-    return invoke("_npi_cholesky", a)
+def svdvals(a: ArrayLike) -> ndarray:
+    """The singular values, in falling order."""
+    return svd(a)[1]
+
+
+def cholesky(a: ArrayLike, upper: bool = False) -> ndarray:
+    """The lower triangular L for which L @ L.T is the positive definite `a`, or with `upper` its transpose."""
+    factor = invoke("_npi_cholesky", a)
+    return matrix_transpose(factor) if upper else factor
 
 
 def inv(a: ArrayLike) -> ndarray:
@@ -96,14 +149,14 @@ def eigvals(a: ArrayLike) -> ndarray:
     return invoke("_npi_eigvals", a)
 
 
-def eigh(a: ArrayLike, UPLO: str = "L") -> tuple[ndarray, ...]:
+def eigh(a: ArrayLike, UPLO: str = "L", *, upper: bool = False) -> tuple[ndarray, ...]:
     """The rising eigenvalues and the eigenvectors, as columns, of a symmetric matrix given by one triangle."""
-    return tuple(invoke("_npi_eigh", a, UPLO=UPLO))
+    return tuple(invoke("_npi_eigh", a, UPLO="U" if upper else UPLO))
 
 
-def eigvalsh(a: ArrayLike, UPLO: str = "L") -> ndarray:
+def eigvalsh(a: ArrayLike, UPLO: str = "L", *, upper: bool = False) -> ndarray:
     """The rising eigenvalues of a symmetric matrix given by its lower ("L") or upper ("U") triangle."""
-    return invoke("_npi_eigvalsh", a, UPLO=UPLO)
+    return invoke("_npi_eigvalsh", a, UPLO="U" if upper else UPLO)
 
 
 cond = by_numpy("cond", np.linalg.cond)

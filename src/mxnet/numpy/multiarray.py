@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mxnet import _release as release
 from mxnet._formats import params
 from mxnet._support.types import ShapeLike
 from mxnet._tape.nodes import modes
@@ -19,7 +20,7 @@ from mxnet.ndarray.dispatch import functions
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.numpy import _protocols
 from mxnet.numpy._methods import NumpyMethods, function, require_c_order
-from mxnet.util import np_shape
+from mxnet.util import np_shape, or_default
 
 
 def _in_place(name: str) -> Callable[[ndarray, object], ndarray]:
@@ -122,15 +123,22 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
 ndarray._result_type = ndarray
 
 
+def own_dtype(value: object) -> DType:
+    """The dtype of a value that has one which arrays can have."""
+    if isinstance(value, NDArray | np.ndarray | np.generic) and np.dtype(value.dtype) in FLAG_OF_DTYPE:
+        return value.dtype
+    return None
+
+
 def array(object: Any, dtype: DType = None, ctx: Place = None, *, device: Place = None) -> ndarray:
-    """Copy anything array-like. An array keeps its dtype; Python numbers and lists give float32."""
+    """Copy anything array-like. An array keeps its dtype, and Python numbers and lists get the default one.
+
+    So does one of NumPy's arrays, where MXNet 2.0 is followed.
+    """
     ctx = resolve(ctx or device)
-    if (
-        dtype is None
-        and isinstance(object, NDArray | np.ndarray | np.generic)
-        and np.dtype(object.dtype) in FLAG_OF_DTYPE
-    ):
-        dtype = object.dtype
+    if dtype is None and (release.ARRAY_KEEPS_NUMPY_DTYPE or not isinstance(object, np.ndarray)):
+        dtype = own_dtype(object)
+    dtype = or_default(dtype)
     if isinstance(object, NDArray) and (modes.recording or modes.tracer):
         with np_shape():
             return functions["Cast"](object.as_np_ndarray(), dtype=as_dtype(dtype), ctx=ctx)
@@ -145,9 +153,14 @@ def asarray(obj: object, dtype: DType = None, ctx: Place = None, *, device: Plac
     return array(obj, dtype, ctx or device)
 
 
+def from_dlpack(x: object) -> ndarray:
+    """An array on the memory of any object that has `__dlpack__`."""
+    return creation.from_dlpack(x).as_np_ndarray()
+
+
 def empty(
-    shape: ShapeLike, dtype: DType = np.float32, order: str = "C", ctx: Place = None, *, device: Place = None
+    shape: ShapeLike, dtype: DType = None, order: str = "C", ctx: Place = None, *, device: Place = None
 ) -> ndarray:
     """An array whose values are not set."""
     require_c_order(order)
-    return creation.empty(shape, ctx or device, dtype).as_np_ndarray()
+    return creation.empty(shape, ctx or device, or_default(dtype)).as_np_ndarray()

@@ -19,11 +19,12 @@ from mxnet.numpy._reductions import sum
 from mxnet.numpy._types import ArrayLike, DType, Out, Place, Size, ndarray
 from mxnet.numpy.linalg import cholesky
 from mxnet.random import seed
+from mxnet.util import or_default
 
 __all__ = [
-    "beta", "chisquare", "choice", "exponential", "gamma", "gumbel", "logistic", "lognormal", "multinomial",
-    "multivariate_normal", "normal", "pareto", "power", "rand", "randint", "randn", "rayleigh", "seed", "shuffle",
-    "uniform", "weibull",
+    "beta", "chisquare", "choice", "exponential", "f", "gamma", "gumbel", "laplace", "logistic", "lognormal",
+    "multinomial", "multivariate_normal", "normal", "pareto", "power", "rand", "randint", "randn", "rayleigh",
+    "seed", "shuffle", "uniform", "weibull",
 ]  # fmt: skip
 
 
@@ -35,6 +36,7 @@ def sample(operator: str, parameters: Mapping[str, object], size: Size, ctx: Pla
     """Apply an operator that takes each parameter as an attribute if it is a number, and otherwise as an input."""
     fixed = {name: float(value) if isinstance(value, numeric_types) else None for name, value in parameters.items()}
     inputs = (value for name, value in parameters.items() if fixed[name] is None)
+    options["dtype"] = or_default(options.get("dtype"))
     return invoke(operator, *inputs, size=_size(size, options.get("out")), ctx=ctx, **fixed, **options)
 
 
@@ -77,6 +79,14 @@ def logistic(
 ) -> ndarray:
     """Draw from the distribution whose cumulative function is sigmoid((x - loc) / scale)."""
     return sample("_npi_logistic", {"loc": loc, "scale": scale}, size, ctx or device, out=out)
+
+
+def laplace(
+    loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None, dtype: DType = None, ctx: Place = None,
+    out: Out = None, *, device: Place = None,
+) -> ndarray:  # fmt: skip
+    """Draw from the distribution whose density falls as exp(-|x - loc| / scale)."""
+    return sample("_npi_laplace", {"loc": loc, "scale": scale}, size, ctx or device, dtype=dtype, out=out)
 
 
 def gumbel(
@@ -123,18 +133,26 @@ def gamma(
     return sample("_npi_gamma", {"shape": shape, "scale": scale}, size, ctx or device, dtype=dtype, out=out)
 
 
+def _gamma_pair(a: ArrayLike, b: ArrayLike, size: Size, ctx: Place) -> tuple[ndarray, ndarray]:
+    def draw(own: ArrayLike, other: ArrayLike) -> ndarray:
+        # A scale in the other parameter's shape gives each pair of parameters a draw of its own.
+        return gamma(own, 1.0 if isinstance(other, numeric_types) else ones_like(other), size, "float64", ctx)
+
+    return draw(a, b), draw(b, a)
+
+
+def f(dfnum: ArrayLike, dfden: ArrayLike, size: Size = None, ctx: Place = None, *, device: Place = None) -> ndarray:
+    """Draw the ratio of two `chisquare` numbers, each divided by its degrees of freedom."""
+    above, below = _gamma_pair(true_divide(dfnum, 2), true_divide(dfden, 2), size, ctx or device)
+    return (above * dfden / (below * dfnum)).astype(or_default(None))
+
+
 def beta(
     a: ArrayLike, b: ArrayLike, size: Size = None, dtype: DType = None, ctx: Place = None, *, device: Place = None
 ) -> ndarray:
     """Draw from the beta distribution, whose mean is a / (a + b)."""
-
-    def share(own: ArrayLike, other: ArrayLike) -> ndarray:
-        # A scale in the other parameter's shape gives each pair of parameters a draw of its own.
-        scale = 1.0 if isinstance(other, numeric_types) else ones_like(other)
-        return gamma(own, scale, size, "float64", ctx or device)
-
-    first = share(a, b)
-    return (first / (first + share(b, a))).astype(as_dtype(dtype))
+    first, second = _gamma_pair(a, b, size, ctx or device)
+    return (first / (first + second)).astype(as_dtype(or_default(dtype)))
 
 
 def chisquare(

@@ -11,11 +11,13 @@ from mxnet.numpy_extension.utils import from_dlpack, from_numpy, load, save, sav
 from mxnet.util import (
     get_cuda_compute_capability,
     is_np_array,
+    is_np_default_dtype,
     is_np_shape,
     np_array,
     np_shape,
     reset_np,
     set_np,
+    set_np_default_dtype,
     use_np,
     use_np_array,
     use_np_shape,

@@ -5,11 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from mxnet.context import Context
+from mxnet.numpy._invoke import functions
 from mxnet.numpy._types import ArrayLike, DType, Out, Place, Size, ndarray
 from mxnet.numpy.random import sample
 from mxnet.random import seed as _seed
 
-__all__ = ["bernoulli", "normal_n", "seed", "uniform_n"]
+__all__ = ["bernoulli", "categorical", "multinomial", "normal_n", "seed", "uniform_n"]
+
+categorical, multinomial = functions["_sample_categorical"], functions["_sample_multinomial_counts"]
 
 
 def seed(seed: int, ctx: Context | str = "all", *, device: Context | str | None = None) -> None:

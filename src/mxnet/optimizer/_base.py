@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from mxnet import _release as release
 from mxnet.lr_scheduler import LRScheduler
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.sparse import RowSparseNDArray
@@ -44,7 +45,7 @@ def each_weight(
 
 
 class Optimizer:
-    """The base of all optimizers. A subclass defines `create_state` and `update`.
+    """The base of all optimizers. A subclass defines `create_state`, and `update` or, as in MXNet 2.0, `step`.
 
     Gradients are multiplied by `rescale_grad` and then clipped to `clip_gradient`. A weight's learning rate and decay
     are `learning_rate` (or what `lr_scheduler` gives) and `wd`, times the multipliers of its `Parameter` in
@@ -53,6 +54,8 @@ class Optimizer:
     """
 
     opt_registry: ClassVar[dict[str, type[Optimizer]]] = {}
+    use_fused_step = False
+    """Whether `update` calls `fused_step` instead of `step`."""
     _master_comes_last: ClassVar[bool] = False
     """Whether a multi-precision state is (state, master), as MXNet has it for SGD, instead of (master, state)."""
     _decayed_suffixes: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
@@ -71,6 +74,8 @@ class Optimizer:
         begin_num_update: int = 0,
         multi_precision: bool = False,
         param_dict: Mapping[Index, Multipliers] | None = None,
+        aggregate_num: int | None = None,
+        use_fused_step: bool | None = None,
     ) -> None:
         assert param_idx2name is None or isinstance(param_idx2name, dict), "param_idx2name maps indices to names"
         if lr_scheduler is not None and learning_rate is not None:
@@ -83,7 +88,10 @@ class Optimizer:
         self.num_update = self.begin_num_update = begin_num_update
         self._index_update_count: dict[Index, int] = {}
         self._all_index_update_counts = {0: self._index_update_count}
-        self.aggregate_num = 0  # If positive, `update_multi_precision` is given lists of up to that many weights.
+        # If positive, `update_multi_precision` is given lists of up to that many weights.
+        self.aggregate_num = int(release.UPDATE_TAKES_LISTS) if aggregate_num is None else aggregate_num
+        if use_fused_step is not None:
+            self.use_fused_step = use_fused_step
         self.allow_np_array = is_np_array()
         self.idx2name, self.param_dict = dict(param_idx2name or {}), param_dict or {}
         self.sym_info = () if sym is None else (sym.attr_dict(), sym.list_arguments())
@@ -115,9 +123,20 @@ class Optimizer:
         """Whatever `update` needs to remember about this weight."""
         return None
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
-        """Take one step, changing `weight` and `state` in place."""
-        raise NotImplementedError(f"{type(self).__name__} must define update")
+    def update(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
+        """Take one step, changing `weight` and `state` in place. The arguments are one weight's, or lists."""
+        columns = map(list, zip(*each_weight(index, weight, grad, state)))
+        (self.fused_step if self.use_fused_step else self.step)(*columns)
+
+    def step(self, indices: list[Index], weights: list[NDArray], grads: list[NDArray], states: list[State]) -> None:
+        """`update`, always on lists."""
+        raise NotImplementedError(f"{type(self).__name__} must define update or step")
+
+    def fused_step(
+        self, indices: list[Index], weights: list[NDArray], grads: list[NDArray], states: list[State]
+    ) -> None:
+        """What takes the place of `step` with `use_fused_step`."""
+        raise NotImplementedError(f"{type(self).__name__} has use_fused_step set, so it must define fused_step")
 
     def create_state_multi_precision(self, index: Index, weight: NDArray) -> State:
         """The state, paired with a master copy of the weight if it needs one."""
@@ -132,8 +151,14 @@ class Optimizer:
 
     def update_multi_precision(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
         """`update`, for a state from `create_state_multi_precision`."""
+        if release.UPDATE_TAKES_LISTS and not self.multi_precision:
+            self.update(*map(list, zip(*each_weight(index, weight, grad, state))))
+            return
         for arguments in each_weight(index, weight, grad, state):
-            self._through_master(self.update, *arguments)
+            self._through_master(self._update_one, *arguments)
+
+    def _update_one(self, *arguments: Any) -> None:
+        self.update(*([argument] if release.UPDATE_TAKES_LISTS else argument for argument in arguments))
 
     def _through_master(self, update: Update, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
         master, state = self._split_master(weight, state)
@@ -162,7 +187,8 @@ class Optimizer:
 
     def set_wd_mult(self, args_wd_mult: Mapping[Index, float]) -> None:
         """Set multipliers of the decay, likewise. By default, named parameters other than weights do not decay."""
-        exempt: list[Index] = [name for name in self.idx2name.values() if not name.endswith(self._decayed_suffixes)]
+        names = () if release.ALL_PARAMETERS_DECAY else self.idx2name.values()
+        exempt: list[Index] = [name for name in names if not name.endswith(self._decayed_suffixes)]
         self.wd_mult = {**dict.fromkeys(exempt, 0.0), **self._symbol_multipliers("__wd_mult__"), **args_wd_mult}
 
     def _symbol_multipliers(self, key: str) -> dict[Index, float]:

@@ -24,7 +24,8 @@ from regluon.runtime import CPU, CachedGraph, Tensor
 from regluon.runtime.deferred import settle, unfinished
 
 _IS_DENSE = operator.attrgetter("_is_dense")
-_SKIPPED = ("update", "update_multi_precision", "_update_count", "_get_lr", "_get_lrs", "_get_wd", "_get_wds")
+_UPDATES = ("update", "step", "fused_step")
+_SKIPPED = (*_UPDATES, "update_multi_precision", "_update_count", "_get_lr", "_get_lrs", "_get_wd", "_get_wds")
 _STEP, _AGGREGATING_STEP = ((names, operator.attrgetter(*names)) for names in (_SKIPPED, (*_SKIPPED, "_update_impl")))
 
 Structure = tuple[tuple[bool, int], ...]
@@ -57,6 +58,7 @@ def are_dense(arrays: Sequence[NDArray]) -> bool:
 class RuleOptimizer(Optimizer):
     """An optimizer defined by its states and `_plan`."""
 
+    use_fused_step = True
     lazy_update = False
     """Whether a row_sparse gradient steps only its own rows, so that all others neither decay nor coast."""
     _state_count = 0
@@ -86,6 +88,18 @@ class RuleOptimizer(Optimizer):
         return [self._index_update_count[index] for index in indices]
 
     def update(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
+        if overrides(self, "fused_step" if self.use_fused_step else "step"):
+            super().update(index, weight, grad, state)
+        else:
+            self._follow_rule(index, weight, grad, state)
+
+    def step(self, indices: Indices, weights: Arrays, grads: Arrays, states: State) -> None:
+        """Apply the rule. It is compiled either way, so this is also `fused_step`."""
+        self._follow_rule(indices, weights, grads, states)
+
+    fused_step = step
+
+    def _follow_rule(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
         for arguments in each_weight(index, weight, grad, state):
             self._apply_rule(*arguments)
 
@@ -112,11 +126,11 @@ class AggregatingOptimizer(RuleOptimizer):
     `aggregate_num` is positive.
     """
 
-    def update(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
+    def _follow_rule(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
         self._update_impl(index, weight, grad, state, multi_precision=False)
 
     def update_multi_precision(self, index: Indices, weight: Arrays, grad: Arrays, state: State) -> None:
-        if overrides(self, "update"):
+        if overrides(self, *_UPDATES):
             super().update_multi_precision(index, weight, grad, state)
         else:
             has_master = self.multi_precision and as_list(weight)[0].dtype == np.float16

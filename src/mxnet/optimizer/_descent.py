@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from mxnet import _release as release
 from mxnet import ndarray as nd
 from mxnet._ops import update_rules as rules
 from mxnet.ndarray import NDArray
@@ -37,9 +38,10 @@ class SGD(MomentumOptimizer, AggregatingOptimizer):
 
     _master_comes_last = True
 
+    @release.arguments
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
         super().__init__(momentum, **kwargs)
-        self.lazy_update, self.aggregate_num = lazy_update, 4
+        self.lazy_update, self.aggregate_num = lazy_update, kwargs.get("aggregate_num", 4)
 
 
 @register
@@ -52,6 +54,10 @@ class NAG(MomentumOptimizer, AggregatingOptimizer):
     """Gradient descent with Nesterov's momentum."""
 
     _master_comes_last = True
+
+    @release.arguments
+    def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(momentum, **kwargs)
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         super()._plan(indices, settings)
@@ -75,6 +81,7 @@ class Signum(MomentumOptimizer):
 class DCASGD(MomentumOptimizer):
     """Gradient descent that corrects a delayed gradient, with strength `lamda`, for how the weight has since moved."""
 
+    @release.arguments
     def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
         super().__init__(momentum, **kwargs)
         self.lamda = lamda
@@ -93,6 +100,10 @@ class SGLD(RuleOptimizer):
 
     _steps_jointly = False
 
+    @release.arguments
+    def __init__(self, rescale_grad: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(rescale_grad, **kwargs)
+
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         settings["lr"] = [lr / 2 for lr in settings["lr"]]
         return rules.sgd
@@ -110,6 +121,7 @@ class Test(Optimizer):
     def create_state(self, index: Index, weight: NDArray) -> State:
         return zeros_like(weight, 1)[0]
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
-        weight += self.rescale_grad * grad
-        weight.copyto(state)
+    def step(self, indices: list[Index], weights: list[NDArray], grads: list[NDArray], states: list[State]) -> None:
+        for weight, grad, state in zip(weights, grads, states):
+            weight += self.rescale_grad * grad
+            weight.copyto(state)

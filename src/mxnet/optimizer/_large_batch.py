@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from mxnet import _release as release
 from mxnet._ops import update_rules as rules
 from mxnet.ndarray import NDArray
 from mxnet.optimizer._adaptive import MomentOptimizer
@@ -31,7 +32,7 @@ class LAMB(MomentOptimizer, AggregatingOptimizer):
     ) -> None:
         super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
         self.lower_bound, self.upper_bound, self.bias_correction = lower_bound, upper_bound, bias_correction
-        self.aggregate_num = 45
+        self.aggregate_num = kwargs.get("aggregate_num", 45)
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         corrections = rules.bias_corrections(
@@ -40,6 +41,15 @@ class LAMB(MomentOptimizer, AggregatingOptimizer):
         settings.update(self._moment_settings(), **corrections)
         settings.update(lower=self.lower_bound or 0.0, upper=rules.limit(self.upper_bound or None))
         return rules.lamb
+
+
+@register
+class LANS(LAMB):
+    """LAMB with Nesterov's momentum, on each layer's gradient scaled to unit length (Zheng and others, 2020)."""
+
+    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
+        super()._plan(indices, settings)
+        return rules.lans
 
 
 @register
@@ -52,6 +62,7 @@ class LARS(SGD):
 
     _decayed_suffixes = ("_weight",)
 
+    @release.arguments
     def __init__(
         self,
         momentum: float = 0.0,
@@ -59,10 +70,11 @@ class LARS(SGD):
         eta: float = 0.001,
         eps: float = 0,
         momentum_correction: bool = True,
+        epsilon: float | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(momentum, lazy_update, **kwargs)
-        self.eta, self.eps, self.momentum_correction = eta, eps, momentum_correction
+        super().__init__(momentum=momentum, lazy_update=lazy_update, **kwargs)
+        self.eta, self.eps, self.momentum_correction = eta, eps if epsilon is None else epsilon, momentum_correction
         self.skip = 0  # MXNet needs it in a state file.
         self.last_lr: Any = None
         self.cur_lr: Any = None
@@ -103,7 +115,7 @@ class LBSGD(SGD):
         num_epochs: int = 60,
         **kwargs: Any,
     ) -> None:
-        super().__init__(momentum, multi_precision=multi_precision, **kwargs)
+        super().__init__(momentum=momentum, multi_precision=multi_precision, **kwargs)
         self.warmup_strategy, self.warmup_epochs, self.num_epochs = warmup_strategy, warmup_epochs, num_epochs
         self.batch_scale, self.updates_per_epoch = batch_scale, updates_per_epoch
         self.init_updates, self.lbmult, self.aggregate_num = begin_epoch * updates_per_epoch, 1.0, 0

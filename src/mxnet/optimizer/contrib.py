@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from mxnet import _release as release
 from mxnet._ops import update_rules as rules
 from mxnet.ndarray import NDArray, zeros
 from mxnet.optimizer._base import Index, State, register
@@ -19,9 +20,10 @@ class GroupAdaGrad(RuleOptimizer):
 
     lazy_update = True
 
-    def __init__(self, eps: float = 1e-5, **kwargs: Any) -> None:
+    @release.arguments
+    def __init__(self, eps: float = 1e-5, epsilon: float | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.float_stable_eps = eps
+        self.float_stable_eps = eps if epsilon is None else epsilon
 
     def create_state(self, index: Index, weight: NDArray) -> State:
         assert weight.ndim == 2, f"GroupAdaGrad updates matrices, but this weight has shape {weight.shape}"

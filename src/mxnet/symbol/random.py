@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from mxnet import _release
 from mxnet._ops.samplers import NAMES, Samplers
 from mxnet._support.types import ShapeLike
 from mxnet.symbol.symbol import Symbol
@@ -16,11 +17,14 @@ _samplers = Samplers(_functions)
 uniform, normal, randn, randint = _samplers.uniform, _samplers.normal, _samplers.randn, _samplers.randint
 poisson, exponential, gamma = _samplers.poisson, _samplers.exponential, _samplers.gamma
 negative_binomial, generalized_negative_binomial = _samplers.negative_binomial, _samplers.generalized_negative_binomial
-shuffle, rand_zipfian = _samplers.shuffle, _samplers.rand_zipfian
+binomial, shuffle, rand_zipfian = _samplers.binomial, _samplers.shuffle, _samplers.rand_zipfian
 
 
-def multinomial(
+def categorical(
     data: Symbol, shape: ShapeLike | None = None, get_prob: bool = True, dtype: DTypeLike = "int32", **kwargs: Any
 ) -> Symbol:
     """As for arrays, except that the log-probabilities come by default."""
-    return _samplers.multinomial(data, shape, get_prob, dtype=dtype, **kwargs)
+    return _samplers.categorical(data, shape, get_prob, dtype=dtype, **kwargs)
+
+
+multinomial = _samplers.counts if _release.MULTINOMIAL_COUNTS else categorical

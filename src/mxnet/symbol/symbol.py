@@ -132,6 +132,14 @@ class Symbol(LikeArrays):
         """A group of every variable and intermediate result."""
         return self._from(self._graph.internals)
 
+    def get_inputs(self) -> Symbol:
+        """A group of every variable."""
+        return self._from([(node, 0) for node in self._graph.variables])
+
+    def has_dynamic_shape_op(self) -> bool:
+        """Whether the shape of some result depends on values."""
+        return any(node.op and node.op.data_dependent for node in self._graph.nodes)
+
     def get_children(self) -> Symbol | None:
         """A group of the direct inputs of the output nodes, or None if they have none."""
         children = [entry for node in dict.fromkeys(node for node, _ in self._graph.heads) for entry in node.inputs]

@@ -22,7 +22,7 @@ import mxnet as mx
 from mxnet.context import Context, current_context
 from mxnet.ndarray import NDArray, array
 from mxnet.symbol import Symbol
-from mxnet.util import getenv, setenv, use_np
+from mxnet.util import getenv, setenv, use_np, use_np_default_dtype
 
 from ._closeness import *
 from ._datasets import *

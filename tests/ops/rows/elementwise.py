@@ -4,6 +4,7 @@ import math
 import operator
 
 import numpy as np
+from scipy import special
 
 from ops.table import Bad, Draw, Row
 
@@ -33,6 +34,9 @@ ROWS = [
     Row("gamma", [ANY], np.vectorize(math.gamma)),
     Row("gammaln", [np.append(ANY, [1, 2, 1e3])], np.vectorize(math.lgamma)),
     Row("gammaln", [np.float32([0, -1, np.inf])], lambda x: np.full(3, np.inf)),
+    Row("digamma", [np.append(ANY, [1, 2, 1e3])], special.digamma),
+    Row("log_sigmoid", [ANY], lambda x: -np.log1p(np.exp(-x))),
+    Row("mish", [ANY], lambda x: x * np.tanh(np.log1p(np.exp(x)))),
     Row("relu", [ANY], lambda x: x * (x > 0)),
     Row("sigmoid", [ANY], lambda x: 1 / (1 + np.exp(-x))),
     Row("softsign", [ANY], lambda x: x / (1 + abs(x))),

@@ -37,7 +37,21 @@ def evenly_tinted(outputs, x):
     assert np.ptp(tint, axis=0).max() < 1e-3 and 1e-3 < abs(tint).max() < 10
 
 
+def is_box_of_picture(outputs, image):
+    assert outputs[0].shape == (2, 2, image.shape[-1])
+    assert (np.lib.stride_tricks.sliding_window_view(image, outputs[0].shape) == outputs[0]).all((-3, -2, -1)).any()
+
+
+def is_resized(outputs, image):
+    assert outputs[0].shape == (2, 3, image.shape[-1])
+    assert image.min() - 1e-4 <= outputs[0].min() <= outputs[0].max() <= image.max() + 1e-4
+
+
 ROWS = [
+    Row("_image_random_crop", [picture], holds=is_box_of_picture, wrt=(), width=2, height=2),
+    Row("_image_random_crop", [picture], lambda x: x[-2:, :2], wrt=(), width=2, height=2, xrange=(0, 0), yrange=(1, 1)),
+    Row("_image_random_resized_crop", [picture], holds=is_resized, wrt=(), width=3, height=2),
+    Row("_image_random_flip_left_right", [picture], lambda x: x[:, ::-1], p=1),
     Row("_image_to_tensor", [pixels], lambda x: x.transpose(0, 3, 1, 2) / 255),
     Bad("_image_to_tensor", [draw(3, 3)], "3 dimensions"),
     Row("_image_normalize", [picture], lambda x: (x - [[[1]], [[2]], [[3]]]) / 4, mean=(1, 2, 3), std=4),

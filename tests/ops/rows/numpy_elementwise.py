@@ -18,11 +18,15 @@ UNARY = {
 }
 BINARY = {
     "add subtract multiply true_divide floor_divide mod maximum minimum arctan2 copysign hypot": (signed, draw(3), 0.7),
+    "fmax fmin fmod logaddexp": (signed, draw(3), 0.7),
+    "gcd": (integers, others, 6),
+    "bitwise_left_shift bitwise_right_shift": (abs(integers), abs(others), 3),
     "power": (positive, draw.between(0.5, 2, 3), 1.5),
     "lcm bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor": (integers, others, 6),
     "equal not_equal less less_equal greater greater_equal": (integers, np.array([5, 0, 4], np.int64), 5),
 }
 REFLECTED = ("subtract", "true_divide", "floor_divide", "mod", "power", "arctan2", "copysign", "ldexp")
+REFLECTED += ("fmod", "bitwise_left_shift", "bitwise_right_shift")
 
 
 def binary_rows(name, formula, a, b, number):
@@ -38,9 +42,19 @@ ROWS = [
         row
         for names, operands in BINARY.items()
         for name in names.split()
-        for row in binary_rows(name, getattr(np, name), *operands)
+        for row in binary_rows(
+            name, getattr(np, name.replace("bitwise_left", "left").replace("bitwise_right", "right")), *operands
+        )
     ),
     *binary_rows("ldexp", lambda a, b: a * 2.0**b, signed, draw(3), 3),
+    Row("_npi_bitwise_right_shift", [integers, abs(others)], np.right_shift),
+    Row("_npi_fmod", [integers, others], np.fmod),
+    Row("_npi_fmax", [special, special[::-1]], np.fmax),
+    Row("_npi_logaddexp", [special[1:], special[1:]], np.logaddexp),
+    Row("_npi_kron", [draw(2, 3), draw(2)], np.kron),
+    Row("_npi_cross", [draw(3, 2), draw(3)], lambda a, b: np.cross(a, b, axisa=0, axisc=0), axisa=0, axisc=0),
+    Row("_npi_cross", [draw(4, 2), draw(4, 2)], lambda a, b: a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]),
+    Bad("_npi_cross", [draw(4), draw(4)], "2 or 3 components"),
     Row("_npi_add", [integers, signed], np.add),
     Row("_npi_floor_divide", [integers, others], np.floor_divide),
     Row("_npi_true_divide", [integers, others], np.true_divide),

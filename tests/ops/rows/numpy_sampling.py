@@ -40,6 +40,7 @@ ROWS = [
     continuous("normal_n", lambda x: normal((x - 1) / 2), 1.0, loc=None, scale=2),
     continuous("gamma", lambda x: 1 - np.exp(-x / 3) * (1 + x / 3), 2.0, wrt=(), shape=None, scale=3),
     continuous("logistic", lambda x: 1 / (1 + np.exp((1 - x) / 2)), 2.0, loc=1, scale=None),
+    continuous("laplace", lambda x: 0.5 - np.sign(x - 1) * np.expm1(-abs(x - 1) / 2) / 2, 2.0, loc=1, scale=None),
     continuous("gumbel", lambda x: np.exp(-np.exp((1 - x) / 2)), 2.0, loc=1, scale=None),
     continuous("exponential", lambda x: 1 - np.exp(-x / 2), 2.0, scale=None),
     continuous("rayleigh", lambda x: 1 - np.exp(-(x**2) / 8), 2.0, scale=None),

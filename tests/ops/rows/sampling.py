@@ -16,6 +16,7 @@ DISTRIBUTIONS = {
     "exponential": ({"lam": 2.0}, lambda lam: stats.expon(scale=1 / lam)),
     "gamma": ({"alpha": 3.0, "beta": 0.5}, lambda alpha, beta: stats.gamma(alpha, scale=beta)),
     "poisson": ({"lam": 3.0}, stats.poisson),
+    "binomial": ({"n": 8, "p": 0.4}, stats.binom),
     "negative_binomial": ({"k": 3, "p": 0.4}, stats.nbinom),
     "generalized_negative_binomial": (
         {"mu": 2.0, "alpha": 0.3},
@@ -45,13 +46,18 @@ def rows_for(name, attrs, make):
 
     parameters = [np.array([value, 1.5 * value]) for value in attrs.values()]
     is_discrete = hasattr(make(*parameters), "pmf")
-    wrt = range(is_discrete, 1 + len(parameters))
+    wrt = range(is_discrete + (name == "binomial"), 1 + len(parameters))
     return [
         Row(f"_random_{name}", [], holds=follows_attributes, shape=COUNT, **attrs),
         Row(f"_random_{name}_like", [np.zeros(COUNT, np.float32)], holds=follows_attributes, **attrs),
         Row(f"_sample_{name}", parameters, holds=follows_inputs, shape=COUNT, wrt=()),
         Row(f"_random_pdf_{name}", [np.array([[1.0, 2, 3], [3, 1, 1]]), *parameters], density, wrt=wrt),
     ]
+
+
+def counts_trials(outputs, trials, chances):
+    np.testing.assert_array_equal(outputs[0].sum(-1).T, np.broadcast_to(trials, (COUNT, 2)))
+    np.testing.assert_allclose(outputs[0].mean(1), trials[:, None] * chances, rtol=0.1)
 
 
 def covers_range(outputs):
@@ -75,6 +81,7 @@ def is_unique_and_skewed(outputs):
 
 
 ROWS = [
+    Row("_sample_multinomial_counts", [[5.0, 9.0], PROBABILITIES], holds=counts_trials, wrt=(), shape=COUNT),
     *(row for name, (attrs, make) in DISTRIBUTIONS.items() for row in rows_for(name, attrs, make)),
     Row(
         "_random_pdf_dirichlet",

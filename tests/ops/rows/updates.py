@@ -59,6 +59,19 @@ def lamb(w, g, m, v):
     return w - 0.5 * np.linalg.norm(w) / np.linalg.norm(towards) * towards
 
 
+def adabelief(w, g, m, v, scale):
+    g = scale * g.astype(np.float32) + 0.1 * w
+    m = 0.9 * m + 0.1 * g
+    return w - 0.3 * 0.5 * m / np.sqrt(0.999 * v + 0.001 * (g - m) ** 2)
+
+
+def lans(w, g, m, v):
+    g = g.astype(np.float32) / np.linalg.norm(g.astype(np.float32))
+    m, v = moments(g, m, v)
+    ahead, here = (each / np.sqrt(v / 0.001) + 0.1 * w for each in (m / 0.1, g))
+    return w - 0.5 * np.linalg.norm(w) * (0.9 * ahead / np.linalg.norm(ahead) + 0.1 * here / np.linalg.norm(here))
+
+
 def ftml(w, g, d, v, z):
     g = slope(w, g)
     new_d = 0.4 / 0.5 * np.sqrt((0.999 * v + 0.001 * g * g) / 0.001)
@@ -151,6 +164,12 @@ ROWS = [
     ),
     Row("_multi_lamb_update", [w, g, s, p], lamb, **MULTI_LAMB),
     master("_multi_mp_lamb_update", [w, p], lamb, **MULTI_LAMB),
+    Row("_adabelief_update", [w, g, s, p, one], adabelief, **ADAMW),
+    master("_mp_adabelief_update", [w, p], adabelief, [one], **ADAMW),
+    Row("_multi_adabelief_update", [w, g, s, p, one], adabelief, **MULTI_ADAMW),
+    master("_multi_mp_adabelief_update", [w, p], adabelief, [one], **MULTI_ADAMW),
+    Row("_multi_lans_update", [w, g, s, p], lans, **MULTI_LAMB),
+    master("_multi_mp_lans_update", [w, p], lans, **MULTI_LAMB),
     *descents(),
     Row(
         "multi_lars",

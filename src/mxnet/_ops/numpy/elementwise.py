@@ -29,7 +29,7 @@ def truth(x: Value) -> Value:
 
 
 def _default_dtype(name: str) -> np.dtype:
-    return INT64 if name.startswith(("bitwise", "lcm")) else FLOAT32
+    return INT64 if name.startswith(("bitwise", "gcd", "lcm")) else FLOAT32
 
 
 _AS_CLASSIC = (
@@ -172,6 +172,27 @@ def _lcm(a: Value, b: Value) -> Value:
     return P.host("lcm", np.lcm, [a, b], result, on_device=least_common_multiple)
 
 
+def _gcd(a: Value, b: Value) -> Value:
+    expect(a.dtype.kind in "iu", "the operands must be integers")
+    return P.host("gcd", np.gcd, [a, b], (P.broadcast_shapes(a.shape, b.shape), a.dtype))
+
+
+def _fmod(a: Value, b: Value) -> Value:
+    size = _mod(P.absolute(a), P.absolute(b))
+    remainder = P.where(a < 0, -size, size)
+    return P.where(P.equal(b, 0), math.nan, remainder) if a.dtype.kind == "f" else remainder
+
+
+def _ignoring_nan(choose: binary.Formula) -> binary.Formula:
+    return lambda a, b: choose(P.where(P.isnan(a), b, a), P.where(P.isnan(b), a, b))
+
+
+def _logaddexp(a: Value, b: Value) -> Value:
+    high, low = P.where(a < b, b, a), P.where(a < b, a, b)
+    is_infinite = P.equal(P.absolute(high), math.inf)  # The gap between two infinities would be NaN.
+    return high + P.log1p(P.exp(P.where(is_infinite, 0, low - high)))
+
+
 FUNCTIONS = {
     "add": _arithmetic("{} + {}", P.add),
     "subtract": _arithmetic("{} - {}", P.subtract, reflects=True),
@@ -182,6 +203,13 @@ FUNCTIONS = {
     "maximum": _arithmetic("max({}, {})", P.maximum),
     "minimum": _arithmetic("min({}, {})", P.minimum),
     "lcm": _arithmetic("The least common multiple of {} and {}", _lcm),
+    "gcd": _arithmetic("The greatest common divisor of {} and {}", _gcd),
+    "bitwise_left_shift": _arithmetic("{} << {}", P.left_shift, reflects=True),
+    "bitwise_right_shift": _arithmetic("{} >> {}", P.right_shift, reflects=True),
+    "fmod": _arithmetic("The remainder of {} / {}, with the sign of the first", _fmod, reflects=True),
+    "fmax": _arithmetic("The larger of {} and {} that is not NaN", _ignoring_nan(P.maximum)),
+    "fmin": _arithmetic("The smaller of {} and {} that is not NaN", _ignoring_nan(P.minimum)),
+    "logaddexp": _real("log(exp({}) + exp({}))", _logaddexp, reflects=False),
     "true_divide": _real("{} / {}", P.divide),
     "arctan2": _real("The angle of the point with height {} and width {}", P.arctan2),
     "copysign": _real("The magnitude of {} with the sign of {}", P.copysign),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mxnet._ops.common import expect
 from mxnet._ops.diagonals import diagonal
-from mxnet._ops.numpy.common import Promoting, promoted, to_end
+from mxnet._ops.numpy.common import Promoting, promoted, to_end, with_rank
 from mxnet._ops.schema import PartialShape, attr, operator
 from mxnet._ops.shape_rules import merge
 from regluon import primitives as P
@@ -176,3 +176,30 @@ class Einsum(Promoting):
             factor = rest.pop(next((i for i, term in enumerate(rest) if set(term.labels) & set(total.labels)), 0))
             total = _multiply(total, factor, set(result).union(*(term.labels for term in rest)), sizes)
         return total.only(result).ordered(result)
+
+
+@operator("_npi_kron")
+class Kronecker(Product):
+    """A copy of b in the place of each element of a, scaled by that element."""
+
+    def lower(self, a: Value, b: Value) -> Value:
+        a, b = (with_rank(x, max(a.ndim, b.ndim)) for x in promoted(a, b))
+        blocks = P.reshape(a, [size for dim in a.shape for size in (dim, 1)])
+        within = P.reshape(b, [size for dim in b.shape for size in (1, dim)])
+        return P.reshape(blocks * within, [outer * inner for outer, inner in zip(a.shape, b.shape)])
+
+
+@operator("_npi_cross")
+class Cross(Product):
+    """Cross products. A vector of two components lies in the plane, and two of those give just their third."""
+
+    axisa: int = -1
+    axisb: int = -1
+    axisc: int = -1
+
+    def lower(self, a: Value, b: Value) -> Value:
+        a, b = promoted(P.moveaxis(a, self.axisa, -1), P.moveaxis(b, self.axisb, -1))
+        expect(a.shape[-1] in (2, 3) and b.shape[-1] in (2, 3), "the vectors must have 2 or 3 components")
+        u, v = ([x[..., i] if i < x.shape[-1] else P.zeros_like(x[..., 0]) for i in range(3)] for x in (a, b))
+        parts = [u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)]
+        return parts[2] if a.shape[-1] == b.shape[-1] == 2 else P.moveaxis(P.stack(parts, -1), -1, self.axisc)

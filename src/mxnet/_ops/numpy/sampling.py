@@ -97,12 +97,18 @@ def _logistic(key: Value, loc: Value, scale: Value) -> Value:
     return loc + scale * (P.log(unit) - P.log1p(-unit))
 
 
+def _laplace(key: Value, loc: Value, scale: Value) -> Value:
+    unit = _open_unit(key, loc)
+    return loc + scale * P.where(unit < 0.5, P.log(2 * unit), -P.log(2 - 2 * unit))
+
+
 _LOCATED = {"loc": None, "scale": NOT_NEGATIVE}
 _SAMPLERS: dict[str, tuple[dict[str, Limit | None], Callable[..., Value]]] = {
     "uniform": ({"low": None, "high": None}, _CLASSIC["uniform"]),
     "normal": (_LOCATED, _CLASSIC["normal"]),
     "gamma": ({"shape": POSITIVE, "scale": POSITIVE}, _CLASSIC["gamma"]),
     "logistic": (_LOCATED, _logistic),
+    "laplace": (_LOCATED, _laplace),
     "gumbel": (_LOCATED, lambda key, loc, scale: loc - scale * P.log(_waiting_time(key, loc))),
     "exponential": ({"scale": NOT_NEGATIVE}, lambda key, scale: scale * _waiting_time(key, scale)),
     "rayleigh": ({"scale": NOT_NEGATIVE}, lambda key, scale: scale * P.sqrt(2 * _waiting_time(key, scale))),

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import re
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
+from mxnet import _release as release
 from mxnet import ndarray as nd
 from mxnet._deferred_compute.watched import Watched, WatchedDict, WatchedOrderedDict, tell_readers
 from mxnet._formats import files
 from mxnet._support.nesting import flatten
+from mxnet._support.overrides import overrides
 from mxnet._support.types import DTypeLike
 from mxnet.base import MXNetError
 from mxnet.device import takes_device
@@ -130,6 +133,8 @@ class Block(Watched):
 
     def _names_by_path(self) -> bool:
         """Whether any part has only `forward` to be traced, or a parameter that was made without a ParameterDict."""
+        if release.NAMES_ARE_PATHS:
+            return True
         parts = [part for _, part in self._walk()]
         plain = (part for part in parts if not hasattr(part, "hybrid_forward"))
         return any(part._forward_only for part in parts) or any(
@@ -315,6 +320,8 @@ class Block(Watched):
             child.register_op_hook(callback, monitor_all)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if release.CHILDREN_ARE_REFERENCES and not (args or kwargs) and self._needs_arguments():
+            return self
         forward = self._run_forward if self._forward_only else self.forward
         if not (self._forward_hooks or self._forward_pre_hooks):
             return forward(*args, **kwargs)
@@ -324,6 +331,15 @@ class Block(Watched):
         for hook in list(self._forward_hooks.values()):
             hook(self, args, result)
         return result
+
+    def _needs_arguments(self) -> bool:
+        if not overrides(self, "forward"):
+            return True
+        try:
+            inspect.signature(self.forward).bind()
+        except TypeError:
+            return True
+        return False
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the block's result. Call the block itself rather than this, so that hooks run."""

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.reduction import ForkingPickler  # noqa: F401
 from typing import Any
 
-import numpy as np
-
-from mxnet import autograd
+from mxnet import _release as release
 from mxnet import ndarray as nd
 from mxnet.context import cpu_pinned
 from mxnet.gluon.data._loader_parts import (  # noqa: F401
@@ -20,23 +18,15 @@ from mxnet.gluon.data._loader_parts import (  # noqa: F401
     _worker_initializer,
 )
 from mxnet.gluon.data._workers import Batchify, ProcessWorkers, Recipe, ThreadWorkers
+from mxnet.gluon.data.batchify import stack
 from mxnet.gluon.data.sampler import BatchSampler, Examples, RandomSampler, Sampler, SequentialSampler
-from mxnet.util import as_switched
 
 __all__ = ["DataLoader"]
 
 
 def default_batchify_fn(data: Sequence) -> nd.NDArray | list:
     """Stack examples along a new first axis, keeping their dtype. Tuples give a list, with an array for each member."""
-    if isinstance(data[0], tuple):
-        return [default_batchify_fn(column) for column in zip(*data)]
-    if not isinstance(data[0], nd.NDArray):
-        stacked = np.asarray(data)
-        return as_switched(nd.array(stacked, dtype=stacked.dtype))
-    data = list(map(as_switched, data))
-    if autograd.is_recording() or len({(each.shape, each.dtype) for each in data}) > 1:
-        return nd.stack(*data)  # The operator tapes the call, and explains a mismatch.
-    return type(data[0]).wrap(np.stack([each.host_values() for each in data]), data[0].context)
+    return stack(data, (tuple, list) if release.LISTS_ARE_FIELDS else (tuple,))
 
 
 default_mp_batchify_fn = default_batchify_fn
@@ -48,7 +38,7 @@ class DataLoader:
     The examples are chosen by `batch_sampler`, or else by `batch_size`, `last_batch` (see `BatchSampler`) and one of
     `shuffle` and `sampler`. With `num_workers`, that many processes (threads, with `thread_pool`) load up to
     `prefetch` batches ahead, and each may take `timeout` seconds. They start with the first epoch and are kept,
-    unless `auto_reload` asks for new ones in each epoch.
+    unless `auto_reload` asks for new ones in each epoch. MXNet 2.0's `try_nopython` has no effect.
     """
 
     def __init__(
@@ -67,6 +57,7 @@ class DataLoader:
         thread_pool: bool = False,
         timeout: float | None = 120,
         auto_reload: bool = False,
+        try_nopython: bool | None = None,
     ) -> None:
         assert timeout is None or timeout > 0, f"timeout must be positive, not {timeout}"
         if batch_sampler is not None:

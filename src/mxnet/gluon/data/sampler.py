@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-__all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler"]
+__all__ = ["BatchSampler", "FilterSampler", "IntervalSampler", "RandomSampler", "Sampler", "SequentialSampler"]
 
 
 class Examples(Protocol):
@@ -104,3 +104,12 @@ class BatchSampler(Sampler):
     def __len__(self) -> int:
         whole, rest = divmod(len(self._prev) + len(self._sampler), self._batch_size)
         return whole + (rest > 0 and self._last_batch == "keep")
+
+
+class IntervalSampler(FixedSampler):
+    """Every `interval`-th index below `length`, from 0; with `rollover` then from 1, and so on until all are seen."""
+
+    def __init__(self, length: int, interval: int, rollover: bool = True) -> None:
+        assert 0 < interval <= length, f"interval must be between 1 and length ({length}), not {interval}"
+        starts = range(interval if rollover else 1)
+        super().__init__([index for start in starts for index in range(start, length, interval)])

@@ -86,6 +86,18 @@ class RecurrentCell(Block):
         ]
         return sequences.mask_steps(outputs, valid_length, axis), last
 
+    def infer_shape(self, *args: Any, **kwargs: Any) -> None:
+        """Takes example arguments, or as in MXNet 2.0 `(i, x, is_bidirect)`: for layer i of a stack that is fed x."""
+        if args and isinstance(args[0], int):
+            self._size_inputs(*args, **kwargs)
+        else:
+            super().infer_shape(*args, **kwargs)  # type: ignore[misc]
+
+    def _size_inputs(self, i: int, x: Tensor, is_bidirect: bool = False) -> None:
+        for child in self._children.values():
+            if isinstance(child, RecurrentCell):
+                child.infer_shape(i, x, is_bidirect)
+
     def _get_activation(self, F: ModuleType, inputs: Tensor, activation: Activation, **kwargs: object) -> Tensor:
         return activate(F, inputs, activation, **kwargs)
 

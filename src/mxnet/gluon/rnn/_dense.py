@@ -64,6 +64,11 @@ class DenseCell(ProjectingCell):
     def _project(self, F: ModuleType, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
         return F.FullyConnected(x, weight, bias, num_hidden=self._width, name=name)
 
+    def _size_inputs(self, i: int, x: Tensor, is_bidirect: bool = False) -> None:
+        """The layers below are taken to be as wide as this one."""
+        below = self.state_info()[0]["shape"][1] * (1 + is_bidirect)
+        self.i2h_weight.shape = (self._width, below if i else x.shape[-1])
+
     def state_info(self, batch_size: int = 0) -> StateInfo:
         shape = (batch_size, self._hidden_size)
         return [{"shape": shape, "__layout__": "NC"} for _ in range(self._equations.state_count)]

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from mxnet import _release as release
 from mxnet import ndarray
 from mxnet._recurrent import sequences
 from mxnet._recurrent.equations import BY_MODE
 from mxnet._recurrent.sequences import States, Steps, Tensor
+from mxnet._support.gates import LayerLayout
+from mxnet._support.types import Shape
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.rnn._base import StateInfo
+from mxnet.initializer import RNNFused
 from mxnet.util import as_switched
 
 if TYPE_CHECKING:
@@ -57,54 +57,50 @@ class _RNNLayer(HybridBlock):
         self._dir = 2 if bidirectional else 1
         self._declare_parameters(inits)
 
+    @property
+    def _arrays(self) -> LayerLayout:
+        return LayerLayout(self._mode, self._num_layers, self._hidden_size, self._dir == 2, self._projection_size)
+
+    @property
+    def _is_flat(self) -> bool:
+        """Whether the one parameter is the RNN operator's vector, as in MXNet 2.0."""
+        return "rnn_param" in self._reg_params
+
     def _declare_parameters(self, inits: tuple[Init, ...]) -> None:
-        width = self._hidden_size * len(BY_MODE[self._mode].gates)
-        emitted = self._projection_size or self._hidden_size
-        for layer in range(self._num_layers):
-            shapes = {
-                "i2h_weight": (width, emitted * self._dir if layer else self._input_size),
-                "h2h_weight": (width, emitted),
-                "i2h_bias": (width,),
-                "h2h_bias": (width,),
-            }
-            if self._projection_size:
-                shapes["h2r_weight"] = (emitted, self._hidden_size)
-            for side in "lr"[: self._dir]:
-                for (role, shape), init in zip(shapes.items(), inits):
-                    name = f"{side}{layer}_{role}"
-                    parameter = self.params.get(
-                        name, shape=shape, init=init, dtype=self._dtype, allow_deferred_init=True
-                    )
-                    setattr(self, name, parameter)
+        def declare(name: str, shape: Shape, init: Init) -> None:
+            setattr(
+                self, name, self.params.get(name, shape=shape, init=init, dtype=self._dtype, allow_deferred_init=True)
+            )
+
+        if release.RNN_HAS_ONE_PARAMETER:
+            size = self._arrays.size(self._input_size) if self._input_size > 0 else 0
+            declare("rnn_param", (size,), RNNFused(*self._arrays, *inits))  # type: ignore[arg-type]
+            return
+        by_role = dict(zip(("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias", "h2r_weight"), inits))
+        for name, shape in self._arrays.shapes(self._input_size).items():
+            declare(name, shape, by_role[name.partition("_")[2]])
+
+    def _saved_name(self, prefix: str, name: str) -> str:
+        """MXNet 1's files name each array after the stack of cells that the layer once contained."""
+        place, role = name.split("_", 1)
+        cell = f"{place[0]}_cell" if self._dir == 2 else ""
+        return ".".join(filter(None, (prefix.rstrip("."), "_unfused", place[1:], cell, role)))
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
-        # Parameter files name these after the stack of cells that the layer once contained.
-        found = {}
-        for name, parameter in self._reg_params.items():
-            place, role = name.split("_", 1)
-            cell = f"{place[0]}_cell" if self._dir == 2 else ""
-            found[".".join(filter(None, (prefix, "_unfused", place[1:], cell, role)))] = parameter
-        return found
-
-    def _weights_first(self) -> list[str]:
-        """The parameters' attribute names, in their order within the RNN operator's flat vector."""
-        return sorted(self._reg_params, key=lambda name: name.endswith("bias"))
+        if self._is_flat:
+            return super()._collect_params_with_prefix(prefix)
+        return {self._saved_name(prefix, name): parameter for name, parameter in self._reg_params.items()}
 
     def _rearrange_saved(self, path: str, saved: dict[str, ndarray.NDArray]) -> None:
-        """MXNet 2.0 saved the flat vector. Its length tells the size of the input, if that is not known yet."""
-        if f"{path}rnn_param" not in saved:
-            return
-        flat = saved.pop(f"{path}rnn_param").asnumpy().ravel()
-        keys = {parameter: key for key, parameter in self._collect_params_with_prefix(path.rstrip(".")).items()}
-        parameters = [self._reg_params[name] for name in self._weights_first()]
-        spare = flat.size - sum(math.prod(each.shape) for each in parameters if each._has_whole_shape)
-        columns = spare // (self._dir * self.l0_i2h_weight.shape[0])
-        shapes = [each.shape if each._has_whole_shape else (each.shape[0], columns) for each in parameters]
-        ends = list(itertools.accumulate(map(math.prod, shapes)))
-        if ends[-1] != flat.size or min(map(min, shapes)) < 1:
-            raise AssertionError(f"the {flat.size} saved values of {path}rnn_param do not fit {self!r}")
-        for parameter, shape, values in zip(parameters, shapes, np.split(flat, ends)):
-            saved[keys[parameter]] = ndarray.array(values.reshape(shape), dtype=flat.dtype)
+        """Convert between the one vector and the separate arrays, if the file has the form that this layer lacks."""
+        keys, flat_key = [self._saved_name(path, name) for name in self._arrays.parts(0)], f"{path}rnn_param"
+        if self._is_flat and all(key in saved for key in keys):
+            saved[flat_key] = ndarray.concat(*(saved.pop(key).reshape(-1) for key in keys), dim=0)
+        elif not self._is_flat and flat_key in saved:
+            try:
+                saved.update(zip(keys, self._arrays.split(saved.pop(flat_key).reshape(-1)).values()))
+            except AssertionError:
+                raise AssertionError(f"the saved values of {flat_key} do not fit {self!r}") from None
 
     def cast(self, dtype: DTypeLike) -> None:
         super().cast(dtype)
@@ -141,10 +137,11 @@ class _RNNLayer(HybridBlock):
         def swapped(x: Tensor) -> Tensor:
             return F.swapaxes(x, dim1=0, dim2=1) if self._layout == "NTC" else x
 
-        weights_first = self._weights_first()
-        flat = F._internal._rnn_param_concat(
-            *(F.reshape(parameters[name], shape=(-1,)) for name in weights_first), dim=0
-        )
+        if self._is_flat:
+            flat = parameters["rnn_param"]
+        else:
+            pieces = (F.reshape(parameters[name], shape=(-1,)) for name in self._arrays.parts(0))
+            flat = F._internal._rnn_param_concat(*pieces, dim=0)
         low, high, clip_nan = self._state_clip
         outputs, *last = F.RNN(
             swapped(inputs),
@@ -166,7 +163,8 @@ class _RNNLayer(HybridBlock):
         return swapped(outputs), last
 
     def __repr__(self) -> str:
-        details = [f"{self.l0_i2h_weight.shape[1] or None} -> {self._hidden_size}", self._layout]
+        inputs = self._input_size if self._is_flat else self.l0_i2h_weight.shape[1]
+        details = [f"{inputs or None} -> {self._hidden_size}", self._layout]
         details += [f"num_layers={self._num_layers}"] * (self._num_layers != 1)
         details += [f"dropout={self._dropout}"] * bool(self._dropout) + ["bidirectional"] * (self._dir == 2)
         return f"{type(self).__name__}({', '.join(details)})"

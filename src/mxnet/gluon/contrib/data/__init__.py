@@ -1,6 +1,6 @@
 """Data sets and samplers for language models."""
 
-from mxnet.gluon.contrib.data import text
+from mxnet.gluon.contrib.data import text, vision
 from mxnet.gluon.contrib.data.sampler import IntervalSampler
 
-__all__ = ["IntervalSampler", "text"]
+__all__ = ["IntervalSampler", "text", "vision"]

@@ -7,7 +7,9 @@ from mxnet.gluon.data.vision.datasets import (
     MNIST,
     FashionMNIST,
     ImageFolderDataset,
+    ImageListDataset,
     ImageRecordDataset,
 )
 
 __all__ = ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "ImageFolderDataset", "ImageRecordDataset", "transforms"]
+__all__ += ["ImageListDataset"]

@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from mxnet import image, recordio
-from mxnet._formats import files, mnist
+from mxnet._formats import files, lists, mnist
 from mxnet.base import MXNetError
 from mxnet.gluon.data._downloaded import DownloadedDataset
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset
 from mxnet.image.image import as_image, decode_named
+from mxnet.util import default_array
 
 Transform = Callable[..., object]
 
@@ -139,6 +140,29 @@ class ImageFolderDataset(Dataset):
         path, label = self.items[idx]
         example = image.imread(path, self._flag), label
         return example if self._transform is None else self._transform(*example)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+
+class ImageListDataset(Dataset):
+    """Images under `root`: RGB, or grey if `flag` is 0.
+
+    `imglist` is a `.lst` file, or a list of entries that each hold the labels and then the image's path.
+    """
+
+    def __init__(
+        self, root: str = ".", imglist: files.PathLike | Sequence[Sequence] | None = None, flag: int = 1
+    ) -> None:
+        self._root, self._flag = os.path.expanduser(root), flag
+        if isinstance(imglist, str | os.PathLike):
+            self.items = [(entry.name, entry.labels) for entry in lists.read_images(os.path.join(self._root, imglist))]
+        else:
+            self.items = [(path, np.ravel(labels)) for *labels, path in imglist or ()]
+
+    def __getitem__(self, idx: int) -> object:
+        path, labels = self.items[idx]
+        return image.imread(os.path.join(self._root, path), self._flag), default_array(labels, dtype=np.float32)
 
     def __len__(self) -> int:
         return len(self.items)

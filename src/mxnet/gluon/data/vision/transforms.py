@@ -14,11 +14,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mxnet import image
+from mxnet import ndarray as nd
 from mxnet._ops.pixels import Range
 from mxnet._support.coerce import as_numpy
 from mxnet._support.types import DTypeLike, ShapeLike
 from mxnet.gluon.block import Block, HybridBlock
-from mxnet.gluon.nn import Sequential
+from mxnet.gluon.block.arguments import as_kind
+from mxnet.gluon.nn import HybridSequential, Sequential
 from mxnet.ndarray import NDArray
 
 
@@ -44,6 +46,43 @@ class RandomApply(Sequential):
 
     def forward(self, x: NDArray) -> NDArray:
         return self.transforms(x) if random.random() < self.p else x
+
+
+class HybridCompose(HybridSequential):
+    """Applies transforms one after another, and can be hybridized as a whole."""
+
+    def __init__(self, transforms: Iterable[HybridBlock]) -> None:
+        super().__init__()
+        self.add(*transforms)
+
+
+class HybridRandomApply(HybridBlock):
+    """Applies a hybrid transform, or a list of them, with probability `p`."""
+
+    def __init__(self, transforms: HybridBlock | Sequence[HybridBlock], p: float = 0.5) -> None:
+        super().__init__()
+        self.transforms = HybridCompose(transforms) if isinstance(transforms, Sequence) else transforms
+        self.p = p
+
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        chosen = F.contrib.cond(F.random.uniform(shape=1) < self.p, lambda: self.transforms(x), lambda: x)
+        return as_kind(chosen, x._is_numpy)
+
+
+class RandomGray(HybridBlock):
+    """Gives float32, and with probability `p` puts the luma in all three channels."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__()
+        self.p = p
+
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        colours = F.cast(as_kind(x, False), dtype="float32")
+        red, green, blue = F.split(colours, num_outputs=3, axis=-1)
+        luma, chosen = 0.2989 * red + 0.587 * green + 0.114 * blue, F.random.uniform(shape=1) < self.p
+        return as_kind(
+            F.broadcast_add(F.broadcast_mul(luma, chosen), F.broadcast_mul(colours, 1 - chosen)), x._is_numpy
+        )
 
 
 class Cast(HybridBlock):
@@ -122,18 +161,23 @@ class CropResize(_ImageOperator):
         return F.image.resize(box, size=self._size, interp=self._interpolation) if self._size else box
 
 
-class RandomFlipLeftRight(_ImageOperator):
-    """Swaps left and right half of the time."""
+def _chance(p: float) -> dict[str, float]:
+    """The attribute, unless it is the default: MXNet 1 could not load a graph that has it."""
+    return {} if p == 0.5 else {"p": p}
 
-    def __init__(self) -> None:
-        super().__init__("random_flip_left_right")
+
+class RandomFlipLeftRight(_ImageOperator):
+    """Swaps left and right with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__("random_flip_left_right", **_chance(p))
 
 
 class RandomFlipTopBottom(_ImageOperator):
-    """Swaps top and bottom half of the time."""
+    """Swaps top and bottom with probability `p`."""
 
-    def __init__(self) -> None:
-        super().__init__("random_flip_top_bottom")
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__("random_flip_top_bottom", **_chance(p))
 
 
 class _RandomFactor(_ImageOperator):
@@ -190,18 +234,44 @@ class RandomLighting(_ImageOperator):
         super().__init__("random_lighting", alpha_std=alpha)
 
 
-class CenterCrop(Block):
+class CenterCrop(HybridBlock):
     """Cuts out the middle at `size`, enlarging it if the image is too small."""
 
     def __init__(self, size: ShapeLike, interpolation: int = 1) -> None:
         super().__init__()
         self._size, self._interpolation = _pair(size), interpolation
 
-    def forward(self, x: NDArray) -> NDArray:
-        return image.center_crop(x, self._size, self._interpolation)[0]
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        if F is nd and x.ndim != 4:
+            return image.center_crop(x, self._size, self._interpolation)[0]
+        return F.image.random_crop(x, *self._size, self._interpolation, xrange=(0.5, 0.5), yrange=(0.5, 0.5))
 
 
-class RandomResizedCrop(Block):
+class RandomCrop(HybridBlock):
+    """Cuts out `size` at a random place, enlarging it if the image is too small.
+
+    First, `pad` adds a border of `pad_value`: one width for all four sides, or (before, after) for each axis.
+    """
+
+    def __init__(
+        self,
+        size: ShapeLike,
+        pad: int | Sequence[Sequence[int]] | None = None,
+        pad_value: float = 0,
+        interpolation: int = 1,
+    ) -> None:
+        super().__init__()
+        self._size, self._pad_value, self._interpolation = _pair(size), pad_value, interpolation
+        self._pad = ((pad, pad), (pad, pad), (0, 0)) if isinstance(pad, int) else pad
+
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        if self._pad:
+            widths = ((0, 0),) * (x.ndim - len(self._pad)) + tuple(self._pad)
+            x = as_kind(F.np.pad(x.as_np_ndarray(), widths, constant_values=self._pad_value), x._is_numpy)
+        return F.image.random_crop(x, *self._size, self._interpolation)
+
+
+class RandomResizedCrop(HybridBlock):
     """Resizes a random box to `size`. `scale` bounds its share of the area, and `ratio` its width to height."""
 
     def __init__(
@@ -210,8 +280,11 @@ class RandomResizedCrop(Block):
         super().__init__()
         self._size, self._scale, self._ratio, self._interpolation = _pair(size), scale, ratio, interpolation
 
-    def forward(self, x: NDArray) -> NDArray:
-        return image.random_size_crop(x, self._size, self._scale, self._ratio, self._interpolation)[0]
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        if F is nd and x.ndim != 4:
+            return image.random_size_crop(x, self._size, self._scale, self._ratio, self._interpolation)[0]
+        area = np.append(self._scale, 1)[:2].tolist()
+        return F.image.random_resized_crop(x, *self._size, self._interpolation, area=area, ratio=self._ratio)
 
 
 class Rotate(Block):
