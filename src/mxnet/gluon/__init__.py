@@ -9,7 +9,7 @@ from mxnet.gluon import loss, nn, utils
 from mxnet.gluon.block import Block, HybridBlock, SymbolBlock
 from mxnet.gluon.parameter import Constant, DeferredInitializationError, Parameter, ParameterDict, tensor_types
 
-_LAZY_MODULES = ("contrib", "data", "metric", "model_zoo", "rnn", "trainer")
+_LAZY_MODULES = ("contrib", "data", "metric", "model_zoo", "probability", "rnn", "trainer")
 
 __all__ = ["Block", "Constant", "DeferredInitializationError", "HybridBlock", "Parameter", "ParameterDict"]
 __all__ += ["SymbolBlock", "loss", "nn", "tensor_types", "utils"]
