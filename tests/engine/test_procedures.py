@@ -6,6 +6,7 @@ import pytest
 from engine.differential import assert_close, cached, check, draw
 from regluon import primitives as P
 from regluon.primitives.detection import RegionMax, Survivors
+from regluon.primitives.indexing import ArgSort
 from regluon.primitives.linalg import Cholesky, LogDeterminant, Solve, TriangularSolve
 from regluon.primitives.region_mean import RegionMean
 from regluon.runtime import Tensor
@@ -32,6 +33,21 @@ def test_the_start_of_a_sorted_order(shape, axis, count, descending, dtype):
     x = with_ties(dtype, *shape)
     (found,) = cached(lambda x: P.slice_axis(P.argsort(x, axis, descending), axis, 0, count)).run([Tensor(x)])
     np.testing.assert_array_equal(found, stable_order(x, axis, descending).take(range(count), axis))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.uint32, np.float64])
+def test_sorting_keys_too_wide_to_pack_whole(dtype):
+    x = np.random.default_rng(0).integers(256, size=(3, 4000), dtype=np.uint8).view(dtype)
+    close = x.copy()
+    close.view(np.uint8)[0, :16] = [1, 0, 0, 0, 0, 0, 0, 64, 0, 0, 0, 0, 0, 0, 0, 64]
+    for keys in x, close:
+        np.testing.assert_array_equal(ArgSort(1).evaluate(keys), stable_order(keys, 1, False))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_running_sums(axis, dtype):
+    check(lambda x: [P.cumsum(x, axis), P.cumsum(P.transpose(x), axis)], draw(3, 9, 23, dtype=dtype))
 
 
 def test_the_smallest_at_changing_sizes_and_among_little_but_nan():

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mxnet.base import MXNetError, require
+from regluon.primitives.sorting import stable_order
 
 INDEX = np.dtype(np.int64)
 
@@ -67,18 +68,13 @@ class Form:
         self.cells(result)[self.keys] = self.values
         return result
 
-    def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which of these keys are stored, and where those are."""
-        places = np.searchsorted(self.keys, keys)
-        found = places < len(self.keys)
-        found[found] = self.keys[places[found]] == keys[found]
-        return found, places[found]
-
     def at(self, keys: np.ndarray) -> np.ndarray:
         """A copy of the values at any keys that are in range."""
-        found, places = self.find(keys)
-        result = np.zeros((len(keys), *self.values.shape[1:]), self.dtype)
-        result[found] = self.values[places]
+        if not len(self.keys):
+            return np.zeros((len(keys), *self.values.shape[1:]), self.dtype)
+        places = np.searchsorted(self.keys, keys)
+        result = self.values.take(places, 0, mode="clip")
+        result[self.keys.take(places, mode="clip") != keys] = 0
         return result
 
 
@@ -114,17 +110,17 @@ class Rows(Form):
         """Whether every row is stored, as it usually is for a weight."""
         return len(self.keys) == self.shape[0]
 
-    def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return (np.ones(len(keys), bool), keys) if self.is_full else super().find(keys)
+    def at(self, keys: np.ndarray) -> np.ndarray:
+        return self.values.take(keys, 0) if self.is_full else super().at(keys)
 
     def overwritten(self, keys: np.ndarray, rows: np.ndarray) -> Rows:
         """With new rows at sorted keys. This form itself is changed, unless it lacks some of them."""
-        result = self
-        if not self.find(keys)[0].all():
-            union = np.union1d(self.keys, keys)
-            result = Rows(self.shape, union, self.at(union))
-        result.values[result.find(keys)[1]] = rows
-        return result
+        places = keys if self.is_full else np.searchsorted(self.keys, keys)
+        if self.is_full or np.array_equal(self.keys[places[places < len(self.keys)]], keys):
+            self.values[places] = rows
+            return self
+        union = distinct(np.concatenate([self.keys, keys]))
+        return Rows(self.shape, union, self.at(union)).overwritten(keys, rows)
 
 
 class Compressed(Form):
@@ -223,26 +219,57 @@ def converted(content: Content, stype: str, dtype: np.dtype | None = None) -> An
     if isinstance(content, kind):
         return content.with_values(content.values.astype(dtype))
     cells = kind.cells(dense(content))
-    keys = np.flatnonzero(cells.any(axis=tuple(range(1, cells.ndim)))).astype(INDEX, copy=False)
+    keys = np.flatnonzero((cells != 0).any(axis=tuple(range(1, cells.ndim)))).astype(INDEX, copy=False)
     return kind.from_keys(content.shape, keys, cells[keys].astype(dtype, copy=False))
 
 
 def sample(content: Content, kind: type[Form], keys: np.ndarray) -> np.ndarray:
     """A copy of what any content has at keys of the given kind."""
-    return content.at(keys) if isinstance(content, kind) else kind.cells(dense(content))[keys]
+    return content.at(keys) if isinstance(content, kind) else _cells_at(kind.cells(dense(content)), keys)
+
+
+def _cells_at(cells: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    return cells.take(keys, 0) if cells.flags.c_contiguous else cells[keys]  # `take` would copy all the cells first.
+
+
+def padded(array: np.ndarray) -> np.ndarray:
+    """With its last entry repeated, up to one of four lengths in each doubling.
+
+    The number of stored values differs from batch to batch, and a graph is planned anew for each length that it meets.
+    """
+    step = max(1 << max(len(array).bit_length() - 3, 0), 16)
+    return np.concatenate([array, array[-1:].repeat(-len(array) % step, 0)])
+
+
+def _run_starts(keys: np.ndarray) -> np.ndarray:
+    """Where each run of equal keys starts."""
+    is_first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    return np.flatnonzero(is_first)
+
+
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """As NumPy's `unique`, which is many times slower."""
+    keys = np.sort(keys)
+    return keys[_run_starts(keys)]
+
+
+def grouped(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct keys in order; the positions that sort the keys; and where each one's start among those, and end."""
+    order = stable_order(keys)
+    firsts = _run_starts(keys := keys.take(order))
+    return keys.take(firsts), order, np.append(firsts, len(keys))
 
 
 def sum_by_key(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct keys in order, and the sum of the values of each."""
-    order = np.argsort(keys, kind="stable")
-    keys, values = keys[order], values[order]
-    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-    totals, lengths = values[firsts], np.diff(firsts, append=len(keys))
+    keys, order, starts = grouped(keys)
+    totals, lengths = values.take(order.take(starts[:-1]), 0), np.diff(starts)
     if (repeated := lengths > 1).any():  # Most keys come once, and reduceat is slow for each run that it is given.
         wide = np.float32 if values.dtype == np.float16 else values.dtype
-        runs = values[np.repeat(repeated, lengths)]
+        runs = values.take(order[np.repeat(repeated, lengths)], 0)
         totals[repeated] = np.add.reduceat(runs, starts_of(lengths[repeated])[:-1], axis=0, dtype=wide)
-    return keys[firsts], totals
+    return keys, totals
 
 
 def add_up(forms: Sequence[Form]) -> Form:

@@ -31,6 +31,11 @@ def evaluate(op: Operator, *arrays: np.ndarray) -> np.ndarray:
     return _graph(op).run([*(Tensor(np.ascontiguousarray(array)) for array in arrays), *settings])[0]
 
 
+def _on_stored(op: Operator, *values: np.ndarray) -> np.ndarray:
+    """An elementwise operator's result on stored values."""
+    return evaluate(op, *map(forms.padded, values))[: len(values[0])]
+
+
 def _integers(indices: Content, lowest: int, highest: int) -> np.ndarray:
     """Indices of any dtype as a vector of clipped integers."""
     flat = forms.dense(indices).reshape(-1)
@@ -55,19 +60,20 @@ def on_first_pattern(op: Operator, *operands: Content) -> Form:
     """Compute only where the first sparse operand stores something."""
     pattern = next(x for x in operands if isinstance(x, Form))
     values = [x.values if x is pattern else forms.sample(x, type(pattern), pattern.keys) for x in operands]
-    return pattern.with_values(evaluate(op, *values))
+    return pattern.with_values(_on_stored(op, *values))
 
 
 def on_union(op: Operator, *operands: Form) -> Form:
     """Compute where any operand stores something."""
-    keys = np.unique(np.concatenate([x.keys for x in operands]))
-    return operands[0].from_keys(operands[0].shape, keys, evaluate(op, *(x.at(keys) for x in operands)))
+    keys = forms.distinct(np.concatenate([x.keys for x in operands]))
+    taken = forms.padded(keys)
+    return operands[0].from_keys(operands[0].shape, keys, evaluate(op, *(x.at(taken) for x in operands))[: len(keys)])
 
 
 def broadcast_over_matrix(op: Operator, lhs: Compressed, rhs: np.ndarray) -> Content:
     if np.broadcast_shapes(lhs.shape, rhs.shape) != lhs.shape:
         return evaluate(op, lhs.dense(), rhs)
-    return lhs.with_values(evaluate(op, lhs.values, np.broadcast_to(rhs, lhs.shape)[lhs.rows, lhs.columns]))
+    return lhs.with_values(_on_stored(op, lhs.values, np.broadcast_to(rhs, lhs.shape)[lhs.rows, lhs.columns]))
 
 
 # Choosing and joining rows.
@@ -83,7 +89,7 @@ def look_up_gradient(op: Operator, head: Content, data: Content, weight: Content
 
 
 def retain(op: Operator | None, data: Content, indices: Content) -> Rows:
-    keys = np.unique(_integers(indices, -1, data.shape[0]))
+    keys = forms.distinct(_integers(indices, -1, data.shape[0]))
     keys = keys[(keys >= 0) & (keys < data.shape[0])]
     return Rows(data.shape, keys, forms.sample(data, Rows, keys))
 
@@ -138,7 +144,10 @@ def _total(data: Form, terms: np.ndarray, axes: tuple[int, ...]) -> Content:
     assert isinstance(data, Compressed)
     if len(axes) == 2:
         return terms.sum(keepdims=True)
-    return Compressed.from_keys(shape, *forms.sum_by_key(data.columns if 0 in axes else data.rows, terms))
+    if 0 in axes:
+        return Compressed.from_keys(shape, *forms.sum_by_key(data.columns, terms))
+    rows = np.flatnonzero(np.diff(data.starts))
+    return Compressed.from_keys(shape, rows, np.add.reduceat(terms, data.starts[rows]))
 
 
 def total(op: Operator, data: Form) -> Content:
@@ -178,16 +187,19 @@ def square_sum_gradient(op: Operator, head: Content, data: Rows) -> Rows:
 def _times(matrix: Compressed, other: Content, transposed: bool) -> Content:
     """`matrix`, or its transpose, times anything. Only the columns that it stores are ever visited."""
     dtype = np.float32 if matrix.dtype == np.float16 else matrix.dtype  # SciPy has no half precision.
-    tail = other.shape[1:]
-    if transposed or not isinstance(other, np.ndarray) or other.dtype != dtype:
-        used, renumbered = np.unique(matrix.columns, return_inverse=True)
-        matrix, width = (
-            Compressed((matrix.shape[0], len(used)), matrix.starts, renumbered, matrix.values),
-            matrix.shape[1],
-        )
-        other = forms.dense(other) if transposed else forms.sample(other, Rows, used)
-    left = matrix.scipy(dtype).T if transposed else matrix.scipy(dtype)
-    product = left @ other.reshape(len(other), math.prod(tail)).astype(dtype, copy=False)
+    (height, width), tail = matrix.shape, other.shape[1:]
+    if (
+        transposed
+        or (isinstance(other, Form) and not (isinstance(other, Rows) and other.is_full))
+        or other.dtype != dtype
+    ):
+        used, order, starts = forms.grouped(matrix.columns)
+        by_column = Compressed((len(used), height), starts, matrix.rows.take(order), matrix.values.take(order))
+        left = by_column.scipy(dtype) if transposed else by_column.scipy(dtype).T
+        right = forms.dense(other) if transposed else forms.sample(other, Rows, used)
+    else:
+        left, right = matrix.scipy(dtype), forms.dense(other)
+    product = left @ right.reshape(len(right), math.prod(tail)).astype(dtype, copy=False)
     product = np.ascontiguousarray(product, matrix.dtype).reshape(len(product), *tail)
     return Rows((width, *tail), used, product) if transposed else product
 

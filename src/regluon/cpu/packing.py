@@ -1,4 +1,4 @@
-"""Choosing how the operands of each contraction are stored, so that the microkernel reads them in order."""
+"""Choosing how the operands of contractions and gathers are stored, so that kernels read them in order."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from regluon.cpu.microkernel import widest_tile
 from regluon.cpu.target import Target
 from regluon.ir import Dim, Graph, Value, ceil_div, hint, same, transform
 from regluon.plan.regions import Region
+from regluon.primitives.indexing import Gather
 from regluon.primitives.lowered import Copy, PanelProduct
 from regluon.primitives.matmul import Contract
 from regluon.primitives.views import View
@@ -22,6 +23,7 @@ PANELS_WORTH_TURNING = 8
 """A left operand that is stored transposed is copied in order if this many panels read it..."""
 FAR_BYTES = 1024
 """...and its summed elements lie this far apart, where they crowd into a few of the cache's sets."""
+SHORTEST_ROW = 4
 
 
 def tile_vectors(columns: Dim, item_size: int, target: Target) -> int:
@@ -33,8 +35,12 @@ def tile_vectors(columns: Dim, item_size: int, target: Target) -> int:
 def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> Graph:
     """Turn each contraction into a PanelProduct. Packing an `invariant` operand is free, since it is done once."""
     packed: dict[Value, Value] = {}
+    copies: dict[Value, Value] = {}
 
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        if isinstance(node.op, Gather) and _gathers_scattered_rows(node.op, *operands):
+            source = operands[0]
+            return node.op(copies.setdefault(source, Copy()(source)), operands[1])
         if not isinstance(node.op, Contract):
             return None
         (lhs, rhs), depth, columns = operands, node.op.depth, node.shape[-1]
@@ -54,6 +60,13 @@ def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> 
         return PanelProduct(depth, columns)(lhs, panels)
 
     return transform(graph, visit)
+
+
+def _gathers_scattered_rows(op: Gather, source: Value, indices: Value) -> bool:
+    """Whether whole rows are taken, more of them than there are, and a row's elements lie apart."""
+    takes_rows = op.axis < source.ndim - 1 and same(indices.shape[-1], 1) and hint(source.shape[-1]) >= SHORTEST_ROW
+    is_repeated = hint(indices.shape[op.axis]) >= hint(source.shape[op.axis])
+    return takes_rows and is_repeated and not _region(source).has_unit_stride
 
 
 def _strides_far(lhs: Value) -> bool:

@@ -14,6 +14,7 @@ from regluon.cpu.nest import launch_nest
 from regluon.cpu.procedures import launch_items
 from regluon.cpu.product import launch_product
 from regluon.cpu.region_mean import launch_region_mean
+from regluon.cpu.running_sums import launch_running_sums
 from regluon.cpu.smallest import HeapSelection
 from regluon.cpu.target import Target
 from regluon.cpu.tiles import launch_merge, launch_transform
@@ -22,7 +23,7 @@ from regluon.ir import Shape, hint, same
 from regluon.plan.regions import Region, merged
 from regluon.plan.steps import Border, Step
 from regluon.primitives.detection import RegionMax, Survivors
-from regluon.primitives.indexing import ScatterAdd
+from regluon.primitives.indexing import CumSum, ScatterAdd
 from regluon.primitives.linalg import Cholesky, LogDeterminant, Solve, TriangularSolve
 from regluon.primitives.lowered import (
     Copy,
@@ -60,6 +61,8 @@ def select_kernel(step: Step, target: Target) -> Launch | None:
             builder = BodyBuilder(step.reads[0].shape)
             builder.store(builder.load(step.reads[0]), step.writes[0], axis, builder.load(step.reads[1]))
             return launch_nest(builder, target)
+        case CumSum(axis):
+            return launch_running_sums(axis, step.reads[0], step.writes[0], target)
         case Procedure():
             return _procedure(step.op, [*step.reads, *step.writes], target)
     return None

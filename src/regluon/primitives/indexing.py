@@ -10,6 +10,7 @@ import numpy as np
 from regluon.ir import Dim, GraphError, Primitive, TensorType, Value, same
 from regluon.primitives.constants import INDEX, as_shape, iota
 from regluon.primitives.elementwise import cast, clip, equal, where
+from regluon.primitives.sorting import stable_order
 from regluon.primitives.views import broadcast_shapes, flip, normalize_axis, replaced, reshape, sum_to
 
 
@@ -74,7 +75,7 @@ class ArgSort(Primitive):
         return TensorType(x.shape, INDEX)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return _stable_order(x.swapaxes(self.axis, -1)).swapaxes(self.axis, -1)
+        return stable_order(x.swapaxes(self.axis, -1)).swapaxes(self.axis, -1)
 
     def vjp(self, grad: Value, out: Value, x: Value) -> tuple[None]:
         return (None,)
@@ -92,23 +93,6 @@ class CumSum(Primitive):
 
     def vjp(self, grad: Value, out: Value, x: Value) -> tuple[Value]:
         return (flip(self(flip(grad, [self.axis])), [self.axis]),)
-
-
-def _stable_order(lines: np.ndarray) -> np.ndarray:
-    """NumPy's vectorised sorts are several times faster than its stable one, so they get keys that have no ties."""
-    length = lines.shape[-1]
-    if lines.size < 512 or length < 8 or length >= 1 << 31 or lines.dtype not in (np.float32, np.int32):
-        return np.argsort(lines, kind="stable").astype(INDEX, copy=False)
-    ranks = lines.view(np.int32)
-    if lines.dtype == np.float32:  # From sign and magnitude to two's complement, in which the two zeros are one.
-        signs = ranks >> 31
-        ranks = (ranks & 0x7FFFFFFF ^ signs) - signs
-        ranks[np.isnan(lines)] = 0x7FFFFFFF
-    keys = np.left_shift(ranks, 32, dtype=INDEX, order="C")
-    keys |= np.arange(length)
-    keys.sort()
-    keys &= 0xFFFFFFFF
-    return keys
 
 
 def _clipped(indices: np.ndarray, length: int) -> np.ndarray:

@@ -27,11 +27,12 @@ Arrays = Sequence[NDArray]
 
 @contextlib.contextmanager
 def stand_ins(arrays: Sequence[Any], rows: np.ndarray | None = None) -> Iterator[list[NDArray]]:
-    """Dense arrays to compute on: whole, with their originals' places on the tape, or just some sorted rows.
+    """Dense arrays to compute on: whole, with their originals' places on the tape, or some sorted rows and padding.
 
     Whatever is written to them is written back to the originals.
     """
-    dense = [_stand_in(array, rows) for array in arrays]
+    taken = None if rows is None else forms.padded(rows)
+    dense = [_stand_in(array, taken) for array in arrays]
     revisions = [twin.revision for twin in dense]
     yield dense
     for array, twin, revision in zip(arrays, dense, revisions):
@@ -40,10 +41,10 @@ def stand_ins(arrays: Sequence[Any], rows: np.ndarray | None = None) -> Iterator
         if rows is None:
             array._receive(twin.host_values())
         elif array._is_dense:
-            array.overwrite(twin.host_values(), rows)
+            array.overwrite(twin.host_values()[: len(rows)], rows)
         else:
             array.storage.prepare_write()
-            array.storage.hold(array._form.overwritten(rows, twin.host_values()))
+            array.storage.hold(array._form.overwritten(rows, twin.host_values()[: len(rows)]))
 
 
 def _stand_in(array: Any, rows: np.ndarray | None) -> NDArray:
