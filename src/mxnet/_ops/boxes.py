@@ -97,6 +97,7 @@ class BoxSuppression(Operator):
     -1 fill the rest. A `topk` of 0 switches all this off, and leaves the data as it is.
     """
 
+    outputs = numbered(1)
     hidden_outputs = 1
     overlap_thresh: float = 0.5
     valid_thresh: float = 0.0
@@ -108,9 +109,6 @@ class BoxSuppression(Operator):
     force_suppress: bool = False
     in_format: Format = "corner"
     out_format: Format = "corner"
-
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(1)
 
     def lower(self, data: Value) -> Value:
         expect_rank(data.shape, 2)
@@ -153,12 +151,10 @@ class BipartiteMatching(Operator):
     Gives each row's column and each column's row, or -1. `topk` limits the number of pairs.
     """
 
+    outputs = numbered(2)
     is_ascend: bool = False
     threshold: float
     topk: int = -1
-
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(2)
 
     def lower(self, data: Value) -> Sequence[Value]:
         expect_rank(data.shape, 2)
@@ -182,9 +178,7 @@ class BoxEncode(Operator):
     """
 
     inputs = ("samples", "matches", "anchors", "refs", "means", "stds")
-
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(2)
+    outputs = numbered(2)
 
     def output_dtypes(self, inputs: Dtypes) -> Dtypes:
         return [inputs[2]] * 2

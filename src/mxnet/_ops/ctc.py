@@ -32,6 +32,7 @@ class CTCLoss(Operator):
     """
 
     inputs = ("data", "label", "data_lengths", "label_lengths")
+    outputs = numbered(1)
     hidden_outputs = 1
     use_data_lengths: bool = False
     use_label_lengths: bool = False
@@ -40,9 +41,6 @@ class CTCLoss(Operator):
     def input_names(self) -> tuple[str, ...]:
         used = (True, True, self.use_data_lengths, self.use_label_lengths)
         return tuple(name for name, use in zip(self.inputs, used) if use)
-
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(1)
 
     def lower(self, data: Value, label: Value, *lengths: Value) -> Value:
         expect_shape("data", data, "time", "batch", "classes")

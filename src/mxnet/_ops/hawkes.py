@@ -21,9 +21,7 @@ class HawkesLogLikelihood(Operator):
     """
 
     inputs = ("lda", "alpha", "beta", "state", "lags", "marks", "valid_length", "max_time")
-
-    def output_names(self) -> tuple[str, ...]:
-        return ("output", "out_state")
+    outputs = ("output", "out_state")
 
     def input_dtypes(self, known: Dtypes) -> Dtypes:
         floats = super().input_dtypes([*known[:5], *known[6:]])

@@ -102,8 +102,7 @@ class OfMatrix(Operator):
 
 
 class OfMatrixTwoResults(OfMatrix):
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(2)
+    outputs = numbered(2)
 
 
 @operator("_linalg_syrk", "linalg_syrk")
@@ -162,8 +161,7 @@ class Inverse(OfMatrix):
 class Determinant(OfMatrix, ShapeConvention):
     """The determinant. A singular matrix gets a zero gradient."""
 
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(1)
+    outputs = numbered(1)
 
     def lower(self, a: Value) -> Value:
         return self.boxed(factorizations.determinant(a))

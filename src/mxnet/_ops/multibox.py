@@ -69,15 +69,13 @@ class MultiBoxTarget(Operator):
     """
 
     inputs = ("anchor", "label", "cls_pred")
+    outputs = ("loc_target", "loc_mask", "cls_target")
     overlap_threshold: float = 0.5
     ignore_label: float = -1.0
     negative_mining_ratio: float = -1.0
     negative_mining_thresh: float = 0.5
     minimum_negative_samples: int = 0
     variances: tuple[float, ...] = _VARIANCES
-
-    def output_names(self) -> tuple[str, ...]:
-        return ("loc_target", "loc_mask", "cls_target")
 
     def lower(self, anchor: Value, label: Value, cls_pred: Value) -> Sequence[Value]:
         expect_shape("anchor", anchor, 1, "anchors", 4)

@@ -20,6 +20,10 @@ class Affine(Layer):
 
     inputs: ClassVar[tuple[str, ...]] = ("data", "gamma", "beta")
 
+    @property
+    def hidden_outputs(self) -> int:  # type: ignore[override]
+        return 3 - len(self.output_names())
+
     def width(self, data: Shape) -> Dim:
         expect_rank(data, 2)
         return data[1]
@@ -50,10 +54,6 @@ class BatchNormFamily(Affine):
     fix_gamma: bool = True
     use_global_stats: bool = False
     output_mean_var: bool = False
-
-    @property
-    def hidden_outputs(self) -> int:  # type: ignore[override]
-        return 3 - len(self.output_names())
 
     def output_names(self) -> tuple[str, ...]:
         return ("output", "mean", "var") if self.output_mean_var else ("output",)
@@ -135,10 +135,6 @@ class BatchNormV1(BatchNormFamily):
 
 class SampleNorm(Affine):
     """Base of layers that can also give each sample's mean and standard deviation."""
-
-    @property
-    def hidden_outputs(self) -> int:  # type: ignore[override]
-        return 3 - len(self.output_names())
 
     def output_names(self) -> tuple[str, ...]:
         return ("output", "mean", "std") if self.attributes().get("output_mean_var") else ("output",)

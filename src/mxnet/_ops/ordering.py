@@ -35,11 +35,9 @@ class Ordering(Operator):
 class Sort(Ordering):
     """The elements in order along `axis`."""
 
+    outputs = numbered(1)
     hidden_outputs = 1
     is_ascend: bool = True
-
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(1)
 
     def lower(self, data: Value) -> Value:
         lines, axis = self.lines(data)
@@ -110,14 +108,12 @@ class Histogram(Operator):
     """
 
     inputs = ("data", "bins")
+    outputs = numbered(2)
     bin_cnt: int | None = attr(None, minimum=1)
     range: tuple[float, ...] | None = None
 
     def input_names(self) -> tuple[str, ...]:
         return self.inputs if self.bin_cnt is None else ("data",)
-
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(2)
 
     def output_dtypes(self, inputs: Dtypes) -> Dtypes:
         return [INT64, inputs[0]]

@@ -57,8 +57,7 @@ class Ranged(Operator):
 
 
 class Quantizing(Operator):
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(3)
+    outputs = numbered(3)
 
 
 @operator("_contrib_quantize")

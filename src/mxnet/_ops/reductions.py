@@ -79,11 +79,9 @@ class Norm(ShapeConvention):
 class Moments(ShapeConvention):
     """The mean and the biased variance over `axes`, or over the whole array."""
 
+    outputs = numbered(2)
     axes: tuple[int, ...] | None = None
     keepdims: bool = False
-
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(2)
 
     def lower(self, data: Value) -> list[Value]:
         return [self.boxed(in_floats(moment)(data)) for moment in (self._mean, self._variance)]

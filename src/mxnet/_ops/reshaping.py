@@ -238,7 +238,7 @@ class SpaceToDepth(Operator):
         return P.reshape(blocks, (batch, depth * block**2, height // block, width // block))
 
 
-def _as_vector(sizes: Shape) -> Value:
+def as_vector(sizes: Shape) -> Value:
     return P.stack([P.size_value(size, np.int64) for size in sizes], 0) if sizes else P.full((0,), 0, np.int64)
 
 
@@ -249,7 +249,7 @@ class ShapeArray(Operator):
     fixed_dtype = INT64
 
     def lower(self, data: Value) -> Value:
-        return _as_vector(data.shape)
+        return as_vector(data.shape)
 
 
 @operator("size_array")
@@ -259,4 +259,4 @@ class SizeArray(Operator):
     fixed_dtype = INT64
 
     def lower(self, data: Value) -> Value:
-        return _as_vector((data.size,))
+        return as_vector((data.size,))

@@ -44,6 +44,8 @@ class Operator:
     name: ClassVar[str]
     inputs: ClassVar[tuple[str, ...]] = ("data",)
     """Every input that the operator can take. Override `input_names` where attributes decide which it does take."""
+    outputs: ClassVar[tuple[str, ...]] = ("output",)
+    """Override `output_names` where attributes decide them."""
     variadic: ClassVar[str | None] = None
     """For an operator of any number of inputs, the attribute that counts them."""
     auxiliary: ClassVar[tuple[str, ...]] = ()
@@ -114,7 +116,7 @@ class Operator:
         return self.inputs
 
     def output_names(self) -> tuple[str, ...]:
-        return ("output",)
+        return self.outputs
 
     def parameter_shapes(self, data: Shape) -> Mapping[str, Shape]:
         """The shapes that the first input's shape implies for weights and labels, by input name."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mxnet._ops.layer import along
 from mxnet._ops.onnx.registry import LOWERINGS, Lowering, element_type, lowers
 from mxnet._ops.onnx.sizes import Sizes, dims, integers
 from regluon import primitives as P
@@ -151,8 +152,7 @@ LOWERINGS.update(ArgMax=_position_of(P.argmax), ArgMin=_position_of(P.argmin))
 
 @lowers("Hardmax")
 def hardmax(x: Value, *, axis: int = -1) -> Value:
-    axis = P.normalize_axis(axis, x.ndim)
-    positions = P.reshape(P.iota(x.shape[axis]), replaced((1,) * x.ndim, axis, -1))
+    positions = along(P.iota(x.shape[axis]), axis, x.ndim)
     return P.cast(P.equal(positions, P.argmax(x, axis, True)), x.dtype)
 
 

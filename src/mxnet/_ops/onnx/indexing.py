@@ -8,6 +8,7 @@ import numpy as np
 
 from mxnet._ops.onnx.registry import lowers
 from mxnet._ops.onnx.sizes import dims, is_static, static
+from mxnet._ops.sequence import SequenceReverse
 from regluon import primitives as P
 from regluon.ir import Dim, GraphError, Shape, Value
 from regluon.primitives.views import replaced
@@ -92,7 +93,4 @@ def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> V
 
 @lowers("ReverseSequence")
 def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
-    ones = (1,) * x.ndim
-    steps = P.reshape(P.iota(x.shape[time_axis]), replaced(ones, time_axis, -1))
-    ends = P.reshape(P.cast(lengths, np.int64), replaced(ones, batch_axis, -1))
-    return P.gather(x, P.where(steps < ends, ends - 1 - steps, steps), time_axis)
+    return SequenceReverse(use_sequence_length=True, axis=time_axis).lower(x, lengths)

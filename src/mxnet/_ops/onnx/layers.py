@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -134,12 +135,8 @@ def _pooled(x: Value, w: _Window, padding: Sequence[tuple[Dim, Dim]], largest: b
     combine = P.maximum if largest else P.add
     x = P.pad(x, [(0, 0), *padding, (0, 0)], identity(combine, x.dtype))
     for axis, (step, gap, reach) in enumerate(zip(w.strides, w.dilations, w.reach), 1):
-        first, *others = (
-            P.slice_axis(x, axis, at, x.shape[axis] - reach + at + 1, step) for at in range(0, reach, gap)
-        )
-        for tap in others:
-            first = combine(first, tap)
-        x = first
+        taps = [P.slice_axis(x, axis, at, x.shape[axis] - reach + at + 1, step) for at in range(0, reach, gap)]
+        x = functools.reduce(combine, taps)
     return P.moveaxis(x, -1, 1)
 
 

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mxnet._ops.creation import diagonal_offsets
 from mxnet._ops.onnx.registry import element_type, lowers
-from mxnet._ops.onnx.sizes import Sizes, as_tensor, dims, integers, is_static, static
+from mxnet._ops.onnx.sizes import Sizes, dims, integers, is_static, static
+from mxnet._ops.reshaping import as_vector
 from regluon import primitives as P
 from regluon.ir import Dim, GraphError, Value, ceil_div, same
 from regluon.primitives.reduction import normalize_axes
@@ -37,13 +39,12 @@ def steps(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> V
 
 @lowers("EyeLike")
 def eye_like(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
-    diagonal = P.equal(P.iota(x.shape[0])[:, None] + k, P.iota(x.shape[1]))
-    return P.cast(diagonal, element_type(dtype) if dtype else x.dtype)
+    return P.cast(P.equal(diagonal_offsets(*x.shape), k), element_type(dtype) if dtype else x.dtype)
 
 
 @lowers("Shape")
 def shape_of(x: Value, *, start: int = 0, end: int | None = None) -> Value:
-    return as_tensor(x.shape[start:end])
+    return as_vector(x.shape[start:end])
 
 
 @lowers("Size")
@@ -143,7 +144,7 @@ def pad(
 
 @lowers("Trilu")
 def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
-    above = P.iota(x.shape[-1]) - P.iota(x.shape[-2])[:, None] - (k or 0)
+    above = diagonal_offsets(*x.shape[-2:]) - (k or 0)
     return P.where(above >= 0 if upper else above <= 0, x, 0)
 
 

@@ -103,9 +103,3 @@ def dims(given: Sizes) -> list[Dim]:
 
 def integers(given: Sizes) -> list[int]:
     return [int(dim) for dim in dims(given)]
-
-
-def as_tensor(sizes: Sequence[Dim]) -> Value:
-    if any(isinstance(dim, Expr) for dim in sizes):
-        return P.stack([P.size_value(dim, np.int64) for dim in sizes], 0)
-    return P.constant(list(map(int, sizes)), np.int64)
