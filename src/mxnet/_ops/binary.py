@@ -20,17 +20,6 @@ from regluon.runtime import Tensor
 Formula = Callable[[Value, Value], Value]
 
 
-class Elementwise(SameShape):
-    mixes_dtypes = False
-    inputs = ("lhs", "rhs")
-    formula: ClassVar[Formula]
-
-    def lower(self, lhs: Value, rhs: Value) -> Value:
-        expect(lhs.shape == rhs.shape, "the operands must have one shape; the broadcast_* operators relax that")
-        expect(lhs.dtype == rhs.dtype, "the operands must have one dtype")
-        return type(self).formula(lhs, rhs)
-
-
 class Broadcasting(Operator):
     mixes_dtypes = False
     inputs = ("lhs", "rhs")
@@ -39,6 +28,12 @@ class Broadcasting(Operator):
     def lower(self, lhs: Value, rhs: Value) -> Value:
         expect(lhs.dtype == rhs.dtype, "the operands must have one dtype")
         return type(self).formula(lhs, rhs)
+
+
+class Elementwise(SameShape, Broadcasting):
+    def lower(self, lhs: Value, rhs: Value) -> Value:
+        expect(lhs.shape == rhs.shape, "the operands must have one shape; the broadcast_* operators relax that")
+        return super().lower(lhs, rhs)
 
 
 class WithScalar(SameShape):

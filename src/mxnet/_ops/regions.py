@@ -177,14 +177,12 @@ class MaskTarget(Operator):
     """
 
     inputs = ("rois", "gt_masks", "matches", "cls_targets")
+    outputs = ("mask_targets", "mask_cls")
     num_rois: int = attr(minimum=1)
     num_classes: int = attr(minimum=1)
     mask_size: tuple[int, ...] = attr(minimum=1)
     sample_ratio: int = 2
     aligned: bool = False
-
-    def output_names(self) -> tuple[str, ...]:
-        return ("mask_targets", "mask_cls")
 
     def lower(self, rois: Value, gt_masks: Value, matches: Value, cls_targets: Value) -> list[Value]:
         expect_image(gt_masks, "gt_masks")

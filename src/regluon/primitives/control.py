@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -80,15 +82,17 @@ class Scan(Primitive):
         return True
 
     def evaluate(self, *operands: np.ndarray) -> list[np.ndarray]:
+        stacks = [np.zeros((self.length, *row.shape), row.dtype) for row in self.body.outputs[self.carries :]]
+        return self.iterate(partial(interpret, self.body), operands, stacks)
+
+    def iterate(self, body: Callable[[list[Any]], list[Any]], operands: Sequence[Any], stacks: list[Any]) -> list[Any]:
+        """Drive the loop from Python, on any back end's arrays. The rows go into `stacks`, which start as zeros."""
         first_captured = self.carries + self.sequences
         carries, sequences = list(operands[: self.carries]), operands[self.carries : first_captured]
-        stacks = [np.zeros((self.length, *row.shape), row.dtype) for row in self.body.outputs[self.carries :]]
         for step in range(self.length)[:: -1 if self.reverse else 1]:
             if not self.goes_on(carries):
                 break
-            results = interpret(
-                self.body, [*carries, *(rows[step, ...] for rows in sequences), *operands[first_captured:]]
-            )
+            results = body([*carries, *(rows[step, ...] for rows in sequences), *operands[first_captured:]])
             carries = results[: self.carries]
             for stack, row in zip(stacks, results[self.carries :]):
                 stack[step] = row
@@ -183,7 +187,7 @@ class While(Scan):
         return super().infer(*operands)
 
     def goes_on(self, carries: list[np.ndarray]) -> bool:
-        return bool(carries[0])
+        return bool(np.asarray(carries[0]))
 
     def _run_forward(self, loop: Loop) -> tuple[list[Value], list[Value], Callable[[Loop], list[Value]]]:
         """The forward loop counts its steps. The backward loop takes as many, over rows mirrored in advance."""

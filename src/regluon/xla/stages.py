@@ -9,7 +9,7 @@ import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ from regluon.backend.evaluator import SMALL_WORK, work
 from regluon.ir import Graph, Output, Value
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Constant, Full
-from regluon.primitives.control import Cond, Scan, While
+from regluon.primitives.control import Cond, Scan
 from regluon.primitives.host import Host
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.residuals import closed
@@ -179,24 +179,11 @@ def _on_host(node: Value, backend: XlaBackend) -> Stage:
         then, otherwise = stage_for(op.then, backend), stage_for(op.otherwise, backend)
         return lambda operands: (then if np.asarray(operands[0]) else otherwise)(operands[1:])
     if isinstance(op, Scan):
-        return functools.partial(_loop, op, stage_for(op.body, backend), node.type[op.carries :], backend)
+        body, stacks = stage_for(op.body, backend), node.type[op.carries :]
+        return lambda operands: op.iterate(body, operands, [backend.allocate(*stack) for stack in stacks])
 
     def step(operands: Sequence[DeviceArray]) -> list[DeviceArray]:
         with np.errstate(all="ignore"):
             return [backend.copy(result) for result in op.evaluate(*map(np.asarray, operands))]
 
     return step
-
-
-def _loop(op: Scan, body: Stage, types: Any, backend: XlaBackend, operands: Sequence[DeviceArray]) -> list[DeviceArray]:
-    first_captured = op.carries + op.sequences
-    carries, sequences = list(operands[: op.carries]), operands[op.carries : first_captured]
-    stacks = [backend.allocate(*stack) for stack in types]
-    for step in range(op.length)[:: -1 if op.reverse else 1]:
-        if isinstance(op, While) and not np.asarray(carries[0]):
-            break
-        results = body([*carries, *(rows[step] for rows in sequences), *operands[first_captured:]])
-        carries = results[: op.carries]
-        for stack, row in zip(stacks, results[op.carries :]):
-            stack[step] = row
-    return carries + stacks
