@@ -117,6 +117,14 @@ def test_convolutions(shape, kernel, filters, strides, padding, dilation, groups
     check(function, draw(*shape), draw(*kernel, shape[-1] // groups, filters), draw(filters), parameters=2)
 
 
+@pytest.mark.parametrize(("kernel", "padding"), [((3, 3), (1, 1)), ((2, 5), ((3, 0), 1)), ((1, 3), (0, 4))])
+def test_depthwise_convolution_with_channels_first(kernel, padding):
+    def function(x, w):
+        return P.moveaxis(P.conv(P.moveaxis(x, 1, -1), w, (), padding, (), 5), -1, 1)
+
+    check(function, draw(2, 5, 7, 29), draw(*kernel, 1, 5))
+
+
 @pytest.mark.parametrize(
     ("kernel", "strides", "padding", "groups"),
     [((4, 4), (2, 2), (1, 1), 1), ((2, 3), (3, 2), ((0, -2), (2, 1)), 2), ((4, 4), (2, 2), (1, 1), 6)],

@@ -83,9 +83,12 @@ def _suits_kernel(windows: Windows, image: Value, members: int) -> bool:
     return is_short and image.dtype == np.float32 and hint(image.shape[-1]) >= 8
 
 
-def _member(channels: Register, member: int, members: int) -> Register:
-    """In each lane, one member of that lane's group."""
-    picks = [lane - lane % members + member for lane in range(channels.type.lanes)]
+def _member(address: Register, lanes: int, mask: Register | None, member: int, members: int) -> Register:
+    """Of the vector of channels at `address`: in each lane, one member of that lane's group."""
+    if members == lanes:
+        return address.offset(member, F32).load(F32).splat(lanes)
+    channels = address.load(F32._replace(lanes=lanes), mask)
+    picks = [lane - lane % members + member for lane in range(lanes)]
     return channels.shuffle(channels, picks) if members > 1 else channels
 
 
@@ -136,7 +139,7 @@ class DepthwiseKernel:
                             first_tap = filters.offset(across * j + per_member * member + channel, F32)
                             weights = [first_tap.offset(down * i, F32).load(vector, mask) for i in range(tall)]
                             for k, address in enumerate(pixels):
-                                value = _member(address.load(vector, mask), member, self.members)
+                                value = _member(address, vector.lanes, mask, member, self.members)
                                 for y, total in enumerate(sums):
                                     if 0 <= k - y * self.step < tall:
                                         total.set(value.fma(weights[k - y * self.step], total.get()))
@@ -186,7 +189,8 @@ class GradientSums(ItemWriter):
 
     def write(self, b: Builder, target: Target, part: Register, image: Array, grad: Array, parts: Array) -> None:
         (batch, height, width, channels), totals, lanes = grad.shape, parts.part(part), target.lanes()
-        zero, elements = b.constant(F32._replace(lanes=lanes), 0), list(np.ndindex(*self.window, self.members))
+        zero, (tall, wide) = b.constant(F32._replace(lanes=lanes), 0), self.window
+        elements = [(i, j, member) for i, member, j in np.ndindex(tall, self.members, wide)]
         at_once = ceil_div(len(elements), ceil_div(len(elements), target.registers * 3 // 4))
         with b.loop(0, totals.shape[0] * totals.strides[0]) as at:
             totals.address.offset(at, F32).store(b.constant(F32, 0))
@@ -196,12 +200,12 @@ class GradientSums(ItemWriter):
                 for first in range(0, len(elements), at_once):
                     sums = {element: b.variable(zero) for element in elements[first : first + at_once]}
                     with b.loop(0, width) as x:
-                        head = grad.vector(lanes, mask, sample, y, x, channel)
+                        head = grad.at(sample, y, x, channel)
                         corner = image.at(sample, y * self.strides[0], x * self.strides[1], channel)
                         for (i, j, member), total in sums.items():
                             tap = dot([i * self.dilation[0], j * self.dilation[1]], image.strides[1:3])
                             pixel = corner.offset(tap, F32).load(zero.type, mask)
-                            total.set(pixel.fma(_member(head, member, self.members), total.get()))
+                            total.set(pixel.fma(_member(head, lanes, mask, member, self.members), total.get()))
                     for element, total in sums.items():
                         totals.at(*element, channel).store(
                             totals.vector(lanes, mask, *element, channel) + total.get(), mask

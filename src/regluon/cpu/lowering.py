@@ -10,6 +10,7 @@ from regluon import settings
 from regluon.cpu.depthwise import choose_depthwise
 from regluon.cpu.microkernel import widest_tile
 from regluon.cpu.packing import pack_operands
+from regluon.cpu.planar import keep_planar
 from regluon.cpu.smallest import choose_smallest
 from regluon.cpu.target import Target
 from regluon.cpu.winograd import winograd
@@ -33,7 +34,7 @@ def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     expansion = nested(choose_depthwise(target)), nested(expand_products)
     if not settings.enabled("simplify"):
         return run_passes(graph, *expansion)
-    graph = run_passes(graph, nested(choose_smallest), nested(sink_transposes))
+    graph = run_passes(graph, nested(choose_smallest), keep_planar, nested(sink_transposes))
     if settings.enabled("winograd"):
         # Panels that do not divide the filters take one more copy, which training would pay for at every step.
         vectors = widest_tile(target) // 2 * 2 if training else widest_tile(target)

@@ -11,6 +11,7 @@ from regluon.cpu.detection import RegionMaxima, Suppression
 from regluon.cpu.launch import Launch
 from regluon.cpu.linalg import LARGEST_FACTORED, CholeskyFactor, Elimination, PivotProduct, Substitution
 from regluon.cpu.nest import launch_nest
+from regluon.cpu.planar import launch_planar
 from regluon.cpu.procedures import launch_items
 from regluon.cpu.product import launch_product
 from regluon.cpu.region_mean import launch_region_mean
@@ -32,6 +33,8 @@ from regluon.primitives.lowered import (
     Fused,
     PanelProduct,
     PartialReduce,
+    PlanarConv,
+    PlanarGradient,
     Smallest,
     TileMerge,
     TileTransform,
@@ -73,6 +76,8 @@ def _procedure(op: Procedure, regions: list[Region], target: Target) -> Launch |
     match op:
         case DepthwiseGradient():
             return launch_depthwise_gradient(op, regions, target)
+        case PlanarConv() | PlanarGradient():
+            return launch_planar(op, regions)
         case Smallest(count, descending):
             return launch_items(HeapSelection(descending), regions, shape[1] / 2 + 500 * hint(count))
         case Survivors(threshold, enough):

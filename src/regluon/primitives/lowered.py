@@ -9,9 +9,11 @@ import numpy as np
 
 from regluon.ir import Dim, Graph, GraphError, Primitive, Shape, TensorType, ceil_div, interpret
 from regluon.primitives.constants import INDEX
+from regluon.primitives.convolution import Conv
 from regluon.primitives.matmul import Contract
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.reduction import Reduce, identity
+from regluon.primitives.sliding import Geometry
 from regluon.primitives.views import Windows
 
 Matrix = tuple[tuple[float, ...], ...]
@@ -132,6 +134,40 @@ class DepthwiseGradient(Procedure):
     def evaluate(self, image: np.ndarray, grad: np.ndarray) -> list[np.ndarray]:
         whole = np.einsum("nyxijc,nyxmc->ijmc", self.windows.evaluate(image), _each_member(grad, self.members))
         return [np.stack([whole, *[np.zeros_like(whole)] * (self.parts - 1)])]
+
+
+@dataclass(frozen=True)
+class PlanarConv(Procedure):
+    """Each float32 plane of [batch, channel, row, column], convolved at unit strides with [channel, down, across]."""
+
+    geometry: Geometry
+
+    def infer(self, planes: TensorType, filters: TensorType) -> list[TensorType]:
+        space = self.geometry.positions((1, *planes.shape[2:], 1), filters.shape[1:])
+        return [TensorType((*planes.shape[:2], *space), planes.dtype)]
+
+    def evaluate(self, planes: np.ndarray, filters: np.ndarray) -> list[np.ndarray]:
+        result = Conv(self.geometry, len(filters)).evaluate(
+            np.moveaxis(planes, 1, -1), filters.transpose(1, 2, 0)[:, :, None]
+        )
+        return [np.moveaxis(result, -1, 1)]
+
+
+@dataclass(frozen=True)
+class PlanarGradient(Procedure):
+    """Each sample's gradient for the filters of a PlanarConv: [batch, channel, down, across]."""
+
+    geometry: Geometry
+    kernel: tuple[int, ...]
+
+    def infer(self, planes: TensorType, grad: TensorType) -> list[TensorType]:
+        return [TensorType((*planes.shape[:2], *self.kernel), planes.dtype)]
+
+    def evaluate(self, planes: np.ndarray, grad: np.ndarray) -> list[np.ndarray]:
+        padded = self.geometry.pad_array(np.moveaxis(planes, 1, -1))
+        taps = self.geometry.taps(self.kernel, grad.shape[2:])
+        sums = np.stack([np.einsum("nyxc,ncyx->nc", padded[region], grad) for _, region in taps], -1)
+        return [sums.reshape(*planes.shape[:2], *self.kernel)]
 
 
 def _each_member(x: np.ndarray, members: int) -> np.ndarray:
