@@ -10,6 +10,7 @@ import numpy as np
 
 from mxnet._ops.functions import Function
 from mxnet._ops.methods import Operand
+from mxnet._support.members import each_by_name
 from mxnet._support.types import Axes, DTypeLike, ShapeLike
 from mxnet.base import as_dtype, numeric_types
 
@@ -96,26 +97,10 @@ class NumpyMethods(Operand):
 
     all, any, max, min = (_reduction(name, "axis", "out", "keepdims") for name in ("all", "any", "max", "min"))
     sum = _reduction("sum", "axis", "dtype", "out", "keepdims", "initial")
-    argmax = _method("argmax")
-    argmin = _method("argmin")
-    argsort = _method("argsort")
-    broadcast_to = _method("broadcast_to")
-    cumsum = _method("cumsum")
-    diag = _method("diag")
-    diagonal = _method("diagonal")
-    dot = _method("dot")
-    mean = _method("mean")
-    nonzero = _method("nonzero")
-    prod = _method("prod")
-    ravel = _method("ravel")
-    repeat = _method("repeat")
-    round = _method("around")
-    sort = _method("sort")
-    squeeze = _method("squeeze")
-    std = _method("std")
-    swapaxes = _method("swapaxes")
-    take = _method("take")
-    var = _method("var")
+    mean = prod = std = var = cumsum = dot = each_by_name(_method)
+    argmax = argmin = argsort = sort = nonzero = take = each_by_name(_method)
+    broadcast_to = diag = diagonal = ravel = repeat = squeeze = swapaxes = each_by_name(_method)
+    round = __round__
 
     def clip(self, min: object = None, max: object = None, out: object = None) -> Self:
         """Limit the values to a range."""

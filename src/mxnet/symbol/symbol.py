@@ -19,6 +19,7 @@ from mxnet._graph.shapes import is_whole, show_shape
 from mxnet._ops.attributes import spell
 from mxnet._ops.functions import Functions
 from mxnet._ops.schema import Operator
+from mxnet._support.members import each_by_name
 from mxnet._support.old_paths import names_of_package
 from mxnet._support.types import Attributes, ShapeLike
 from mxnet._tape.nodes import modes
@@ -411,10 +412,7 @@ class Symbol(LikeArrays):
         raise MXNetError("Symbol.gradient is not supported; bind the symbol and call backward")
 
     __bool__ = _needs_values("bool")
-    asnumpy = _needs_values("asnumpy")
-    asscalar = _needs_values("asscalar")
-    wait_to_read = _needs_values("wait_to_read")
-    backward = _needs_values("backward")
+    asnumpy = asscalar = wait_to_read = backward = each_by_name(_needs_values)
 
 
 def _shown(attrs: Mapping[str, str]) -> dict[str, str]:
