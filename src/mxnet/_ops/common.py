@@ -39,6 +39,15 @@ def in_floats(function: Callable[..., Value], narrowest: DTypeLike = np.float32)
     return converted
 
 
+def flat(x: Value) -> Value:
+    return P.reshape(x, (x.size,))
+
+
+def along(x: Value, axis: int | None) -> tuple[Value, int]:
+    """The array and axis to work on. No axis means the flattened array."""
+    return (flat(x), 0) if axis is None else (x, P.normalize_axis(axis, x.ndim))
+
+
 def counting_dtype(dtype: np.dtype) -> np.dtype:
     """The dtype in which an array is summed or multiplied: int64 for booleans."""
     return INT64 if dtype.kind == "b" else dtype

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mxnet._ops import pixels as _pixels
+from mxnet._ops.common import derive
 from mxnet._ops.layer import widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
@@ -249,32 +250,14 @@ class RandomColor(SameShape):
         return _recolored(data, type(self).change, _draw(scope, self.min_factor, self.max_factor))
 
 
-@operator("_image_random_brightness")
-class RandomBrightness(RandomColor):
-    """Multiply by a factor drawn between the two bounds."""
-
-    change = _brightness
-
-
-@operator("_image_random_contrast")
-class RandomContrast(RandomColor):
-    """Scale each pixel's distance from the image's mean grey, by a factor drawn between the two bounds."""
-
-    change = _contrast
-
-
-@operator("_image_random_saturation")
-class RandomSaturation(RandomColor):
-    """Scale each pixel's distance from its own grey, by a factor drawn between the two bounds."""
-
-    change = _saturation
-
-
-@operator("_image_random_hue")
-class RandomHue(RandomColor):
-    """Rotate the hue by a number of whole turns drawn between the two bounds."""
-
-    change = _hue
+_COLOR_CHANGES = {
+    "brightness": (_brightness, "Multiply by a factor"),
+    "contrast": (_contrast, "Scale each pixel's distance from the image's mean grey, by a factor"),
+    "saturation": (_saturation, "Scale each pixel's distance from its own grey, by a factor"),
+    "hue": (_hue, "Rotate the hue by a number of whole turns"),
+}
+for _name, (_change, _doc) in _COLOR_CHANGES.items():
+    derive(RandomColor, [f"_image_random_{_name}"], f"{_doc} drawn between the two bounds.", change=_change)
 
 
 @operator("_image_random_color_jitter")

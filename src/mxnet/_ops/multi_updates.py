@@ -177,8 +177,7 @@ class SumsOfSquares(_OverArrays):
 class ResetArrays(_OverArrays):
     """Sets its inputs to zero."""
 
-    def output_names(self) -> tuple[str, ...]:
-        return ()
+    outputs = ()
 
     def lower(self, *arrays: Value, scope: Scope) -> Sequence[Value]:
         for array in arrays:

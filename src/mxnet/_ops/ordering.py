@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from mxnet._ops import on_device
-from mxnet._ops.common import expect, numbered
+from mxnet._ops.common import along, expect, numbered
 from mxnet._ops.schema import INT64, Dtypes, Operator, attr, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
@@ -26,9 +26,7 @@ class Ordering(Operator):
 
     def lines(self, data: Value) -> tuple[Value, int]:
         """The array and axis to order. No axis means the flattened array."""
-        if self.axis is None or data.ndim == 0:
-            return P.reshape(data, (data.size,)), 0
-        return data, P.normalize_axis(self.axis, data.ndim)
+        return along(data, self.axis if data.ndim else None)
 
 
 @operator("sort")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from mxnet._ops.common import ShapeConvention, counting_dtype, derive, in_floats, numbered
+from mxnet._ops.common import ShapeConvention, along, counting_dtype, derive, flat, in_floats, numbered
 from mxnet._ops.schema import Dtypes, Operator, operator
 from regluon import primitives as P
 from regluon.ir import Value
@@ -102,7 +102,7 @@ class ArgExtreme(ShapeConvention):
     def lower(self, data: Value) -> Value:
         find = type(self).find
         if self.axis is None:
-            position = P.reshape(find(P.reshape(data, (data.size,)), 0, False), (1,) * data.ndim * self.keepdims)
+            position = P.reshape(find(flat(data), 0, False), (1,) * data.ndim * self.keepdims)
         else:
             position = find(data, self.axis, self.keepdims)
         return self.boxed(P.cast(position, data.dtype))
@@ -135,5 +135,4 @@ class CumSum(Operator):
         return inputs[0] and counting_dtype(inputs[0])
 
     def lower(self, a: Value) -> Value:
-        a = P.cast(a, self.dtype or counting_dtype(a.dtype))
-        return P.cumsum(P.reshape(a, (a.size,)), 0) if self.axis is None else P.cumsum(a, self.axis)
+        return P.cumsum(*along(P.cast(a, self.dtype or counting_dtype(a.dtype)), self.axis))

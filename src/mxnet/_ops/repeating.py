@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal
 
-from mxnet._ops.common import MixedTypes, ShapeConvention, expect
+from mxnet._ops.common import MixedTypes, ShapeConvention, along, expect
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
 from regluon.ir import Dim, Value
@@ -82,9 +82,7 @@ class Repeat(Operator):
     axis: int | None = None
 
     def lower(self, data: Value) -> Value:
-        if self.axis is None:
-            data = P.reshape(data, (data.size,))
-        axis = P.normalize_axis(self.axis or 0, data.ndim)
+        data, axis = along(data, self.axis)
         copies = _broadcast_axes(P.expand_dims(data, axis + 1), [axis + 1], [self.repeats])
         return P.reshape(copies, (*data.shape[:axis], data.shape[axis] * self.repeats, *data.shape[axis + 1 :]))
 

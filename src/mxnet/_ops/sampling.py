@@ -233,11 +233,9 @@ class UniqueZipfian(Operator):
 
     fixed_dtype = INT64
     inputs = ()
+    outputs = numbered(2)
     range_max: int = attr(minimum=1)
     shape: tuple[int, ...] = attr(minimum=1)
-
-    def output_names(self) -> tuple[str, ...]:
-        return numbered(2)
 
     def lower(self, *, scope: Scope) -> Sequence[Value]:
         expect(len(self.shape) == 2 and self.shape[1] <= self.range_max, "shape must be (rows, at most range_max)")

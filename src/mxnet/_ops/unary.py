@@ -74,10 +74,8 @@ for _name, (_meaning, _formula) in FORMULAS.items():
 class AsLoss(SameShape):
     """The input, whose gradient is 1 whatever arrives from above."""
 
+    outputs = ("loss",)
     prescribes_gradient = True
-
-    def output_names(self) -> tuple[str, ...]:
-        return ("loss",)
 
     def lower(self, data: Value) -> Value:
         return P.custom_vjp(data, [data], lambda grad, out, data: [P.full_like(data, 1)])

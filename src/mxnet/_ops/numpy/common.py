@@ -43,18 +43,9 @@ def counted(x: Value) -> Value:
     return P.cast(x, counting_dtype(x.dtype))
 
 
-def flat(x: Value) -> Value:
-    return P.reshape(x, (x.size,))
-
-
 def with_rank(x: Value, rank: int) -> Value:
     """`x`, with as many leading axes of length 1 as it needs to have `rank` axes."""
     return P.reshape(x, (1,) * (rank - x.ndim) + x.shape)
-
-
-def along(x: Value, axis: int | None) -> tuple[Value, int]:
-    """The array and axis to work on. No axis means the flattened array."""
-    return (flat(x), 0) if axis is None else (x, P.normalize_axis(axis, x.ndim))
 
 
 def to_end(x: Value, axes: Sequence[int]) -> Value:
