@@ -19,13 +19,10 @@ class FusedLayout(NamedTuple):
     def parts(self, input_size: int) -> dict[str, Shape]:
         """The name and shape of each gate's matrices, then of its biases, in the order that the vector holds them."""
         gates = {"lstm": ["_i", "_f", "_c", "_o"], "gru": ["_r", "_z", "_o"]}.get(self.mode, [""])
-        directions, parts = "lr" if self.bidirectional else "l", dict[str, Shape]()
-        for role, layer, direction, side, gate in itertools.product(
-            ("weight", "bias"), range(self.layers), directions, ("i2h", "h2h"), gates
-        ):
-            columns = self.hidden if side == "h2h" else self.hidden * len(directions) if layer else input_size
-            shape = (self.hidden, columns) if role == "weight" else (self.hidden,)
-            parts[f"{direction}{layer}_{side}{gate}_{role}"] = shape
+        whole, parts = LayerLayout(self.mode, self.layers, self.hidden, self.bidirectional), dict[str, Shape]()
+        for name, shape in whole.parts(input_size).items():
+            stem, role = name.rsplit("_", 1)
+            parts |= {f"{stem}{gate}_{role}": (self.hidden, *shape[1:]) for gate in gates}
         return parts
 
     def input_size(self, size: int) -> int:

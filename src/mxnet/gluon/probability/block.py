@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mxnet.gluon.block import HybridBlock
+from mxnet.gluon.nn.basic_layers import _Layers
 
 _collected: contextvars.ContextVar[list[object]] = contextvars.ContextVar("losses")
 """The losses of the innermost `forward` that is running."""
@@ -48,23 +49,8 @@ class StochasticBlock(HybridBlock):
         return result
 
 
-class StochasticSequential(StochasticBlock):
+class StochasticSequential(_Layers, StochasticBlock):
     """Blocks in turn. `losses` has the list of each one that is stochastic."""
-
-    def add(self, *blocks: HybridBlock) -> None:
-        for block in blocks:
-            self.register_child(block)
-
-    def __len__(self) -> int:
-        return len(self._children)
-
-    def __getitem__(self, key: int | slice) -> HybridBlock:
-        chosen: Any = list(self._children.values())[key]
-        if isinstance(key, int):
-            return chosen
-        part = type(self)()
-        part.add(*chosen)
-        return part
 
     @StochasticBlock.collectLoss
     def forward(self, x: object, *args: object) -> object:
