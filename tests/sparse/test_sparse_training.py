@@ -231,7 +231,7 @@ def test_libsvm_parts_and_labels_from_a_folder(tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("1 3:1", "start at 0"),
+        ("1 3:1", "counts from 1"),
         ("1 0:1 0:2", "twice"),
         ("1 0:1,5", "index:value"),
         ("0:1 1:1", "label"),

@@ -25,10 +25,14 @@ def read_examples(path: PathLike, width: int) -> tuple[np.ndarray, Sparse]:
     allowed = range(1 if mode > 0 else 0, width + 1 if mode else width)
     labels, starts, columns, values = array("d"), array("q", [0]), array("q"), array("d")
     for name in shards.expand(path):
+        weighted: set[bool] = set()
         for number, line in enumerate(read_text(name).split("\n"), 1):
             if fields := _BETWEEN_FEATURES.sub(" ", line.partition("#")[0]).split():
                 try:
                     label, features = _parse(fields, allowed)
+                    weighted.add(":" in fields[0])
+                    if len(weighted) > 1:  # A line without a label looks like one with a weight.
+                        raise ValueError("only some lines start with label:weight, so a label may be missing")
                 except ValueError as error:
                     raise MXNetError(f"{name}, line {number}: {error}") from None
                 labels.append(label)
