@@ -14,8 +14,12 @@ def test_matching_with_ties(shape):
         if scores[row, column] > 2 and row not in rows and column not in columns:
             rows.append(row)
             columns.append(column)
-    assert box_search.match_greedily(scores, 2) == (rows, columns)
-    assert box_search.match_greedily(scores, 2, limit=2) == (rows[:2], columns[:2])
+    for limit in None, 2:
+        (of_rows, none), (of_columns, _) = box_search.match_greedily(np.stack([scores, 0 * scores]), 2, limit or -1)
+        pairs = dict(zip(rows[:limit], columns))
+        assert {row: column for row, column in enumerate(of_rows) if column >= 0} == pairs
+        assert {row: column for column, row in enumerate(of_columns) if row >= 0} == pairs
+        assert (none == -1).all()
 
 
 @pytest.mark.parametrize("count", [1, 7, 50, 60])

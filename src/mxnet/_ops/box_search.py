@@ -31,22 +31,19 @@ def best_first(scores: np.ndarray, count: int = -1) -> np.ndarray:
     return contenders[np.argsort(costs[contenders], kind="stable")[:count]]
 
 
-def match_greedily(scores: np.ndarray, floor: float, limit: int = -1) -> tuple[list[int], list[int]]:
-    """Pair rows with columns, highest score first, while scores exceed `floor`. Returns the rows and their columns."""
-    if not scores.size:
-        return [], []
-    scores = np.where(scores > floor, scores, -np.inf)
-    favourite = scores.argmax(axis=0)
-    best = scores[favourite, np.arange(scores.shape[1])]
-    rows: list[int] = []
-    columns: list[int] = []
-    while len(rows) != limit and (top := best.max()) > -np.inf:
-        column = int(np.where(best == top, favourite, len(scores)).argmin())  # A tie goes to the earliest row.
-        row = int(favourite[column])
-        rows.append(row)
-        columns.append(column)
-        scores[row] = scores[:, column] = best[column] = -np.inf
-        for rival in np.flatnonzero((favourite == row) & (best > -np.inf)):
-            favourite[rival] = scores[:, rival].argmax()
-            best[rival] = scores[favourite[rival], rival]
-    return rows, columns
+def match_greedily(scores: np.ndarray, floor: float, limit: int = -1) -> tuple[np.ndarray, np.ndarray]:
+    """Pair the rows and columns of (sample, row, column), highest score first, while scores exceed `floor`.
+
+    Returns each row's column and each column's row, or -1. A tie goes to the earliest row, and then column.
+    """
+    batch, height, width = scores.shape
+    of_rows, of_columns = np.full((batch, height), -1), np.full((batch, width), -1)
+    left, samples = np.ascontiguousarray(np.where(scores > floor, scores, -np.inf)), np.arange(batch)
+    for _ in range(min(height, width, limit if limit > 0 else height)):
+        rows, columns = np.divmod(left.reshape(batch, height * width).argmax(1), width)
+        if not (found := left[samples, rows, columns] > -np.inf).any():
+            break
+        paired, rows, columns = samples[found], rows[found], columns[found]
+        of_rows[paired, rows], of_columns[paired, columns] = columns, rows
+        left[paired, rows] = left[paired, :, columns] = -np.inf
+    return of_rows, of_columns

@@ -162,12 +162,10 @@ class BipartiteMatching(Operator):
         return P.host(self.name, self._match, [widen(data)], [(shape, data.dtype) for shape in shapes])
 
     def _match(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        of_rows, of_columns = np.full(scores.shape[:-1], -1), np.full(scores.shape[:-2] + scores.shape[-1:], -1)
-        sign, limit = -1 if self.is_ascend else 1, self.topk if self.topk > 0 else -1
-        for sample in np.ndindex(*scores.shape[:-2]):
-            rows, columns = box_search.match_greedily(sign * scores[sample], sign * self.threshold, limit)
-            of_rows[sample][rows], of_columns[sample][columns] = columns, rows
-        return of_rows, of_columns
+        (*batch, height, width), sign = scores.shape, -1 if self.is_ascend else 1
+        samples = (sign * scores).reshape(math.prod(batch), height, width)
+        of_rows, of_columns = box_search.match_greedily(samples, sign * self.threshold, self.topk)
+        return of_rows.reshape(*batch, height), of_columns.reshape(*batch, width)
 
 
 @operator("_contrib_box_encode")

@@ -108,8 +108,8 @@ class MultiBoxTarget(Operator):
             if self.overlap_threshold > 0:
                 close = np.flatnonzero(best > self.overlap_threshold)
                 match[close] = overlap[:, close].argmax(axis=0)
-            taken, takers = box_search.match_greedily(overlap.T, _LEAST_OVERLAP)
-            match[taken] = takers
+            (taker,), _ = box_search.match_greedily(overlap.T[None], _LEAST_OVERLAP)
+            np.copyto(match, taker, where=taker >= 0)
             positive = match >= 0
             target[positive] = objects[match[positive], 0] + 1
             target[self._negatives(positive, best, probability)] = 0

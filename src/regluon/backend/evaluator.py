@@ -14,7 +14,7 @@ import numpy as np
 
 from regluon.backend import tracing
 from regluon.backend.memory import HostBackend
-from regluon.ir import Graph, Sizes, Value, hint, resolve
+from regluon.ir import Graph, Output, Sizes, Value, hint, resolve
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Full
 from regluon.primitives.convolution import Conv, ConvData
@@ -38,7 +38,7 @@ def work(graph: Graph) -> float:
 
 def _node_work(node: Value) -> float:
     op = node.op
-    if isinstance(op, Host) or (isinstance(op, View | Full) and node.size < 16 * SMALL_WORK):
+    if isinstance(op, Host | Output) or (isinstance(op, View | Full) and node.size < 16 * SMALL_WORK):
         return 0
     if subgraphs(op):
         return hint(getattr(op, "length", 1)) * sum(
