@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mxnet._ops.schema import Operator
+from mxnet._support.memory import out_of_memory
+from mxnet._tape import views
 from mxnet._tape.keys import stream
 from mxnet._tape.nodes import Array, Gradients, Node, Source, Targets, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
@@ -73,11 +75,14 @@ def _require_one_device(arrays: Arrays, ctx: Context, source: Source) -> None:
 def moved(array: Array, ctx: Context) -> Any:
     """A copy on a context. Its gradient is moved back."""
     kind, backend = Array if type(array) is Array else array._result_type, backend_for(ctx)
-    if array.storage.writer:
-        result = kind.wrap(backend.allocate(array.shape, array.element_type), ctx)
-        in_turn(lambda: result.overwrite(array.values()), [array.storage], [result.storage])
-    else:
-        result = kind.wrap(backend.copy(array.array), ctx)
+    try:
+        if array.storage.writer:
+            result = kind.wrap(backend.allocate(array.shape, array.element_type), ctx)
+            in_turn(lambda: result.overwrite(array.values()), [array.storage], [result.storage])
+        else:
+            result = kind.wrap(backend.copy(array.array), ctx)
+    except MemoryError as error:
+        raise out_of_memory("copy", error) from error
     if modes.recording:
         _Move((array,), list).attach((result,))
     return result
@@ -92,9 +97,12 @@ class _Move(Node):
 
 def _check_targets(node: Node, out: Arrays) -> None:
     for target in out:
+        bases = views.bases_of(target)
         prepare_write(target, node)
-        if node.differentiable and any(target is array for array in node.inputs):
-            raise in_place_error("write x = x + y instead")
+        if node.differentiable:
+            if any(target is array for array in node.inputs):
+                raise in_place_error("write x = x + y instead")
+            views.note_write(bases, node)
 
 
 def _defer(

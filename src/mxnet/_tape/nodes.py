@@ -13,6 +13,7 @@ import numpy as np
 from mxnet._ops.schema import Operator
 from mxnet._sparse import forms
 from mxnet._sparse.forms import Content
+from mxnet._support.memory import out_of_memory
 from mxnet._support.types import Shape
 from mxnet.base import MXNetError
 from mxnet.context import GPU, Context, backend_for
@@ -85,7 +86,10 @@ class Array(Tensor):
 
     def _filled(self, number: int) -> Any:
         """A dense array of this shape and dtype."""
-        return self._result_type.wrap(backend_for(self._ctx).full(self.shape, number, self.element_type), self._ctx)
+        try:
+            return self._result_type.wrap(backend_for(self._ctx).full(self.shape, number, self.element_type), self._ctx)
+        except MemoryError as error:
+            raise out_of_memory("gradient", error) from error
 
     def _receive(self, content: Content | None, add: bool = False) -> None:
         """Take a copy of content of any storage type, or add it to what is held. None is all zeros."""

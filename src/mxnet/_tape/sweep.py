@@ -16,6 +16,7 @@ from mxnet import _release as release
 from mxnet._sparse import forms
 from mxnet._sparse.forms import Content, Form
 from mxnet._tape.nodes import Array, Entry, ModeScope, Node, Variable, deliver, retained_by, variable_at
+from mxnet._tape.views import refuse_hidden_writes
 from mxnet.base import MXNetError
 from mxnet.util import np_shape
 from regluon.ir import GraphError
@@ -109,9 +110,11 @@ def _reach(heads: Sequence[Array], retain_graph: bool) -> tuple[list[Node], dict
             pending += [edge[0] for edge in node.edges if edge is not None]
     if release.ATTACH_GRAD_KEEPS_HISTORY:
         variables |= {kept: None for node in nodes for kept in retained_by(node).values() if kept.differentiable}
+    ordered = sorted(nodes, key=attrgetter("time"), reverse=True)
+    refuse_hidden_writes(ordered, heads)
     if not variables:
         raise MXNetError("no input of the recorded graph wants a gradient; call attach_grad() before recording")
-    return sorted(nodes, key=attrgetter("time"), reverse=True), variables
+    return ordered, variables
 
 
 def _starts(nodes: Sequence[Node], heads: Sequence[Array], seeds: Sequence[Any]) -> Starts:

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._support.memory import out_of_memory
+from mxnet._tape import views
 from mxnet._tape.nodes import Array, Gradients, Node, Targets, deliver, in_place_error, modes, prepare_write
 from mxnet.base import integer_types, numeric_types
 from mxnet.util import is_np_shape
@@ -54,18 +56,21 @@ def _is_view(part: np.ndarray, base: Array, key: Key) -> bool:
 
 def select(base: Array, key: Key) -> Any:
     """`base[key]`: a view where the key is basic and the elements are adjacent, else a copy."""
-    values = base.array[key]
-    selected = values.shape
-    if not selected and not (base._is_numpy or is_np_shape()):
-        values = values.reshape(1)
-    if values.flags.c_contiguous and _is_view(values, base, key):
-        result = base._result_type.wrap(values, base._ctx, base.storage)
-    else:
-        result = base._result_type.wrap(values if values.flags.c_contiguous else copied(values), base._ctx)
-        if base.storage.writer:  # What has just been copied is not written yet.
-            in_turn(lambda: result.overwrite(base.values()[key]), [base.storage], [result.storage])
+    try:
+        values = base.array[key]
+        selected = values.shape
+        if not selected and not (base._is_numpy or is_np_shape()):
+            values = values.reshape(1)
+        if is_view := values.flags.c_contiguous and _is_view(values, base, key):
+            result = base._result_type.wrap(values, base._ctx, base.storage)
+        else:
+            result = base._result_type.wrap(values if values.flags.c_contiguous else copied(values), base._ctx)
+            if base.storage.writer:  # What has just been copied is not written yet.
+                in_turn(lambda: result.overwrite(base.values()[key]), [base.storage], [result.storage])
+    except MemoryError as error:
+        raise out_of_memory("indexing", error) from error
     if modes.recording:
-        _Select(base, key, values.shape, selected).attach((result,))
+        _Select(base, key, values.shape, selected, is_view).attach((result,))
     return result
 
 
@@ -82,23 +87,33 @@ def view(base: Array, shape: tuple[int, ...]) -> Any:
 def assign(target: Array, key: Key, value: object) -> None:
     """`target[key] = value`, with broadcasting."""
     node = _record_assignment(target, key, value) if modes.recording else None
-    if unfinished:
-        source = value if isinstance(value, Array) else Tensor(as_values(value, target.element_type))
-        in_turn(lambda: target.overwrite(source.values(), key), [source.storage], [target.storage])
-    else:
-        target.overwrite(value.values() if isinstance(value, Array) else as_values(value, target.element_type), key)
+    try:
+        values = value if isinstance(value, Array) else as_values(value, target.element_type)
+        if unfinished:
+            source = values if isinstance(values, Array) else Tensor(values)
+            in_turn(lambda: target.overwrite(source.values(), key), [source.storage], [target.storage])
+        else:
+            target.overwrite(values.values() if isinstance(values, Array) else values, key)
+    except MemoryError as error:
+        raise out_of_memory("assignment", error) from error
     if node:
         node.attach((target,))
 
 
 def _record_assignment(target: Array, key: Key, value: object) -> Node | None:
     node = _Place(value, key) if isinstance(value, Array) else None
+    bases, history = views.bases_of(target), target._entry
+    # After a constant is written, a view still shares its memory, and the rest of an array holds what it did.
+    keeps_history = bool(bases) or (views.holds_hidden_write(target) and len(key) > 1)
     prepare_write(target, node)
     if node is None or not node.differentiable:
+        if keeps_history:
+            target._entry = history
         return None
     part = target.array[key]
     if not (_is_view(part, target, key) and part.size == math.prod(target.shape) and part.flags.c_contiguous):
         raise in_place_error("a value that needs a gradient can only fill a whole array; join parts with concat")
+    views.note_write(bases, node)
     return node
 
 
@@ -115,6 +130,8 @@ def as_numpy(source: object, dtype: np.dtype) -> np.ndarray:
             if source is None:  # Among other values it is NaN, as in NumPy.
                 raise ValueError("None is not a number")
             return copied(values, dtype)
+    except MemoryError as error:
+        raise out_of_memory("conversion", error) from error
     except (TypeError, ValueError) as error:
         raise TypeError(f"cannot make an array of {dtype} from this {type(source).__name__}: {error}") from None
 
@@ -127,8 +144,9 @@ def _sliced(rank: int, key: Key, shape: tuple[int, ...], symbols: list[Any]) -> 
     return [(symbols[0][tuple(parts)] if parts else symbols[0]).reshape(shape)]
 
 
-class _View(Node):
+class _View(views.Selection):
     __slots__ = ()
+    is_view = True
 
     def backward(self, heads: Gradients, into: Targets, add: Sequence[bool]) -> Gradients:
         assert heads[0] is not None
@@ -138,13 +156,13 @@ class _View(Node):
         return [view(heads[0], self.inputs[0].shape)]
 
 
-class _Select(Node):
-    __slots__ = ("key", "selected")
+class _Select(views.Selection):
+    __slots__ = ("is_view", "key", "selected")
 
-    def __init__(self, base: Array, key: Key, shape: tuple[int, ...], selected: tuple[int, ...]) -> None:
+    def __init__(self, base: Array, key: Key, shape: tuple[int, ...], selected: tuple[int, ...], is_view: bool) -> None:
         """The result has `shape`, which is what NumPy has `selected` unless that is a scalar."""
         super().__init__((base,), partial(_sliced, len(base.shape), key, shape) if _is_basic(key) else None)
-        self.key, self.selected = key, selected
+        self.key, self.selected, self.is_view = key, selected, is_view
 
     def backward(self, heads: Gradients, into: Targets, add: Sequence[bool]) -> Gradients:
         # Adding into the running total keeps a loop over the rows of a long array linear.

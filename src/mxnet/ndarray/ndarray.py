@@ -16,6 +16,7 @@ from mxnet import _release as release
 from mxnet._formats import params
 from mxnet._ops.functions import Function
 from mxnet._ops.methods import ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT, Binary, Operand
+from mxnet._support.memory import out_of_memory
 from mxnet._support.old_paths import names_of_package
 from mxnet._support.types import Axes, DTypeLike, ShapeLike
 from mxnet._tape import sweep
@@ -107,7 +108,10 @@ class NDArray(Array, Operand):
 
     def asnumpy(self) -> np.ndarray:
         """A copy of the values."""
-        return self.host_values().copy()
+        try:
+            return self.host_values().copy()
+        except MemoryError as error:
+            raise out_of_memory("asnumpy", error) from error
 
     def asscalar(self) -> Any:
         """The only element, as a NumPy scalar."""
@@ -118,7 +122,7 @@ class NDArray(Array, Operand):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("NumPy can share an NDArray's memory only through np.from_dlpack")
-        return np.array(self.host_values(), dtype)
+        return np.asarray(self.asnumpy(), dtype)
 
     def __bool__(self) -> bool:
         if self.size > 1:
