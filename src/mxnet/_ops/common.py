@@ -9,9 +9,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mxnet._ops.schema import INT64, Dtypes, Operator, operator
+from mxnet.base import MXNetError
 from mxnet.util import is_np_shape
 from regluon import primitives as P
 from regluon.ir import GraphError, Value
+
+
+class InvalidValue(MXNetError, ValueError):
+    """Programs catch this as either of its bases."""
 
 
 def expect(condition: object, message: str) -> None:
@@ -84,6 +89,37 @@ class MixedTypes(Operator):
 
     def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
         return next(dtype for name, dtype in zip(self.input_names(), inputs) if name not in self.independent)
+
+
+class Measured(Operator):
+    """Base of operators with one size that depends on the values of their inputs. `measure` finds it."""
+
+    data_dependent = True
+
+    if TYPE_CHECKING:
+        _size: int | None
+
+    def __init__(self, size: int | None = None, /, **given: object) -> None:
+        vars(self)["_size"] = size
+        super().__init__(**given)
+        vars(self)["data_dependent"] = size is None and self.needs_values()
+
+    def needs_values(self) -> bool:
+        return True
+
+    def measure(self, *arrays: np.ndarray) -> int:
+        raise NotImplementedError
+
+    def specialize(self, *arrays: np.ndarray) -> Operator:
+        try:
+            return type(self)(int(self.measure(*arrays)), **self.attributes())
+        except (ValueError, IndexError, OverflowError) as error:
+            raise InvalidValue(f"{self.name}: {error}") from None
+
+    def measured(self) -> int:
+        if self._size is None:
+            raise GraphError("its shape depends on the values of its inputs, which are not known here")
+        return self._size
 
 
 def last_derivative(name: str, gradient: Value, sources: Sequence[Value]) -> Value:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mxnet._ops import on_device
 from mxnet._ops.attributes import parse_number
-from mxnet._ops.common import MixedTypes, ShapeConvention, expect
+from mxnet._ops.common import Measured, MixedTypes, ShapeConvention, expect
 from mxnet._ops.schema import Dtypes, Operator, attr, operator
 from mxnet._ops.slicing import Region
 from mxnet.base import MXNetError
@@ -296,30 +296,21 @@ class SliceAssignScalar(Region, _Filling):
 
 
 @operator("_contrib_boolean_mask")
-class BooleanMask(MixedTypes):
+class BooleanMask(Measured, MixedTypes):
     """The slices of data along `axis` at which `index` is not zero."""
 
     inputs = ("data", "index")
     independent = ("index",)
-    data_dependent = True
     axis: int = 0
 
-    def specialize(self, *arrays: np.ndarray) -> Operator:
-        return _CountedMask(axis=self.axis, count=np.count_nonzero(arrays[1]))
+    def measure(self, *arrays: np.ndarray) -> int:
+        return int(np.count_nonzero(arrays[1]))
 
     def lower(self, data: Value, index: Value) -> Value:
-        raise GraphError("its shape depends on the values of index, which are not known here")
-
-
-class _CountedMask(BooleanMask):
-    data_dependent = False
-    count: int
-
-    def lower(self, data: Value, index: Value) -> Value:
-        length = data.shape[P.normalize_axis(self.axis, data.ndim)]
+        count, length = self.measured(), data.shape[P.normalize_axis(self.axis, data.ndim)]
         expect(index.shape == (length,), f"index must have one entry for each slice along axis {self.axis}")
         chosen_first = P.argsort(P.cast(P.equal(index, 0), np.uint8), 0)
-        return P.take(data, chosen_first[: self.count], self.axis)
+        return P.take(data, chosen_first[:count], self.axis)
 
 
 @operator("_ravel_multi_index", "ravel_multi_index")

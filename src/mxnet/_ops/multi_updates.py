@@ -8,10 +8,13 @@ from typing import ClassVar
 import numpy as np
 
 from mxnet._ops import update_rules as rules
+from mxnet._ops.common import derive, numbered
 from mxnet._ops.schema import FLOAT32, Dtypes, Operator, attr, operator
 from mxnet._ops.updates import Update
 from regluon import primitives as P
 from regluon.ir import GraphError, Scope, Shape, Value
+
+_MASTER_COPIES = ("", ()), ("mp_", ("weight32",))
 
 
 class MultiUpdate(Update):
@@ -28,7 +31,7 @@ class MultiUpdate(Update):
         return (*(f"{name}_{i}" for i in range(count) for name in self.group), *self.trailing)
 
     def output_names(self) -> tuple[str, ...]:
-        return tuple(f"output{i}" for i in range(getattr(self, self.counter)))
+        return numbered(getattr(self, self.counter))
 
     def parameter_shapes(self, data: Shape) -> dict[str, Shape]:
         return {}
@@ -74,7 +77,7 @@ def _define_descents() -> None:
     """SGD comes with and without momentum, master copies, and rates given as arrays."""
     for prefix, rates in ("", _Rates), ("preloaded_", _Preloaded):
         for suffix, descent in ("", _Descent), ("_mom", _Momentum):
-            for infix, master in ("", ()), ("mp_", ("weight32",)):
+            for infix, master in _MASTER_COPIES:
                 name = f"{prefix}multi_{infix}sgd{suffix}_update"
                 operator(name)(type(name, (descent, rates), {"group": descent.group + master}))
 
@@ -82,8 +85,7 @@ def _define_descents() -> None:
 _define_descents()
 
 
-@operator("_multi_adamw_update")
-class MultiAdamW(_Rates, rule=rules.adamw):
+class MultiAdamW(_Rates):
     group: ClassVar[tuple[str, ...]] = ("weight", "grad", "mean", "var")
     trailing: ClassVar[dict[str, str]] = {"rescale_grad": "rescale"}
     beta1: float = 0.9
@@ -94,23 +96,7 @@ class MultiAdamW(_Rates, rule=rules.adamw):
     num_weights: int = attr(1, minimum=1, maximum=1 << 16)
 
 
-@operator("_multi_mp_adamw_update")
-class MultiMasterAdamW(MultiAdamW):
-    group = (*MultiAdamW.group, "weight32")
-
-
-@operator("_multi_adabelief_update")
-class MultiAdaBelief(MultiAdamW, rule=rules.adabelief):
-    pass
-
-
-@operator("_multi_mp_adabelief_update")
-class MultiMasterAdaBelief(MultiMasterAdamW, rule=rules.adabelief):
-    pass
-
-
-@operator("_multi_lamb_update")
-class MultiLamb(MultiUpdate, rule=rules.lamb):
+class MultiLamb(MultiUpdate):
     counter = "num_tensors"
     group: ClassVar[tuple[str, ...]] = ("weight", "grad", "mean", "var")
     learning_rates: tuple[float, ...]
@@ -131,19 +117,14 @@ class MultiLamb(MultiUpdate, rule=rules.lamb):
         return super().settings() | corrections
 
 
-@operator("_multi_mp_lamb_update")
-class MultiMasterLamb(MultiLamb):
-    group = (*MultiLamb.group, "weight32")
+def _define_family(base: type[MultiUpdate], **by_name: rules.Rule) -> None:
+    for name, rule in by_name.items():
+        for infix, master in _MASTER_COPIES:
+            derive(base, [f"_multi_{infix}{name}_update"], "", rule=rule, group=base.group + master)
 
 
-@operator("_multi_lans_update")
-class MultiLans(MultiLamb, rule=rules.lans):
-    pass
-
-
-@operator("_multi_mp_lans_update")
-class MultiMasterLans(MultiMasterLamb, rule=rules.lans):
-    pass
+_define_family(MultiAdamW, adamw=rules.adamw, adabelief=rules.adabelief)
+_define_family(MultiLamb, lamb=rules.lamb, lans=rules.lans)
 
 
 @operator("multi_lars")

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mxnet._ops import update_rules as rules
+from mxnet._ops.common import derive
 from mxnet._ops.schema import Dtypes, Operator, attr, lookup, operator
 from regluon import primitives as P
 from regluon.ir import Scope, Shape, Value
@@ -103,11 +104,6 @@ class SGD(SignSGD, rule=rules.sgd):
     lazy_update: bool = True
 
 
-@operator("mp_sgd_update")
-class MasterSGD(SGD, inputs="weight grad weight32"):
-    pass
-
-
 @operator("nag_mom_update")
 class Nesterov(Update, rule=rules.nesterov, inputs="weight grad mom"):
     lr: float
@@ -117,19 +113,9 @@ class Nesterov(Update, rule=rules.nesterov, inputs="weight grad mom"):
     clip_gradient: float = -1
 
 
-@operator("mp_nag_mom_update")
-class MasterNesterov(Nesterov, inputs="weight grad mom weight32"):
-    pass
-
-
 @operator("sgd_mom_update")
 class Momentum(Nesterov, rule=rules.sgd):
     lazy_update: bool = True
-
-
-@operator("mp_sgd_mom_update")
-class MasterMomentum(Momentum, inputs="weight grad mom weight32"):
-    pass
 
 
 @operator("signum_update")
@@ -162,16 +148,6 @@ class AdamW(_Moments, rule=rules.adamw, inputs="weight grad mean var rescale_gra
 
 @operator("_mp_adamw_update")
 class MasterAdamW(AdamW, inputs="weight grad mean var weight32 rescale_grad"):
-    pass
-
-
-@operator("_adabelief_update")
-class AdaBelief(AdamW, rule=rules.adabelief):
-    pass
-
-
-@operator("_mp_adabelief_update")
-class MasterAdaBelief(MasterAdamW, rule=rules.adabelief):
     pass
 
 
@@ -276,6 +252,7 @@ class LambMove(Update, rule=rules.lamb_move, inputs="weight g r1 r2"):
     upper_bound: float = -1
 
 
-@operator("mp_lamb_update_phase2")
-class MasterLambMove(LambMove, inputs="weight g r1 r2 weight32"):
-    pass
+derive(AdamW, ["_adabelief_update"], "", rule=rules.adabelief)
+derive(MasterAdamW, ["_mp_adabelief_update"], "", rule=rules.adabelief)
+for _kind in SGD, Nesterov, Momentum, LambMove:
+    derive(_kind, [f"mp_{_kind.name}"], "", inputs=(*_kind.inputs, "weight32"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +15,6 @@ from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import GraphError, Value, placeholder
 from regluon.primitives.reduction import normalize_axes
-
-
-class InvalidValue(MXNetError, ValueError):
-    """Programs catch this as either of its bases."""
 
 
 def common_dtype(dtypes: Sequence[np.dtype]) -> np.dtype:
@@ -66,34 +61,3 @@ class Promoting(Operator):
             return self.of_elements(*elements).dtype if len(elements) == len(inputs) else None
         except GraphError as error:
             raise MXNetError(f"{self.name} cannot take inputs of {', '.join(map(str, inputs))}") from error
-
-
-class Measured(Operator):
-    """Base of operators with one size that depends on the values of their inputs. `measure` finds it."""
-
-    data_dependent = True
-
-    if TYPE_CHECKING:
-        _size: int | None
-
-    def __init__(self, size: int | None = None, /, **given: object) -> None:
-        vars(self)["_size"] = size
-        super().__init__(**given)
-        vars(self)["data_dependent"] = size is None and self.needs_values()
-
-    def needs_values(self) -> bool:
-        return True
-
-    def measure(self, *arrays: np.ndarray) -> int:
-        raise NotImplementedError
-
-    def specialize(self, *arrays: np.ndarray) -> Operator:
-        try:
-            return type(self)(int(self.measure(*arrays)), **self.attributes())
-        except (ValueError, IndexError, OverflowError) as error:
-            raise InvalidValue(f"{self.name}: {error}") from None
-
-    def measured(self) -> int:
-        if self._size is None:
-            raise GraphError("its shape depends on the values of its inputs, which are not known here")
-        return self._size

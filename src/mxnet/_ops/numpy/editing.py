@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from mxnet._ops.attributes import spell
-from mxnet._ops.common import MixedTypes, along, expect, flat
+from mxnet._ops.common import Measured, MixedTypes, along, expect, flat
 from mxnet._ops.indexing import IndexOutOfRange
-from mxnet._ops.numpy.common import INT64, Measured, with_rank
+from mxnet._ops.numpy.common import INT64, with_rank
 from mxnet._ops.repeating import Repeat
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P

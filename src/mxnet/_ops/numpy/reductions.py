@@ -9,9 +9,9 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from mxnet._ops.casts import Cast
-from mxnet._ops.common import derive, expect, flat, numbered
+from mxnet._ops.common import InvalidValue, derive, expect, flat, numbered
 from mxnet._ops.layer import widen
-from mxnet._ops.numpy.common import INT64, InvalidValue, Promoting, counted, floating, promoted, to_end
+from mxnet._ops.numpy.common import INT64, Promoting, counted, floating, promoted, to_end
 from mxnet._ops.numpy.elementwise import truth
 from mxnet._ops.reductions import Fold
 from mxnet._ops.schema import BOOL, Operator, operator

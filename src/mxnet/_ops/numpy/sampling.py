@@ -9,9 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mxnet._ops.common import derive, expect
+from mxnet._ops.common import InvalidValue, derive, expect
 from mxnet._ops.distributions import DISTRIBUTIONS
-from mxnet._ops.numpy.common import FLOAT32, INT64, InvalidValue
+from mxnet._ops.numpy.common import FLOAT32, INT64
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
 from regluon.ir import Scope, Shape, Value

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mxnet._ops.common import MixedTypes, along, expect, numbered
+from mxnet._ops.common import Measured, MixedTypes, along, expect, numbered
 from mxnet._ops.layer import widen
-from mxnet._ops.numpy.common import INT64, Measured
+from mxnet._ops.numpy.common import INT64
 from mxnet._ops.schema import Dtypes, attr, operator
 from regluon import primitives as P
 from regluon.ir import Value

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, Literal
 
 from mxnet._ops import reshaping
-from mxnet._ops.common import along, derive, expect, flat, numbered
+from mxnet._ops.common import InvalidValue, along, derive, expect, flat, numbered
 from mxnet._ops.creation import diagonal_offsets
 from mxnet._ops.diagonals import diagonal, diagonal_matrix
-from mxnet._ops.numpy.common import InvalidValue, Promoting, counted, promoted, to_end, with_rank
+from mxnet._ops.numpy.common import Promoting, counted, promoted, to_end, with_rank
 from mxnet._ops.schema import Dtypes, Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from mxnet._ops.slicing import SplitAt, Stack
