@@ -42,7 +42,7 @@ def test_a_size_that_only_large_inputs_fix_stays_unknown():
 def test_dtypes_need_no_shapes():
     assert sym.diag(sym.var("x"), k=300).infer_type(x="float16")[1] == [np.float16]
     assert sym.np.mean(sym.var("x").as_np_ndarray(), axis=7).infer_type(x="int32")[1] == [np.float32]
-    with pytest.raises(mx.MXNetError, match=r"dot needs inputs of one dtype, not float32, float64$"):
+    with pytest.raises(mx.MXNetError, match=r"dot needs inputs of one dtype, not float32, float64\n"):
         sym.dot(sym.var("a"), sym.var("b")).infer_type(a="float32", b="float64")
 
 

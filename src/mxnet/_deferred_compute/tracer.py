@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import operator
-import os
 import threading
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-import mxnet
-import regluon
 from mxnet._deferred_compute.aliases import Aliases
 from mxnet._deferred_compute.arrays import Traced
 from mxnet._deferred_compute.dependencies import Reads
@@ -24,6 +20,7 @@ from mxnet._ops.methods import Binary
 from mxnet._ops.schema import Operator, PartialShape, takes_scope
 from mxnet._support.nesting import flatten, unflatten
 from mxnet._support.types import Shape
+from mxnet._support.user_code import user_line
 from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError, as_dtype, numeric_types
 from mxnet.context import Context, current_context
@@ -33,7 +30,6 @@ from mxnet.symbol.like_arrays import LikeArrays, View
 from mxnet.symbol.symbol import Symbol, create, functions
 from regluon.ir.graph import postorder
 
-_LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (mxnet, regluon, np))
 _SPLITS = ("SliceChannel", "_split_v2")
 
 Purpose = Literal["replay", "export", "inference"]
@@ -317,9 +313,3 @@ def mapped(convert: Callable[[Any], object], value: object) -> Any:
     leaves, layout = flatten(value)
     converted = list(map(convert, leaves))
     return value if all(map(operator.is_, leaves, converted)) else unflatten(layout, converted)
-
-
-def user_line() -> str:
-    """The innermost line being run that is not this library's, or NumPy's."""
-    frames = [frame for frame in traceback.extract_stack() if not frame.filename.startswith(_LIBRARIES)]
-    return f"{frames[-1].filename}, line {frames[-1].lineno} ({frames[-1].line or frames[-1].name})"

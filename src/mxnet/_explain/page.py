@@ -12,7 +12,7 @@ from mxnet._explain.network import LayerFacts, Network
 from mxnet._explain.text import duration, scaled, shape_text
 from mxnet._formats.files import PathLike, write_text
 from mxnet.base import MXNetError
-from regluon.runtime import Profile, profile
+from regluon.runtime import Profile, profile, tracing
 from regluon.runtime.inspection import PlanView, view_plan
 from regluon.settings import thread_count
 
@@ -132,7 +132,7 @@ def _profile(timing: Profile) -> str:
         bar = f'<td class="bar {_kind(row.name)}"><div style="width:{width:.1%}"></div>'
         speed = [f"{row.gflops:.0f}", f"{row.gflops / peaks.gflops:.0%}"] if row.flops else ["", ""]
         cells = [f"{row.seconds / total:.1%}", duration(row.seconds), str(row.runs), *speed, f"{row.gbytes:.0f}"]
-        lines.append(f"<tr><td>{escape(row.name)}{bar}<td>{'<td>'.join(cells)}\n")
+        lines.append(f"<tr><td>{escape(tracing.labelled(row.name, row.layers))}{bar}<td>{'<td>'.join(cells)}\n")
     head = "<th>".join(["Kernel", "", "Share", "Time", "Runs", "GFLOP/s", "Of peak", "GB/s"])
     note = (
         f"This machine's measured peaks are {peaks.gflops:.0f} GFLOP/s, and {peaks.gbytes:.0f} GB/s from main memory."

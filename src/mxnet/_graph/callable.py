@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mxnet._graph.lowering import lower
-from mxnet._graph.node import Entry, Node, SourceGraph, cut_out
+from mxnet._graph.node import WEIGHT_INPUTS, Entry, Node, SourceGraph, cut_out
 from mxnet._graph.storage_types import StorageTypes
 from mxnet._graph.subgraph import Subgraph
 from mxnet._sparse.rules import makes_sparse
@@ -17,7 +17,6 @@ from regluon.runtime import CachedGraph
 from regluon.runtime.bounded import BoundedCache
 
 _STORAGE_COMBINATIONS = 16
-_WEIGHT_INPUTS = frozenset({"weight", "bias", "gamma", "beta", "parameters"})
 _NUMBERED_INPUT = ("Activation", "SoftmaxActivation")
 """Layers whose input MXNet's monitors show by number."""
 
@@ -146,5 +145,5 @@ def weights_of(graph: SourceGraph) -> frozenset[Node]:
     for node in reversed(graph.nodes):
         if node.op and node in carries_data:
             names = node.op.input_names()
-            carries_data.update(source for name, (source, _) in zip(names, node.inputs) if name not in _WEIGHT_INPUTS)
+            carries_data.update(source for name, (source, _) in zip(names, node.inputs) if name not in WEIGHT_INPUTS)
     return frozenset(graph.variables).difference(carries_data) | graph.auxiliary

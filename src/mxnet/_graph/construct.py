@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from mxnet._graph.node import Entry, Node, is_annotation
 from mxnet._support.types import Attributes
+from mxnet._support.user_code import Line
 from mxnet.base import MXNetError
 
 if TYPE_CHECKING:
@@ -18,7 +19,9 @@ def parse_operator(kind: type[Operator], attrs: Attributes) -> Operator:
     return kind(**{key: value for key, value in attrs.items() if not is_annotation(key)})
 
 
-def make_node(op: Operator, name: str, attrs: Mapping[str, str], given: Sequence[Entry | None]) -> Node:
+def make_node(
+    op: Operator, name: str, attrs: Mapping[str, str], given: Sequence[Entry | None], line: Line | None = None
+) -> Node:
     """A node in which each missing input is a new variable, named after the node and that input."""
     names = op.input_names()
     if len(given) > len(names):
@@ -33,4 +36,4 @@ def make_node(op: Operator, name: str, attrs: Mapping[str, str], given: Sequence
             # Only annotations change, so graphs that already hold this variable compute what they did.
             source.attrs = {**op.variable_attributes[input_name], **source.attrs}
         inputs.append(entry)
-    return Node(op, name, attrs, inputs)
+    return Node(op, name, attrs, inputs, line)

@@ -59,7 +59,7 @@ def for_prediction(graph: SourceGraph) -> SourceGraph:
         if not isinstance(node.op, LabelledOutput):
             return None
         zeros = Node(Zeros(), f"{node.name}_label", {})  # Its shape is left to inference.
-        return Node(node.op, node.name, node.attrs, (inputs[0], (zeros, 0))).outputs
+        return node.copy((inputs[0], (zeros, 0))).outputs
 
     return inline_subgraphs(graph).rewrite(drop_label)
 

@@ -10,7 +10,8 @@ from mxnet._graph.shapes import ShapeInference, is_open, is_whole, with_shape
 from mxnet._graph.typing_rules import Type, output_types
 from mxnet.base import MXNetError
 from regluon import primitives as P
-from regluon.ir import Scope, Value
+from regluon.ir import Origin, Scope, Value
+from regluon.ir.origin import current, origin_restored
 
 if TYPE_CHECKING:
     from mxnet._ops.schema import Operator
@@ -47,6 +48,7 @@ def head_types(graph: SourceGraph, inputs: Sequence[Type]) -> list[Type]:
     return [results[node][i] for node, i in graph.heads]
 
 
+@origin_restored()
 def _walk(
     graph: SourceGraph, inputs: Sequence[T], types: Sequence[Type], apply: Callable[[Operator, list[T]], Sequence[T]]
 ) -> dict[Node, Sequence[T]]:
@@ -63,6 +65,7 @@ def _walk(
             inference = inference or ShapeInference(graph, [shape for shape, _ in types], (), [d for _, d in types])
             if is_whole(shape := inference.shapes[node, 0]):
                 op = with_shape(op, shape)
+        current.origin = Origin(node.name, node.line)
         try:
             results[node] = apply(op, [results[source][i] for source, i in node.inputs])
         except MXNetError as error:

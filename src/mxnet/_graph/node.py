@@ -9,7 +9,9 @@ from functools import cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
+from mxnet._support.user_code import Line
 from mxnet.base import MXNetError
+from regluon.ir import Origin
 from regluon.ir.graph import postorder
 
 if TYPE_CHECKING:
@@ -21,22 +23,36 @@ next_serial = itertools.count().__next__
 HINTS = ("lr_mult", "wd_mult", "ctx_group", "force_mirroring", "mirror_stage")
 """Annotations that may be spelled without the double underscores that they are stored with."""
 
+WEIGHT_INPUTS = frozenset({"weight", "bias", "gamma", "beta", "parameters"})
+
 
 class Node:
     """An operator applied to entries, or a variable if `op` is None.
 
     `attrs` holds attributes as they were spelled, with annotations such as `__lr_mult__`. What the node computes is
-    settled by `op` alone.
+    settled by `op` alone. `line` is that of the user's code that applied the operator.
     """
 
-    __slots__ = ("attrs", "inputs", "name", "op", "serial")
+    __slots__ = ("attrs", "inputs", "line", "name", "op", "serial")
 
-    def __init__(self, op: Operator | None, name: str, attrs: Mapping[str, str], inputs: Iterable[Entry] = ()) -> None:
+    def __init__(
+        self,
+        op: Operator | None,
+        name: str,
+        attrs: Mapping[str, str],
+        inputs: Iterable[Entry] = (),
+        line: Line | None = None,
+    ) -> None:
         self.op = op
         self.name = name
         self.attrs = attrs
         self.inputs = tuple(inputs)
+        self.line = line
         self.serial = next_serial()
+
+    def copy(self, inputs: Iterable[Entry]) -> Node:
+        """A new node that applies the same operator to `inputs`."""
+        return Node(self.op, self.name, self.attrs, inputs, self.line)
 
     @property
     def outputs(self) -> list[Entry]:
@@ -61,7 +77,22 @@ _node_of = itemgetter(0)
 
 
 def blaming(node: Node, error: MXNetError) -> MXNetError:
-    return MXNetError(f"Error in operator {node.name}: {error}")
+    """The error, with the node's name, the user's line, and the variables that its data is computed from."""
+    message = Origin(node.name, node.line).blame(error)
+    if names := [repr(variable.name) for variable in _data_sources(node)]:
+        message += f"\n  its data comes from {', '.join(names[:4])}{' and others' * (len(names) > 4)}"
+    return MXNetError(message)
+
+
+def _data_sources(node: Node) -> list[Node]:
+    """The variables behind a node, apart from the weights of layers."""
+    reached = {node}
+    graph = SourceGraph([(node, 0)])
+    for reader in reversed(graph.nodes):
+        if reader.op and reader in reached:
+            named = zip(reader.op.input_names(), reader.inputs)
+            reached.update(source for name, (source, _) in named if name not in (*WEIGHT_INPUTS, *reader.op.auxiliary))
+    return [variable for variable in graph.variables if variable in reached]
 
 
 def is_annotation(key: str) -> bool:
@@ -131,13 +162,11 @@ class SourceGraph:
     def applied_to(self, inputs: Sequence[Entry]) -> SourceGraph:
         """This graph with `inputs` in place of its variables. Operators are copied, so random ones draw anew."""
         given = dict(zip(self.variables, inputs))
-        return self.rewrite(
-            lambda node, new: Node(node.op, node.name, node.attrs, new).outputs if node.op else [given[node]]
-        )
+        return self.rewrite(lambda node, new: node.copy(new).outputs if node.op else [given[node]])
 
 
 def with_inputs(node: Node, inputs: tuple[Entry, ...]) -> Node:
-    return node if inputs == node.inputs else Node(node.op, node.name, node.attrs, inputs)
+    return node if inputs == node.inputs else node.copy(inputs)
 
 
 def cut_out(nodes: Sequence[Node], heads: Sequence[Entry]) -> tuple[SourceGraph, list[Entry]]:
@@ -158,7 +187,7 @@ def cut_out(nodes: Sequence[Node], heads: Sequence[Entry]) -> tuple[SourceGraph,
         return variables[entry], 0
 
     for node in nodes:
-        copies[node] = Node(node.op, node.name, node.attrs, map(inside, node.inputs))
+        copies[node] = node.copy(map(inside, node.inputs))
     graph = SourceGraph(map(inside, heads))
     origin = {variable: entry for entry, variable in variables.items()}
     return graph, [origin[variable] for variable in graph.variables]

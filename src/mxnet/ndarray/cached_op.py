@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mxnet._graph.callable import CallableGraph
-from mxnet._graph.node import Entry, Node, SourceGraph
+from mxnet._graph.node import Entry, Node, SourceGraph, blaming
 from mxnet._graph.subgraph import CachedOpFlags, Subgraph
 from mxnet.base import MXNetError
 from mxnet.context import Context
@@ -143,9 +143,9 @@ def call_program(
         else:
             assert step.op is not None
             try:
-                results = invoke(step.op, given)
+                results = step.op.on_arrays(given) if hasattr(step.op, "on_arrays") else invoke(step.op, given)
             except MXNetError as error:
-                raise MXNetError(f"Error in operator {step.name}: {error}") from error.__cause__
+                raise blaming(step, error) from error.__cause__
         arrays.update(zip(outputs, [results] if isinstance(results, NDArray) else results))
     return [arrays[head] for head in program.flattened.heads]
 

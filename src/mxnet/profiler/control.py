@@ -35,7 +35,8 @@ def _check_process(profile_process: str) -> None:
 def _on_kernels(events: list[tracing.Event]) -> None:
     if _config["profile_symbolic"] or _config["profile_all"]:
         for event in events:
-            recorder.span("kernel", event.name, event.start_ns, event.duration_ns, flops=event.flops, bytes=event.bytes)
+            name = tracing.labelled(event.name, event.layers)
+            recorder.span("kernel", name, event.start_ns, event.duration_ns, flops=event.flops, bytes=event.bytes)
 
 
 def _on_call(source: Source, start_ns: int) -> None:
@@ -52,7 +53,8 @@ def set_config(profile_process: str = "worker", **kwargs: Any) -> None:
     """Choose what is recorded, and the trace's `filename`. Settings left out go back to their defaults.
 
     `profile_imperative` times each call of an operator or hybridized block, `profile_symbolic` each kernel within
-    any call, and `profile_all` both. With `continuous_dump`, the trace is also saved on stopping and at exit.
+    any call, under the names of its layers, and `profile_all` both.
+    With `continuous_dump`, the trace is also saved on stopping and at exit.
     `profile_memory`, `profile_api` and `dump_period` have no effect, nor has `aggregate_stats`: `dumps` always works.
     """
     _check_process(profile_process)

@@ -13,6 +13,7 @@ from mxnet._graph.node import Entry, Node, SourceGraph, is_annotation, stored_ke
 from mxnet._ops.attributes import spell
 from mxnet._ops.schema import Operator
 from mxnet._support.types import Attributes
+from mxnet._support.user_code import user_line
 from mxnet.base import MXNetError
 
 
@@ -55,7 +56,7 @@ def apply_operator(
         graphs[names.index(key)] = graph
     entries = [only_entry(graph, f"each input of {op.name}") if graph else None for graph in graphs]
     attrs = {key: text for key, value in given.items() if (text := _spelling(op, key, value)) is not None}
-    return make_node(op, naming.current().get(name, hint), attrs, entries)
+    return make_node(op, naming.current().get(name, hint), attrs, entries, user_line(within_boundary=True))
 
 
 def _spelling(op: Operator, key: str, given: object) -> str | None:

@@ -8,6 +8,8 @@ import os
 import threading
 from collections.abc import Iterator
 
+from regluon.ir.origin import current, origin_restored
+
 build_lock = threading.RLock()
 """Held while building or compiling. A fork waits for it, since the child would have no thread to finish the work."""
 if hasattr(os, "register_at_fork"):
@@ -22,7 +24,8 @@ def building() -> Iterator[None]:
 
     It makes many objects and no garbage cycles, so the collector, which would make it slower than linear, is paused.
     """
-    with build_lock:
+    with build_lock, origin_restored():
+        current.origin = None  # A lowering may run other graphs, which are no part of its layer.
         was_enabled = gc.isenabled()
         try:
             gc.disable()

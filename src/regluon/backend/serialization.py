@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from regluon.ir import Expr, Graph, Symbols, Value
+from regluon.ir import Expr, Graph, Origin, Symbols, Value
 from regluon.primitives import elementwise
 
 Field = int | str | None | tuple[int]
@@ -28,9 +28,12 @@ _ATOMS = frozenset({int, str, type(None)})
 _LENGTH_BYTES = 8
 
 
-def dumps(item: object, borrowed: dict[object, int]) -> bytes:
-    """`borrowed` gives the position of each object that is not data, and gains those that it lacks."""
-    writer = _Writer(borrowed)
+def dumps(item: object, borrowed: dict[object, int], origins: bool = False) -> bytes:
+    """`borrowed` gives the position of each object that is not data, and gains those that it lacks.
+
+    With `origins`, those of values are among them. Without, the bytes tell only what a graph computes.
+    """
+    writer = _Writer(borrowed, origins)
     writer.field((item,))
     table = json.dumps(writer.rows, separators=(",", ":"), check_circular=False).encode()
     return b"".join([len(table).to_bytes(_LENGTH_BYTES, "little"), table, *writer.blobs])
@@ -49,7 +52,7 @@ def loads(data: bytes, symbols: Symbols, borrowed: Sequence[object]) -> Any:
         "symbol": symbols.__getitem__,
         "quotient": lambda top, bottom: top // bottom,
         "polynomial": lambda *terms: sum(map(math.prod, terms)),
-        "value": lambda op, result, *inputs: Value(op, inputs, result),
+        "value": lambda op, result, origin, *inputs: Value(op, inputs, result, origin),
         "graph": Graph,
         "pointwise": vars(elementwise).__getitem__,
         "borrowed": borrowed.__getitem__,
@@ -81,11 +84,11 @@ def _record_class(path: str) -> type:
 
 
 class _Writer:
-    def __init__(self, borrowed: dict[object, int]) -> None:
+    def __init__(self, borrowed: dict[object, int], origins: bool) -> None:
         self.rows: list[Row] = []
         self.blobs: dict[bytes, int] = {}
         """Where each starts."""
-        self._borrowed, self._blob_bytes = borrowed, 0
+        self._borrowed, self._origins, self._blob_bytes = borrowed, origins, 0
         self._by_row: dict[Row, Field] = {}
         self._by_identity: dict[int, tuple[Field, object]] = {}
         """It keeps each object alive, so that no other can take its address."""
@@ -112,7 +115,9 @@ class _Writer:
         """The kind of row, and what its fields stand for."""
         kind: type = type(item)
         if kind is Value:
-            return "value", item.op, item.type, *item.inputs
+            return "value", item.op, item.type, item.origin if self._origins else None, *item.inputs
+        if kind is Origin:
+            return self._borrow(item)
         if kind is tuple or kind is list:
             return kind.__name__, *item
         if kind is elementwise.Pointwise and vars(elementwise).get(name := item.name) is item:
@@ -141,6 +146,9 @@ class _Writer:
                 if item not in self.blobs:
                     self.blobs[item], self._blob_bytes = self._blob_bytes, self._blob_bytes + len(item)
                 return "bytes", self.blobs[item], len(item)
+        return self._borrow(item)
+
+    def _borrow(self, item: object) -> tuple[str, int]:
         return "borrowed", self._borrowed.setdefault(item, len(self._borrowed))
 
 

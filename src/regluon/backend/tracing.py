@@ -14,6 +14,14 @@ class Event(NamedTuple):
     flops: int = 0
     bytes: int = 0
     """The size of what the step reads and writes, counted once."""
+    layers: tuple[str, ...] = ()
+    """Those that it does work for, in order."""
+
+
+def labelled(step: str, layers: tuple[str, ...]) -> str:
+    """A step's name, after a few of its layers: the kernel of a recurrent cell serves dozens."""
+    shown = layers if len(layers) <= 4 else (*layers[:2], "...", layers[-1])
+    return f"{', '.join(shown)}: {step}" if layers else step
 
 
 Listener = Callable[[list[Event]], None]

@@ -176,7 +176,7 @@ class _Assembler:
             for region in step.writes:
                 writers[region.buffer].append(len(self.steps))
             if step.inner:
-                self.steps.append(StepRecord(describe(step), reads, depth, 0, 0, 0))
+                self.steps.append(StepRecord(describe(step), reads, depth, 0, 0, 0, step.origins))
                 (self._branch if isinstance(step.op, Cond) else self._loop)(step, locate, nested)
                 continue
             if launch := select_kernel(step, self.target):
@@ -184,7 +184,7 @@ class _Assembler:
             else:
                 end, flops = self._call_host(step, locate), 0
             touched = sum(map(_bytes_touched, (*step.reads, *step.writes)))
-            self.steps.append(StepRecord(describe(step), reads, depth, end, flops, touched))
+            self.steps.append(StepRecord(describe(step), reads, depth, end, flops, touched, step.origins))
 
     def _launch(self, step: Step, launch: Launch, locate: Locate) -> int:
         """Returns the position after the instruction, or 0 if it needs none."""
@@ -206,7 +206,7 @@ class _Assembler:
         regions = (*step.reads, *step.writes)
         start = self._emit(RETURN, driver.FIRST_HOST_STEP + len(self.host_steps), *map(locate, regions))
         operands = [(start + 3 + 2 * at, x.buffer.dtype, x.shape, x.strides) for at, x in enumerate(regions)]
-        self.host_steps.append(HostStep(step.op, tuple(operands), len(step.reads)))
+        self.host_steps.append(HostStep(step.op, tuple(operands), len(step.reads), step.origins))
         return len(self.words)
 
     def _loop(self, step: Step, locate: Locate, nested: Callable[[Schedule, list[Address]], None]) -> None:

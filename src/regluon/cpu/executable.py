@@ -23,8 +23,9 @@ from regluon.cpu import driver, jit
 from regluon.cpu.codegen import ObjectCode
 from regluon.cpu.target import Target, target
 from regluon.cpu.threads import POOL
-from regluon.ir import Dim, Expr, GraphError, Primitive, Shape, Sizes, TensorType, evaluate, resolve
+from regluon.ir import Dim, Expr, GraphError, Origin, Primitive, Shape, Sizes, TensorType, evaluate, resolve
 from regluon.plan.memory import Temporary, lay_out
+from regluon.primitives.host import Check
 
 BYTE = np.dtype(np.uint8)
 HostOperand = tuple[int, np.dtype, Shape, Shape]
@@ -58,6 +59,7 @@ class StepRecord(NamedTuple):
     """The position that follows its instruction, or 0 for a loop or a branch."""
     flops: Dim
     bytes: Dim
+    origins: tuple[Origin, ...]
 
 
 class HostStep(NamedTuple):
@@ -65,6 +67,7 @@ class HostStep(NamedTuple):
     operands: tuple[HostOperand, ...]
     """The reads, and then the writes."""
     read_count: int
+    origins: tuple[Origin, ...]
 
 
 class NativeExecutable(NamedTuple):
@@ -164,11 +167,16 @@ class Native:
         if status == driver.NEEDS_THREADS:
             POOL.start(self._plan.target)
         elif status >= driver.FIRST_HOST_STEP:
-            op, operands, count = self._plan.host_steps[status - driver.FIRST_HOST_STEP]
+            op, operands, count, origins = self._plan.host_steps[status - driver.FIRST_HOST_STEP]
             op, operands = resolve((op, operands), self._sizes) if self._sizes else (op, operands)
             reads = [self._array(arrays, operand, False) for operand in operands[:count]]
-            with np.errstate(all="ignore"):
-                results = op.evaluate(*(reads if op.pure else [read.copy() for read in reads]))
+            try:
+                with np.errstate(all="ignore"):
+                    results = op.evaluate(*(reads if op.pure else [read.copy() for read in reads]))
+            except Exception as error:
+                if origins and (isinstance(op, Check) or isinstance(error, GraphError)):  # Not the user's own.
+                    error.args = (origins[0].blame(error),)
+                raise
             listed = results if isinstance(results, list | tuple) else [results]
             for operand, result in zip(operands[count:], listed, strict=True):
                 self._array(arrays, operand, True)[...] = result
@@ -192,7 +200,9 @@ class Native:
             duration, flags = time.perf_counter_ns() - start, driver.ONE_STEP | driver.RESUME
             step = steps.get(_register(arrays, driver.POSITION))
             if step and status not in (driver.FINISHED, driver.NEEDS_THREADS):
-                events.append(tracing.Event(step.name, start, duration, *resolve(step[-2:], self._sizes)))
+                flops, size = resolve((step.flops, step.bytes), self._sizes)
+                layers = tuple(dict.fromkeys(origin.name for origin in step.origins))
+                events.append(tracing.Event(step.name, start, duration, flops, size, layers))
         tracing.report(events)
 
     def view(self) -> PlanView:

@@ -16,6 +16,7 @@ from regluon.ir.graph import (
     unpack,
 )
 from regluon.ir.interpret import call_state, interpret, resolve, using_state
+from regluon.ir.origin import Origin
 from regluon.ir.rewrite import Rule, inline, rewrite, transform
 from regluon.ir.scope import Scope
 from regluon.ir.verify import show, verify

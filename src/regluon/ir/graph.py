@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from regluon.ir.dims import Dim, Shape
+from regluon.ir.origin import Origin, current
 
 
 class GraphError(Exception):
@@ -85,7 +86,7 @@ class Value:
     `gradient or zeros_like(x)` test for an absent one.
     """
 
-    __slots__ = ("inputs", "op", "type")
+    __slots__ = ("inputs", "op", "origin", "type")
     __match_args__ = ("op", "inputs")
     __array_ufunc__ = None
     operators: ClassVar[dict[str, Callable[..., Value]]] = {}
@@ -94,8 +95,11 @@ class Value:
     The primitives package fills this in.
     """
 
-    def __init__(self, op: Primitive, inputs: tuple[Value, ...], result_type: Any) -> None:
+    def __init__(
+        self, op: Primitive, inputs: tuple[Value, ...], result_type: Any, origin: Origin | None = None
+    ) -> None:
         self.op, self.inputs, self.type = op, inputs, result_type
+        self.origin = origin or current.origin
 
     @property
     def shape(self) -> Shape:
@@ -119,7 +123,7 @@ class Value:
 
     def with_inputs(self, inputs: tuple[Value, ...]) -> Value:
         """The same operation on other operands of the same types."""
-        return self if inputs == self.inputs else Value(self.op, inputs, self.type)
+        return self if inputs == self.inputs else Value(self.op, inputs, self.type, self.origin)
 
     __add__, __radd__ = _forward("add"), _forward("add", True)
     __sub__, __rsub__ = _forward("subtract"), _forward("subtract", True)

@@ -57,7 +57,10 @@ def resolve(item: Any, sizes: Sizes) -> Any:
         new = {value: placeholder(*resolve(value.type, sizes)) for value in item.inputs}
         for node in item.nodes:
             new[node] = Value(
-                resolve(node.op, sizes), tuple(map(new.__getitem__, node.inputs)), resolve(node.type, sizes)
+                resolve(node.op, sizes),
+                tuple(map(new.__getitem__, node.inputs)),
+                resolve(node.type, sizes),
+                node.origin,
             )
         return Graph([new[value] for value in item.inputs], [new[value] for value in item.outputs])
     if isinstance(item, Primitive) and dataclasses.is_dataclass(item):

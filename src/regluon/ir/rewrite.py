@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from regluon.ir.graph import Built, Graph, Output, Primitive, Value, postorder
+from regluon.ir.origin import current, origin_restored
 
 Rule = Callable[[Value], "Value | None"]
 Visit = Callable[[Value, tuple[Value, ...]], "Built | None"]
@@ -22,14 +23,16 @@ def transform(graph: Graph, visit: Visit) -> Graph:
 def inline(graph: Graph, operands: Sequence[Value], visit: Visit | None = None) -> list[Value]:
     """Build the graph's outputs from `operands`, which have the types of its inputs."""
     new: dict[Value, Any] = dict(zip(graph.inputs, operands, strict=True))
-    for node in graph.nodes:
-        inputs = tuple([new[operand] for operand in node.inputs])
-        # A visit may replace a node of several results by a sequence of values, and then its Outputs disappear.
-        if type(node.op) is Output and not isinstance(inputs[0], Value):
-            new[node] = inputs[0][node.op.index]
-        else:
-            replacement = visit(node, inputs) if visit else None
-            new[node] = node.with_inputs(inputs) if replacement is None else replacement
+    with origin_restored() as outer:
+        for node in graph.nodes:
+            inputs = tuple([new[operand] for operand in node.inputs])
+            # A visit may replace a node of several results by a sequence of values, and then its Outputs disappear.
+            if type(node.op) is Output and not isinstance(inputs[0], Value):
+                new[node] = inputs[0][node.op.index]
+            else:
+                current.origin = node.origin or outer
+                replacement = visit(node, inputs) if visit else None
+                new[node] = node.with_inputs(inputs) if replacement is None else replacement
     return [new[output] for output in graph.outputs]
 
 
@@ -43,6 +46,7 @@ def map_subgraphs(op: Any, change: Callable[[Graph], Graph]) -> Primitive:
     return replace(op, **{field: change(graph) for field, graph in found.items()}) if found else op
 
 
+@origin_restored()
 def rewrite(graph: Graph, rules: Mapping[type, Sequence[Rule]]) -> Graph:
     """Apply rules, listed by the kind of primitive that they match, until none does. Equal nodes are merged.
 
@@ -63,6 +67,7 @@ def rewrite(graph: Graph, rules: Mapping[type, Sequence[Rule]]) -> Graph:
             continue
         rebuilt = node.with_inputs(key[1])
         for rule in rules.get(type(node.op), ()):
+            current.origin = node.origin
             replacement = rule(rebuilt)
             if replacement is not None:
                 stack.append((node, (key, replacement)))

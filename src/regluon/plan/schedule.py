@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from regluon import primitives as P
-from regluon.ir import Graph, Output, Shape, TensorType, Value, placeholder, same
+from regluon.ir import Graph, Origin, Output, Primitive, Shape, TensorType, Value, placeholder, same
 from regluon.plan.regions import Buffer, Region
 from regluon.plan.steps import Border, Schedule, Step
 from regluon.primitives.assembly import Assembly, Pad
@@ -23,28 +23,49 @@ from regluon.primitives.procedures import Procedure
 from regluon.primitives.views import Reshape, Slice, Transpose, View, inverse, replaced
 
 
-def schedule(graph: Graph, overwrites: dict[int, int], layouts: Sequence[Region] | None = None) -> Schedule:
-    """Inputs are row-major, or have the strides of `layouts`. Outputs are row-major."""
-    return _Scheduler(graph, overwrites, layouts).result
+def schedule(
+    graph: Graph, overwrites: dict[int, int], layouts: Sequence[Region] | None = None, origins: tuple[Origin, ...] = ()
+) -> Schedule:
+    """Inputs are row-major, or have the strides of `layouts`. Outputs are row-major.
+
+    `origins` are for the steps that serve the graph as a whole, such as the copies of its results.
+    """
+    return _Scheduler(graph, overwrites, layouts, origins).result
 
 
 class _Scheduler:
-    def __init__(self, graph: Graph, overwrites: dict[int, int], layouts: Sequence[Region] | None) -> None:
+    def __init__(
+        self, graph: Graph, overwrites: dict[int, int], layouts: Sequence[Region] | None, origins: tuple[Origin, ...]
+    ) -> None:
         inputs = [_rebased(layout) for layout in layouts] if layouts else [Region.whole(x.type) for x in graph.inputs]
         self.result = Schedule([region.buffer for region in inputs], overwrites)
         self.regions: dict[Value, Any] = dict(zip(graph.inputs, inputs))
         """A Region for each value, and a list of them for a node that has several results."""
-        self.homes, self._emit = _homes(graph), self.result.steps.append
+        self.homes = _homes(graph)
+        self._origins = origins
         results: dict[Value, Region | None] = dict.fromkeys(graph.outputs)
         for node in graph.thrifty_order:
+            parts = node.op.body.nodes if isinstance(node.op, Fused) else (node,)
+            self._origins = tuple({part.origin: None for part in parts if part.origin}) or self._origins
             self.regions[node] = self._visit(node)
             if node in results:  # Copy it at once if need be, while it is in the cache, and so that its source can go.
                 results[node] = self.regions[node] if self.regions[node].is_whole else self._copy(self.regions[node])
+        self._origins = origins
         self._deliver([results[output] or self.regions[output] for output in graph.outputs])
+
+    def _emit(
+        self,
+        op: Primitive,
+        reads: Sequence[Region],
+        writes: Sequence[Region],
+        in_step: Sequence[bool] = (),
+        inner: Sequence[Schedule] = (),
+    ) -> None:
+        self.result.steps.append(Step(op, tuple(reads), tuple(writes), tuple(in_step), tuple(inner), self._origins))
 
     def _copy(self, source: Region, target: Region | None = None) -> Region:
         target = target or Region.whole(source.type)
-        self._emit(Step(Copy(), (source,), (target,), in_step=(True,)))
+        self._emit(Copy(), [source], [target], in_step=[True])
         return target
 
     def _move(self, source: Region, target: Region) -> Region:
@@ -94,8 +115,8 @@ class _Scheduler:
             case TileTransform():
                 reads, writes = [self._with_unit_stride(reads[0])], [self._home(node)]
             case Cond(then, otherwise):
-                inner = (schedule(then, {}, reads[1:]), schedule(otherwise, {}, reads[1:]))
-        self._emit(Step(op, tuple(reads), tuple(writes), inner=inner))
+                inner = tuple(schedule(branch, {}, reads[1:], self._origins) for branch in (then, otherwise))
+        self._emit(op, reads, writes, inner=inner)
         return writes if node.is_tuple else writes[0]
 
     def _with_unit_stride(self, region: Region) -> Region:
@@ -112,7 +133,7 @@ class _Scheduler:
                 reads[at] = self._in_memory(reads[at])
             in_step.append(isinstance(user.op, Elementwise) and not op.axes)
         writes = [self._home(node, index) for index in range(len(node.type))]
-        self._emit(Step(op, tuple(reads), tuple(writes), tuple(in_step)))
+        self._emit(op, reads, writes, in_step)
         return writes
 
     def _assemble(self, op: Assembly, pieces: list[Region], whole: Region) -> Region:
@@ -120,7 +141,7 @@ class _Scheduler:
         for piece, target in zip(pieces, map(whole.sliced, places)):
             self._move(piece, target)
         if isinstance(op, Pad) and whole.is_contiguous and set(op.steps) == {1}:
-            self._emit(Step(Border(places[0]), (self._visit(P.full((), op.fill, whole.buffer.dtype)),), (whole,)))
+            self._emit(Border(places[0]), [self._visit(P.full((), op.fill, whole.buffer.dtype))], [whole])
         elif isinstance(op, Pad):
             for part in _surroundings(places[0], op.shape):
                 self._fill(whole.sliced(part), op.fill)
@@ -134,8 +155,9 @@ class _Scheduler:
             self._fill(stack, 0)
         rows = [x._replace(shape=x.shape[1:], strides=x.strides[1:]) for x in reads[: op.sequences]]
         states = [placeholder(*carry.type) for carry in carries]
-        inner = schedule(op.body, {}, [*carries, *rows, *reads[op.sequences :]]), schedule(Graph(states, states), {})
-        self._emit(Step(op, tuple(reads), (*carries, *stacks, *spares), inner=inner))
+        body = schedule(op.body, {}, [*carries, *rows, *reads[op.sequences :]], self._origins)
+        inner = body, schedule(Graph(states, states), {}, None, self._origins)
+        self._emit(op, reads, carries + stacks + spares, inner=inner)
         return carries + stacks
 
     def _deliver(self, results: list[Region]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from regluon.ir import Primitive
+from regluon.ir import Origin, Primitive
 from regluon.plan.regions import Buffer, Region
 from regluon.primitives.views import Slice
 
@@ -30,6 +30,7 @@ class Step:
     in_step: tuple[bool, ...] = ()
     """For each read, whether the step is done with an element by the time it writes the elements at that index."""
     inner: tuple[Schedule, ...] = ()
+    origins: tuple[Origin, ...] = ()
 
     def may_overwrite(self, buffer: Buffer, written: Region) -> bool:
         """Whether `written` could lie where `buffer` does, as far as this step's own reads go."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from regluon.ir import Built, Graph, GraphError, Output, Value, inline, unpack
 from regluon.ir.graph import Pullback
+from regluon.ir.origin import current, origin_restored
 from regluon.primitives.assembly import Assembly
 from regluon.primitives.host import CustomGradient
 from regluon.primitives.views import View
@@ -58,6 +59,7 @@ def linearize(
             pullbacks[node] = lambda grad: node.op.vjp(grad, result, *inputs)
         return result
 
+    @origin_restored()
     def pull_back(heads: Sequence[Value | None]) -> Gradients:
         grads: dict[Value, Any] = {}
 
@@ -77,6 +79,7 @@ def linearize(
         # In reverse order, every reader of a node has added its share before that node's pullback runs.
         for node in reversed(graph.nodes):
             if node in grads:
+                current.origin = node.origin
                 for operand, grad in zip(node.inputs, pullbacks[node](grads.pop(node)), strict=True):
                     accumulate(operand, grad)
         return [grads.get(value) for value in graph.inputs]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,13 +14,14 @@ from regluon.cpu import CPU
 
 
 class Row(NamedTuple):
-    """All the runs of one kind of step, in one call."""
+    """All the runs of one kind of step for the same layers, in one call."""
 
     name: str
     runs: int
     seconds: float
     flops: int
     bytes: int
+    layers: tuple[str, ...]
 
     @property
     def gflops(self) -> float:
@@ -44,13 +45,13 @@ class Profile:
         lines = [
             f"{self.seconds * 1e3:.3f} ms a call, {total * 1e3:.3f} ms in {sum(row.runs for row in self.rows)} steps",
             f"peaks: {self.peaks.gflops:.0f} GFLOP/s, {self.peaks.gbytes:.0f} GB/s from main memory",
-            "      ms  share  runs  GFLOP/s   GB/s  step",
+            "      ms  share  runs  GFLOP/s   GB/s  layers: step",
         ]
         for row in self.rows[:most_rows]:
             figures = (
                 f"{row.seconds * 1e3:8.3f} {row.seconds / total:6.1%} {row.runs:5} {row.gflops:8.1f} {row.gbytes:6.1f}"
             )
-            lines.append(f"{figures}  {row.name}")
+            lines.append(f"{figures}  {tracing.labelled(row.name, row.layers)}")
         return "\n".join(lines)
 
     def __str__(self) -> str:
@@ -74,17 +75,18 @@ def profile(call: Callable[[], object], repeats: int = 10, backend: Backend = CP
             call()
         finally:
             tracing.listeners.remove(events.extend)
-        samples.append(_by_name(events))
+        samples.append(_rows(events))
     rows = [
-        row._replace(seconds=float(np.median([sample[name].seconds for sample in samples if name in sample])))
-        for name, row in samples[-1].items()
+        row._replace(seconds=float(np.median([sample[key].seconds for sample in samples if key in sample])))
+        for key, row in samples[-1].items()
     ]
     return Profile(sorted(rows, key=lambda row: -row.seconds), float(np.median(whole)), backend.measure_peaks())
 
 
-def _by_name(events: list[tracing.Event]) -> dict[str, Row]:
-    rows: dict[str, Row] = {}
-    for name, _, duration, flops, size in events:
-        old = rows.get(name, Row(name, 0, 0, 0, 0))
-        rows[name] = Row(name, old.runs + 1, old.seconds + duration / 1e9, old.flops + flops, old.bytes + size)
+def _rows(events: list[tracing.Event]) -> dict[Hashable, Row]:
+    rows: dict[Hashable, Row] = {}
+    for name, _, duration, flops, size, layers in events:
+        old = rows.get((name, layers), Row(name, 0, 0, 0, 0, layers))
+        seconds = old.seconds + duration / 1e9
+        rows[name, layers] = Row(name, old.runs + 1, seconds, old.flops + flops, old.bytes + size, layers)
     return rows

@@ -27,7 +27,8 @@ def without_absent(graph: Graph, present: Iterable[Value], absent: Iterable[Valu
         if isinstance(op, Scan | Cond) and not dead.isdisjoint(node.inputs):
             inner = {field: _pruned(node, body, live, dead) for field, body in subgraphs(op).items()}
             op = replace(op, **inner)  # type: ignore[arg-type]
-        new[node] = Value(op, tuple(zeros_like(x) if x in dead else new.get(x, x) for x in node.inputs), node.type)
+        operands = tuple(zeros_like(x) if x in dead else new.get(x, x) for x in node.inputs)
+        new[node] = Value(op, operands, node.type, node.origin)
     return [None if output in dead else new.get(output, output) for output in graph.outputs]
 
 

@@ -259,7 +259,6 @@ def _body(group: _Group, results: list[Value], owner: dict[Value, _Group]) -> tu
     for node, level in group.nodes.items():
         indexed = len(node.inputs) if isinstance(node.op, Producer) else int(isinstance(node.op, Gather))
         operands = tuple(operand(x, level, node if at < indexed else None) for at, x in enumerate(node.inputs))
-        inner[node] = Value(
-            node.op, operands, TensorType(level, node.dtype) if isinstance(node.op, Elementwise) else node.type
-        )
+        result_type = TensorType(level, node.dtype) if isinstance(node.op, Elementwise) else node.type
+        inner[node] = Value(node.op, operands, result_type, node.origin)
     return Graph(inputs.values(), [inner[node] for node in results]), [(x, shape) for x, shape, _ in inputs]

@@ -105,7 +105,7 @@ class _Body:
         position = {node: at for at, node in enumerate(self.graph.nodes)}
         for column in sorted(self.members, key=lambda column: position[column[0]]):
             operands = tuple(self.inner[operand] for operand in _operands(column))
-            node = self.inner[column] = Value(column[0].op, operands, column[0].type)
+            node = self.inner[column] = Value(column[0].op, operands, column[0].type, column[0].origin)
             if self.fixed.issuperset(operands):
                 self.fixed.add(node)
             if not _suits_loop(node) or (_weight(node) and operands[1] not in self.fixed):

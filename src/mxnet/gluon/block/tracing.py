@@ -10,6 +10,7 @@ from mxnet import symbol as sym
 from mxnet._deferred_compute.tracer import Tracer, Untraceable, first_call_lock, tracing
 from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet._graph.typing_rules import Type
+from mxnet._support.user_code import boundary
 from mxnet.base import MXNetError
 from mxnet.gluon.block.arguments import Signature, Structure, as_kind, require_one_kind, take_apart
 from mxnet.gluon.block.base import Block
@@ -97,6 +98,7 @@ def _outline(graph: SourceGraph, describe: Callable[[Node], Hashable]) -> Hashab
     return tuple((describe(node), numbered(node.inputs)) for node in graph.nodes), numbered(graph.heads)
 
 
+@boundary
 def trace_code(block: HybridBlock, signature: Signature, tracer: Tracer) -> Trace:
     """Run a block's code once, on symbols for the arrays of a typed signature."""
     count = len(signature.numpy)
