@@ -112,3 +112,14 @@ def test_an_archive_is_not_fetched_for_a_file_named_from_the_current_folder(serv
     _write_mnist("data", "")
     mx.test_utils.get_zip_data("data", serve("/gone.zip", b"", 404), "data/train-labels-idx1-ubyte")
     assert len(os.listdir("data")) == 4
+
+
+@pytest.mark.parametrize(("headers", "amount"), [({"Content-Length": "1310720"}, "10% of 1.3 MB"), ({}, "0.1 MB")])
+def test_progress_is_shown_on_a_terminal_alone(serve, capsys, monkeypatch, headers, amount):
+    url = serve("/weights", bytes(10 << 17), headers=headers)
+    download(url)
+    assert "downloading" not in capsys.readouterr().err
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    download(url, overwrite=True)
+    *lines, last = capsys.readouterr().err.strip("\r").split("\r")
+    assert f"downloading weights: {amount}" in map(str.strip, lines) and last.isspace()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mxnet._formats import archives
 from mxnet._formats.files import PathLike, atomic_write, path_name
+from mxnet._support.progress import meter
 
 DEFAULT_REPO = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _SILENCE_LIMIT_SECONDS = 60
@@ -88,8 +89,13 @@ def _fetch(url: str, target: Path, sha1_hash: str | None, verify_ssl: bool) -> N
         if reply.status_code != 200:  # Other kinds of success, such as 202 and 206, do not bring the whole file.
             raise OSError(f"the server answered {reply.status_code} {reply.reason}")
         digest = hashlib.sha1(usedforsecurity=False)
-        for chunk in reply.iter_content(1 << 20):
-            digest.update(chunk)
-            file.write(chunk)
+        # The length of an encoded reply is not that of the file.
+        length = "" if "Content-Encoding" in reply.headers else reply.headers.get("Content-Length", "")
+        with meter(f"downloading {target.name}", float(length) / 1e6 if length.isdecimal() else None, "MB") as show:
+            received = 0
+            for chunk in reply.iter_content(1 << 17):
+                digest.update(chunk)
+                received += file.write(chunk)
+                show(received / 1e6)
         if sha1_hash and digest.hexdigest() != sha1_hash:
             raise OSError(f"its SHA-1 checksum is not {sha1_hash}")

@@ -1,4 +1,4 @@
-"""`.params` files: MXNet's binary list of arrays in each of its layouts, and the npy and npz files of MXNet 2.0."""
+"""`.params` files: MXNet's binary list of arrays in each layout, MXNet 2.0's npy and npz files, and safetensors."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from mxnet._formats import safetensors
 from mxnet._formats.checkpoints import forget_graph
 from mxnet._formats.files import PathLike, atomic_write, diagnose, open_binary, path_name, recovery_advice
 from mxnet._formats.stored_arrays import MAX_RANK, Record, Records, Sparse, read_values
@@ -116,6 +117,8 @@ def read(file: BinaryIO, name: str, np_shape: bool | None = None, gpus: Gpus | N
     start = file.read(1024)
     file.seek(0)
     try:
+        if safetensors.is_safetensors(start):
+            return safetensors.read(file)
         if start.startswith((b"PK", b"\x93NUMPY")):
             from mxnet._formats import npz  # Spares every other load the import of zipfile.
 
