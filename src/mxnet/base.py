@@ -78,7 +78,10 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(f"this feature needs {module}: pip install 'regluon[{extra}]'", name=module) from error
+        is_absent = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
+        state = "is not installed" if is_absent else f"cannot be imported ({error})"
+        message = f"this feature needs {module}, which {state}: pip install 'regluon[{extra}]'"
+        raise ImportError(message, name=module) from error
 
 
 def _as_list(obj: object) -> Any:

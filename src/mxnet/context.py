@@ -166,7 +166,9 @@ _gpu_context = functools.lru_cache(256)(gpu)  # One object for each usual case l
 
 def _parse(text: object) -> Context:
     if not isinstance(text, str):
-        raise TypeError(f"expected a Context, such as mx.cpu(), got {text!r}")
+        advice = "; a shape is one tuple, as in zeros((3, 4))" * isinstance(text, int)
+        advice += "; call it" * callable(text)
+        raise TypeError(f"expected a Context, such as mx.cpu(), got {text!r}{advice}")
     if not text:
         return current_context()
     kind, _, number = text.rstrip(")").partition("(")

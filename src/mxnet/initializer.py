@@ -128,7 +128,7 @@ class Initializer:
     def _init_default(self, name: str, arr: NDArray) -> None:
         raise ValueError(
             f"cannot tell from its name how to initialize {name!r}: end the name in weight, bias, gamma or beta, "
-            "or give its variable an init="
+            "or give its variable an init=; an input belongs in a Module's data_names or label_names"
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from mxnet._ops.layer import Layer, along, expect_shape
+from mxnet._ops.layer import Layer, along, expect_shape, expect_weight_dtype, misfit
 from mxnet._ops.schema import Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import merge
 from mxnet._ops.windows import Window, channel_axis, per_axis
@@ -59,6 +59,9 @@ class Filtering(Sliding, Layer):
     def weight_channels(self, channels: Dim, filters: int, groups: int) -> tuple[Dim, Dim]:
         return filters, channels // groups
 
+    def channels_taken(self, weight: Shape) -> Dim:
+        return weight[self.channel_axis()] * self.num_group
+
     def relate(self, data: PartialShape, output: PartialShape) -> tuple[PartialShape, PartialShape]:
         unknown = (None,) * (len(self.kernel) + 2)
         if data is None and output is None:
@@ -79,6 +82,12 @@ class Filtering(Sliding, Layer):
         return sizes, window.positions(before)
 
     def check_parameters(self, data: Value, weight: Value, bias: Value | None) -> None:
+        self.window().check_rank(data.shape)
+        if weight.ndim == data.ndim:
+            axis, channels = self.channel_axis(), self.channels_taken(weight.shape)
+            fitting = self.laid_out(*self.weight_channels(channels, self.num_filter, self.num_group), self.kernel)
+            if data.shape[axis] != channels and weight.shape == fitting:
+                raise misfit(data.shape[axis], f"channels on axis {axis}", "weight", channels)
         shapes = self.parameter_shapes(data.shape)
         expect_shape("weight", weight, *shapes["weight"])
         if bias is not None:
@@ -92,6 +101,7 @@ class Convolving(Filtering):
 
     def lower(self, data: Value, weight: Value, bias: Value | None = None) -> Value:
         self.check_parameters(data, weight, bias)
+        expect_weight_dtype(data, weight)
         axis = self.channel_axis()
         out = self.slide(P.moveaxis(data, axis, -1), P.moveaxis(P.moveaxis(weight, axis, -1), 0, -1))
         return P.moveaxis(out if bias is None else out + bias, -1, axis)
@@ -152,6 +162,9 @@ class Deconvolution(Convolving):
 
     def weight_channels(self, channels: Dim, filters: int, groups: int) -> tuple[Dim, Dim]:
         return channels, filters // groups
+
+    def channels_taken(self, weight: Shape) -> Dim:
+        return weight[0]
 
     def relate_space(self, before: Shape, after: Shape) -> tuple[Shape, Shape]:
         return before, after

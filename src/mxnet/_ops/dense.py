@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from mxnet._ops.layer import Layer, expect_rank, expect_shape
+from mxnet._ops.layer import Layer, expect_rank, expect_shape, expect_weight_dtype, misfit
 from mxnet._ops.schema import Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import SameShape, merge, with_size
 from regluon import primitives as P
@@ -37,7 +37,12 @@ class FullyConnected(Layer):
         return with_size(data, 0, output[0] if output else None), output
 
     def lower(self, data: Value, weight: Value, bias: Value | None = None) -> Value:
-        expect_shape("weight", weight, *self.parameter_shapes(data.shape)["weight"])
+        units, features = self.parameter_shapes(data.shape)["weight"]
+        if weight.ndim == 2 and weight.shape[0] == units and weight.shape[1] != features:
+            where = "over all axes but the first" if self.flatten and data.ndim != 2 else "on its last axis"
+            raise misfit(features, f"features {where}", "weight", weight.shape[1])
+        expect_shape("weight", weight, units, features)
+        expect_weight_dtype(data, weight)
         if self.flatten:
             data = P.reshape(data, (data.shape[0], weight.shape[1]))
         columns = P.transpose(weight)

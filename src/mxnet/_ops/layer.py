@@ -7,13 +7,24 @@ import numpy as np
 from mxnet._ops.schema import Operator, PartialShape
 from mxnet._ops.shape_rules import merge
 from regluon import primitives as P
-from regluon.ir import GraphError, Shape, Value
+from regluon.ir import Dim, GraphError, Shape, Value
 
 
 def expect_shape(name: str, value: Value, *shape: object) -> None:
     """Check an input's shape. A string names a dimension that may have any size."""
     if value.ndim != len(shape) or any(not isinstance(a, str) and a != b for a, b in zip(shape, value.shape)):
-        raise GraphError(f"{name} should have shape ({', '.join(map(str, shape))}), not {value.shape}")
+        sizes = ", ".join(map(str, shape)) + "," * (len(shape) == 1)
+        raise GraphError(f"{name} should have shape ({sizes}), not {value.shape}")
+
+
+def misfit(found: Dim, what: str, weight: str, made_for: Dim) -> GraphError:
+    """Weights that suit the attributes were stored or shaped by an earlier call, so it is the data that is at odds."""
+    return GraphError(f"data has {found} {what}, but this layer's {weight} was made for {made_for}")
+
+
+def expect_weight_dtype(data: Value, weight: Value) -> None:
+    if data.dtype != weight.dtype:
+        raise GraphError(f"data is {data.dtype}, but this layer's weight is {weight.dtype}; convert it with astype")
 
 
 def expect_image(data: Value, name: str = "data") -> None:

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from mxnet._ops.layer import Layer, along, expect_floats, expect_rank, expect_shape, widen
+from mxnet._ops.layer import Layer, along, expect_floats, expect_rank, expect_shape, misfit, widen
 from mxnet._ops.schema import Dtypes, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
@@ -35,6 +35,8 @@ class Affine(Layer):
         """The vectors, checked and in the dtype of the arithmetic. They may come with further axes of length 1."""
         expect_floats(data)
         width = self.width(data.shape)
+        if given[0].size != width and all(vector.size == given[0].size for vector in given):
+            raise misfit(width, f"channels on axis {getattr(self, 'axis', 1)}", self.inputs[1], given[0].size)
         for name, vector in zip(self.inputs[1:], given):
             if vector.size != width:
                 expect_shape(name, vector, width)

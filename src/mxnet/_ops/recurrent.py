@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from mxnet._ops.layer import misfit
 from mxnet._ops.schema import Dtypes, Operator, attr, operator
 from regluon import primitives as P
 from regluon.ir import Dim, GraphError, Scope, Shape, Value
@@ -88,6 +89,10 @@ class RNN(Operator):
             raise GraphError("lstm_state_clip_min and lstm_state_clip_max must be in order")
         expected = self.parameter_shapes(data.shape)
         if others[0].size != expected["parameters"][0]:
+            each = GATES[self.mode] * self.state_size * self._directions  # So many parameters go with each feature.
+            features = data.shape[2] + (others[0].size - expected["parameters"][0]) // each
+            if features > 0 and self.parameter_shapes((1, 1, features))["parameters"] == (others[0].size,):
+                raise misfit(data.shape[2], "features on its last axis", "parameter vector", features)
             raise GraphError(f"these sizes call for {expected['parameters'][0]} parameters")
         for name, value in zip(self.input_names()[2:], others[1:]):
             if value.shape != expected[name]:

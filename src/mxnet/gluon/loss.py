@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from mxnet import _release as release
 from mxnet import ndarray as nd
-from mxnet.base import numeric_types
+from mxnet.base import MXNetError, numeric_types
 from mxnet.gluon.block import HybridBlock
 
 if TYPE_CHECKING:
@@ -30,7 +30,29 @@ def _apply_weighting(
 
 
 def _reshape_like(F: ModuleType, x: Tensor, y: Tensor) -> Tensor:
-    return x if isinstance(x, nd.NDArray) and isinstance(y, nd.NDArray) and x.shape == y.shape else F.reshape_like(x, y)
+    if isinstance(x, nd.NDArray) and isinstance(y, nd.NDArray):
+        if x.shape == y.shape:
+            return x
+        if x.size != y.size:
+            raise MXNetError(
+                f"this loss needs a label for each prediction, but their shapes are {x.shape} and {y.shape}"
+            )
+    return F.reshape_like(x, y)
+
+
+def _pick_labels(F: ModuleType, scores: Tensor, label: Tensor, axis: int) -> Tensor:
+    try:
+        return F.pick(scores, label, axis=axis, keepdims=True)
+    except MXNetError as error:
+        if not (isinstance(scores, nd.NDArray) and isinstance(label, nd.NDArray)):
+            raise
+        if not -scores.ndim <= axis < scores.ndim or label.size * scores.shape[axis] == scores.size:
+            raise
+        advice = "; one-hot labels need sparse_label=False" * (label.shape == scores.shape)
+        raise MXNetError(
+            f"labels of shape {label.shape} do not give one class for each row of predictions of shape {scores.shape}"
+            f" with classes on axis {axis}{advice}"
+        ) from error
 
 
 def _softplus(F: ModuleType, x: Tensor) -> Tensor:
@@ -185,7 +207,7 @@ class SoftmaxCrossEntropyLoss(Loss):
     def hybrid_forward(self, F: ModuleType, pred: Tensor, label: Tensor, sample_weight: Tensor | None = None) -> Tensor:
         log_chances = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         if self._sparse_label:
-            of_label = F.pick(log_chances, label, keepdims=True, axis=self._axis)
+            of_label = _pick_labels(F, log_chances, label, self._axis)
         else:
             of_label = F.sum(log_chances * _reshape_like(F, label, pred), keepdims=True, axis=self._axis)
         return self._per_sample(F, -of_label, sample_weight)

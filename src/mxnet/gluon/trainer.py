@@ -7,6 +7,7 @@ from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike
+from mxnet.base import numeric_types
 from mxnet.context import Context
 from mxnet.gluon.parameter import Parameter, ParameterDict
 from mxnet.kvstore import KVStore, KVStoreBase
@@ -59,6 +60,10 @@ class Trainer:
         return contexts
 
     def _init_optimizer(self, optimizer: str | Optimizer, optimizer_params: Mapping[str, object]) -> None:
+        if isinstance(optimizer_params, numeric_types):
+            raise TypeError(f"optimizer_params must be a dict, such as {{'learning_rate': {optimizer_params}}}")
+        if isinstance(optimizer, type):
+            raise TypeError(f"Trainer takes an optimizer or its name, not its class; write {optimizer.__name__}()")
         if isinstance(optimizer, Optimizer):
             assert not optimizer_params, "optimizer_params cannot change an optimizer that is already made"
         else:
@@ -115,13 +120,20 @@ class Trainer:
     def set_learning_rate(self, lr: float) -> None:
         self.optimizer.set_learning_rate(lr)
 
+    def _scale_for(self, batch_size: float) -> float:
+        try:
+            return self._scale / batch_size
+        except (TypeError, ZeroDivisionError) as error:
+            error.args = (f"batch_size must be the number of samples, such as x.shape[0], not {batch_size!r:.40}",)
+            raise
+
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """Add up the gradients, divide them by `batch_size`, and update the parameters.
 
         A parameter that no `backward` has reached since the last step raises UserWarning, or with
         `ignore_stale_grad` is left as it is.
         """
-        self._check_and_rescale_grad(self._scale / batch_size)
+        self._check_and_rescale_grad(self._scale_for(batch_size))
         self._prepare_step()
         if ignore_stale_grad and self._replicas.store is not None:
             self._agree_on_freshness()
@@ -135,7 +147,7 @@ class Trainer:
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`."""
-        self._check_and_rescale_grad(self._scale / batch_size)
+        self._check_and_rescale_grad(self._scale_for(batch_size))
         self._prepare_step()
         self._update(ignore_stale_grad)
 
@@ -231,5 +243,6 @@ def _parameter_list(params: Parameters) -> list[Parameter]:
     if isinstance(params, Mapping | ParameterDict):
         params = [params[name] for name in sorted(params.keys())]
     if not isinstance(params, list | tuple) or not all(isinstance(entry, Parameter) for entry in params):
-        raise ValueError(f"Trainer takes a list or a dict of Parameters, not {params!r:.100}")
+        given = f"{params!r:.100}" if isinstance(params, list | tuple) else f"a {type(params).__name__}"
+        raise ValueError(f"Trainer takes a list or a dict of Parameters, such as net.collect_params(), not {given}")
     return list({id(parameter): parameter for parameter in params}.values())

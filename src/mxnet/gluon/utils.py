@@ -52,6 +52,8 @@ def split_and_load(
     data: NDArray | ArrayLike, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
     """Cut a batch into one part for each context, and put each part there."""
+    if isinstance(ctx_list, Context) or not len(ctx_list):
+        raise TypeError(f"ctx_list must be a list of one or more contexts, such as [mx.cpu()], not {ctx_list}")
     batch = data if isinstance(data, NDArray) else util.as_switched(nd.array(data, ctx=ctx_list[0]))
     parts = split_data(batch, len(ctx_list), batch_axis, even_split) if len(ctx_list) > 1 else [batch]
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list)]

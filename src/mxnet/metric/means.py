@@ -48,6 +48,11 @@ class Accuracy(Mean):
         self.axis = axis
 
     def _total_and_count(self, label: np.ndarray, pred: np.ndarray) -> Total:
+        if pred.shape != label.shape and not -pred.ndim <= self.axis < pred.ndim:
+            raise ValueError(
+                f"predictions of shape {pred.shape} have no axis {self.axis} of scores, and are not shaped like the "
+                f"labels, {label.shape}; the order is update(labels, preds)"
+            )
         answers = pred if pred.shape == label.shape else pred.argmax(self.axis)
         truth, answers = check_label_shapes(_classes(label), _classes(answers))
         return np.count_nonzero(truth == answers), truth.size

@@ -55,6 +55,7 @@ class Module(PrivateNames):
     ) -> None:
         super().__init__(logger)
         self._symbol, self._context = symbol, as_list(context)
+        assert self._context, "context is an empty list; pass at least one context, such as mx.cpu()"
         assert work_load_list is None or len(work_load_list) == len(self._context), "each context needs a workload"
         self._work_load_list, self._group2ctxs = work_load_list or [1] * len(self._context), group2ctxs
         self._compression_params = compression_params

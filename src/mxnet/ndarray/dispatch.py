@@ -91,7 +91,7 @@ def _run(eager: _Eager, inputs: Sequence[Any], out: Any, ctx: Context | None) ->
     for array in inputs:
         if not getattr(array, "_is_dense", False):
             if not isinstance(array, Array):
-                raise AssertionError(f"{eager.op.name}: inputs must be NDArrays, not {type(array).__name__}")
+                raise AssertionError(f"{eager.op.name}: inputs must be NDArrays, not {not_an_array(array)}")
             run = eager.run_sparse
     if out is None:
         outputs = run(inputs, None, ctx)
@@ -175,7 +175,16 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
         return apply(name, lookup(name), (array,), {"scalar": other, "out": out})
     if isinstance(other, Array):
         return other._combine_into_dense(array, operation, reflected, out)  # type: ignore[attr-defined]
-    raise TypeError(f"NDArray cannot be combined with {type(other).__name__}; convert it with mx.nd.array")
+    raise TypeError(f"NDArray cannot be combined with {not_an_array(other)}")
+
+
+def not_an_array(value: object) -> str:
+    """What was given in the place of an array, and what to do about it."""
+    if isinstance(value, list | tuple) and value and all(isinstance(part, Array) for part in value):
+        return f"a {type(value).__name__} of arrays; pass them one by one, as in f(*arrays)"
+    kind = "a NumPy array" if isinstance(value, np.ndarray) else type(value).__name__
+    is_convertible = isinstance(value, list | tuple) or hasattr(value, "__array__")
+    return kind + "; convert it with mx.nd.array or mx.np.array" * is_convertible
 
 
 def output_shape(array: Array, name: str, **attributes: object) -> tuple[int, ...]:

@@ -97,7 +97,7 @@ ROWS = [
     ),
     Row("FullyConnected", [draw(2, 3, 2), draw(4, 2)], lambda x, w: x @ w.T, num_hidden=4, no_bias=True, flatten=False),
     Row("FullyConnected", [draw(2, 3), draw(4, 3), draw(4, 1)], lambda x, w, b: x @ w.T + b.T, num_hidden=4),
-    Bad("FullyConnected", [draw(2, 3), draw(4, 5), draw(4)], r"weight should have shape \(4, 3\)", num_hidden=4),
+    Bad("FullyConnected", [draw(2, 3), draw(4, 5), draw(4)], "data has 3 features .* made for 5", num_hidden=4),
     Row("_contrib_div_sqrt_dim", [scores], lambda x: x / 2),
     Row(
         "_contrib_interleaved_matmul_selfatt_qk",
@@ -164,7 +164,7 @@ ROWS = [
         axis=-1,
         output_mean_var=True,
     ),
-    Bad("BatchNorm", [draw(2, 3), *statistics], r"gamma should have shape \(3\)"),
+    Bad("BatchNorm", [draw(2, 3), *statistics], "data has 3 channels .* made for 4"),
     Row("BatchNorm_v1", [images, *statistics], batch_norm_prediction, wrt=(0,)),
     Row(
         "_contrib_SyncBatchNorm",
@@ -249,7 +249,7 @@ ROWS = [
         lambda h, x, y: softmax(x) - hot(y),
         preserve_shape=True,
     ),
-    Bad("SoftmaxOutput", [scores, draw(5)], r"label should have shape \(3\)"),
+    Bad("SoftmaxOutput", [scores, draw(5)], r"label should have shape \(3,\)"),
     loss_row("LinearRegressionOutput", [scores, draw(3, 4)], lambda x, y: x, lambda h, x, y: (x - y) / 2, grad_scale=2),
     loss_row(
         "LogisticRegressionOutput",

@@ -156,7 +156,7 @@ ROWS = [
     Bad(
         "Convolution",
         [images, draw(3, 2, 1, 1), draw(3)],
-        r"weight should have shape \(3, 4, 1, 1\)",
+        "data has 4 channels on axis 1, but .* made for 2",
         kernel=(1, 1),
         num_filter=3,
     ),

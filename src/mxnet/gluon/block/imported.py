@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -21,7 +22,9 @@ from mxnet.gluon.block.arguments import Format, Signature, Structure, _flatten, 
 from mxnet.gluon.block.hybrid import Args, HybridBlock, Keywords
 from mxnet.gluon.block.tracing import Trace
 from mxnet.gluon.parameter import DeferredInitializationError, ParameterDict
+from mxnet.gluon.parameter.dictionary import read_named_arrays
 from mxnet.gluon.parameter.parameter import Contexts
+from mxnet.gluon.utils import _brief_print_list
 from mxnet.symbol import Symbol
 
 
@@ -85,7 +88,15 @@ class SymbolBlock(HybridBlock):
         graph_file = symbol_file if param_file is None else checkpoints.graph_for(symbol_file, param_file)
         block = SymbolBlock(sym.load(graph_file), [sym.var(name) for name in names])
         if param_file is not None:
-            block.params.load(param_file, ctx, allow_missing, ignore_extra, cast_dtype=True, dtype_source="saved")
+            saved = read_named_arrays(param_file)
+            stored = {re.sub("^(arg|aux):", "", key) for key in saved}
+            unsaved = [name for name in block.params if name not in stored]
+            if 0 < len(unsaved) < len(block.params) and not allow_missing:
+                raise AssertionError(
+                    f"{_brief_print_list(unsaved)} missing in file '{param_file!s}', and not among input_names, "
+                    f"{list(names)}; list each of the graph's inputs there, or pass allow_missing=True"
+                )
+            block.params.load_dict(saved, ctx, allow_missing, ignore_extra, "", param_file, True, "saved")
         return block
 
     def __repr__(self) -> str:

@@ -31,6 +31,10 @@ class _BlockScope:
     @staticmethod
     def create(prefix: str | None, params: ParameterDict | None, hint: str) -> tuple[str, ParameterDict]:
         """The full prefix and the parameter dictionary of a block that is being made in the innermost open scope."""
+        if not isinstance(prefix, str | None):
+            raise TypeError(
+                f"prefix must be a string, not a {type(prefix).__name__}; a Sequential takes layers by add()"
+            )
         parent = _open.stack[-1][0] if _open.stack else None
         if prefix is None:
             prefix = (parent._numbered(hint) if parent else name.current().get(None, hint)) + "_"

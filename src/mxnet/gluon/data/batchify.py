@@ -14,6 +14,7 @@ from mxnet import autograd
 from mxnet import ndarray as nd
 from mxnet._support.coerce import as_numpy
 from mxnet._support.types import DTypeLike
+from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray
 from mxnet.util import as_switched
 
@@ -31,7 +32,12 @@ def stack(data: Sequence, records: tuple[type, ...]) -> NDArray | list:
     if not isinstance(data[0], NDArray):
         return _as_array(np.asarray(data))
     data = list(map(as_switched, data))
-    if autograd.is_recording() or len({(each.shape, each.dtype) for each in data}) > 1:
+    if len(shapes := dict.fromkeys(each.shape for each in data)) > 1:
+        first, second, *_ = shapes
+        raise MXNetError(
+            f"a batch's examples must have one shape, not {first} and {second}; resize them, or give a batchify_fn"
+        )
+    if autograd.is_recording() or len({each.dtype for each in data}) > 1:
         return nd.stack(*data)  # The operator tapes the call, and explains a mismatch.
     return type(data[0]).wrap(np.stack([each.host_values() for each in data]), data[0].context)
 

@@ -27,6 +27,10 @@ class _Layers(Block):
     def add(self, *blocks: Block) -> None:
         """Append layers."""
         for block in blocks:
+            if isinstance(block, type):
+                raise ValueError(f"add takes layers, not their classes; write {block.__name__}(...)")
+            if isinstance(block, list | tuple):
+                raise ValueError(f"add takes layers one by one, not in a {type(block).__name__}; write add(*layers)")
             self.register_child(block)
 
     def __len__(self) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -49,7 +49,17 @@ class _Deferred(NamedTuple):
 
 
 def _listed(ctx: Contexts) -> list[Context]:
-    return [resolve(each) for each in ([ctx] if ctx is None or isinstance(ctx, Context) else ctx)]
+    contexts = [resolve(each) for each in (ctx if isinstance(ctx, Iterable) and not isinstance(ctx, str) else [ctx])]
+    if not contexts:
+        raise ValueError("ctx is an empty list, as when no GPU was found; pass at least one context, such as mx.cpu()")
+    return contexts
+
+
+def _check_initializer(init: object) -> None:
+    if isinstance(init, type):  # Calling it would make an initializer, and leave the value at zero.
+        raise TypeError(f"init must be an initializer, not its class; write {init.__name__}()")
+    if not (init is None or isinstance(init, str) or callable(init)):
+        raise TypeError(f"init must be an initializer or its name, not {init!r:.40}; give contexts as ctx=")
 
 
 def same_device(first: Context, second: Context) -> bool:
@@ -181,8 +191,10 @@ class Parameter(Watched):
         known = shape_is_known(self.shape)
         if not known and not self._allow_deferred_init:
             raise ValueError(f"cannot initialize {self.name!r}: its shape {self.shape} is not fully known")
+        waiting = _Deferred(self.init if init is None else init, _listed(ctx), default_init)
+        _check_initializer(default_init if waiting.init is None else waiting.init)
         self._data = self._grad = None
-        self._deferred_init = _Deferred(self.init if init is None else init, _listed(ctx), default_init)
+        self._deferred_init = waiting
         if known:
             self._finish_deferred_init()
 
@@ -343,7 +355,9 @@ class Parameter(Watched):
         for held, array in zip(self._ctx_list, arr_list):
             if same_device(held, ctx):
                 return array
-        raise RuntimeError(f"parameter {self.name!r} is not on {ctx}, only on {self._ctx_list}")
+        raise RuntimeError(
+            f"parameter {self.name!r} is not on {ctx}, only on {self._ctx_list}; move the input with as_in_context"
+        )
 
     def data(self, ctx: Context | None = None, *, device: Context | None = None) -> NDArray:
         """The value on `ctx`, which may be left out if there is one context."""
