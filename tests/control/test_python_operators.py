@@ -7,7 +7,7 @@ import mxnet as mx
 from control.test_control_flow import Lambda, close
 from mxnet import autograd, nd, sym
 
-pytestmark = pytest.mark.filterwarnings("error:.*runs eagerly")
+pytestmark = pytest.mark.filterwarnings("error:.*runs eagerly", "ignore:.*foreach cannot hold autograd.Function")
 
 
 class Exponential(mx.operator.CustomOp):
@@ -128,6 +128,32 @@ def test_a_function_may_return_its_input():
     close(x.grad, [-2])
     with pytest.raises(AssertionError, match="called already"):
         function(x)
+
+
+def test_a_traced_function_runs_once_for_each_call_and_on_nothing_else():
+    seen = []
+
+    class Positive(autograd.Function):
+        """The shape of its result depends on the values."""
+
+        def forward(self, x):
+            seen.append(x.asnumpy().tolist())
+            self.mask = x.asnumpy() > 0
+            return nd.array(x.asnumpy()[self.mask])
+
+        def backward(self, grad):
+            spread = np.zeros(self.mask.shape)
+            spread[self.mask] = grad.asnumpy()
+            return nd.array(spread)
+
+    block = Lambda(lambda F, x: F.square(Positive()(F.relu(x) * 2 - 2)) + 1, True)
+    inputs = variable([2, 0, 3]), variable([0, 4])
+    with autograd.record():
+        outputs = [block(x) for x in inputs]
+    autograd.backward(outputs)
+    assert seen == [[2, -2, 4], [-2, 6]]
+    assert [y.asnumpy().tolist() for y in outputs] == [[5, 17], [37]]
+    assert [x.grad.asnumpy().tolist() for x in inputs] == [[8, 0, 16], [0, 24]]
 
 
 def test_a_traced_function_cannot_be_exported():

@@ -5,20 +5,18 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 import mxnet
-from mxnet._ops.python_steps import Arrays, Backward, calling_context, python_step
-from mxnet._ops.schema import Operator, PartialShape, attr
+from mxnet._ops.schema import Operator, attr
 from mxnet._support.nesting import flatten, map_leaves
 from mxnet._tape.nodes import ModeScope, Node, modes
 from mxnet.base import MXNetError
-from mxnet.context import Context, current_context
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.sparse._arrays import Saved
-from regluon.ir import GraphError, Scope, TensorType, Value
+from regluon.ir import GraphError, Value
 
 __all__ = ["Function"]
 
@@ -27,11 +25,11 @@ class Function:
     """Subclass this to define `forward`, and a `backward` that stands in for its true gradient.
 
     An instance serves one call, so `forward` may keep on `self` whatever `backward` needs. Inside a hybridized block,
-    each run of the graph uses a copy of the instance, and so does one trial on arrays of ones, which finds the shapes
-    of the results. There, `backward` must name one parameter for each result.
+    each run of the graph uses a copy of the instance, and the graph is cut in two at the call. There, `backward`
+    must name one parameter for each result.
     """
 
-    _used = False
+    _used = _is_traced = False
     saved_tensors: tuple[Any, ...] = ()
 
     def forward(self, *inputs: Any) -> Any:
@@ -109,47 +107,53 @@ class _Call(Node):
             for head, (shape, dtype, ctx) in zip(heads, self.results)
         ]
         gradients = _gradients(self.function, filled, [x.shape for x in self.inputs])
-        return [gradient.astype(x.element_type, copy=False) for gradient, x in zip(gradients, self.inputs)]
+        gradients = [gradient.astype(x.element_type, copy=False) for gradient, x in zip(gradients, self.inputs)]
+        if modes.recording and self.function._is_traced:
+            gradients = [gradient.detach() for gradient in gradients]
+            _LastDerivative([*self.inputs, *filled]).attach(gradients)
+        return gradients
 
     def release(self) -> None:
         super().release()
         del self.function, self.saved
 
 
+class _LastDerivative(Node):
+    """The gradients of a function in a graph. What its `forward` saved would pass for a constant."""
+
+    __slots__ = ()
+
+    def differentiate(self, heads: Sequence[NDArray | None]) -> NoReturn:
+        raise MXNetError("an autograd.Function in a hybridized block has no second derivative")
+
+
 class _Recipe:
     """A function as it stood when it was traced, with those of its arguments that were not symbols."""
 
-    def __init__(self, function: Function, constants: dict[int, object], kind: type[NDArray]) -> None:
-        self._function, self._constants, self._kind = copy.copy(function), constants, kind
+    def __init__(self, function: Function, constants: dict[int, object], is_numpy: bool) -> None:
+        self._function, self._constants, self._is_numpy = copy.copy(function), constants, is_numpy
 
-    def run(self, arrays: Arrays, training: bool, ctx: Context) -> tuple[Arrays, Backward]:
+    def run(self, arrays: Sequence[NDArray]) -> list[NDArray]:
         function = copy.copy(self._function)
         # Its lists and dicts are copied too, since appending to one is a common way to keep something for backward.
         vars(function).update({k: v.copy() for k, v in vars(function).items() if type(v) in (list, dict, set)})
-        arguments: list[object] = [*self._copies(arrays, ctx)]
-        shapes = [array.shape for array in arrays]
+        function._used, function._is_traced = False, True
+        arguments: list[object] = [x.as_np_ndarray() if self._is_numpy else x.as_nd_ndarray() for x in arrays]
         for position, constant in self._constants.items():
             arguments.insert(position, constant)
-        with ModeScope(False, training):
-            outputs = _listed(function, "forward", function.forward(*arguments))
-
-        def backward(heads: Arrays) -> Arrays:
-            with ModeScope(False, training):
-                return [x.host_values() for x in _gradients(function, self._copies(heads, ctx), shapes)]
-
-        return [x.asnumpy() for x in outputs], backward
-
-    def _copies(self, arrays: Arrays, ctx: Context) -> list[NDArray]:
-        return [self._kind.wrap(np.array(array, order="C"), ctx) for array in arrays]
+        results = _listed(function, "forward", function(*arguments))
+        return [x._as_kind(arrays[0]._result_type) for x in results]
 
     def __str__(self) -> str:
         return type(self._function).__name__
 
 
 class _Traced(Operator):
-    name = "_Function"
+    """Only running `forward` tells the shapes of its results, so it runs between graphs, on the real arrays."""
+
+    name = "autograd.Function"
     variadic = "num_args"
-    prescribes_gradient = True
+    data_dependent = True
     unexportable = "it calls an autograd.Function, which exists only in this process; write it as a CustomOp instead"
 
     recipe: _Recipe = attr(parser=lambda given: given)
@@ -159,26 +163,22 @@ class _Traced(Operator):
     def output_names(self) -> tuple[str, ...]:
         return tuple(f"output{i}" for i in range(self.num_outputs))
 
-    def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
-        """Nothing follows from partly known shapes, and the user's code should not be tried on invented ones."""
-
-    def lower(self, *inputs: Value, scope: Scope) -> list[Value]:
-        recipe, training = self.recipe, scope.training
-        trial, _ = recipe.run([np.ones(tuple(map(int, x.shape)), x.dtype) for x in inputs], training, current_context())
-        if len(trial) != self.num_outputs:
-            raise GraphError(
-                f"{recipe}.forward gives {len(trial)} results, so its backward must name as many gradients"
+    def on_arrays(self, arrays: Sequence[NDArray]) -> list[NDArray]:
+        results = self.recipe.run(arrays)
+        if len(results) != self.num_outputs:
+            raise MXNetError(
+                f"{self.recipe}.forward gives {len(results)} results, so its backward must name as many gradients"
             )
-        types = [TensorType(x.shape, x.dtype) for x in trial]
-        return python_step(
-            str(recipe), lambda xs: recipe.run(xs, training, calling_context()), inputs, types, len(inputs), len(types)
-        )
+        return results
+
+    def lower(self, *inputs: Value) -> list[Value]:
+        raise GraphError(f"the shapes of {self.recipe}'s results are known only once it has run")
 
 
 def _trace(function: Function, inputs: Sequence[object]) -> object:
     symbols = [x for x in inputs if isinstance(x, mxnet.symbol.Symbol)]
     constants = {i: x for i, x in enumerate(inputs) if not isinstance(x, mxnet.symbol.Symbol)}
-    recipe = _Recipe(function, constants, mxnet.np.ndarray if symbols[0]._is_numpy else NDArray)
+    recipe = _Recipe(function, constants, symbols[0]._is_numpy)
     count = len(inspect.signature(function.backward).parameters)
     attributes = {"recipe": recipe, "num_args": len(symbols), "num_outputs": count}
     result = mxnet.symbol.symbol.create(_Traced, symbols, attributes, hint=str(recipe).lower())
