@@ -19,6 +19,8 @@ WRITES = {
     "out": lambda z, x: nd.square(x, out=z[0]),
     "copyto": lambda z, x: (x * 2).copyto(z[0]),
     "then a constant": lambda z, x: (x.copyto(z[0]), z.__setitem__(1, 5)),
+    "then in place": lambda z, x: (x.copyto(z[0]), z.__imul__(2)),
+    "then from itself": lambda z, x: (x.copyto(z[0]), z.__setitem__(slice(None), z * 2 + 1)),
 }
 READS = {"whole": lambda z: z.sum(), "row": lambda z: z[0].sum(), "head": lambda z: z}
 

@@ -99,10 +99,9 @@ def _check_targets(node: Node, out: Arrays) -> None:
     for target in out:
         bases = views.bases_of(target)
         prepare_write(target, node)
-        if node.differentiable:
-            if any(target is array for array in node.inputs):
-                raise in_place_error("write x = x + y instead")
-            views.note_write(bases, node)
+        if node.differentiable and any(target is array for array in node.inputs):
+            raise in_place_error("write x = x + y instead")
+        views.note_write(target, bases, node)
 
 
 def _defer(

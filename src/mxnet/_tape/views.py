@@ -56,11 +56,32 @@ def bases_of(target: Array) -> list[Array]:
     return bases
 
 
-def note_write(bases: Sequence[Array], write: Node) -> None:
-    """A view of these has been given a result that wants a gradient."""
-    for base in bases:
-        if not (base._entry and base._entry[0].differentiable and not base._entry[0].released):
-            _Overwritten(base, write).attach((base,))
+def note_write(target: Array, bases: Sequence[Array], node: Node) -> None:
+    """A node's result is being written to `target`, which is a view of `bases`."""
+    write = node if node.differentiable else _hidden_write_behind(node)
+    if write is None:
+        return
+    for array in bases if write is node else (target, *bases):
+        origin = _origin(array._entry)
+        if not (origin and origin.differentiable and not origin.released):
+            _Overwritten(array, write).attach((array,))
+
+
+def _hidden_write_behind(node: Node) -> Node | None:
+    """What passes for a constant may be computed from such values, and writing it would cut its history."""
+    pending, seen = [node], set()
+    while pending:
+        for origin in _behind(pending.pop()):
+            if isinstance(origin, _Overwritten) and _is_live(origin.write):
+                return origin.write
+            if isinstance(origin, Node) and origin not in seen and not _blocks_gradient(origin):
+                seen.add(origin)
+                pending.append(origin)
+    return None
+
+
+def _blocks_gradient(node: Node) -> bool:
+    return getattr(node.source, "name", "") == "BlockGrad"
 
 
 def holds_hidden_write(array: Array) -> bool:
@@ -80,7 +101,7 @@ def refuse_hidden_writes(nodes: Sequence[Node], heads: Collection[Array]) -> Non
             latest = _origin(node.inputs[0]._entry)
             if isinstance(latest, Node) and latest.time > node.time and _is_live(latest):
                 times.append(latest.time)
-        elif any(time < node.time for time in times) and getattr(node.source, "name", "") != "BlockGrad":
+        elif any(time < node.time for time in times) and not _blocks_gradient(node):
             raise _lost_gradient()
         else:
             continue

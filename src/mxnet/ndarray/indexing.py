@@ -109,11 +109,13 @@ def _record_assignment(target: Array, key: Key, value: object) -> Node | None:
     if node is None or not node.differentiable:
         if keeps_history:
             target._entry = history
+        if node:
+            views.note_write(target, bases, node)
         return None
     part = target.array[key]
     if not (_is_view(part, target, key) and part.size == math.prod(target.shape) and part.flags.c_contiguous):
         raise in_place_error("a value that needs a gradient can only fill a whole array; join parts with concat")
-    views.note_write(bases, node)
+    views.note_write(target, bases, node)
     return node
 
 
