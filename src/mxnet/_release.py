@@ -49,6 +49,12 @@ NAMES_ARE_PATHS = _side(False, True)
 """In every network, parameters go by attribute path, and `export` writes npz and returns the names of its files."""
 CHILDREN_ARE_REFERENCES = _side(False, True)
 """Programs call the values of a block's `_children`, as they would weak references, to get the blocks."""
+LAYERS_HOLD_NUMPY_ARRAYS = _side(False, True)
+"""The built-in layers' parameters are arrays of `mx.np`, even while those are switched off."""
+LAMBDA_TAKES_NAMESPACE = _side(True, False)
+"""`HybridLambda` passes `F` to its function, and a name stands for a classic operator instead of one of `mx.np`."""
+HOOK_NAMES_ARE_TEXT = _side(False, True)
+"""An operator hook gets its two names as strings, instead of as bytes."""
 RNN_HAS_ONE_PARAMETER = _side(False, True)
 """A fused recurrent layer holds the vector `rnn_param`, instead of each weight and bias."""
 LOSSES_ARE_SAMPLE_MEANS = _side(False, True)

@@ -206,6 +206,11 @@ def use_np(func: Decorated) -> Decorated:
     return use_np_shape(use_np_array(func))
 
 
+def numpy_fallback(func: Callable[..., object]) -> Callable[..., object]:
+    """Let a function of NumPy's arrays take and return those of `mx.np`. It has no gradient."""
+    return functools.wraps(func)(mxnet.np.fallback.by_numpy(func.__name__, func))
+
+
 def set_module(module: str | None) -> Callable[[Decorated], Decorated]:
     """A decorator that sets the module which a function or class claims to come from."""
 

@@ -6,8 +6,9 @@ import math
 
 import numpy as np
 
+from mxnet._ops.common import MixedTypes
 from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, round_half_away, widen
-from mxnet._ops.schema import Operator, attr, operator
+from mxnet._ops.schema import Operator, attr, lookup, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
 from regluon.ir import GraphError, Value
@@ -141,3 +142,26 @@ class InverseFourier(Operator):
         if data.shape[-1] % 2:
             raise GraphError("the last axis should hold pairs of real and imaginary parts")
         return P.cast(_signal(widen(data)), data.dtype)
+
+
+@operator("_contrib_dynamic_reshape")
+class DynamicReshape(MixedTypes):
+    """Reshape, with the sizes and codes as the values of a second input."""
+
+    inputs = ("data", "shape")
+    independent = ("shape",)
+    data_dependent = True
+
+    def specialize(self, *arrays: np.ndarray) -> Operator:
+        return _KnownReshape(codes=arrays[1].astype(np.int64).ravel().tolist())
+
+    def lower(self, data: Value, shape: Value) -> Value:
+        raise GraphError("its shape depends on the values of shape, which are not known here")
+
+
+class _KnownReshape(DynamicReshape):
+    data_dependent = False
+    codes: tuple[int, ...]
+
+    def lower(self, data: Value, shape: Value) -> Value:
+        return lookup("Reshape")(shape=self.codes).lower(data)

@@ -36,11 +36,14 @@ def histogram(types: Types, data: Value, edges: Value) -> list[Value]:
     return [totals[1:] - totals[:-1]]
 
 
-def least_common_multiple(types: Types, a: Value, b: Value) -> list[Value]:
+def greatest_common_divisor(types: Types, a: Value, b: Value) -> list[Value]:
     def euclid(x: Value, y: Value) -> list[Value]:
         rest = x % y
         return [_any(P.not_equal(rest, 0)), P.where(P.equal(y, 0), x, y), rest]
 
     a, b = (P.broadcast_to(P.absolute(x), types[0].shape) for x in (a, b))
-    divisor, _ = repeat_while(euclid, [a, b], [], 12 * a.dtype.itemsize)
-    return [a / divisor * b]
+    return [repeat_while(euclid, [a, b], [], 12 * a.dtype.itemsize)[0]]
+
+
+def least_common_multiple(types: Types, a: Value, b: Value) -> list[Value]:
+    return [P.absolute(a) / greatest_common_divisor(types, a, b)[0] * P.absolute(b)]

@@ -57,12 +57,19 @@ def _lstm_step(
 
 
 def _gru_step(
-    F: ModuleType, i2h: Tensor, h2h: Tensor, states: States, name: str, activation: Activation, axis: int = 1
+    F: ModuleType,
+    i2h: Tensor,
+    h2h: Tensor,
+    states: States,
+    name: str,
+    activation: Activation,
+    axis: int = 1,
+    gate_activation: Activation = "sigmoid",
 ) -> Step:
     fresh = F.split(i2h, num_outputs=3, axis=axis, name=f"{name}i2h_slice")
     past = F.split(h2h, num_outputs=3, axis=axis, name=f"{name}h2h_slice")
-    reset = activate(F, fresh[0] + past[0], "sigmoid", name=f"{name}r_act")
-    keep = activate(F, fresh[1] + past[1], "sigmoid", name=f"{name}z_act")
+    reset = activate(F, fresh[0] + past[0], gate_activation, name=f"{name}r_act")
+    keep = activate(F, fresh[1] + past[1], gate_activation, name=f"{name}z_act")
     candidate = activate(F, fresh[2] + reset * past[2], activation, name=f"{name}h_act")
     hidden = F.elemwise_add((1 - keep) * candidate, keep * states[0], name=f"{name}out")
     return hidden, [hidden]

@@ -196,8 +196,8 @@ class _Sums:
             return
         if release.ATTACH_GRAD_KEEPS_HISTORY:
             for index, variable in retained_by(node).items():
-                if variable.differentiable and heads[index] is not None:
-                    self.add((variable, 0), heads[index])
+                if variable.differentiable and (head := heads[index]) is not None:
+                    self.add((variable, 0), head)
         into: list[Tensor | None] = []
         add = []
         taken = set()

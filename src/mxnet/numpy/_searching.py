@@ -102,7 +102,9 @@ class UniqueInverse(NamedTuple):
 
 def unique_all(x: ndarray) -> UniqueAll:
     """All four results of `unique`, with the inverse in the shape of `x`."""
-    values, firsts, inverse, counts = unique(x, True, True, True)
+    values, firsts, inverse, counts = invoke(
+        "_npi_unique", x, return_index=True, return_inverse=True, return_counts=True
+    )
     return UniqueAll(values, firsts, invoke("reshape_like", inverse, x), counts)
 
 

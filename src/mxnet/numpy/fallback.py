@@ -6,6 +6,7 @@ import numpy as np
 
 from mxnet._ops.functions import Function
 from mxnet.base import MXNetError
+from mxnet.numpy import _finance
 from mxnet.numpy._invoke import is_symbolic
 from mxnet.numpy._protocols import through_numpy
 from mxnet.numpy.multiarray import empty, ndarray
@@ -38,7 +39,8 @@ _IN_EVERY_NUMPY = """
 _ORIGINALS: dict[str, Function] = {
     **{name: getattr(np, name) for name in _IN_EVERY_NUMPY.split()},
     "in1d": lambda ar1, ar2, *args, **kwargs: np.isin(np.ravel(ar1), ar2, *args, **kwargs),
-    "can_cast": lambda from_, to: np.can_cast(getattr(from_, "dtype", from_) if np.ndim(from_) else from_, to),
+    "can_cast": lambda from_, to: np.can_cast(from_.dtype if isinstance(from_, np.ndarray) else from_, to),
+    **{name: getattr(_finance, name) for name in ("mirr", "npv", "pmt", "ppmt", "pv", "rate")},
     "msort": lambda a: np.sort(a, 0),
     "trapz": vars(np).get("trapezoid") or vars(np)["trapz"],
 }

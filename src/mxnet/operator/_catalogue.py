@@ -25,6 +25,14 @@ def get_all_registered_operators() -> list[str]:
     return sorted(OPERATORS)
 
 
+def get_all_registered_operators_grouped() -> dict[str, list[str]]:
+    """For each operator, its own name and then its aliases."""
+    groups = {kind.name: [kind.name] for kind in OPERATORS.values()}
+    for name, kind in OPERATORS.items():
+        groups[kind.name] += [name] * (name != kind.name)
+    return dict(sorted(groups.items()))
+
+
 def get_operator_arguments(op_name: str) -> OperatorArguments:
     """What the named operator takes: its inputs, and then its attributes."""
     kind = lookup(op_name)

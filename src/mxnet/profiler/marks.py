@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
+from collections.abc import Iterator
 
 from mxnet.base import MXNetError
 from mxnet.profiler.recorder import recorder
@@ -101,3 +103,14 @@ class Marker(_Member):
         if scope not in reaches:
             raise MXNetError(f"scope must be one of {', '.join(reaches)}, not {scope!r}")
         recorder.instant(self.domain.name, self.name, reaches[scope])
+
+
+@contextlib.contextmanager
+def scope(name: str = "<unk>:", append_mode: bool = True) -> Iterator[None]:
+    """Show the time inside a `with` block as an event. Those nest by themselves, so `append_mode` has no effect."""
+    event = Event(name.rstrip(":"))
+    event.start()
+    try:
+        yield
+    finally:
+        event.stop()

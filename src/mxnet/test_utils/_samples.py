@@ -66,6 +66,10 @@ def create_2d_tensor(rows: int, columns: int, dtype: DTypeLike = np.int64) -> nd
     return nd.array(np.arange(rows).repeat(columns).reshape(rows, columns), dtype=dtype)
 
 
+def create_2d_np_tensor(rows: int, columns: int, dtype: DTypeLike = np.int64) -> nd.NDArray:
+    return create_2d_tensor(rows, columns, dtype).as_np_ndarray()
+
+
 def get_identity_mat(size: int) -> nd.NDArray:
     """An identity matrix."""
     return nd.array(np.eye(size))

@@ -38,6 +38,7 @@ process = [Draw(1).between(0.3, 1, *shape) for shape in [(2, 3), (3,), (3,), (2,
 spans = [np.int32([4, 2]), np.array([4.5, 3])]
 
 ROWS = [
+    Row("_contrib_dynamic_reshape", [np.arange(12.0).reshape(2, 3, 2), [0, -1]], lambda x, _: x.reshape(2, 6)),
     Row("_contrib_gradientmultiplier", [draw(3)], lambda x: x, gradient=lambda head, x: -2 * head, scalar=-2),
     Row("_contrib_round_ste", [[-1.5, 0.4, 2.5]], lambda x: np.array([-2, 0, 3]), gradient=lambda head, x: head),
     Row("_contrib_sign_ste", [draw(3)], np.sign, gradient=lambda head, x: head),

@@ -13,7 +13,7 @@ from mxnet._ops import binary, unary
 from mxnet._ops.attributes import parse_number
 from mxnet._ops.common import MixedTypes, counting_dtype, derive, expect, in_floats
 from mxnet._ops.numpy.common import FLOAT32, INT64, Promoting, common_dtype, floating, promoted
-from mxnet._ops.on_device import least_common_multiple
+from mxnet._ops.on_device import greatest_common_divisor, least_common_multiple
 from mxnet._ops.schema import BOOL, Dtypes, attr, lookup, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
@@ -166,15 +166,13 @@ def _floor_divide(a: Value, b: Value) -> Value:
     return P.where(P.equal(b, 0), P.floor(a / b), exact)
 
 
-def _lcm(a: Value, b: Value) -> Value:
-    expect(a.dtype.kind in "iu", "the operands must be integers")
-    result = P.broadcast_shapes(a.shape, b.shape), a.dtype
-    return P.host("lcm", np.lcm, [a, b], result, on_device=least_common_multiple)
+def _of_integers(function: np.ufunc, on_device: Callable[..., list[Value]]) -> binary.Formula:
+    def formula(a: Value, b: Value) -> Value:
+        expect(a.dtype.kind in "iu", "the operands must be integers")
+        result = P.broadcast_shapes(a.shape, b.shape), a.dtype
+        return P.host(function.__name__, function, [a, b], result, on_device=on_device)
 
-
-def _gcd(a: Value, b: Value) -> Value:
-    expect(a.dtype.kind in "iu", "the operands must be integers")
-    return P.host("gcd", np.gcd, [a, b], (P.broadcast_shapes(a.shape, b.shape), a.dtype))
+    return formula
 
 
 def _fmod(a: Value, b: Value) -> Value:
@@ -202,8 +200,8 @@ FUNCTIONS = {
     "power": _arithmetic("{} ** {}", P.power, reflects=True),
     "maximum": _arithmetic("max({}, {})", P.maximum),
     "minimum": _arithmetic("min({}, {})", P.minimum),
-    "lcm": _arithmetic("The least common multiple of {} and {}", _lcm),
-    "gcd": _arithmetic("The greatest common divisor of {} and {}", _gcd),
+    "lcm": _arithmetic("The least common multiple of {} and {}", _of_integers(np.lcm, least_common_multiple)),
+    "gcd": _arithmetic("The greatest common divisor of {} and {}", _of_integers(np.gcd, greatest_common_divisor)),
     "bitwise_left_shift": _arithmetic("{} << {}", P.left_shift, reflects=True),
     "bitwise_right_shift": _arithmetic("{} >> {}", P.right_shift, reflects=True),
     "fmod": _arithmetic("The remainder of {} / {}, with the sign of the first", _fmod, reflects=True),

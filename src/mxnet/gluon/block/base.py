@@ -21,7 +21,7 @@ from mxnet.device import takes_device
 from mxnet.gluon.block import summary
 from mxnet.gluon.block.naming import _BlockScope
 from mxnet.gluon.parameter import Parameter, ParameterDict
-from mxnet.gluon.parameter.dictionary import assign, read_named_arrays
+from mxnet.gluon.parameter.dictionary import ParametersByPath, assign, read_named_arrays
 from mxnet.gluon.parameter.parameter import DEFAULT_INIT, Contexts, Init
 from mxnet.gluon.utils import HookHandle, _indent
 from mxnet.ndarray.cached_op import Monitor
@@ -121,7 +121,7 @@ class Block(Watched):
         In a network that is written for MXNet 2.0, the names are attribute paths.
         """
         self._warn_of_loose_blocks()
-        found = ParameterDict(self._params.prefix)
+        found = ParametersByPath() if release.NAMES_ARE_PATHS else ParameterDict(self._params.prefix)
         if self._names_by_path():
             found.update({key: value for key, value in self._all_paths().items() if re.match(select or "", key)})
             return found

@@ -8,12 +8,13 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import mxnet
+from mxnet import _release as release
 from mxnet import ndarray as nd
 from mxnet._deferred_compute.dependencies import Dependencies, Reads
 from mxnet._deferred_compute.tracer import Purpose, Tracer, UnknownType, Untraceable, first_call_lock
 from mxnet._support.overrides import overrides
 from mxnet._tape.nodes import ModeScope
-from mxnet.base import MXNetError
+from mxnet.base import MXNetError, py_str
 from mxnet.context import Context
 from mxnet.gluon.block.arguments import ONE_TENSOR, Signature, as_kind, positional
 from mxnet.gluon.block.tracing import Trace
@@ -146,7 +147,8 @@ class Graphs:
                 trace.output, [*self.settings.flags, ("data_indices", data), ("param_indices", parameters)]
             )
             if self.settings.op_hook:
-                op._register_op_hook(*self.settings.op_hook)
+                hook, monitor_all = self.settings.op_hook
+                op._register_op_hook(_given_text(hook) if release.HOOK_NAMES_ARE_TEXT else hook, monitor_all)
         self._compiled[key] = op
         return op
 
@@ -267,6 +269,10 @@ class Graphs:
     def has_subgraphs(self, signature: Signature) -> bool:
         trace = self._traces.get(self._key(signature))
         return trace is not None and trace.has_subgraphs
+
+
+def _given_text(hook: Callable[..., object]) -> Monitor:
+    return lambda name, operator, array: hook(py_str(name), py_str(operator), array)
 
 
 def _run(block: HybridBlock, signature: Signature, tracer: Tracer, undo: bool = False) -> Trace:

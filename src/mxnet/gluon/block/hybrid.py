@@ -29,7 +29,7 @@ from mxnet.gluon.parameter.parameter import same_device
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.cached_op import Monitor
 from mxnet.symbol import Symbol
-from mxnet.util import call_with_np
+from mxnet.util import as_switched, call_with_np
 
 Args = Sequence[Any]
 Keywords = dict[str, object]
@@ -307,15 +307,21 @@ class HybridBlock(Block):
 
     # Exporting.
 
-    def export(self, path: PathLike, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str] | None:
+    def export(
+        self, path: PathLike | None, epoch: int = 0, remove_amp_cast: bool = True
+    ) -> tuple[str, str] | tuple[Symbol, dict[str, NDArray]] | None:
         """Write `path-symbol.json` and `path-NNNN.params`, for `SymbolBlock.imports` or `Module.load`.
 
         The block must have been called once since `hybridize()`. One input is named `data`; several are `data0`,
         `data1` and so on. A network that is written for MXNet 2.0 saves its weights as npz, and returns both names.
+        Without a path, nothing is written, and the graph and the weights are returned.
         """
         trace = self._exported_trace()
         if trace is None:
             raise RuntimeError("there is no graph to export yet: call hybridize(), and then the block, once")
+        if path is None:
+            graph, weights = exporting.in_memory(trace)
+            return graph, {name: as_switched(array) for name, array in weights.items()}
         follows_two = self._names_by_path()
         names = exporting.export(trace, path, int(epoch), remove_amp_cast, as_npz=follows_two)
         return names if follows_two else None

@@ -75,7 +75,7 @@ class Pad:
             (len(examples), *shape), self._pad_val, self._dtype or np.result_type(*{x.dtype for x in filled})
         )
         for row, example in enumerate(examples):
-            batch[(row, *map(slice, example.shape))] = example
+            batch[row, ...][tuple(slice(length) for length in example.shape)] = example
         return _as_array(batch)
 
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from mxnet import _release as release
 from mxnet import ndarray as nd
 from mxnet._deferred_compute.watched import WatchedDict
 from mxnet.gluon.block import Block, HybridBlock
@@ -185,16 +186,23 @@ class _Function(Block):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({getattr(self._function, '__name__', self._function)})"
 
+    def _callable(self, F: ModuleType) -> Callable[..., object]:
+        if not isinstance(self._function, str):
+            return self._function
+        homes = () if release.LAMBDA_TAKES_NAMESPACE else (F.np, F.npx)
+        return getattr(next((home for home in homes if hasattr(home, self._function)), F), self._function)
+
 
 class Lambda(_Function):
     """A layer that calls `function(*inputs)`, or the operator of that name."""
 
     def forward(self, *args: Any) -> Any:
-        return (getattr(nd, self._function) if isinstance(self._function, str) else self._function)(*args)
+        return self._callable(nd)(*args)
 
 
 class HybridLambda(_Function, HybridBlock):
-    """A hybrid layer that calls `function(F, *inputs)`, or the operator of that name."""
+    """A hybrid layer that calls `function(F, *inputs)`, in MXNet 2.0 without `F`, or the operator of that name."""
 
     def hybrid_forward(self, F: ModuleType, *args: Any) -> Any:
-        return getattr(F, self._function)(*args) if isinstance(self._function, str) else self._function(F, *args)
+        takes_namespace = release.LAMBDA_TAKES_NAMESPACE and not isinstance(self._function, str)
+        return self._callable(F)(*((F, *args) if takes_namespace else args))

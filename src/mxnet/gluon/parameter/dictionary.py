@@ -184,6 +184,16 @@ class ParameterDict:
         assign(self._params, saved, filename, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
 
 
+class ParametersByPath(dict[str, Parameter], ParameterDict):  # type: ignore[misc]
+    """What MXNet 2.0's `collect_params` gives: a dict. It can also do all that does not depend on a prefix."""
+
+    _prefix, _shared = "", None
+    _params = _by_path = property(lambda self: self)  # type: ignore[assignment]
+
+    def __bool__(self) -> bool:
+        return len(self) > 0
+
+
 def _same_setting(key: str, held: Any, wanted: Any) -> bool:
     return np.dtype(held) == np.dtype(wanted) if key == "dtype" else held == wanted
 

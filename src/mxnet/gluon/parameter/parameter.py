@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from mxnet import _release as release
 from mxnet import autograd, initializer, util
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
@@ -242,6 +243,8 @@ class Parameter(Watched):
 
     def _hold(self, arrays: list[NDArray], contexts: Sequence[Context]) -> None:
         """Adopt new arrays. They are published complete, since other threads read them without a lock."""
+        if release.LAYERS_HOLD_NUMPY_ARRAYS and self._is_named and self._stype == "default":
+            arrays = [array.as_np_ndarray() for array in arrays]
         self._attach_gradients(arrays)
         self._ctx_list = list(contexts)
         self._data = WatchedList(arrays)

@@ -44,9 +44,11 @@ def _into_range(allowed: constraint.Range) -> Transformation:
     low, high = allowed._lower_bound, allowed._upper_bound
     if isinstance(allowed, constraint.Whole):
         raise NotImplementedError("no smooth transformation leads to whole numbers")
-    if low is not None and high is not None:
-        return ComposeTransform([SigmoidTransform(), AffineTransform(low, high - low)])
-    return ComposeTransform([ExpTransform(), AffineTransform(high, -1) if low is None else AffineTransform(low, 1)])
+    if low is None:
+        return ComposeTransform([] if high is None else [ExpTransform(), AffineTransform(high, -1)])
+    if high is None:
+        return ComposeTransform([ExpTransform(), AffineTransform(low, 1)])
+    return ComposeTransform([SigmoidTransform(), AffineTransform(low, high - low)])
 
 
 biject_to, transform_to = domain_map(), domain_map()

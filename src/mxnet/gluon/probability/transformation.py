@@ -146,7 +146,12 @@ class PowerTransform(Transformation):
 
 class SigmoidTransform(Transformation):
     bijective, sign = True, 1
-    _forward_compute, _inverse_compute = staticmethod(logit2prob), staticmethod(prob2logit)
+
+    def _forward_compute(self, x: ndarray) -> ndarray:
+        return logit2prob(x)
+
+    def _inverse_compute(self, y: ndarray) -> ndarray:
+        return prob2logit(y)
 
     def log_det_jacobian(self, x: ndarray, y: ndarray) -> ndarray:
         return -softplus(x) - softplus(-x)

@@ -10,6 +10,7 @@ from mxnet._recurrent import sequences
 from mxnet._recurrent.equations import Activation, activate
 from mxnet._recurrent.sequences import States, Step, Steps, Tensor
 from mxnet.gluon.block import Block, HybridBlock
+from mxnet.ndarray import NDArray
 from mxnet.util import as_switched
 
 if TYPE_CHECKING:
@@ -93,7 +94,12 @@ class RecurrentCell(Block):
         else:
             super().infer_shape(*args, **kwargs)  # type: ignore[misc]
 
-    def _size_inputs(self, i: int, x: Tensor, is_bidirect: bool = False) -> None:
+    @property
+    def _output_width(self) -> int | None:
+        """How many features the output has, if the cell can tell."""
+        return None
+
+    def _size_inputs(self, i: int, x: NDArray, is_bidirect: bool = False) -> None:
         for child in self._children.values():
             if isinstance(child, RecurrentCell):
                 child.infer_shape(i, x, is_bidirect)

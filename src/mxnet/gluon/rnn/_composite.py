@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from mxnet import ndarray
 from mxnet._recurrent import sequences
 from mxnet._recurrent.sequences import States, Step, Steps, Tensor
+from mxnet._support.overrides import overrides
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
 from mxnet.gluon.rnn._helpers import _cells_begin_state, _cells_state_info
+from mxnet.ndarray import NDArray
 
 if TYPE_CHECKING:
     from mxnet.gluon._types import ModuleType
@@ -43,6 +46,19 @@ class _Stack(_Composite):
         cells, options = self._with_states(states), {"valid_length": valid_length}
         return sequences.run_stack(cells, inputs, lambda cell, x, own: cell.unroll(length, x, own, layout, **options))
 
+    @property
+    def _output_width(self) -> int | None:
+        return self[-1]._output_width if self._children else None
+
+    def _size_inputs(self, i: int, x: NDArray, is_bidirect: bool = False) -> None:
+        """A cell above one of unknown width is left to find its shape at the first call."""
+        cells = self._cells()
+        for place, (below, cell) in enumerate(zip([None, *cells], cells)):
+            if below is None or overrides(cell, "infer_shape"):
+                cell.infer_shape(i + place, x, isinstance(below, BidirectionalCell) if place else is_bidirect)
+            elif below._output_width:
+                cell.infer_shape(0, ndarray.empty((1, below._output_width)))
+
     def __getitem__(self, i: int) -> RecurrentCell:
         return self._cells()[i]
 
@@ -74,6 +90,11 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
     def __init__(self, l_cell: RecurrentCell, r_cell: RecurrentCell, output_prefix: str = "bi_") -> None:
         super().__init__(prefix="")
         self.l_cell, self.r_cell, self._output_prefix = l_cell, r_cell, output_prefix
+
+    @property
+    def _output_width(self) -> int | None:
+        left, right = self.l_cell._output_width, self.r_cell._output_width
+        return left and right and left + right
 
     def hybrid_forward(self, F: ModuleType, inputs: Tensor, states: States) -> Step:
         raise NotImplementedError("a bidirectional cell needs the whole sequence: call unroll")

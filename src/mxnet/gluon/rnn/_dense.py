@@ -8,6 +8,7 @@ from mxnet._recurrent import equations
 from mxnet._recurrent.equations import Activation
 from mxnet._recurrent.sequences import States, Step, Tensor
 from mxnet.gluon.rnn._base import HybridRecurrentCell, StateInfo
+from mxnet.ndarray import NDArray
 
 if TYPE_CHECKING:
     from mxnet.gluon._types import Init, ModuleType, Parameter, ParameterDict
@@ -58,16 +59,19 @@ class DenseCell(ProjectingCell):
     def _set_up(self, input_size: int, hidden_size: int, inits: tuple[Init, ...]) -> None:
         self._input_size, self._hidden_size = input_size, hidden_size
         self._width = width = hidden_size * len(self._equations.gates)
-        shapes = (width, input_size), (width, self.state_info()[0]["shape"][1]), (width,), (width,)
+        shapes = (width, input_size), (width, self._output_width), (width,), (width,)
         self._declare(**dict(zip(("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias"), zip(shapes, inits))))
 
     def _project(self, F: ModuleType, side: str, x: Tensor, weight: Tensor, bias: Tensor, name: str) -> Tensor:
         return F.FullyConnected(x, weight, bias, num_hidden=self._width, name=name)
 
-    def _size_inputs(self, i: int, x: Tensor, is_bidirect: bool = False) -> None:
+    @property
+    def _output_width(self) -> int:
+        return self.state_info()[0]["shape"][1]
+
+    def _size_inputs(self, i: int, x: NDArray, is_bidirect: bool = False) -> None:
         """The layers below are taken to be as wide as this one."""
-        below = self.state_info()[0]["shape"][1] * (1 + is_bidirect)
-        self.i2h_weight.shape = (self._width, below if i else x.shape[-1])
+        self.i2h_weight.shape = (self._width, self._output_width * (1 + is_bidirect) if i else x.shape[-1])
 
     def state_info(self, batch_size: int = 0) -> StateInfo:
         shape = (batch_size, self._hidden_size)
@@ -109,7 +113,16 @@ class RNNCell(DenseCell):
         return f", {self._activation}"
 
 
-class LSTMCell(DenseCell):
+class GatedCell(DenseCell):
+    _activation: Activation = "tanh"
+    _recurrent_activation: Activation = "sigmoid"
+
+    def _options(self, F: ModuleType) -> dict[str, object]:
+        gate_activation = self._activating(F, self._recurrent_activation)
+        return {"activation": self._activating(F, self._activation), "gate_activation": gate_activation}
+
+
+class LSTMCell(GatedCell):
     """Long short-term memory. The states are the output and the memory; the gates are input, forget, new, output."""
 
     _equations = equations.LSTM
@@ -132,12 +145,8 @@ class LSTMCell(DenseCell):
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         self._set_up(input_size, hidden_size, inits)
 
-    def _options(self, F: ModuleType) -> dict[str, object]:
-        gate_activation = self._activating(F, self._recurrent_activation)
-        return {"activation": self._activating(F, self._activation), "gate_activation": gate_activation}
 
-
-class GRUCell(DenseCell):
+class GRUCell(GatedCell):
     """Gated recurrent unit. The reset gate scales the state's projection, bias included."""
 
     _equations = equations.GRU
@@ -152,7 +161,10 @@ class GRUCell(DenseCell):
         input_size: int = 0,
         prefix: str | None = None,
         params: ParameterDict | None = None,
+        activation: Activation = "tanh",
+        recurrent_activation: Activation = "sigmoid",
     ) -> None:
         super().__init__(prefix, params)
+        self._activation, self._recurrent_activation = activation, recurrent_activation
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         self._set_up(input_size, hidden_size, inits)

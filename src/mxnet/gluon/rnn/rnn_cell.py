@@ -2,6 +2,8 @@
 
 # ruff: noqa: F401
 
+import importlib
+
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell
 from mxnet.gluon.rnn._composite import BidirectionalCell, HybridSequentialRNNCell, SequentialRNNCell
 from mxnet.gluon.rnn._dense import GRUCell, LSTMCell, RNNCell
@@ -16,3 +18,12 @@ from mxnet.gluon.rnn._helpers import (
 from mxnet.gluon.rnn._modifiers import DropoutCell, ModifierCell, ResidualCell, ZoneoutCell
 
 __all__ = [name for name in dir() if name.endswith("Cell")]
+
+
+def __getattr__(name: str) -> object:
+    """MXNet 2.0 moved the contributed cells here. They build on this package, so they load on use."""
+    if name == "dynamic_unroll":
+        return importlib.import_module("mxnet.gluon.contrib.rnn.rnn_cell").dynamic_unroll
+    if name.endswith("Cell") and hasattr(contributed := importlib.import_module("mxnet.gluon.contrib.rnn"), name):
+        return getattr(contributed, name)
+    raise AttributeError(f"mxnet.gluon.rnn has no attribute {name!r}")

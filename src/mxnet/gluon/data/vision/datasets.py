@@ -151,14 +151,12 @@ class ImageListDataset(Dataset):
     `imglist` is a `.lst` file, or a list of entries that each hold the labels and then the image's path.
     """
 
-    def __init__(
-        self, root: str = ".", imglist: files.PathLike | Sequence[Sequence] | None = None, flag: int = 1
-    ) -> None:
+    def __init__(self, root: str = ".", imglist: str | Path | Sequence[Sequence] | None = None, flag: int = 1) -> None:
         self._root, self._flag = os.path.expanduser(root), flag
-        if isinstance(imglist, str | os.PathLike):
+        if isinstance(imglist, str | Path):
             self.items = [(entry.name, entry.labels) for entry in lists.read_images(os.path.join(self._root, imglist))]
         else:
-            self.items = [(path, np.ravel(labels)) for *labels, path in imglist or ()]
+            self.items = [(entry[-1], np.ravel(entry[:-1])) for entry in imglist or ()]
 
     def __getitem__(self, idx: int) -> object:
         path, labels = self.items[idx]

@@ -266,7 +266,7 @@ class RandomCrop(HybridBlock):
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
         if self._pad:
-            widths = ((0, 0),) * (x.ndim - len(self._pad)) + tuple(self._pad)
+            widths = ((0, 0),) * (getattr(x, "ndim", 3) - len(self._pad)) + tuple(self._pad)
             x = as_kind(F.np.pad(x.as_np_ndarray(), widths, constant_values=self._pad_value), x._is_numpy)
         return F.image.random_crop(x, *self._size, self._interpolation)
 

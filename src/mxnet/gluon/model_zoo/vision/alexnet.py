@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from mxnet.device import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, chain, with_weights
 
@@ -40,6 +41,7 @@ def _features() -> Iterator[nn.HybridBlock]:
         yield from (nn.Dense(4096, "relu"), nn.Dropout(0.5))
 
 
+@takes_device
 def alexnet(pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any) -> AlexNet:
     """Build AlexNet."""
     return with_weights(AlexNet(**kwargs), "alexnet", pretrained, ctx, root)

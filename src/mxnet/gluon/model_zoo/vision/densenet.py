@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from mxnet.device import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.contrib.nn import Identity
 from mxnet.gluon.model_zoo.vision._parts import (
@@ -64,6 +65,7 @@ def _unit(growth: int, widening: int, dropout: float) -> nn.HybridBlock:
     return branches([Identity(), chain(layers)])
 
 
+@takes_device
 def get_densenet(
     num_layers: int, pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
 ) -> DenseNet:

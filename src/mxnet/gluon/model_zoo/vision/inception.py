@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from mxnet.device import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, branches, chain, relu, with_weights
 
@@ -92,6 +93,7 @@ def _grid_8() -> Layers:
     yield _smoothed(192)
 
 
+@takes_device
 def inception_v3(
     pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
 ) -> Inception3:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from mxnet.device import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, chain, padded_conv, relu, variant, with_weights
 
@@ -86,6 +87,7 @@ class MobileNetV2(Classifier):
             self.output = chain(output(), "output_")
 
 
+@takes_device
 def get_mobilenet(
     multiplier: float, pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
 ) -> MobileNet:
@@ -93,6 +95,7 @@ def get_mobilenet(
     return with_weights(MobileNet(multiplier, **kwargs), f"mobilenet{float(multiplier)}", pretrained, ctx, root)
 
 
+@takes_device
 def get_mobilenet_v2(
     multiplier: float, pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
 ) -> MobileNetV2:

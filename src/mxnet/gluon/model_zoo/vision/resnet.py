@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mxnet.device import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, chain, padded_conv, relu, stem, variant, with_weights
 
@@ -129,6 +130,7 @@ class ResNetV2(ResNetV1):
 _VERSIONS = {1: (ResNetV1, BasicBlockV1, BottleneckV1), 2: (ResNetV2, BasicBlockV2, BottleneckV2)}
 
 
+@takes_device
 def get_resnet(
     version: int,
     num_layers: int,

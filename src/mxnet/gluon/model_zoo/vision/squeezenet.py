@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from mxnet.device import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, branches, chain, relu, variant, with_weights
 
@@ -43,6 +44,7 @@ def _conv(channels: int, size: int) -> nn.HybridBlock:
     return chain([nn.Conv2D(channels, size, padding=size // 2), relu()])
 
 
+@takes_device
 def get_squeezenet(
     version: str, pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
 ) -> SqueezeNet:

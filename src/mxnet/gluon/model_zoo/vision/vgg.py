@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mxnet import initializer
+from mxnet.device import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.vision._parts import Classifier, chain, relu, variant, with_weights
 
@@ -44,6 +45,7 @@ def _features(layers: Sequence[int], filters: Sequence[int], batch_norm: bool) -
         yield from (nn.Dense(4096, "relu", weight_initializer="normal"), nn.Dropout(0.5))
 
 
+@takes_device
 def get_vgg(
     num_layers: int, pretrained: bool = False, ctx: Contexts = None, root: Folder | None = None, **kwargs: Any
 ) -> VGG:

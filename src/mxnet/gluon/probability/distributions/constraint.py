@@ -204,5 +204,7 @@ class Stack(Constraint):
         self._constraints, self._axis = list(constraint_seq), axis
 
     def check(self, value: ndarray) -> ndarray:
-        slices = zip(self._constraints, np.moveaxis(value, self._axis, 0), strict=True)
-        return np.stack([each.check(part) for each, part in slices], self._axis)
+        slices = np.moveaxis(value, self._axis, 0)
+        if len(slices) != len(self._constraints):
+            raise ValueError(f"axis {self._axis} of {value.shape} must have length {len(self._constraints)}")
+        return np.stack([each.check(slices[i]) for i, each in enumerate(self._constraints)], self._axis)

@@ -24,7 +24,7 @@ class LocationScale(Parametric):
     """`loc + scale * z`. A subclass describes the standard variable z."""
 
     has_grad = True
-    support = constraint.Real()
+    support: constraint.Constraint = constraint.Real()
     arg_constraints = {"loc": constraint.Real(), "scale": constraint.Positive()}
     loc: ndarray
     scale: ndarray
@@ -48,7 +48,7 @@ class LocationScale(Parametric):
         return self._standard_log_prob((x - self.loc) / self.scale) - np.log(self.scale)
 
     def cdf(self, value: Operand) -> ndarray:
-        return self._standard_cdf((self._validate_samples(value) - self.loc) / self.scale)
+        return self._standard_cdf((self._validate_samples(self._as_floats(value)) - self.loc) / self.scale)
 
     def icdf(self, value: Operand) -> ndarray:
         return self.loc + self.scale * self._standard_icdf(self._as_floats(value))

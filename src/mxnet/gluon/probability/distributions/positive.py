@@ -38,7 +38,7 @@ class Scaled(LocationScale):
         return np.where(is_possible, super()._log_prob(np.where(is_possible, x, self.scale)), -math.inf)
 
     def cdf(self, value: Operand) -> ndarray:
-        return self._standard_cdf(np.maximum(self._validate_samples(value) / self.scale, self._lowest))
+        return self._standard_cdf(np.maximum(self._validate_samples(self._as_floats(value)) / self.scale, self._lowest))
 
 
 class Exponential(Scaled, ExponentialFamily):
