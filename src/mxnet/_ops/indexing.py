@@ -17,7 +17,7 @@ from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Dim, GraphError, Shape, Value
 from regluon.primitives.assembly import unslice
-from regluon.primitives.views import Slice
+from regluon.primitives.views import Slice, replaced
 
 
 class IndexOutOfRange(MXNetError, IndexError):
@@ -309,8 +309,36 @@ class BooleanMask(Measured, MixedTypes):
     def lower(self, data: Value, index: Value) -> Value:
         count, length = self.measured(), data.shape[P.normalize_axis(self.axis, data.ndim)]
         expect(index.shape == (length,), f"index must have one entry for each slice along axis {self.axis}")
-        chosen_first = P.argsort(P.cast(P.equal(index, 0), np.uint8), 0)
-        return P.take(data, chosen_first[:count], self.axis)
+        return _selected(data, index, P.normalize_axis(self.axis, data.ndim), count)
+
+
+def _selected(data: Value, mask: Value, axis: int, count: Dim) -> Value:
+    """This and its adjoint are host steps, since nearly every call has a new count, for which a plan would be new."""
+
+    def on_gpu(types: on_device.Types, data: Value, mask: Value) -> list[Value]:
+        return [P.take(data, P.argsort(P.cast(P.equal(mask, 0), np.uint8), 0)[:count], axis)]
+
+    def select(data: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return data.take(np.flatnonzero(mask != 0), axis)
+
+    def gradient(grad: Value, out: Value, data: Value, mask: Value) -> tuple[Value, None]:
+        return _put_back(grad, mask, axis), None
+
+    result = (replaced(data.shape, axis, count), data.dtype)
+    return P.host("boolean_mask", select, [data, mask], result, gradient, on_device=on_gpu)
+
+
+def _put_back(slices: Value, mask: Value, axis: int) -> Value:
+    def spread(slices: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        whole = np.zeros(replaced(slices.shape, axis, len(mask)), slices.dtype)
+        np.moveaxis(whole, axis, 0)[mask != 0] = np.moveaxis(slices, axis, 0)
+        return whole
+
+    def gradient(grad: Value, out: Value, slices: Value, mask: Value) -> tuple[Value, None]:
+        return _selected(grad, mask, axis, slices.shape[axis]), None
+
+    result = (replaced(slices.shape, axis, mask.size), slices.dtype)
+    return P.host("boolean_mask gradient", spread, [slices, mask], result, gradient)
 
 
 @operator("_ravel_multi_index", "ravel_multi_index")

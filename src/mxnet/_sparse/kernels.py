@@ -70,6 +70,10 @@ def on_union(op: Operator, *operands: Form) -> Form:
     return operands[0].from_keys(operands[0].shape, keys, evaluate(op, *(x.at(taken) for x in operands))[: len(keys)])
 
 
+def add_up(op: Operator, *operands: Form) -> Form:
+    return forms.add_up(operands)
+
+
 def broadcast_over_matrix(op: Operator, lhs: Compressed, rhs: np.ndarray) -> Content:
     if np.broadcast_shapes(lhs.shape, rhs.shape) != lhs.shape:
         return evaluate(op, lhs.dense(), rhs)

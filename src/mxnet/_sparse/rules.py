@@ -117,7 +117,9 @@ def _cast_storage(op: Any, data: str) -> Kernel:
 def _union(op: Operator, *stypes: str) -> Kernel | None:
     if len(set(stypes)) > 1 or (op.name == "add_n" and CSR in stypes):
         return None
-    return Kernel(stypes[0], kernels.on_union, elementwise=True)
+    return Kernel(
+        stypes[0], kernels.add_up if op.name in ("elemwise_add", "add_n") else kernels.on_union, elementwise=True
+    )
 
 
 @_rule("elemwise_mul")
