@@ -152,7 +152,7 @@ def test_bench(report):
     facts = report("bench net --shape 2,3,8,8 --runs 7 --profile")
     assert (facts["runs"], facts["inputs"]) == (7, {"data": [2, 3, 8, 8]})
     assert facts["min_seconds"] <= facts["median_seconds"] <= facts["p90_seconds"]
-    assert any("product" in kernel["name"] for kernel in facts["kernels"])
+    assert any("product" in kernel["name"] and kernel["layers"] for kernel in facts["kernels"])
 
 
 def test_convert_to_onnx(report):

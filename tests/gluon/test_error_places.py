@@ -61,6 +61,13 @@ def test_the_line_is_shown_for_a_symbol():
         product.infer_shape(a=(2, 3), b=(2, 3))
 
 
+def test_a_layer_that_no_code_of_the_users_calls_shows_where_it_was_made():
+    net = nn.HybridSequential()
+    net.add(nn.Dense(3))
+    net.add(nn.Dense(2, in_units=4))
+    assert message(net, nd.ones((1, 5))).endswith("(net.add(nn.Dense(2, in_units=4)))")
+
+
 def test_of_two_inputs_the_one_that_does_not_fit_is_named():
     found = message(Pair(), nd.ones((1, 3)), nd.ones((1, 5)))
     assert "(second = self.right(b * 2))" in found and "its data comes from 'data1'\n" in found

@@ -22,6 +22,16 @@ def trainer(*arguments):
     return gluon.Trainer(dense().collect_params(), *arguments)
 
 
+class Unconstructed(gluon.Block):
+    def __init__(self, child=None):
+        self.child = child
+
+
+class WithoutF(gluon.HybridBlock):
+    def hybrid_forward(self, x):
+        return x
+
+
 def classify(labels):
     return gluon.loss.SoftmaxCrossEntropyLoss()(X, labels)
 
@@ -33,10 +43,16 @@ def fit_unlabelled():
 
 
 MISTAKES = {
+    "NumPy array to a block": (lambda: dense()(np.ones(5)), "Dense takes .* not a NumPy array; convert it with mx.nd"),
+    "list to a block": (lambda: dense()([[1.0] * 5]), "Dense takes .* not list; convert it with mx.nd.array"),
     "no contexts": (lambda: nn.Dense(1).initialize(ctx=[]), "ctx is an empty list.* such as mx.cpu"),
     "context as init": (lambda: nn.Dense(1).initialize(mx.cpu()), r"not cpu\(0\); give contexts as ctx="),
     "class as init": (lambda: nn.Dense(1).initialize(mx.init.Xavier), r"not its class; write Xavier\(\)"),
     "input elsewhere": (lambda: dense()(X.copyto(mx.cpu(1))), "move the input with as_in_context"),
+    "child before super": (lambda: Unconstructed(dense()), r"Unconstructed.__init__ must call super\(\)"),
+    "call without super": (lambda: Unconstructed()(X), r"Unconstructed.__init__ must call super\(\)"),
+    "no F": (lambda: WithoutF()(X), "it is given F, then 1 of the caller's arguments"),
+    "surplus argument": (lambda: dense()(X, X), "2 of the caller's arguments, then weight, bias"),
     "too many labels": (lambda: classify(nd.zeros(4)), r"labels of shape \(4,\) .* predictions of shape \(3, 5\)"),
     "one-hot labels": (lambda: classify(X), "one-hot labels need sparse_label=False"),
     "classes for a regression": (lambda: gluon.loss.L2Loss()(X, X[:, 0]), "a label for each prediction"),

@@ -27,6 +27,19 @@ from mxnet.gluon.utils import HookHandle, _indent
 from mxnet.ndarray.cached_op import Monitor
 
 
+class _SetByConstructor:
+    """Stands for an attribute until `Block.__init__` has run."""
+
+    def __get__(self, block: object, owner: type) -> Any:
+        if block is None:
+            return self
+        raise _unconstructed(block)
+
+
+def _unconstructed(block: object) -> AttributeError:
+    return AttributeError(f"{type(block).__name__}.__init__ must call super().__init__() before anything else")
+
+
 class Block(Watched):
     """A layer or network. A subclass defines `forward`; blocks and parameters assigned to it become its parts.
 
@@ -38,6 +51,7 @@ class Block(Watched):
     _forward_only = False
     """Whether this is a hybrid block in the style of MXNet 2.0, which defines `forward` and no `hybrid_forward`."""
     _run_forward: Callable[..., object]
+    vars().update(dict.fromkeys(("_children", "_reg_params", "_params", "_scope"), _SetByConstructor()))
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         self._empty_prefix = prefix == ""
@@ -323,7 +337,11 @@ class Block(Watched):
         if release.CHILDREN_ARE_REFERENCES and not (args or kwargs) and self._needs_arguments():
             return self
         forward = self._run_forward if self._forward_only else self.forward
-        if not (self._forward_hooks or self._forward_pre_hooks):
+        try:
+            hooks = self._forward_hooks or self._forward_pre_hooks
+        except AttributeError:  # A stand-in would slow every call down.
+            raise _unconstructed(self) from None
+        if not hooks:
             return forward(*args, **kwargs)
         for hook in list(self._forward_pre_hooks.values()):
             hook(self, args)

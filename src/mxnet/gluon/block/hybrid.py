@@ -16,6 +16,7 @@ from mxnet._deferred_compute.watched import tell_readers
 from mxnet._formats.files import PathLike
 from mxnet._support.overrides import overrides
 from mxnet._support.types import DTypeLike
+from mxnet._support.user_code import Line, user_line
 from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError
 from mxnet.context import Context, current_context
@@ -28,6 +29,7 @@ from mxnet.gluon.parameter import ParameterDict
 from mxnet.gluon.parameter.parameter import same_device
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.cached_op import Monitor
+from mxnet.ndarray.dispatch import not_an_array
 from mxnet.symbol import Symbol
 from mxnet.util import as_switched, call_with_np
 
@@ -49,6 +51,7 @@ class HybridBlock(Block):
     _unwatched = Block._unwatched | {"_graphs", "_active"}
     _has_code = True
     """Whether there is Python code to trace anew, or to run instead of a graph."""
+    _made_at: Line | None = None
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -61,9 +64,11 @@ class HybridBlock(Block):
         super().__init__(prefix=prefix, params=params)
         self._active = False
         self._graphs = Graphs()
+        self._made_at = user_line()
 
     def __getstate__(self) -> dict[str, object]:
-        return super().__getstate__() | {"_graphs": Graphs(self._graphs.settings)}  # A shallow copy needs its own too.
+        graphs = Graphs(self._graphs.settings)  # A shallow copy needs its own too.
+        return super().__getstate__() | {"_graphs": graphs, "_made_at": None}
 
     def hybrid_forward(self, F: ModuleType, *args: Any, **kwargs: Any) -> Any:
         """Compute the result with the operators of `F`. The block's own parameters arrive as keyword arguments."""
@@ -108,8 +113,11 @@ class HybridBlock(Block):
         else:
             tensors = tensors_in((args, kwargs))
             symbols = sum(isinstance(tensor, Symbol) for tensor in tensors)
-            if not tensors or 0 < symbols < len(tensors):
-                raise ValueError(f"{type(self).__name__} needs arrays or symbols as arguments, and not both at once")
+            if not tensors:
+                given = next(iter((*args, *kwargs.values())), None)
+                raise ValueError(f"{type(self).__name__} takes MXNet's arrays or symbols, not {not_an_array(given)}")
+            if 0 < symbols < len(tensors):
+                raise ValueError(f"{type(self).__name__} takes arrays or symbols as arguments, but not both at once")
             if symbols:
                 return self._forward_symbols(args, kwargs)
             ctx = tensors[0]._ctx
@@ -174,7 +182,13 @@ class HybridBlock(Block):
             self._finish_deferred_init(args, kwargs)
             numpy = _first_tensor(args, kwargs)._is_numpy
             arrays = {key: as_kind(parameter.data(ctx), numpy) for key, parameter in self._reg_params.items()}
-        return require_one_kind(self.hybrid_forward(nd, *args, **kwargs, **arrays))
+        try:
+            return require_one_kind(self.hybrid_forward(nd, *args, **kwargs, **arrays))
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next is None:  # The arguments did not fit.
+                given = f"F, then {len(args)} of the caller's arguments" + f", then {', '.join(arrays)}" * bool(arrays)
+                error.args = (f"{error}; it is given {given}",)
+            raise
 
     def _forward_symbols(self, args: Args, kwargs: Keywords) -> object:
         numpy, tracer = _first_tensor(args, kwargs)._is_numpy, modes.tracer
@@ -405,5 +419,8 @@ def _located(block: Block, error: MXNetError) -> MXNetError:
     named = [(path, part) for path, part in block._walk() if part.prefix and part.prefix in message]
     path, part = max(named, key=lambda found: len(found[1].prefix), default=("", block))
     place = f"{block.name or type(block).__name__}.{path}".rstrip(".")
-    error.args = (f"{message}\n  in block {place} ({type(part).__name__})",)
+    message += f"\n  in block {place} ({type(part).__name__})"
+    if isinstance(part, HybridBlock) and part._made_at and "\n  made at " not in message:  # No user's code ran it.
+        message += f"\n  made at {part._made_at}"
+    error.args = (message,)
     return error
