@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mxnet as mx
 from mxnet import autograd, nd
+from mxnet.context import gpu_backend
 
 GPU = mx.gpu()
 KEYS = [2, slice(1, 3), (1, 2), (slice(None), 1), (..., slice(None, None, -2)), ([0, 3, 1],), (None, [1, 2], [0, 1])]
@@ -132,3 +133,27 @@ def test_jax_is_left_as_the_program_set_it():
 
     assert (nd.ones((256, 256), GPU, "float64") / 3).asnumpy()[0, 0] == 1 / 3
     assert jnp.ones(1).dtype == np.float32
+
+
+def test_memory_that_another_library_lends_is_never_donated(values):
+    import jax
+
+    outside = jax.device_put(values, gpu_backend(0).device.handle)
+    x = nd.NDArray.wrap(gpu_backend(0).borrow(outside), GPU)
+    x[0] = 1
+    assert_array_equal(outside, values)
+    assert_array_equal(x.asnumpy()[1:], values[1:])
+
+
+def test_outputs_that_repeat_an_input_have_memory_of_their_own(values):
+    x = mx.sym.var("x")
+    given = nd.array(values, GPU)
+    first, second, third = mx.sym.Group([mx.sym.identity(x), x * 2, x * 2]).eval(GPU, x=given)
+    first[0], second[0] = 0, 0
+    assert_array_equal(given.asnumpy(), values)
+    assert_array_equal(third.asnumpy(), values * 2)
+
+
+def test_a_maximum_keeps_nan(values):
+    values[1, 1, 1] = np.nan
+    assert np.isnan(mx.sym.max(mx.sym.var("x")).eval(GPU, x=nd.array(values, GPU))[0].asscalar())

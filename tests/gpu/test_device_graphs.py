@@ -1,6 +1,8 @@
 """Graphs, training and stores on a GPU, against the CPU or against values worked out by hand."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mxnet as mx
 from mxnet import autograd, gluon, nd, sym
 from mxnet.gluon import nn
+from regluon import primitives as P
+from regluon.ir import Graph, placeholder
+from regluon.xla import lowering
+from training.test_distributed import LAUNCHER
 
 GPU = mx.gpu()
 
@@ -169,3 +175,23 @@ def test_the_command_line_runs_and_profiles_on_a_device(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["outputs"][0]["values"] == [[3, 3]]
     main(["bench", model, "--device", "gpu:0", "--runs", "1", "--profile", "--json"])
     assert json.loads(capsys.readouterr().out)["kernels"][0]["name"].startswith("gpu(0)")
+
+
+def test_half_precision_products_are_given_to_xla_in_half_precision():
+    x, w = placeholder((2, 3), np.float16), placeholder((4, 3), np.float16)
+    (product,) = lowering.optimize(Graph([x, w], [P.matmul(x, P.transpose(w))])).outputs
+    assert [operand.dtype for operand in product.inputs] == [np.float16] * 2
+
+
+@pytest.mark.skipif(not LAUNCHER, reason="needs MPI")
+def test_ranks_add_up_arrays_on_their_devices():
+    program = """if True:
+        import sys, mxnet as mx
+        assert "jax" not in sys.modules
+        store = mx.kv.create("dist_sync")
+        x = mx.nd.ones((256, 256), mx.gpu()) * (store.rank + 1)
+        store.init(0, x)
+        store.pushpull(0, x)
+        assert x.context == mx.gpu() and (x == 3).min().asscalar()
+    """
+    subprocess.run([LAUNCHER, "-n", "2", sys.executable, "-c", program], check=True, timeout=240)

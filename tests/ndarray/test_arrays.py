@@ -184,6 +184,7 @@ def test_contexts_label_arrays():
     assert x.as_in_context(mx.cpu(2)) is x and x.as_in_context(mx.cpu()).context == mx.cpu()
 
 
+@pytest.mark.skipif(mx.context.num_gpus(), reason="there is a GPU")
 def test_a_gpu_is_refused_unless_it_may_be_the_cpu(monkeypatch):
     monkeypatch.delenv("REGLUON_GPU_AS_CPU", raising=False)
     with pytest.raises(mx.MXNetError, match="REGLUON_GPU_AS_CPU=1"):

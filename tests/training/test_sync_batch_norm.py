@@ -100,5 +100,6 @@ def test_reading_before_every_part_has_come_raises_and_the_next_batch_works(monk
     parts = gluon.utils.split_and_load(BATCH[:6], CONTEXTS[:2])
     with pytest.raises(mx.MXNetError, match="one has not come"):
         loss_of(net, parts[0]).asnumpy()
+    assert_allclose(net.first.running_mean.data(CONTEXTS[0]).asnumpy(), 0)
     found = np.concatenate([loss.asnumpy() for loss in [loss_of(net, x) for x in parts]])
     assert_allclose(found, loss_of(Network(nn.BatchNorm, CONTEXTS[:1], True), nd.array(BATCH[:6])).asnumpy(), atol=1e-5)

@@ -22,8 +22,20 @@ class Resource:
     """Something that jobs read and write."""
 
     writer: _Job | None = None
-    """The last job that writes it, until that is done. A failed one stays until its error has been raised."""
+    """The last job that writes it, until that is done. A failed one stays until the resource is next used."""
     readers: tuple[_Job, ...] = ()
+
+
+class _Failure:
+    """Each thread is told of it once, so that a program which has caught the error can go on."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._error, self._told = error, set[threading.Thread]()
+
+    def tell(self) -> None:
+        if (thread := threading.current_thread()) not in self._told:
+            self._told.add(thread)
+            raise self._error
 
 
 class _Job:
@@ -32,7 +44,7 @@ class _Job:
         self.variables = contextvars.copy_context()
         self.awaited = _conflicts(reads, writes) & unfinished
         self.followers: list[_Job] = []
-        self.error: BaseException | None = None
+        self.failure: _Failure | None = None
 
 
 class _Meeting:
@@ -59,7 +71,7 @@ class _Worker(threading.Thread):
 class _State:
     awake = 0
     """Workers that are not waiting at a meeting."""
-    last_error: BaseException | None = None
+    last_failure: _Failure | None = None
 
 
 unfinished: set[_Job] = set()
@@ -93,7 +105,7 @@ def in_turn(
         function()
         return
     with _changed:
-        job, earlier_error = _Job(function, reads, writes), _State.last_error
+        job, earlier = _Job(function, reads, writes), _State.last_failure
         unfinished.add(job)
         for awaited in job.awaited:
             awaited.followers.append(job)
@@ -105,8 +117,8 @@ def in_turn(
             _ready.append(job)
         _keep_working()
         _changed.wait_for(lambda: not _State.awake)
-        if _State.last_error is not earlier_error and _State.last_error is not None:
-            raise _State.last_error
+        if _State.last_failure and _State.last_failure is not earlier:
+            _State.last_failure.tell()
 
 
 def settle(resource: Resource, writing: bool = False) -> None:
@@ -116,8 +128,8 @@ def settle(resource: Resource, writing: bool = False) -> None:
     with _changed:
         _wait_until(lambda: unfinished.isdisjoint(_conflicts([resource], [resource] * writing)))
         failed, resource.writer = resource.writer, None
-    if failed and failed.error and not writing:
-        raise failed.error
+    if failed and failed.failure:
+        failed.failure.tell()
 
 
 def settle_all() -> None:
@@ -168,20 +180,20 @@ def _wait_until(holds: Callable[[], bool]) -> None:
     while not holds():
         is_alone = sum(not isinstance(thread, _Worker) for thread in threading.enumerate()) == 1
         if _meetings and not _State.awake and (is_alone or idle >= PATIENCE):
-            _abandon(error := next(iter(_meetings.values())).if_missed)
-            raise error
+            _abandon(next(iter(_meetings.values())).if_missed).tell()
         idle = 0 if _changed.wait(pause) else idle + pause
 
 
-def _abandon(error: BaseException) -> None:
-    _State.last_error = error
+def _abandon(error: BaseException) -> _Failure:
+    failure = _State.last_failure = _Failure(error)
     for job in list(unfinished):
-        job.error = error
+        job.failure = failure
         _retire(job)
     _ready.clear()
     for key in list(_meetings):
         _end(key, error)
     _changed.notify_all()
+    return failure
 
 
 def _retire(job: _Job) -> None:
@@ -189,7 +201,7 @@ def _retire(job: _Job) -> None:
     for resource in job.reads:
         resource.readers = tuple(reader for reader in resource.readers if reader is not job)
     for resource in job.writes:
-        if resource.writer is job and not job.error:
+        if resource.writer is job and not job.failure:
             resource.writer = None
     job.reads = job.writes = ()
 

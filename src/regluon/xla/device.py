@@ -23,10 +23,13 @@ MOST_IN_FLIGHT = 256
 """How many of the latest calls `wait` looks at. A GPU runs them in order."""
 
 _OPTIONS: dict[str, Any] = {"xla_allow_excess_precision": False}  # A cast to float16 and back must round.
-# Emulation is for tests, which spend their time compiling. These make that up to nine times quicker.
-_EMULATED: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
-_EMULATED |= {"xla_cpu_experimental_ynn_fusion_type": ""}  # That library's maxima lose NaNs.
-_UNOPTIMIZED: dict[str, Any] = {"xla_backend_optimization_level": 0}
+_EMULATED = _OPTIONS | {
+    # Emulation is for tests, which spend their time compiling. These three make that over ten times quicker.
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_experimental_ynn_fusion_type": "",  # That library's maxima lose NaNs.
+}
 _MEMORY = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.95"}
 
 
@@ -71,16 +74,12 @@ class Device:
             raise self.error(f"{self.name} {'is out of memory' if is_memory else 'failed'}: {failure}") from failure
 
     def compile(
-        self,
-        function: Callable[..., object],
-        types: Sequence[TensorType],
-        donated: Sequence[int] = (),
-        is_slight: bool = False,
+        self, function: Callable[..., object], types: Sequence[TensorType], donated: Sequence[int] = ()
     ) -> jax.stages.Compiled:
-        """The memory of `donated` inputs is used for results. Code that `is_slight` is not worth optimising."""
+        """The memory of `donated` inputs is used for results."""
         abstract = [jax.ShapeDtypeStruct(shape, dtype, sharding=self._sharding) for shape, dtype in types]
         jitted = jax.jit(function, donate_argnums=tuple(donated), out_shardings=self._sharding)
-        options = _OPTIONS | _EMULATED | (_UNOPTIMIZED if is_slight else {}) if self.is_emulated else _OPTIONS
+        options = _EMULATED if self.is_emulated else _OPTIONS
         return self.call(lambda: jitted.lower(*abstract).compile(options))
 
     def apply(
@@ -101,7 +100,7 @@ class Device:
         types: Sequence[TensorType],
         donates: bool,
     ) -> jax.stages.Compiled:
-        return self.compile(functools.partial(helper, *static), types, [0] * donates, is_slight=True)
+        return self.compile(functools.partial(helper, *static), types, [0] * donates)
 
     def put(self, values: jax.Array | np.ndarray) -> jax.Array:
         """A copy here, of an array on any device, or of one on the host that will never be written."""

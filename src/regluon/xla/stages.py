@@ -17,7 +17,6 @@ from jax import lax
 
 from regluon import settings
 from regluon.backend import serialization, tracing
-from regluon.backend.evaluator import SMALL_WORK, work
 from regluon.ir import Graph, Output, Value
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Constant, Full
@@ -71,7 +70,7 @@ class _Function:
 def _compile(function: _Function, device: Device, how: Arithmetic, donated: tuple[int, ...]) -> jax.stages.Compiled:
     graph = function.graph
     types = [value.type for value in graph.inputs]
-    return device.compile(Traceable(graph, how).function, types, donated, is_slight=work(graph) < 16 * SMALL_WORK)
+    return device.compile(Traceable(graph, how).function, types, donated)
 
 
 class _Compiled:
