@@ -1,10 +1,12 @@
 """A graph stands in only for the Python that it saw: attributes, overridden methods, counters and random draws."""
 
 import copy
+import functools
 import gc
 import random
 import weakref
-from types import SimpleNamespace
+from collections import deque
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -43,7 +45,21 @@ def scaled_by(read, traces=None):
     block._private, block.function, block.items = 1, lambda: 1, [1, {"key": 1}]
     block.array, block.table = nd.ones(1), np.ones(2)
     block.config = SimpleNamespace(inner=SimpleNamespace(gain=1))
+    block.long_list, block.long_array, block.queue = [1] * 1000, np.ones(1000), deque([1])
+    block.nested, block.slotted = [[[[[1]]]]], Slotted()
+    block.schedule = type("Schedule", (), {"value": 1, "__call__": lambda self: self.value})()
+    block.bound, block.partial = Slotted().get, functools.partial(Slotted.get, Slotted())
     return block
+
+
+class Slotted:
+    __slots__ = ("value",)
+
+    def __init__(self):
+        self.value = 1
+
+    def get(self):
+        return self.value
 
 
 @pytest.mark.filterwarnings("error")
@@ -63,6 +79,15 @@ def scaled_by(read, traces=None):
         ("b.items[0]", "b.items[0] = 3"),
         ("b.items[1]['key']", "b.items[1]['key'] = 3"),
         ("b.config.inner.gain", "b.config.inner.gain = 3"),
+        ("b.long_list[700]", "b.long_list[700] = 3"),
+        ("float(b.long_array[700])", "b.long_array[700] = 3"),
+        ("b.nested[0][0][0][0][0]", "b.nested[0][0][0][0][0] = 3"),
+        ("b.queue[-1]", "b.queue.append(3)"),
+        ("b.slotted.value", "b.slotted.value = 3"),
+        ("b.schedule()", "b.schedule.value = 3"),
+        ("b.schedule()", "type(b.schedule).value = 3"),
+        ("b.bound()", "b.bound.__self__.value = 3"),
+        ("b.partial()", "b.partial.args[0].value = 3"),
     ],
 )
 def test_a_change_to_what_a_trace_read_is_seen(read, change):
@@ -71,6 +96,41 @@ def test_a_change_to_what_a_trace_read_is_seen(read, change):
     assert [net(nd.ones(1)).asscalar() for _ in range(2)] == [1, 1]
     exec(change, {"b": block})
     assert [net(nd.ones(1)).asscalar() for _ in range(2)] == [3, 3]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("read", "change"),
+    [
+        ("gain", "gain = 3"),
+        ("sum(gain for _ in 'x')", "gain = 3"),
+        ("helper()", "gain = 3"),
+        ("helper()", "helper = lambda: 3"),
+        ("options['gain']", "options['gain'] = 3"),
+        ("module.gain", "module.gain = 3"),
+    ],
+)
+def test_a_change_to_a_global_is_seen(read, change):
+    script = {"gain": 1, "options": {"gain": 1}, "module": ModuleType("configuration")}
+    exec("helper = lambda: gain; module.gain = 1", script)
+    net = ready(scaled_by(eval(f"lambda b: {read}", script)))
+    assert [net(nd.ones(1)).asscalar() for _ in range(2)] == [1, 1]
+    exec(change, script)
+    assert [net(nd.ones(1)).asscalar() for _ in range(2)] == [3, 3]
+
+
+def test_a_change_to_a_closures_variable_is_seen():
+    gain, net = 1, ready(nn.HybridLambda(lambda F, x: x * gain))
+    for gain in 1, 2, 3:
+        assert net(nd.ones(1)).asscalar() == gain
+
+
+def test_blocks_that_write_to_one_log_do_not_make_each_other_stale():
+    log = []
+    nets = [ready(scaled_by(lambda b: 1, log)) for _ in range(2)]
+    for net in nets * 3:
+        net(nd.ones(1))
+    assert len(log) == 2
 
 
 def test_other_attributes_may_change_freely():

@@ -1,7 +1,7 @@
 """The Python state that a trace has read, and how a later call learns that it has changed.
 
-Watched objects and containers report their changes, so a call has only a flag to test. Ordinary lists, dicts, objects
-and arrays tell nobody, and are compared with copies at each call.
+Watched objects and containers report their changes, so a call has only a flag to test. Ordinary lists, dicts, objects,
+arrays and variables tell nobody, and are compared with copies at each call.
 """
 
 from __future__ import annotations
@@ -9,14 +9,15 @@ from __future__ import annotations
 import contextlib
 import random
 import weakref
-from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator
-from types import MappingProxyType
+from collections import OrderedDict, deque
+from collections.abc import Callable, Collection, Hashable, Iterator
+from types import FunctionType, MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from mxnet._deferred_compute.arrays import Traced
+from mxnet._deferred_compute.reach import Variable, is_library, is_record, slots_of, variables_of, wrapped_by
 from mxnet._deferred_compute.watched import ABSENT, ITEMS, Watched, WatchedContainer, is_same
 from mxnet._ops.methods import Operand
 from mxnet._support.overrides import overrides
@@ -26,8 +27,10 @@ from mxnet.ndarray.ndarray import NDArray
 _ATOMS = frozenset((type(None), bool, int, float, str))
 _WRITTEN = object()
 """In the place of a value: the attribute was assigned before it was read."""
-_MAX_DEPTH, _MAX_ITEMS = 3, 256
+_MAX_DEPTH, _MAX_ITEMS = 6, 1 << 16
 """Ordinary containers beyond these bounds are data rather than settings, and too costly to compare at each call."""
+_MAX_PARTS = 256
+"""A longer container is compared, but not what its items hold in turn."""
 
 
 class Reads:
@@ -37,8 +40,11 @@ class Reads:
         self.dependencies = dependencies
         self.attributes: dict[int, tuple[Watched, dict[str, object]]] = {}
         """By identity: each object, and the values read from it by name."""
-        self.containers: dict[int, tuple[Watched | None, Any, Collection[object]]] = {}
+        self.containers: dict[Hashable, tuple[Watched | None, Any, Collection[object]]] = {}
         """By identity: the object that holds each through containers alone, if any; the container; and its copy."""
+        self._functions: set[FunctionType] = set()
+        self._ambient: set[Hashable] = set()
+        """The keys of the containers that are global or closure variables, or are named by one."""
         self._generators: tuple[Any, Any] | None = None
 
     @contextlib.contextmanager
@@ -54,8 +60,7 @@ class Reads:
         if id(owner) not in self.attributes:
             self.attributes[id(owner)] = owner, {}
             for kind in type(owner).__mro__:  # A class holds defaults and methods.
-                if not kind.__module__.startswith("mxnet."):
-                    self._follow(None, kind, 2)
+                self._follow(None, kind, _MAX_DEPTH)
         return self.attributes[id(owner)][1]
 
     def note_write(self, owner: Watched, name: str) -> None:
@@ -67,25 +72,66 @@ class Reads:
             values[name] = value = _state_of(owner).get(name, ABSENT)
             if value is not ABSENT:
                 self._follow(owner, value, _MAX_DEPTH)
+            else:
+                for kind in type(owner).__mro__:  # `super()` may lead to any of them.
+                    self._follow(None, vars(kind).get(name), _MAX_DEPTH)
             if name == "forward" and self._generators is None and overrides(owner, name):
                 self._generators = random.getstate(), np.random.get_state()
 
     def _follow(self, owner: Watched | None, value: object, depth: int) -> None:
         if not depth or type(value) in _ATOMS or isinstance(value, Watched) or id(value) in self.containers:
             return
-        container: Any = value
-        if _is_read_by_value(value):
-            container = _Elements(value)
-        elif not isinstance(value, (list, tuple, dict, set)):
-            if not _is_record(value):
-                return
-            owner, container = None, vars(value)
-        if len(container) > _MAX_ITEMS and not isinstance(container, WatchedContainer):
+        if isinstance(value, FunctionType):
+            self._follow_function(value, depth)
+        elif _is_read_by_value(value):
+            self._follow_items(owner, id(value), _Elements(value), depth)
+        elif isinstance(value, list | tuple | dict | set | deque):
+            self._follow_items(owner, id(value), value, depth)
+        elif is_record(value):
+            self._follow_record(value, depth)
+        for inner in wrapped_by(value):
+            self._follow(None, inner, depth - 1)
+
+    def _follow_items(self, owner: Watched | None, key: Hashable, container: Any, depth: int) -> None:
+        is_watched = isinstance(container, WatchedContainer)
+        if key in self.containers or (len(container) > _MAX_ITEMS and not is_watched):
             return
         if not isinstance(container, tuple):
-            self.containers[id(value)] = owner, container, _copy(container)
-        for part in list(container.values() if hasattr(container, "values") else container):
-            self._follow(owner, part, depth - 1)
+            self.containers[key] = owner, container, _copy(container)
+        if len(container) <= _MAX_PARTS or is_watched:
+            for part in list(container.values() if hasattr(container, "values") else container):
+                self._follow(owner, part, depth - 1)
+
+    def _follow_record(self, record: object, depth: int) -> None:
+        if isinstance(record, type) and issubclass(record, Watched):  # Its attributes are followed as they are read.
+            self.containers[id(record)] = None, vars(record), _copy(vars(record))
+            for part in list(vars(record).values()):
+                if isinstance(part, list | dict | set):
+                    self._follow(None, part, depth - 1)
+            return
+        if hasattr(record, "__dict__"):
+            self._follow_items(None, id(record), vars(record), depth)
+        for slot in slots_of(record):
+            self._follow_items(None, slot.key, slot, depth)
+        for kind in record.__bases__ if isinstance(record, type) else [type(record)]:
+            self._follow(None, kind, depth)
+
+    def _follow_function(self, function: FunctionType, depth: int) -> None:
+        if function not in self._functions and not is_library(function.__globals__.get("__name__")):
+            self._functions.add(function)
+            for variable in variables_of(function):
+                self._ambient.add(variable.key)
+                if isinstance(value := variable.read(), list | dict | set | deque):
+                    self._ambient.add(id(value))
+                self._follow_items(None, variable.key, variable, depth)
+
+    def settings(self) -> dict[Hashable, Collection[object]]:
+        """The containers to depend on. A variable that the code itself changes is a log or a cache, and is left out."""
+        return {
+            key: container
+            for key, (owner, container, copy) in self.containers.items()
+            if owner is not None or key not in self._ambient or not _differ(copy, container)
+        }
 
     def _assigned(self) -> Iterator[tuple[Watched, str, object]]:
         for owner, values in self.attributes.values():
@@ -143,7 +189,7 @@ class Dependencies:
         self.is_broken = False
         self.surely_hold = True
         """Whether `hold` is known to be true without comparing anything."""
-        self._compared: dict[int, Collection[object]] = {}
+        self._compared: dict[Hashable, Collection[object]] = {}
         self._now: list[Collection[object]] = []
         self._then: list[Collection[object]] = []
 
@@ -151,12 +197,12 @@ class Dependencies:
         """Depend on these too, as they stand now."""
         for owner, values in reads.attributes.values():
             self.watch(owner, [name for name, value in values.items() if value is not _WRITTEN])
-        self.watch_containers({identity: container for identity, (_, container, _) in reads.containers.items()})
+        self.watch_containers(reads.settings())
 
     def watch(self, owner: object, names: Collection[str]) -> None:
         vars(owner).setdefault("_readers", {}).setdefault(weakref.ref(self), set()).update(names)
 
-    def watch_containers(self, containers: dict[int, Collection[object]]) -> None:
+    def watch_containers(self, containers: dict[Hashable, Collection[object]]) -> None:
         """Depend on what these hold. They are keyed by identity."""
         for identity, container in containers.items():
             if isinstance(container, WatchedContainer):
@@ -169,14 +215,6 @@ class Dependencies:
 
     def hold(self) -> bool:
         return not (self.is_broken or _differ(self._then, self._now))
-
-
-def _is_record(value: object) -> bool:
-    """Whether this is a class, or an object such as a configuration, that the program has defined."""
-    kind = value if isinstance(value, type) else type(value)
-    if kind.__module__.partition(".")[0] in ("mxnet", "numpy", "builtins", "abc"):
-        return False
-    return value is kind or (hasattr(value, "__dict__") and not callable(value))
 
 
 def _is_read_by_value(value: object) -> bool:
@@ -224,6 +262,10 @@ def _copy(container: Collection[object], convert: Callable[[object], object] = _
     if isinstance(container, dict | MappingProxyType):
         kind = OrderedDict if isinstance(container, OrderedDict) else dict
         return kind(zip(list(container), map(convert, list(container.values()))))
+    if isinstance(container, deque):
+        return deque(map(convert, container))
+    if isinstance(container, Variable):
+        return list(container)
     return set(container) if isinstance(container, set) else list(map(convert, container))
 
 
@@ -233,7 +275,7 @@ def _refill(container: Any, items: Any) -> None:
             container.array[...] = np.frombuffer(items[0], container.array.dtype).reshape(container.array.shape)
     else:
         container.clear()
-        (container.extend if isinstance(container, list) else container.update)(items)
+        (container.extend if isinstance(container, list | deque) else container.update)(items)
 
 
 def _differ(copy: Collection[object], container: Collection[object]) -> bool:
