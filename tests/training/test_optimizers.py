@@ -137,3 +137,11 @@ def test_mistakes_are_named():
 )
 def test_schedules(schedule, rates):
     assert_allclose([schedule(count) for count in range(6)], rates)
+
+
+def test_lbsgd_asks_its_schedule_before_it_counts_a_step():
+    rule = optimizer.LBSGD(learning_rate=1, lr_scheduler=lr_scheduler.MultiFactorScheduler([1], 0.1))
+    weight = nd.zeros(1)
+    for _ in range(3):
+        rule.update(0, weight, nd.ones(1), None)
+    assert_allclose(weight.asnumpy(), [-2.1], rtol=1e-6)

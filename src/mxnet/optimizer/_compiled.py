@@ -108,7 +108,9 @@ class RuleOptimizer(Optimizer):
 
     def _apply_rule(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
         self._update_count(index)
-        lr, wd = self._rate_and_decay(index)
+        self._apply_at(*self._rate_and_decay(index), index, weight, grad, state)
+
+    def _apply_at(self, lr: float, wd: float, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
         rule, settings = self._rule_for((index,), [lr], [wd])
         states = arrays_in(state)
         graph = _single_update(rule, rules.layout_of(settings), len(states))

@@ -122,17 +122,18 @@ class LBSGD(SGD):
         self.cumgrads: dict[Index, dict[str, Any]] = {}
 
     def _apply_rule(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
+        lr, wd = self._rate_and_decay(index)  # Unlike the other optimizers, it asks the schedule before it counts.
+        self._update_count(index)
         pending = self.cumgrads.setdefault(index, {"cum_grad": 0, "num_cums": self.init_updates})
         pending.update(cum_grad=grad + pending["cum_grad"], num_cums=pending["num_cums"] + 1)
         if pending["num_cums"] % self.batch_scale:
-            self._update_count(index)
             return
         grad, pending["cum_grad"] = pending["cum_grad"] / self.batch_scale, 0
         if self.warmup_strategy == "lars":
-            self.lbmult = self._get_lars(weight, grad, self._get_wd(index))
+            self.lbmult = self._get_lars(weight, grad, wd)
         else:
             self.lbmult = self._get_lbmult(pending["num_cums"])
-        super()._apply_rule(index, weight, grad, state)
+        self._apply_at(lr * self.lbmult, wd, index, weight, grad, state)
 
     def _get_lars(self, weight: NDArray, g: NDArray, wd: float) -> float:
         weight_square, grad_square = (float(array.norm().asscalar()) ** 2 for array in (weight, g))
@@ -144,7 +145,3 @@ class LBSGD(SGD):
             return self.batch_scale
         power = {"linear": 1, "power2": 2, "sqrt": 0.5}.get(self.warmup_strategy)
         return 1.0 if power is None else 1 + (self.batch_scale - 1) * (count / length) ** power
-
-    def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
-        settings["lr"] = [lr * self.lbmult for lr in settings["lr"]]
-        return super()._plan(indices, settings)
