@@ -65,6 +65,23 @@ def test_each_node_of_each_executor_keeps_its_own_operator():
             close(executor.forward(is_train=count == 2, x=nd.ones(1))[0], [count**2])
 
 
+def test_a_static_block_keeps_its_operator_unless_a_gradient_still_needs_it():
+    block, x = Lambda(drift, True), nd.ones(1)
+    block.hybridize(static_alloc=True, static_shape=True)
+    x.attach_grad()
+
+    def call():
+        return block(x, nd.ones(1), nd.zeros(1))
+
+    assert [call().asscalar() for _ in range(2)] == [1, 2]
+    with autograd.record():
+        first, overlapping = call(), call()
+    autograd.backward([first, overlapping])
+    with autograd.record():
+        later = call()
+    assert [y.asscalar() for y in (first, overlapping, later)] == [3, 1, 4]
+
+
 def test_a_state_that_backward_cannot_reach_is_not_lost_in_silence():
     graph = sym.contrib.foreach(lambda x, states: (drift(sym, x), states), sym.var("x"), [])[0]
     executor = graph.simple_bind(mx.cpu(), x=(3, 2))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Protocol, TypeVar, cast
 
@@ -40,6 +43,8 @@ def python_step(
 
     def run_forward(*arrays: np.ndarray) -> list[np.ndarray | int]:
         results, backward = forward(arrays)
+        if bound := _bound.get():
+            bound.backward_steps.add(backward)
         kept = call_state()
         kept.append(backward)
         return [*results, len(kept) - 1]
@@ -87,6 +92,8 @@ class BoundOperators:
 
     def __init__(self) -> None:
         self._operators: dict[tuple[Description, int], tuple[object, object]] = {}
+        self.backward_steps: weakref.WeakSet[Backward] = weakref.WeakSet()
+        """Those of its passes that a frame still holds."""
 
     def __enter__(self) -> None:
         self._uses: dict[Description, int] = {}
@@ -94,6 +101,27 @@ class BoundOperators:
 
     def __exit__(self, *exception: object) -> None:
         _bound.reset(self._token)
+
+
+class ReusedOperators:
+    """Custom operators that last from call to call, but serve no other call while a gradient may yet need them."""
+
+    def __init__(self) -> None:
+        self._sets: list[tuple[threading.Lock, BoundOperators]] = []
+
+    @contextlib.contextmanager
+    def for_one_call(self) -> Iterator[None]:
+        for lock, operators in self._sets:
+            if not operators.backward_steps and lock.acquire(blocking=False):
+                break
+        else:
+            (lock := threading.Lock()).acquire()
+            self._sets.append((lock, operators := BoundOperators()))
+        try:
+            with operators:
+                yield
+        finally:
+            lock.release()
 
 
 _bound: ContextVar[BoundOperators | None] = ContextVar("bound operators", default=None)

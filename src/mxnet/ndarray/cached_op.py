@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mxnet._graph.callable import CallableGraph
 from mxnet._graph.node import Entry, Node, SourceGraph, blaming
 from mxnet._graph.subgraph import CachedOpFlags, Subgraph
+from mxnet._ops.python_steps import Custom, ReusedOperators
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.ndarray.dispatch import call, invoke
@@ -44,7 +46,9 @@ class CachedOp:
         ]
         self._monitor: tuple[Monitor, bool] | None = None
         self._engine = program.engine
-        self._is_plain = not (program.is_dynamic or program.makes_sparse or self._passed_through)
+        keeps_operators = options.static_shape and any(isinstance(node.op, Custom) for node in graph.nodes)
+        self._operators = ReusedOperators().for_one_call if keeps_operators else contextlib.nullcontext
+        self._is_plain = not (program.is_dynamic or program.makes_sparse or self._passed_through or keeps_operators)
         self._source = _Source(program, inlined=_is_inlined(graph, options))
 
     def run(self, data: Sequence[NDArray], parameters: tuple[NDArray, ...] = ()) -> list[NDArray]:
@@ -104,9 +108,11 @@ class CachedOp:
     ) -> list[NDArray]:
         program, inputs = self._program, (*data, *parameters)
         if self._monitor is None and is_one_call(program, (*inputs, *(out or ()))):
-            results = call(self._engine, data, parameters, out, ctx, self._source)
+            with self._operators():
+                results = call(self._engine, data, parameters, out, ctx, self._source)
         else:
-            results = call_program(program.watched if self._monitor else program, data, parameters, ctx)
+            with self._operators():
+                results = call_program(program.watched if self._monitor else program, data, parameters, ctx)
             if self._monitor:
                 callback, inputs_too = self._monitor
                 for name, operator_name, array in sightings(program, inputs, results, inputs_too):

@@ -269,7 +269,7 @@ class HybridBlock(Block):
 
         `backend` partitions the graph, with `kwargs` as its options. `clear=False` keeps the graphs that exist, if
         nothing else changes. `checkpoint` saves memory in training, by computing some values again in the backward
-        pass. It and the other arguments are `CachedOp`'s flags, which never change a result.
+        pass. It and the other arguments are `CachedOp`'s flags.
         MXNet 2.0's `partition_if_dynamic`, which it takes in the place of `backend`, has no effect.
         """
         kwargs.pop("partition_if_dynamic", None)
