@@ -36,7 +36,8 @@ def get_cuda_compute_capability(ctx: Context) -> NoReturn:
 def set_flush_denorms(value: bool) -> bool:
     """Choose whether cached graphs and RNN layers take subnormal numbers as zero. Returns the setting before.
 
-    They do at first, since many processors are far slower with such numbers. Other eager operators never do.
+    They do at first, since many processors are far slower with such numbers. Other eager operators never do, nor does
+    a graph that takes a logarithm or holds a subnormal constant.
     """
     from regluon.cpu import CPU
 

@@ -36,6 +36,19 @@ def test_the_switch_keeps_them(switched_off):
     assert (doubled_in_a_graph() == 2 * TINY).all()
 
 
+@pytest.mark.parametrize(
+    ("formula", "given", "wanted"),
+    [
+        (lambda x: x / (x + 1e-40), 0, 0),
+        (lambda x: mx.sym.log(mx.sym.maximum(x, 1e-38)), 0, np.log(1e-38)),
+        (lambda x: mx.sym.log(mx.sym.exp(x)), -90, -90),
+    ],
+)
+def test_a_graph_keeps_them_where_a_zero_would_show(formula, given, wanted):
+    result = mx.nd.CachedOp(formula(mx.sym.var("x")))(mx.nd.full(64, given))
+    np.testing.assert_allclose(result.asnumpy(), wanted, rtol=1e-5)
+
+
 def test_an_eager_recurrent_layer_flushes():
     weights, state = mx.nd.ones(32 * 66), mx.nd.zeros((1, 16, 32))
     weights[32 * 32 :] = 0

@@ -11,10 +11,15 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from regluon.backend import Backend
 from regluon.backend.building import building
-from regluon.ir import Dim, Expr, Sizes, Symbols, TensorType, hint
+from regluon.ir import Dim, Expr, Graph, Sizes, Symbols, TensorType, Value, hint
+from regluon.ir.rewrite import subgraphs
+from regluon.primitives.constants import Full
 from regluon.primitives.control import Scan
+from regluon.primitives.elementwise import log
 from regluon.runtime.bounded import BoundedCache
 from regluon.runtime.call import Call
 from regluon.runtime.program import Build, Derivations, Mode, Program, Source
@@ -86,11 +91,24 @@ class PlanCache:
             pattern, symbols = _renumber([hint(dim) if _number(dim) in pinned else dim for dim in pattern])
             source = None
         backend = self._backend.delegate(source.graph)
-        if self._eager and not any(isinstance(node.op, Scan) for node in source.graph.nodes):
-            backend = backend.keeping_subnormals()  # As NumPy does with small work. In a recurrence they cost too much.
+        if self._keeps_subnormals(source.graph):
+            backend = backend.keeping_subnormals()
         candidate = _Candidate(Program(source, symbols, backend, self._derivations, self._checkpoint), pattern)
         self._candidates.put(candidate, family)
         return candidate.program, symbols.hints[:]
+
+    def _keeps_subnormals(self, graph: Graph) -> bool:
+        if self._eager:  # As NumPy does with small work. In a recurrence they cost too much.
+            return not any(isinstance(node.op, Scan) for node in graph.nodes)
+        return any(map(_shows_subnormals, graph.nodes))
+
+
+def _shows_subnormals(node: Value) -> bool:
+    """Whether flushing could make an infinity or a NaN here: at a logarithm, or an epsilon that is itself subnormal."""
+    if isinstance(node.op, Full) and node.dtype.kind == "f" and node.dtype.itemsize > 2:
+        return bool(0 < abs(node.op.scalar) < np.finfo(node.dtype).tiny)
+    inner = (part for graph in subgraphs(node.op).values() for part in graph.nodes)
+    return node.op is log or any(map(_shows_subnormals, inner))
 
 
 def _number(dim: Dim) -> int | None:
