@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mxnet._ops import pixels as _pixels
-from mxnet._ops.common import derive
+from mxnet._ops.common import derive, last_derivative
 from mxnet._ops.layer import widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
-from regluon.ir import GraphError, Scope, Value
+from regluon.ir import GraphError, Scope, Shape, Value
 
 
 def _expect_images(data: Value, channel_axis: int | None = None) -> None:
@@ -72,6 +72,25 @@ class CropImage(Operator):
         return data[..., self.y : self.y + self.height, self.x : self.x + self.width, :]
 
 
+def _resampled(
+    name: str, forward: Callable[..., np.ndarray], backward: Callable[..., np.ndarray], shape: Shape, *operands: Value
+) -> Value:
+    """A host step on the images that come last among `operands`. `backward` gets a head gradient before them."""
+    *others, data = operands
+
+    def gradient(head: Value, _: Value, *given: Value) -> list[Value | None]:
+        found = P.host(f"{name}_backward", backward, [head, *given], given[-1].type)
+        return [*[None] * len(others), last_derivative(name, found, [head])]
+
+    pixels = widen(data) if data.dtype == np.float16 else data
+    rule = gradient if data.dtype.kind == "f" else None
+    return P.cast(P.host(name, forward, [*others, pixels], (shape, pixels.dtype), rule), data.dtype)
+
+
+def _each(images: np.ndarray) -> np.ndarray:
+    return images.reshape(-1, *images.shape[-3:])
+
+
 @operator("_image_resize")
 class ResizeImage(Operator):
     """Resize with OpenCV's method `interp` to `size`: (width, height), or one number for a square.
@@ -93,12 +112,15 @@ class ResizeImage(Operator):
         if len(self.size) not in (1, 2):
             raise GraphError(f"size should be one number or (width, height), not {self.size}")
         shape = (*data.shape[:-3], *self._size(data.shape)[::-1], data.shape[-1])
-        pixels = widen(data) if data.dtype == np.float16 else data
-        return P.cast(P.host(self.name, self._resize, [pixels], (shape, pixels.dtype)), data.dtype)
+        return _resampled(self.name, self._resize, self._gradient, shape, data)
+
+    def _gradient(self, heads: np.ndarray, images: np.ndarray) -> np.ndarray:
+        size = images.shape[-2], images.shape[-3]
+        return np.reshape([_pixels.resize_gradient(x, size, self.interp, random) for x in _each(heads)], images.shape)
 
     def _resize(self, images: np.ndarray) -> np.ndarray:
         size = self._size(images.shape)
-        resized = [_pixels.resize(image, size, self.interp, random) for image in images.reshape(-1, *images.shape[-3:])]
+        resized = [_pixels.resize(image, size, self.interp, random) for image in _each(images)]
         return np.reshape(resized, (*images.shape[:-3], *size[::-1], images.shape[-1]))
 
 
@@ -120,13 +142,21 @@ class RandomBox(Operator):
     def lower(self, data: Value, *, scope: Scope) -> Value:
         _expect_images(data)
         shape = (*data.shape[:-3], self.height, self.width, data.shape[-1])
-        pixels = widen(data) if data.dtype == np.float16 else data
-        return P.cast(P.host(self.name, self._cut, [scope.draw_key(), pixels], (shape, pixels.dtype)), data.dtype)
+        return _resampled(self.name, self._cut, self._gradient, shape, scope.draw_key(), data)
+
+    def _gradient(self, heads: np.ndarray, key: np.ndarray, images: np.ndarray) -> np.ndarray:
+        rng, gradients = random.Random(int(key)), np.zeros(images.shape, images.dtype)
+        box = self.choose_box((images.shape[-2], images.shape[-3]), rng)
+        was_resized = box[2:] != (self.width, self.height)
+        for head, gradient in zip(_each(heads), _each(gradients)):
+            cut = _pixels.crop(gradient, box)
+            cut[...] = _pixels.resize_gradient(head, box[2:], self.interp, rng) if was_resized else head
+        return gradients
 
     def _cut(self, key: np.ndarray, images: np.ndarray) -> np.ndarray:
         rng, size = random.Random(int(key)), (self.width, self.height)
         box = self.choose_box((images.shape[-2], images.shape[-3]), rng)
-        cuts = [_pixels.crop(image, box) for image in images.reshape(-1, *images.shape[-3:])]
+        cuts = [_pixels.crop(image, box) for image in _each(images)]
         resized = cuts if box[2:] == size else [_pixels.resize(cut, size, self.interp, rng) for cut in cuts]
         return np.reshape(resized, (*images.shape[:-3], self.height, self.width, images.shape[-1]))
 

@@ -84,6 +84,21 @@ def resize(image: np.ndarray, size: Size, method: int, rng: Rng) -> np.ndarray:
     return _by_channel_groups(image, lambda group: transform("resize", image[..., group], new_size, interpolation=flag))
 
 
+def resize_gradient(head: np.ndarray, size: Size, method: int, rng: Rng) -> np.ndarray:
+    """The gradient of an image of `size`, given that of what `resize` made of it.
+
+    Every method mixes rows and columns separately, so resizing an identity matrix shows the weights of each.
+    """
+    flag = interpolation(method, rng, size, size_of(head))
+
+    def weights(axis: int) -> np.ndarray:
+        old, new = size[::-1], head.shape
+        across = 1 + (new[1 - axis] > old[1 - axis])  # The area method changes if either edge grows.
+        return resize(np.eye(old[axis], dtype=head.dtype)[:, None], (across, new[axis]), flag, rng)[:, 0]
+
+    return np.einsum("yxc,yi,xj->ijc", head, weights(0), weights(1), optimize=True)
+
+
 def add_border(image: np.ndarray, sides: Sequence[int], kind: int, colour: np.ndarray) -> np.ndarray:
     """A border of one of OpenCV's kinds at the top, bottom, left and right. `colour` has a value for each channel."""
     return _by_channel_groups(

@@ -64,6 +64,10 @@ def imread(filename: files.PathLike, flag: int = 1, to_rgb: bool = True, out: ND
 
 def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None = None) -> NDArray:
     """Resize to `w` by `h` pixels."""
+    if modes.recording and isinstance(src, NDArray) and src.ndim == 3 and np.dtype(src.dtype).kind == "f":
+        method = _pixels.interpolation(interp, random, (src.shape[1], src.shape[0]), (w, h))
+        resized = nd.image.resize(src.as_nd_ndarray(), size=(w, h), interp=method, out=out)
+        return as_switched(resized) if out is None else out
     return as_image(_pixels.resize(pixels_of(src), (w, h), interp, random), out)
 
 
