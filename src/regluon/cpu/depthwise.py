@@ -135,6 +135,8 @@ class DepthwiseKernel:
                     sums = [b.variable(b.constant(vector, 0)) for _ in range(self.band)]
                     with b.loop(0, wide) as j:
                         pixels = [source.offset(per_tap * j, F32).offset(row, F32) for row in rows]
+                        for address in pixels if self.members > 1 and self.step > 1 else ():  # Too many rows to follow.
+                            address.offset(per_window, F32).prefetch(level=2)
                         for member in range(self.members):
                             first_tap = filters.offset(across * j + per_member * member + channel, F32)
                             weights = [first_tap.offset(down * i, F32).load(vector, mask) for i in range(tall)]
@@ -202,6 +204,11 @@ class GradientSums(ItemWriter):
                     with b.loop(0, width) as x:
                         head = grad.at(sample, y, x, channel)
                         corner = image.at(sample, y * self.strides[0], x * self.strides[1], channel)
+                        if first == 0:  # Meanwhile, fetch what only the next row reads.
+                            head.offset(grad.strides[1], F32).prefetch(level=2)
+                            for i, j in np.ndindex(min(tall, self.strides[0]), min(wide, self.strides[1])):
+                                ahead = [(tall - 1) * self.dilation[0] + self.strides[0] - i, j * self.dilation[1]]
+                                corner.offset(dot(ahead, image.strides[1:3]), F32).prefetch(level=2)
                         for (i, j, member), total in sums.items():
                             tap = dot([i * self.dilation[0], j * self.dilation[1]], image.strides[1:3])
                             pixel = corner.offset(tap, F32).load(zero.type, mask)

@@ -8,11 +8,18 @@ from regluon.primitives.constants import INDEX
 
 FEWEST_PACKED, SHORTEST_PACKED = 512, 8
 """In all, and in a line. Packing does not pay for less."""
+BLOCK = 1 << 15
+"""Elements sorted at once. Larger temporaries leave the cache, and the allocator returns them to the system."""
 
 
 def stable_order(lines: np.ndarray) -> np.ndarray:
     """The positions that sort the last axis, with NaN last. Each key is an element's rank, above its position."""
     length = lines.shape[-1]
+    if lines.size > max(length, BLOCK):
+        rows, order, step = lines.reshape(-1, length), np.empty(lines.shape, INDEX), max(1, BLOCK // length)
+        for start in range(0, len(rows), step):
+            order.reshape(rows.shape)[start : start + step] = stable_order(rows[start : start + step])
+        return order
     if lines.size >= FEWEST_PACKED and length >= SHORTEST_PACKED and lines.itemsize >= 4:
         ranks, bits = _ranks(lines), (length - 1).bit_length()
         largest = 1 << 31 if ranks.itemsize == 4 else max(-int(ranks.min()), int(ranks.max()))
