@@ -60,7 +60,7 @@ def enlarged(row):
                 break
         except mx.MXNetError:
             continue
-    attributes = {key: str(x) for key, x in attributes.items()}
+    attributes = {key: list(x) if isinstance(x, range | tuple) else str(x) for key, x in attributes.items()}
     return {"attributes": attributes, "inputs": [(x.tolist(), x.dtype.name, n) for x, n in zip(inputs, repeats)]}
 
 
@@ -82,6 +82,7 @@ def sample_step(op, attributes, inputs, wrt):
     mx.npx.set_np(shape=(is_numpy := op.startswith("_np")), array=is_numpy)
     function, make = operator_function(op), mx.np.array if is_numpy else mx.nd.array
     arrays = [make(np.tile(np.array(values, dtype), repeats), dtype=dtype) for values, dtype, repeats in inputs]
+    attributes = {key: tuple(x) if isinstance(x, list) else x for key, x in attributes.items()}
     return step_of(lambda *given: function(*given, **attributes), arrays, wrt)
 
 
