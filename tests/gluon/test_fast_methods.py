@@ -51,6 +51,16 @@ def check_errors_are_local(x, w, head):
 
 
 @layers
+def test_a_causal_filter_sees_nothing_of_later_rows(sizes):
+    x, w, head = random_layer(*sizes)
+    w[:, :, 2] = head[:, :, 1:] = 0
+    before, gradient, _ = by_operator(x, w, head)
+    x[:, :, 1:] *= 3
+    assert (by_operator(x, w, head)[0][:, :, 0] == before[:, :, 0]).all()
+    assert not gradient[:, :, 1:].any()
+
+
+@layers
 def test_windows_of_zeros_give_zero(sizes):
     x, w, head = random_layer(*sizes)
     x[..., 3:8] = head[..., 2:7] = 0

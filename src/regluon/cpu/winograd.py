@@ -108,12 +108,16 @@ def _windows(padded: Value, space: Shape) -> Value:
 
 
 def _looks_learned(w: Value) -> Value:
-    """Filters made by hand, such as ones for counting, are expected to give exact sums. They repeat their weights."""
+    """Filters made by hand, such as ones for counting, are expected to give exact sums. They repeat their weights.
+
+    A tap that is zero throughout, beside others that are not, is masked: the pixel under it must not show at all.
+    """
     step = hint(w.shape[0]) // 4  # A few channels tell enough, and training asks at every step.
     these, neighbours = w[:-1:step, :, :, :-1], w[1::step, :, :, 1:]
     present = P.cast(P.not_equal(these, 0), w.dtype)
     repeated = P.cast(P.equal(P.absolute(these), P.absolute(neighbours)), w.dtype)
-    return P.reduce_sum(present * (repeated - MOST_REPEATS)) <= 0
+    is_unmasked = P.equal(P.reduce_min(P.reduce_max(present, (0, 3))), P.reduce_max(present))
+    return P.where(is_unmasked, P.reduce_sum(present * (repeated - MOST_REPEATS)), 1) <= 0
 
 
 def _grouped(tiles: Value) -> Value:
