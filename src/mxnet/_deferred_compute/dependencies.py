@@ -27,7 +27,7 @@ from mxnet.ndarray.ndarray import NDArray
 _ATOMS = frozenset((type(None), bool, int, float, str))
 _WRITTEN = object()
 """In the place of a value: the attribute was assigned before it was read."""
-_MAX_DEPTH, _MAX_ITEMS = 6, 1 << 16
+_MAX_DEPTH, _MAX_ITEMS, _MAX_KEYS = 6, 1 << 16, 1 << 12
 """Ordinary containers beyond these bounds are data rather than settings, and too costly to compare at each call."""
 _MAX_PARTS = 256
 """A longer container is compared, but not what its items hold in turn."""
@@ -94,7 +94,8 @@ class Reads:
 
     def _follow_items(self, owner: Watched | None, key: Hashable, container: Any, depth: int) -> None:
         is_watched = isinstance(container, WatchedContainer)
-        if key in self.containers or (len(container) > _MAX_ITEMS and not is_watched):
+        most = _MAX_KEYS if isinstance(container, dict | set) else _MAX_ITEMS
+        if key in self.containers or (len(container) > most and not is_watched):
             return
         if not isinstance(container, tuple):
             self.containers[key] = owner, container, _copy(container)
