@@ -16,7 +16,7 @@ REFUSALS = {
     "no such operator": """_npi_cholesky _npi_solve _npi_tensorinv _npi_tensorsolve linalg_det linalg_inverse
         linalg_potrf linalg_potri linalg_slogdet linalg_trsm _contrib_RROIAlign""",
     "draws random numbers": """_image_random_brightness _image_random_contrast _image_random_hue
-        _image_random_saturation""",
+        _image_random_saturation _image_random_crop _image_random_flip_left_right""",
     "shape depends on the data": """_contrib_boolean_mask _npi_bincount _npi_unique _npx_nonzero
         numpy_arrays-_npi_delete-1""",
     "overwrites it": """_adamw_update _contrib_group_adagrad_update _mp_adamw_update _multi_adamw_update
