@@ -53,6 +53,8 @@ LAYERS_HOLD_NUMPY_ARRAYS = _side(False, True)
 """The built-in layers' parameters are arrays of `mx.np`, even while those are switched off."""
 LAMBDA_TAKES_NAMESPACE = _side(True, False)
 """`HybridLambda` passes `F` to its function, and a name stands for a classic operator instead of one of `mx.np`."""
+NEW_ATTRIBUTES_COME_LAST = _side(True, False)
+"""An attribute that 2.0 added to an operator, such as a random flip's `p`, follows `out` and `name`."""
 HOOK_NAMES_ARE_TEXT = _side(False, True)
 """An operator hook gets its two names as strings, instead of as bytes."""
 RNN_HAS_ONE_PARAMETER = _side(False, True)
@@ -119,7 +121,8 @@ def arguments(function: Function) -> Function:
     Parameter, written = inspect.Parameter, dict(inspect.signature(function).parameters)
     leading = [written.pop(key, Parameter(key, Parameter.KEYWORD_ONLY, default=None)) for key in order]
     parameters = [each.replace(kind=Parameter.POSITIONAL_OR_KEYWORD) for each in leading]
-    parameters += [each.replace(kind=max(each.kind, Parameter.KEYWORD_ONLY)) for each in written.values()]
+    named = [each for each in written.values() if each.kind is not Parameter.VAR_POSITIONAL]
+    parameters += [each.replace(kind=max(each.kind, Parameter.KEYWORD_ONLY)) for each in named]
     shown = [each.replace(default=defaults.get(each.name, each.default)) for each in parameters]
     vars(rearranged)["__signature__"] = inspect.Signature(shown)
     return cast(Function, rearranged)

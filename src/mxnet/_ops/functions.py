@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mxnet import _release as release
 from mxnet._ops.attributes import REQUIRED, Attribute
 from mxnet._ops.schema import OPERATORS, Operator, lookup
 from mxnet._support.absent import AbsentError, why_absent
@@ -77,9 +78,15 @@ class Functions(dict[str, Function]):
         return find, names
 
 
+def _following(kind: type[Operator], options: tuple[str, ...]) -> tuple[str, ...]:
+    """The arguments after the inputs, in order."""
+    late = kind.added_later if release.NEW_ATTRIBUTES_COME_LAST else ()
+    return *(key for key in kind.schema() if key not in late), *options, *late
+
+
 def _fixed(backend: Backend, name: str, kind: type[Operator], options: tuple[str, ...]) -> Function:
     places = {key: place for place, key in enumerate(kind.inputs)}
-    count, following, input_names = len(places), (*kind.schema(), *options), frozenset(places)
+    count, following, input_names = len(places), _following(kind, options), frozenset(places)
 
     def function(*inputs: object, **keywords: object) -> object:
         if len(inputs) > count:
@@ -122,14 +129,14 @@ class _Required:
 def _signature(kind: type[Operator], options: tuple[str, ...]) -> inspect.Signature:
     Parameter = inspect.Parameter
     defaults = {key: _Required() if item.default is REQUIRED else item.default for key, item in kind.schema().items()}
-    defaults |= {key: None for key in options if key not in defaults}
+    keys = dict.fromkeys(_following(kind, options))
     if kind.variadic:
         inputs = [Parameter("args" if "data" in defaults else "data", Parameter.VAR_POSITIONAL)]
         passing: inspect._ParameterKind = Parameter.KEYWORD_ONLY
     else:
         passing = Parameter.POSITIONAL_OR_KEYWORD
         inputs = [Parameter(key, passing, default=None) for key in kind.inputs]
-    return inspect.Signature([*inputs, *(Parameter(key, passing, default=value) for key, value in defaults.items())])
+    return inspect.Signature([*inputs, *(Parameter(key, passing, default=defaults.get(key)) for key in keys)])
 
 
 def _document(kind: type[Operator]) -> str:

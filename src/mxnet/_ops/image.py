@@ -211,6 +211,7 @@ class RandomFlipLeftRight(SameShape):
     """Mirror from left to right, with probability `p`."""
 
     axis: ClassVar[int] = -2
+    added_later = ("p",)
     p: float = attr(0.5, minimum=0, maximum=1)
 
     def lower(self, data: Value, *, scope: Scope) -> Value:

@@ -50,6 +50,8 @@ class Operator:
     """For an operator of any number of inputs, the attribute that counts them."""
     auxiliary: ClassVar[tuple[str, ...]] = ()
     """Inputs that a symbol lists as auxiliary states."""
+    added_later: ClassVar[tuple[str, ...]] = ()
+    """Attributes that MXNet 2.0 added, where 1.9.1 took `out` by position."""
     hidden_outputs: ClassVar[int] = 0
     """Outputs that MXNet counts in symbol files but does not show, such as Dropout's mask. They are not lowered."""
     variable_attributes: ClassVar[Mapping[str, Mapping[str, str]]] = {}

@@ -101,8 +101,8 @@ class SGLD(RuleOptimizer):
     _steps_jointly = False
 
     @release.arguments
-    def __init__(self, rescale_grad: float = 1.0, **kwargs: Any) -> None:
-        super().__init__(rescale_grad, **kwargs)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
 
     def _plan(self, indices: Sequence[Index], settings: rules.Settings) -> rules.Rule:
         settings["lr"] = [lr / 2 for lr in settings["lr"]]
