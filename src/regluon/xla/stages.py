@@ -109,7 +109,8 @@ class _Compiled:
         duration, cost = time.perf_counter_ns() - start, self._executable.cost_analysis() or {}
         kinds = dict.fromkeys(node.op.name for node in self._graph.nodes if node.inputs)
         name = f"{self._backend.device.name} {'+'.join(kinds) if len(kinds) < 5 else f'{len(self._graph.nodes)} nodes'}"
-        return tracing.Event(name, start, duration, *(max(0, int(cost.get(x, 0))) for x in ("flops", "bytes accessed")))
+        flops, size = (max(0, int(cost.get(key, 0))) for key in ("flops", "bytes accessed"))
+        return tracing.Event(name, start, duration, flops, size)
 
 
 def _bytes(value: Value) -> int:
