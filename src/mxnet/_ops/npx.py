@@ -61,7 +61,7 @@ _OTHER_NAMES = {
 def add_aliases() -> None:
     """Call this once every family is in the table."""
     names = _SAME_NAMES.split() + [f"_contrib_{name}" for name in _CONTRIB_NAMES.split()] + _CAMEL_NAMES.split()
-    names += [name for name in OPERATORS if name.startswith(("_image_", "_contrib_quantized_"))]
+    names += [name for name in OPERATORS if name.startswith("_image_")]
     aliases = {f"_npx_{_in_lower_case(name.removeprefix('_contrib_'))}": name for name in names}
     aliases |= {f"_npi_{name.lstrip('_')}": name for name in _INTERNAL_NAMES.split()}
     for alias, name in (aliases | _OTHER_NAMES).items():
