@@ -23,7 +23,7 @@ MOST_IN_FLIGHT = 256
 """How many of the latest calls `wait` looks at. A GPU runs them in order."""
 
 _OPTIONS: dict[str, Any] = {"xla_allow_excess_precision": False}  # A cast to float16 and back must round.
-_EMULATED = _OPTIONS | {
+_EMULATED: dict[str, Any] = _OPTIONS | {
     # Emulation is for tests, which spend their time compiling. These three make that over ten times quicker.
     "xla_backend_optimization_level": 0,
     "xla_cpu_use_fusion_emitters": False,

@@ -40,8 +40,8 @@ class WikiText2(DownloadedDataset):
         self.frequencies = Counter(word for line in lines for word in line.split())
         if self.vocabulary is None:
             self.vocabulary = Vocabulary(self.frequencies, reserved_tokens=[_END_OF_LINE])
-        numbered = (number for line in lines for number in self.vocabulary.to_indices([*line.split(), _END_OF_LINE]))
-        words = np.fromiter(numbered, np.int32)
+        tokens = [word for line in lines for word in (*line.split(), _END_OF_LINE)]
+        words = np.array(self.vocabulary.to_indices(tokens), np.int32)
         usable = (len(words) - 1) // self._seq_len * self._seq_len
         self._data, self._label = (
             nd.array(words[shift : shift + usable].reshape(-1, self._seq_len), dtype=np.int32) for shift in (0, 1)
