@@ -207,6 +207,14 @@ def test_feedforward(tmp_path):
     assert not model.predict(NDArrayIter(X, Y, 4)).any() and not pickle.loads(pickle.dumps(model)).predict(X).any()
 
 
+def test_the_epochs_score_is_read_before_the_last_callback_resets_it(caplog):
+    caplog.set_level(logging.INFO)
+    constant = mx.metric.np(lambda label, pred: 3.0, "three")
+    options = {"batch_end_callback": lambda param: param.eval_metric.reset(), "num_epoch": 1}
+    mx.mod.Module(regression()).fit(NDArrayIter(X, Y, 2), eval_metric=constant, **options)
+    assert "Epoch[0] Train-three=3.000000" in caplog.messages
+
+
 def test_callbacks_and_monitor_log(caplog):
     caplog.set_level(logging.INFO)
     callbacks = [mx.callback.Speedometer(2, 2), mx.callback.log_train_metric(4), mx.callback.ProgressBar(4, 8)]

@@ -242,11 +242,17 @@ class BaseModule:
         for epoch in range(begin_epoch, num_epoch):
             start = time.perf_counter()
             eval_metric.reset()
-            for nbatch, data_batch in enumerate(train_data):
+            batches = iter(train_data)
+            nbatch, data_batch, scores = 0, next(batches, None), []
+            while data_batch is not None:
                 self._train_on_one_batch(data_batch, eval_metric, monitor, sparse_row_id_fn)
+                next_data_batch = next(batches, None)
+                if next_data_batch is None:  # Read now, because a callback may reset the metric.
+                    scores = eval_metric.get_global_name_value()
                 _multiple_callbacks(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
+                nbatch, data_batch = nbatch + 1, next_data_batch
             # Tools parse these lines, so they keep MXNet's form.
-            for name, value in eval_metric.get_global_name_value():
+            for name, value in scores:
                 self.logger.info("Epoch[%d] Train-%s=%f", epoch, name, value)
             self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.perf_counter() - start)
             weights = self.get_params()
