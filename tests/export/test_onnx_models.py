@@ -175,7 +175,7 @@ def test_detections_are_the_same(options, tmp_path):
 def test_every_node_that_cannot_be_exported_is_named(tmp_path):
     inner, _ = S.contrib.foreach(lambda x, s: (S.linalg.inverse(x), s), S.stack(DATA), [])
     symbol = S.Group([S.linalg.det(DATA, name="volume"), S.Dropout(DATA, mode="always", name="noise"), inner])
-    with pytest.raises(mx.MXNetError, match=r"volume .*Python.*noise .*random.*_foreach.*Python"):
+    with pytest.raises(mx.MXNetError, match=r"volume .*no such.*noise .*random.*_foreach.*no such"):
         mx.onnx.export_model(symbol, {}, [(3, 3)], onnx_file_path=tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
 

@@ -37,7 +37,10 @@ def storage_types(graph: SourceGraph, given: Mapping[str, str]) -> tuple[dict[No
 
 def zeros(shape: Shape, dtype: np.dtype, ctx: Context, stype: str = "default") -> NDArray:
     """The sizes are real ones, whatever np_shape says of 0 and ()."""
-    array = empty(shape, ctx, dtype, stype)
+    try:
+        array = empty(shape, ctx, dtype, stype)
+    except ValueError as error:  # A shape that the storage type cannot have.
+        raise MXNetError(str(error)) from None
     array._receive(None)
     return array
 
