@@ -179,7 +179,7 @@ def test_the_command_line_runs_and_profiles_on_a_device(tmp_path, capsys):
 
 def test_half_precision_products_are_given_to_xla_in_half_precision():
     x, w = placeholder((2, 3), np.float16), placeholder((4, 3), np.float16)
-    (product,) = lowering.optimize(Graph([x, w], [P.matmul(x, P.transpose(w))])).outputs
+    (product,) = lowering.optimize(Graph([x, w], [P.matmul(x, P.transpose(w), wide=True)])).outputs
     assert [operand.dtype for operand in product.inputs] == [np.float16] * 2
 
 

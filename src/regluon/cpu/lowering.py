@@ -26,11 +26,12 @@ from regluon.transforms.invariants import cannot_raise, hoist_invariants, invari
 from regluon.transforms.layout import sink_transposes
 from regluon.transforms.pipeline import expand_products, nested, optimize_for_any_device, run_passes
 from regluon.transforms.simplify import join_multiply_add, simplify_late
+from regluon.transforms.widening import widen_products
 
 
 def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     """Settle the layout, and expand products, convolutions and pooling by the best method for each."""
-    graph = optimize_for_any_device(graph)
+    graph = optimize_for_any_device(run_passes(graph, nested(widen_products)))
     expansion = nested(choose_depthwise(target)), nested(expand_products)
     if not settings.enabled("simplify"):
         return run_passes(graph, *expansion)

@@ -19,6 +19,7 @@ from regluon.primitives.views import replaced
 from regluon.transforms.layout import sink_transposes
 from regluon.transforms.pipeline import nested, run_passes
 from regluon.transforms.simplify import RULES, simplify
+from regluon.transforms.widening import widen_products
 
 _LOGICAL = (P.invert, P.bitwise_and, P.bitwise_or, P.bitwise_xor)
 
@@ -127,5 +128,6 @@ def simplify_planar(graph: Graph) -> Graph:
 
 def prepare(graph: Graph, weights: Collection[Value]) -> Graph:
     """`weights` are the inputs whose values are known at export."""
-    graph = run_passes(graph, *map(nested, (widen_integers, substitute, simplify, sink_transposes, simplify_planar)))
+    passes = widen_products, widen_integers, substitute, simplify, sink_transposes, simplify_planar
+    graph = run_passes(graph, *map(nested, passes))
     return absorb_channel_arithmetic(graph, weights)

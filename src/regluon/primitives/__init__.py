@@ -63,6 +63,7 @@ from regluon.primitives.elementwise import (
 from regluon.primitives.host import check, custom_vjp, host, stop_gradient
 from regluon.primitives.indexing import argsort, cumsum, gather, scatter_add, take
 from regluon.primitives.matmul import matmul
+from regluon.primitives.narrow import saturate
 from regluon.primitives.normalization import log_softmax, normalize, softmax
 from regluon.primitives.pooling import max_pool, sum_pool
 from regluon.primitives.random import fold_in, normal, uniform

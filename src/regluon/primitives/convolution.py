@@ -15,7 +15,7 @@ from regluon.ir import GraphError, Primitive, Shape, TensorType, Value, hint
 from regluon.primitives.constants import as_shape, checked_type
 from regluon.primitives.elementwise import cast
 from regluon.primitives.matmul import Contract
-from regluon.primitives.normalization import widened
+from regluon.primitives.narrow import accumulator, can_multiply, multiply_matrices
 from regluon.primitives.reduction import reduce_sum
 from regluon.primitives.sliding import Geometry, Padding
 from regluon.primitives.views import moveaxis, reshape, transpose
@@ -31,18 +31,24 @@ class Conv(Primitive):
 
     def infer(self, x: TensorType, w: TensorType) -> TensorType:
         positions = self.geometry.positions(x.shape, w.shape[:-2])
-        if x.shape[-1] != w.shape[-2] * self.groups or w.shape[-1] % self.groups or x.dtype != w.dtype:
+        if x.shape[-1] != w.shape[-2] * self.groups or w.shape[-1] % self.groups or not can_multiply(x.dtype, w.dtype):
             raise GraphError(f"filters {w} in {self.groups} groups do not suit data {x} (channels last)")
-        return TensorType((x.shape[0], *positions, w.shape[-1]), x.dtype)
+        return TensorType((x.shape[0], *positions, w.shape[-1]), accumulator(x.dtype))
 
     def evaluate(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
         positions, padded = self.geometry.positions(x.shape, w.shape[:-2]), self.geometry.pad_array(x)
         taps = self.geometry.taps(w.shape[:-2], positions)
-        total = sum(_by_group(padded[region], self.groups) @ _by_group(w[tap], self.groups) for tap, region in taps)
+        total = sum(
+            multiply_matrices(_by_group(padded[region], self.groups), _by_group(w[tap], self.groups))
+            for tap, region in taps
+        )
         return _ungrouped(np.asarray(total), (len(x), *positions, w.shape[-1]))
 
     def vjp(self, grad: Value, out: Value, x: Value, w: Value) -> tuple[Value, Value]:
-        return ConvData(self, x.shape[1:-1])(grad, w), ConvFilter(self, w.shape[:-2])(x, grad)
+        grad = cast(grad, x.dtype)
+        return cast(ConvData(self, x.shape[1:-1])(grad, w), x.dtype), cast(
+            ConvFilter(self, w.shape[:-2])(x, grad), w.dtype
+        )
 
     def expand(self, x: Value, w: Value) -> Value:
         return self.expand_by(apply_filters, x, w)
@@ -60,21 +66,24 @@ class ConvData(Primitive):
 
     def infer(self, grad: TensorType, w: TensorType) -> TensorType:
         x = checked_type((*grad.shape[:1], *self.space, w.shape[-2] * self.conv.groups), grad.dtype)
-        if self.conv.infer(x, w) != grad:
+        if self.conv.infer(x, w).shape != grad.shape:
             raise GraphError(f"filters {w} cannot spread {grad} (channels last) over {self.space}")
-        return x
+        return TensorType(x.shape, accumulator(x.dtype))
 
     def evaluate(self, grad: np.ndarray, w: np.ndarray) -> np.ndarray:
         groups, channels = self.conv.groups, w.shape[-2] * self.conv.groups
         rows = _by_group(grad, groups)
 
         def share(tap: tuple[int, ...]) -> np.ndarray:
-            return _ungrouped(rows @ _by_group(w[tap], groups).swapaxes(1, 2), (*grad.shape[:-1], channels))
+            sums = multiply_matrices(rows, _by_group(w[tap], groups).swapaxes(1, 2))
+            return _ungrouped(sums, (*grad.shape[:-1], channels))
 
-        return self.conv.geometry.spread_array((len(grad), *self.space, channels), grad.dtype, w.shape[:-2], share)
+        shape = (len(grad), *self.space, channels)
+        return self.conv.geometry.spread_array(shape, accumulator(grad.dtype), w.shape[:-2], share)
 
     def vjp(self, grad: Value, out: Value, source: Value, w: Value) -> tuple[Value, Value]:
-        return self.conv(grad, w), ConvFilter(self.conv, w.shape[:-2])(grad, source)
+        grad = cast(grad, source.dtype)
+        return cast(self.conv(grad, w), source.dtype), cast(ConvFilter(self.conv, w.shape[:-2])(grad, source), w.dtype)
 
     def expand(self, grad: Value, w: Value) -> Value:
         taps_met = hint(math.prod(w.shape[:-2])) // math.prod(self.conv.geometry.strides)
@@ -109,27 +118,28 @@ class ConvFilter(Primitive):
     kernel: Shape
 
     def infer(self, x: TensorType, grad: TensorType) -> TensorType:
-        w = TensorType((*self.kernel, x.shape[-1] // self.conv.groups, grad.shape[-1]), x.dtype)
-        if self.conv.infer(x, w) != grad:
+        w = TensorType((*self.kernel, x.shape[-1] // self.conv.groups, grad.shape[-1]), grad.dtype)
+        if self.conv.infer(x, w).shape != grad.shape:
             raise GraphError(f"no filters of size {self.kernel} take {x} to {grad}")
-        return w
+        return TensorType(w.shape, accumulator(w.dtype))
 
     def evaluate(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
         geometry, groups = self.conv.geometry, self.conv.groups
-        w = np.empty((*self.kernel, x.shape[-1] // groups, grad.shape[-1]), x.dtype)
+        w = np.empty((*self.kernel, x.shape[-1] // groups, grad.shape[-1]), accumulator(x.dtype))
         padded, rows = geometry.pad_array(x), _by_group(grad, groups)
         for tap, region in geometry.taps(self.kernel, grad.shape[1:-1]):
-            w[tap] = _ungrouped(_by_group(padded[region], groups).swapaxes(1, 2) @ rows, w.shape[-2:])
+            w[tap] = _ungrouped(multiply_matrices(_by_group(padded[region], groups).swapaxes(1, 2), rows), w.shape[-2:])
         return w
 
     def vjp(self, grad: Value, out: Value, x: Value, source: Value) -> tuple[Value, Value]:
-        return ConvData(self.conv, x.shape[1:-1])(source, grad), self.conv(x, grad)
+        grad = cast(grad, x.dtype)
+        return cast(ConvData(self.conv, x.shape[1:-1])(source, grad), x.dtype), cast(self.conv(x, grad), source.dtype)
 
     def expand(self, x: Value, grad: Value) -> Value:
         rank, groups, shape = len(self.kernel), self.conv.groups, self.infer(x.type, grad.type).shape
         near, places = self.conv.geometry.windows(x, self.kernel), range(rank + 1)
         if shape[-2:] == (1, groups):
-            return reshape(reduce_sum(near * grad[(..., *[None] * rank, slice(None))], places), shape)
+            return reshape(reduce_sum(_times(near, grad[(..., *[None] * rank, slice(None))]), places), shape)
         # The result is [group, channel, *kernel, filter]: one matrix transposition away from how filters are stored.
         lhs = transpose(_split_channels(near, groups), (-2, -1, *range(rank + 1, 2 * rank + 1), *places))
         rhs = transpose(_split_channels(grad, groups), (-2, -1, *places))
@@ -151,12 +161,16 @@ def _split_channels(x: Value, groups: int) -> Value:
     return reshape(x, (*x.shape[:-1], groups, x.shape[-1] // groups))
 
 
+def _times(a: Value, b: Value) -> Value:
+    return cast(a, accumulator(a.dtype)) * cast(b, accumulator(b.dtype))
+
+
 def apply_filters(windows: Value, w: Value) -> Value:
     """Windows [batch, *positions, *kernel, channel] times filters [*kernel, channel, group, filter]."""
     rank, (channels, groups, filters) = w.ndim - 3, w.shape[-3:]
     places, taps = range(rank + 1), range(rank + 1, 2 * rank + 1)
     if channels == 1 and filters == 1:
-        result = reduce_sum(windows * reshape(w, (*w.shape[:rank], groups)), taps, True)
+        result = reduce_sum(_times(windows, reshape(w, (*w.shape[:rank], groups))), taps, True)
     else:
         lhs = transpose(_split_channels(windows, groups), (*places, -2, *taps, -1))
         rhs = transpose(w, (-2, -1, *range(rank + 1)))
@@ -165,7 +179,7 @@ def apply_filters(windows: Value, w: Value) -> Value:
 
 
 def _checked(x: Value, w: Value, strides: Sequence[int], padding: Padding, dilation: Sequence[int]) -> Geometry:
-    if x.ndim < 3 or w.ndim != x.ndim or w.dtype != x.dtype:
+    if x.ndim < 3 or w.ndim != x.ndim or not can_multiply(x.dtype, w.dtype):
         raise GraphError(f"filters {w.type} do not suit data {x.type} (channels last)")
     return Geometry.of(x.ndim - 2, strides, padding, dilation)
 
@@ -177,9 +191,14 @@ def conv(
     padding: Padding = (),
     dilation: Sequence[int] = (),
     groups: int = 1,
+    wide: bool = False,
 ) -> Value:
-    """Correlate [batch, *space, channel] with [*kernel, channel / groups, filter]. See `Geometry.of` for padding."""
-    return cast(Conv(_checked(x, w, strides, padding, dilation), groups)(widened(x), widened(w)), x.dtype)
+    """Correlate [batch, *space, channel] with [*kernel, channel / groups, filter]. See `Geometry.of` for padding.
+
+    If `wide`, the sums stay in the accumulator's type.
+    """
+    sums = Conv(_checked(x, w, strides, padding, dilation), groups)(x, w)
+    return sums if wide else cast(sums, x.dtype)
 
 
 def conv_transpose(
@@ -197,4 +216,4 @@ def conv_transpose(
     geometry = _checked(x, w, strides, padding, dilation)
     axes = zip(x.shape[1:], w.shape, geometry.strides, geometry.padding, geometry.dilation)
     space = [stride * (n - 1) + (taps - 1) * gap + 1 - sum(width) for n, taps, stride, width, gap in axes]
-    return cast(ConvData(Conv(geometry, groups), as_shape(space))(widened(x), widened(w)), x.dtype)
+    return cast(ConvData(Conv(geometry, groups), as_shape(space))(x, w), x.dtype)

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products. Like convolutions, they give the `accumulator` type of their operands."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from regluon.ir import GraphError, Primitive, TensorType, Value
 from regluon.primitives.elementwise import cast
-from regluon.primitives.normalization import widened
+from regluon.primitives.narrow import accumulator, can_multiply, multiply_matrices
 from regluon.primitives.views import broadcast_shapes, broadcast_to, moveaxis, reshape
 
 
@@ -19,18 +19,19 @@ class MatMul(Primitive):
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
         ranks_fit = len(a.shape) >= 2 and (len(b.shape) == 2 or (len(b.shape) > 2 and a.shape[:-2] == b.shape[:-2]))
-        if not ranks_fit or a.shape[-1] != b.shape[-2] or a.dtype != b.dtype:
+        if not ranks_fit or a.shape[-1] != b.shape[-2] or not can_multiply(a.dtype, b.dtype):
             raise GraphError(f"cannot multiply matrices {a} and {b}")
-        return TensorType((*a.shape[:-1], b.shape[-1]), a.dtype)
+        return TensorType((*a.shape[:-1], b.shape[-1]), accumulator(a.dtype))
 
     def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return a @ b
+        return multiply_matrices(a, b)
 
     def vjp(self, grad: Value, out: Value, a: Value, b: Value) -> tuple[Value, Value]:
-        of_a = self(grad, moveaxis(b, -1, -2))
+        grad = cast(grad, a.dtype)
+        of_a = cast(self(grad, moveaxis(b, -1, -2)), a.dtype)
         if b.ndim == 2:
             a, grad = (reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])) for x in (a, grad))
-        return of_a, self(moveaxis(a, -1, -2), grad)
+        return of_a, cast(self(moveaxis(a, -1, -2), grad), b.dtype)
 
     def expand(self, a: Value, b: Value) -> Value:
         if b.ndim == 2:
@@ -51,9 +52,9 @@ class Contract(Primitive):
 
     def infer(self, lhs: TensorType, rhs: TensorType) -> TensorType:
         kept = len(lhs.shape) - self.depth
-        if lhs.shape[kept:] != rhs.shape[kept:] or lhs.dtype != rhs.dtype:
+        if lhs.shape[kept:] != rhs.shape[kept:] or not can_multiply(lhs.dtype, rhs.dtype):
             raise GraphError(f"cannot contract {lhs} and {rhs} over {self.depth} axes")
-        return TensorType(broadcast_shapes(lhs.shape[:kept], rhs.shape[:kept]), lhs.dtype)
+        return TensorType(broadcast_shapes(lhs.shape[:kept], rhs.shape[:kept]), accumulator(lhs.dtype))
 
     def evaluate(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
         kept = lhs.ndim - self.depth
@@ -66,14 +67,16 @@ class Contract(Primitive):
         b, m, n = (math.prod(shape[axis] for axis in axes) for axes in (batch, rows, columns))
         k = math.prod(lhs.shape[kept:])
         left, right = lhs.transpose(order + summed).reshape(b, m, k), rhs.transpose(order + summed).reshape(b, n, k)
-        return (left @ right.swapaxes(1, 2)).reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
+        product = multiply_matrices(left, right.swapaxes(1, 2))
+        return product.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
-def matmul(a: Value, b: Value) -> Value:
-    """As NumPy's, for operands of at least two dimensions."""
-    if a.ndim < 2 or b.ndim < 2 or a.dtype != b.dtype:
+def matmul(a: Value, b: Value, wide: bool = False) -> Value:
+    """As NumPy's, for operands of at least two dimensions. If `wide`, the sums stay in the accumulator's type."""
+    if a.ndim < 2 or b.ndim < 2 or not (a.dtype == b.dtype or wide):
         raise GraphError(f"cannot multiply matrices {a.type} and {b.type}")
     if b.ndim > 2:
         batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = (broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
-    return cast(MatMul()(widened(a), widened(b)), a.dtype)
+    sums = MatMul()(a, b)
+    return sums if wide else cast(sums, a.dtype)

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from regluon import settings
 from regluon.ir import Graph, Value, transform
-from regluon.primitives.convolution import Conv, ConvData, ConvFilter
-from regluon.primitives.elementwise import Cast, cast
+from regluon.primitives.elementwise import cast
 from regluon.primitives.host import Host
-from regluon.primitives.matmul import MatMul
 from regluon.primitives.pooling import PoolWinner, Unpool
 from regluon.primitives.procedures import Procedure
-from regluon.primitives.views import View
 from regluon.transforms.layout import sink_transposes
 from regluon.transforms.pipeline import expand_composites, nested, optimize_for_any_device, run_passes
 from regluon.xla.procedures import in_primitives
@@ -23,7 +18,7 @@ def optimize(graph: Graph) -> Graph:
     graph = optimize_for_any_device(graph)
     if settings.enabled("simplify"):
         graph = run_passes(graph, nested(sink_transposes))
-    return run_passes(graph, nested(narrow_products), nested(expand_unpooling))
+    return run_passes(graph, nested(expand_unpooling))
 
 
 def make_translatable(graph: Graph) -> Graph:
@@ -45,34 +40,3 @@ def avoid_host_steps(graph: Graph) -> Graph:
 
 def expand_unpooling(graph: Graph) -> Graph:
     return transform(graph, lambda node, xs: node.op.expand(*xs) if isinstance(node.op, PoolWinner | Unpool) else None)
-
-
-def narrow_products(graph: Graph) -> Graph:
-    """A float16 product that was widened only to sum in float32 takes its operands as they are, for tensor cores."""
-
-    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
-        if not isinstance(node.op, Cast) or node.dtype != np.float16:
-            return None
-        views, product = _through_views(operands[0])
-        if not isinstance(product.op, MatMul | Conv | ConvData | ConvFilter):
-            return None
-        sources = list(map(_through_views, product.inputs))
-        if not all(isinstance(x.op, Cast) and x.inputs[0].dtype == np.float16 for _, x in sources):
-            return None
-        return _viewed_again(views, product.op(*[_viewed_again(chain, x.inputs[0]) for chain, x in sources]))
-
-    return transform(graph, visit)
-
-
-def _through_views(value: Value) -> tuple[list[View], Value]:
-    views = []
-    while isinstance(value.op, View):
-        views.append(value.op)
-        value = value.inputs[0]
-    return views, value
-
-
-def _viewed_again(views: list[View], value: Value) -> Value:
-    for view in reversed(views):
-        value = view(value)
-    return value

@@ -31,7 +31,7 @@ class Arithmetic(NamedTuple):
     precision: lax.Precision
     """DEFAULT lets a GPU round float32 operands to TensorFloat-32."""
     has_cudnn: bool
-    """cuDNN sums float16 products in float32 by itself, and takes no integers."""
+    """cuDNN sums 16-bit products in float32 and then rounds the sums to 16 bits. It takes no integers."""
 
 
 def convert(x: Array, dtype: np.dtype) -> Array:
@@ -141,7 +141,7 @@ def _convolution(op: Conv | ConvData | ConvFilter, result: TensorType, a: Array,
     if result.dtype.kind in "iu":
         dtype = np.dtype(np.float64) if how.has_cudnn else result.dtype
     else:
-        dtype = result.dtype if how.has_cudnn else np.promote_types(result.dtype, np.float32)
+        dtype = np.dtype(a.dtype) if how.has_cudnn else result.dtype
     a, b, wide = convert(a, dtype), convert(b, dtype), TensorType(result.shape, dtype)
     data = (0, rank + 1, *range(1, rank + 1))
     layout = lax.ConvDimensionNumbers(data, (rank + 1, rank, *range(rank)), data)
@@ -160,9 +160,10 @@ def _convolution(op: Conv | ConvData | ConvFilter, result: TensorType, a: Array,
 
 def _matmul(result: TensorType, a: Array, b: Array, how: Arithmetic) -> Array:
     batch = range(b.ndim - 2)
-    total = np.float32 if result.dtype == np.float16 else result.dtype
+    if result.dtype.kind == "i":  # Bytes may differ in sign.
+        a, b = convert(a, result.dtype), convert(b, result.dtype)
     axes = ((a.ndim - 1,), (b.ndim - 2,)), (batch, batch)
-    return convert(lax.dot_general(a, b, axes, how.precision, total), result.dtype)
+    return lax.dot_general(a, b, axes, how.precision, result.dtype)
 
 
 _SUMS = MatMul | Conv | ConvData | ConvFilter | ScatterAdd
