@@ -34,7 +34,7 @@ def debugging(topic: str | None = None) -> bool:
 
 
 def instruction_set() -> str:
-    """REGLUON_ISA: `avx2` or `baseline` holds code generation below what the processor offers."""
+    """REGLUON_ISA: `avxvnni`, `avx2` or `baseline` holds code generation below what the processor offers."""
     return os.environ.get("REGLUON_ISA", "host")
 
 

@@ -1,14 +1,29 @@
-"""Products of bytes on each instruction set, against sums in int64."""
+"""Products of bytes on each instruction set, against sums in int64, between guard pages."""
+
+import os
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from engine.differential import cached, reference
+from engine.guards import guard_everything
 from regluon import primitives as P
+from regluon.cpu import CPU
+from regluon.cpu.dots import dot_for
+from regluon.cpu.target import target
+from regluon.ir import Graph, placeholder
+from regluon.primitives.lowered import Round, WordProduct
 from regluon.runtime import Tensor
 
-SIGNS = [(np.uint8, np.int8), (np.int8, np.int8), (np.int8, np.uint8), (np.uint8, np.uint8)]
+U8, S8 = np.uint8, np.int8
+
+
+@pytest.fixture(autouse=True, params=["host", "avxvnni", "avx2", "baseline"])
+def instruction_set(request, monkeypatch):
+    monkeypatch.setenv("REGLUON_ISA", request.param)
+    if os.name == "posix":
+        guard_everything(monkeypatch, request.param != "avxvnni")
 
 
 def extremes(*shape, dtype):
@@ -18,13 +33,70 @@ def extremes(*shape, dtype):
     return np.where(rng.random(shape) < 0.5, ends, others).astype(dtype)
 
 
-@pytest.mark.parametrize(("left", "right"), SIGNS)
+def matmul(a, b):
+    return P.matmul(a, b, wide=True)
+
+
+def correlate(x, w, stride, padding, groups):
+    """Of [batch, channel, row, column] and [filter, channel, down, across]."""
+    padded = np.pad(x.astype(np.int64), [(0, 0), (0, 0), (padding, padding), (padding, padding)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, w.shape[2:], (2, 3))[:, :, ::stride, ::stride]
+    pairs = zip(np.split(windows, groups, 1), np.split(w.astype(np.int64), groups))
+    return np.concatenate([np.einsum("ncyxij,fcij->nfyx", *pair) for pair in pairs], 1)
+
+
+@pytest.mark.parametrize(("left", "right"), [(U8, S8), (S8, S8), (S8, U8), (U8, U8), (np.int16, np.int16)])
 def test_matrices_of_either_sign(left, right):
     a, b = extremes(19, 70, dtype=left), extremes(70, 37, dtype=right)
-
-    def product(x, y):
-        return P.matmul(x, y, wide=True)
-
-    for got in (*reference(product, [a, b]), *cached(product).run([Tensor(a), Tensor(b)])):
+    for got in (*reference(matmul, [a, b]), *cached(matmul).run([Tensor(a), Tensor(b)])):
         assert got.dtype == np.int32
-        assert_array_equal(got, a.astype(np.int64) @ b.astype(np.int64))
+        assert_array_equal(got, (a.astype(np.int64) @ b.astype(np.int64)).astype(np.int32))
+
+
+def test_long_sums_of_the_largest_products_are_exact():
+    a, b = np.full((7, 4100), 255, U8), np.repeat(np.array([[127], [-128]] * 35, S8), 4100, 1)
+    (got,) = cached(lambda x, w: matmul(x, P.transpose(w))).run([Tensor(a)], (Tensor(b),))
+    assert_array_equal(got, np.tile([255 * 127 * 4100, 255 * -128 * 4100], (7, 35)))
+
+
+def test_transposed_batches_at_sizes_that_change():
+    graph = cached(lambda a, b: matmul(P.transpose(a, (0, 2, 1)), b))
+    for rows, depth, columns in (5, 8, 20), (9, 13, 33), (6, 22, 18):
+        a, b = extremes(2, depth, rows, dtype=S8), extremes(2, depth, columns, dtype=S8)
+        assert_array_equal(graph.run([Tensor(a), Tensor(b)])[0], a.astype(np.int64).swapaxes(1, 2) @ b)
+
+
+@pytest.mark.parametrize(
+    ("channels", "filters", "kernel", "stride", "groups", "dtype"),
+    [(3, 20, 7, 2, 1, S8), (16, 70, 3, 1, 1, U8), (14, 34, 3, 1, 2, S8), (19, 19, 3, 2, 19, S8), (16, 16, 3, 1, 4, U8)],
+)
+def test_convolutions(channels, filters, kernel, stride, groups, dtype):
+    def layer(x, w):
+        x, w = P.transpose(x, (0, 2, 3, 1)), P.transpose(w, (2, 3, 1, 0))
+        return P.transpose(P.conv(x, w, (stride,) * 2, (kernel // 2,) * 2, (), groups, wide=True), (0, 3, 1, 2))
+
+    graph, w = cached(layer), extremes(filters, channels // groups, kernel, kernel, dtype=S8)
+    for size in (9, 11), (10, 19):
+        x = extremes(2, channels, *size, dtype=dtype)
+        for got in (*reference(layer, [x, w]), *graph.run([Tensor(x)], (Tensor(w),))):
+            assert_array_equal(got, correlate(x, w, stride, kernel // 2, groups))
+
+
+def test_saturation_rounds_ties_to_even():
+    x = np.array(
+        [0.5, 1.5, 2.5, -0.5, -1.5, 126.5, 127.5, 254.5, 255.5, -128.5, 3e9, -3e9, np.inf, -np.inf, np.nan], "f"
+    )
+    graph = cached(lambda x: [P.saturate(x, S8), P.saturate(x, U8), P.saturate(P.relu(x), S8)])
+    signed, unsigned, rectified = graph.run([Tensor(x)])
+    assert_array_equal(signed, [0, 2, 2, 0, -2, 126, 127, 127, 127, -128, 127, -128, 127, -128, 0])
+    assert_array_equal(unsigned, [0, 2, 2, 0, 0, 126, 128, 254, 255, 0, 255, 0, 255, 0, 0])
+    assert_array_equal(rectified, np.maximum(signed, 0))
+
+
+def test_a_quantized_layer_takes_the_dot_product_instruction():
+    if dot_for(np.dtype(S8), target()) is None:
+        pytest.skip("this processor has none")
+    x, w = placeholder((1, 8, 8, 3), S8), placeholder((3, 3, 3, 16), S8)
+    layer = Graph([x, w], [P.saturate(P.cast(P.conv(x, w, wide=True), np.float32) * 0.1, U8)])
+    kinds = {type(node.op) for node in CPU.lower(CPU.optimize(layer, False), [w])[1].nodes}
+    assert {WordProduct, Round} <= kinds

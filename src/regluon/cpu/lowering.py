@@ -9,6 +9,7 @@ from regluon import primitives as P
 from regluon import settings
 from regluon.cpu.depthwise import choose_depthwise
 from regluon.cpu.microkernel import widest_tile
+from regluon.cpu.narrowing import expand_narrow_products, round_directly, suit_operands
 from regluon.cpu.packing import pack_operands
 from regluon.cpu.planar import keep_planar
 from regluon.cpu.smallest import choose_smallest
@@ -26,16 +27,16 @@ from regluon.transforms.invariants import cannot_raise, hoist_invariants, invari
 from regluon.transforms.layout import sink_transposes
 from regluon.transforms.pipeline import expand_products, nested, optimize_for_any_device, run_passes
 from regluon.transforms.simplify import join_multiply_add, simplify_late
-from regluon.transforms.widening import widen_products
 
 
 def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     """Settle the layout, and expand products, convolutions and pooling by the best method for each."""
-    graph = optimize_for_any_device(run_passes(graph, nested(widen_products)))
+    graph = optimize_for_any_device(run_passes(graph, nested(suit_operands(target))))
     expansion = nested(choose_depthwise(target)), nested(expand_products)
     if not settings.enabled("simplify"):
-        return run_passes(graph, *expansion)
+        return run_passes(graph, nested(expand_narrow_products), *expansion)
     graph = run_passes(graph, nested(choose_smallest), keep_planar, nested(sink_transposes))
+    graph = run_passes(graph, nested(expand_narrow_products), nested(round_directly))
     if settings.enabled("winograd"):
         # Panels that do not divide the filters take one more copy, which training would pay for at every step.
         vectors = widest_tile(target) // 2 * 2 if training else widest_tile(target)

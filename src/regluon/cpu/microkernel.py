@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from regluon.cpu.builder import I64, POINTER, Builder, Type
+from regluon.cpu.builder import I64, POINTER, Builder, Register, Type
+from regluon.cpu.dots import Dot
 from regluon.cpu.loops import lane_mask
 from regluon.cpu.target import Target
 
@@ -17,9 +18,10 @@ def widest_tile(target: Target) -> int:
     return 4 if target.registers >= 32 else 3
 
 
-def tallest_tile(target: Target, vectors: int) -> int:
+def tallest_tile(target: Target, vectors: int, dot: Dot | None = None) -> int:
     """The sums, a row of the right operand, and one element of the left must all fit in registers."""
-    return min(MOST_ROWS, (target.registers - vectors - 1) // vectors)
+    spare = 2 if dot and not dot.accumulates else 1
+    return min(MOST_ROWS, (target.registers - vectors - spare) // vectors)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Microkernel:
     pitch: int
     masked: bool
     """Whether only `columns` columns of the right operand exist."""
+    dot: Dot | None = None
+    """For operands of words, each of which is loaded as one `element`."""
 
     def emit(self, target: Target) -> Builder:
         b = Builder([POINTER] * 6 + [I64] * 5)
@@ -63,7 +67,7 @@ class Microkernel:
                 for left, totals in zip(lefts, sums):
                     factor = left.offset(left_at.get()).load(self.element).splat(lanes)
                     for value, total in zip(row, totals):
-                        total.set(factor.fma(value, total.get()))
+                        total.set(self._multiply_add(factor, value, total.get()))
                 left_at.set(left_at.get() + left_step)
                 right_at.set(right_at.get().offset(right_step))
                 fetched.set(fetched.get().offset(ahead_step))
@@ -72,3 +76,6 @@ class Microkernel:
         for slot, total in cells:
             slot.store(total.get())
         return b
+
+    def _multiply_add(self, left: Register, right: Register, total: Register) -> Register:
+        return self.dot.add_to(total, left, right) if self.dot else left.fma(right, total)

@@ -6,14 +6,15 @@ import math
 from collections.abc import Container
 
 from regluon import primitives as P
+from regluon.cpu.dots import WORD_BYTES
 from regluon.cpu.microkernel import widest_tile
 from regluon.cpu.target import Target
 from regluon.ir import Dim, Graph, Value, ceil_div, hint, same, transform
 from regluon.plan.regions import Region
 from regluon.primitives.indexing import Gather
-from regluon.primitives.lowered import Copy, PanelProduct
+from regluon.primitives.lowered import Copy, PanelProduct, WordProduct
 from regluon.primitives.matmul import Contract
-from regluon.primitives.views import View
+from regluon.primitives.views import View, inverse, replaced
 
 ROWS_WORTH_PACKING = 192
 """From this many rows on, copying the right operand costs less than reading it with gaps..."""
@@ -35,6 +36,7 @@ def tile_vectors(columns: Dim, item_size: int, target: Target) -> int:
 def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> Graph:
     """Turn each contraction into a PanelProduct. Packing an `invariant` operand is free, since it is done once."""
     packed: dict[Value, Value] = {}
+    packed_left: dict[Value, Value] = {}
     copies: dict[Value, Value] = {}
 
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
@@ -44,13 +46,21 @@ def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> 
         if not isinstance(node.op, Contract):
             return None
         (lhs, rhs), depth, columns = operands, node.op.depth, node.shape[-1]
-        if node.dtype.kind != "f":
+        is_narrow = lhs.dtype != node.dtype
+        if node.dtype.kind != "f" and not is_narrow:
             return P.reduce_sum(lhs * rhs, range(node.ndim, lhs.ndim))
         width = tile_vectors(columns, node.dtype.itemsize, target) * target.lanes(node.dtype.itemsize)
+        if is_narrow:
+            if rhs not in packed:
+                packed[rhs] = _panels(P.moveaxis(in_words(rhs), node.ndim - 1, -2), node.ndim - 1, width, -2)
+            words = packed_left[lhs] if lhs in packed_left else packed_left.setdefault(lhs, _zipped(in_words(lhs)))
+            if hint(columns) >= PANELS_WORTH_TURNING * width and _strides_far(words, -2):
+                words = Copy()(words)
+            return WordProduct(depth + 1, columns)(words, packed[rhs])
         matrix = P.moveaxis(rhs, node.ndim - 1, -1)
         rows = math.prod(hint(size) for size, other in zip(node.shape[:-1], rhs.shape) if same(other, 1))
         stays_cached = hint(columns) <= 2 * width or hint(rhs.size) * node.dtype.itemsize <= CACHED_BYTES
-        is_read_in_order = _region(matrix).has_unit_stride and (stays_cached or rows < ROWS_WORTH_PACKING)
+        is_read_in_order = layout_of(matrix).has_unit_stride and (stays_cached or rows < ROWS_WORTH_PACKING)
         if is_read_in_order and (node.inputs[1] not in invariant or hint(columns) <= width):
             panels = P.expand_dims(matrix, node.ndim - 1)
         else:
@@ -66,17 +76,17 @@ def _gathers_scattered_rows(op: Gather, source: Value, indices: Value) -> bool:
     """Whether whole rows are taken, more of them than there are, and a row's elements lie apart."""
     takes_rows = op.axis < source.ndim - 1 and same(indices.shape[-1], 1) and hint(source.shape[-1]) >= SHORTEST_ROW
     is_repeated = hint(indices.shape[op.axis]) >= hint(source.shape[op.axis])
-    return takes_rows and is_repeated and not _region(source).has_unit_stride
+    return takes_rows and is_repeated and not layout_of(source).has_unit_stride
 
 
-def _strides_far(lhs: Value) -> bool:
+def _strides_far(lhs: Value, axis: int = -1) -> bool:
     """Overlapping windows do not count, since a copy of them is larger than their source."""
-    region = _region(lhs)
-    is_far = hint(region.strides[-1]) * lhs.dtype.itemsize >= FAR_BYTES
+    region = layout_of(lhs)
+    is_far = hint(region.strides[axis]) * lhs.dtype.itemsize >= FAR_BYTES
     return is_far and hint(lhs.size) <= hint(region.buffer.length)
 
 
-def _region(value: Value) -> Region:
+def layout_of(value: Value) -> Region:
     """How a value would lie in memory, if what it is a view of were dense."""
     views = []
     while isinstance(value.op, View):
@@ -88,14 +98,44 @@ def _region(value: Value) -> Region:
     return region
 
 
-def _panels(matrix: Value, axis: int, width: int) -> Value:
-    """[*batch, *summed, column] as [*batch, panel, *summed, column of the panel], with the panel at `axis`."""
-    columns = matrix.shape[-1]
+def in_words(x: Value) -> Value:
+    """Narrow elements with their last axis split into [word, element of the word]. Zeros fill the last word."""
+    group, length = WORD_BYTES // x.dtype.itemsize, x.shape[-1]
+    if not same(length % group, 0):
+        order = _stored_order(x)
+        widths = [(0, -length % group if axis == x.ndim - 1 else 0) for axis in order]
+        x = P.transpose(P.pad(P.transpose(x, order), widths), inverse(order))
+    return P.reshape(x, (*x.shape[:-1], ceil_div(length, group), group))
+
+
+def _zipped(words: Value) -> Value:
+    """With the elements of each word adjacent, and the other axes stored in the order that they had."""
+    if layout_of(words).has_unit_stride:
+        return words
+    order = [*(axis for axis in _stored_order(words) if axis != words.ndim - 1), words.ndim - 1]
+    return P.transpose(Copy()(P.transpose(words, order)), inverse(order))
+
+
+def _stored_order(x: Value) -> list[int]:
+    """The axes, from the outermost in memory to the innermost."""
+    strides = layout_of(x).strides
+    return sorted(
+        range(x.ndim), key=lambda k: -math.inf if same(x.shape[k], 1) else -(abs(hint(strides[k])) or math.inf)
+    )
+
+
+def _panels(matrix: Value, axis: int, width: int, column_axis: int = -1) -> Value:
+    """[*batch, *summed, column] as [*batch, panel, *summed, column of the panel], with the panel at `axis`.
+
+    In a matrix of words, one more axis follows the columns.
+    """
+    at, columns = matrix.ndim + column_axis, matrix.shape[column_axis]
     if not isinstance(columns, int) or columns <= width:
         return Copy()(P.expand_dims(matrix, axis))
     count, rest = divmod(columns, width)
-    whole = P.moveaxis(P.reshape(matrix[..., : count * width], (*matrix.shape[:-1], count, width)), -2, axis)
+    cut = (*matrix.shape[:at], count, width, *matrix.shape[at + 1 :])
+    whole = P.moveaxis(P.reshape(P.slice_axis(matrix, at, 0, count * width), cut), at, axis)
     if not rest:
         return Copy()(whole)
-    last = P.expand_dims(matrix[..., count * width :], axis)
-    return P.concat([whole, P.pad(last, [(0, 0)] * matrix.ndim + [(0, width - rest)])], axis)
+    last = P.expand_dims(P.slice_axis(matrix, at, count * width, None), axis)
+    return P.concat([whole, P.pad(last, replaced([(0, 0)] * last.ndim, at + 1, (0, width - rest)))], axis)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from regluon.cpu.body import Body, BodyBuilder, Place
 from regluon.cpu.builder import I64, POINTER, Builder, Register, Type
+from regluon.cpu.dots import dot_for
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
 from regluon.cpu.loops import dot, runs, share, task_count, unravel, vectors
 from regluon.cpu.microkernel import Microkernel, tallest_tile, widest_tile
@@ -18,7 +19,8 @@ from regluon.cpu.packing import tile_vectors
 from regluon.cpu.target import Target
 from regluon.ir import Dim, ceil_div, hint, same
 from regluon.plan.regions import Axis, Region, loops_over, merged
-from regluon.primitives.lowered import PanelProduct
+from regluon.primitives.lowered import PanelProduct, WordProduct
+from regluon.primitives.narrow import accumulator
 from regluon.settings import thread_count
 
 MOST_BLOCK_ROWS = 192
@@ -191,7 +193,12 @@ class _Emitter:
 
 
 def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: BodyBuilder, target: Target) -> Launch:
-    shape, element = epilogue.shape, Type.of(left.buffer.dtype)
+    dtype, instruction = left.buffer.dtype, None
+    if isinstance(op, WordProduct):  # From here on, a word is like a float32.
+        instruction = dot_for(dtype, target)
+        left, right = (x._replace(shape=x.shape[:-1], strides=x.strides[:-1]) for x in (left, right))
+    shape, element = epilogue.shape, Type.of(accumulator(dtype))
+    group = element.size // dtype.itemsize
     last, lanes = len(shape) - 1, target.lanes(element.size)
     operands = [
         x._replace(shape=x.shape[:last], strides=x.strides[:last]).broadcast(shape[:last]) for x in (left, right)
@@ -204,19 +211,21 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
     summed = merged(left.shape[last + 1 :], [left.strides[last + 1 :], right.strides[last + 1 : -1]]) or [
         Axis(1, (0, 0))
     ]
-    if len(rows) > 1 and any(same(axis.strides[-2], 1) for axis in rows):  # Let a tile's rows share cache lines.
-        rows.sort(key=lambda axis: same(axis.strides[-2], 1))
+    if len(rows) > 1 and any(same(axis.strides[-2], group) for axis in rows):  # Let a tile's rows share cache lines.
+        rows.sort(key=lambda axis: same(axis.strides[-2], group))
     columns = Axis(op.columns, tuple(region.strides[last] for region in epilogue.regions))
     batch_count, row_count, depth = (math.prod(axis.length for axis in axes) for axes in (batch, rows, summed))
 
     pitch = tile_vectors(op.columns, element.size, target)
-    width, tile_rows = pitch * lanes, tallest_tile(target, pitch)
+    width, tile_rows = pitch * lanes, tallest_tile(target, pitch, instruction)
     tile_rows = min(tile_rows, row_count) if isinstance(row_count, int) else tile_rows
     abreast = min(SPAN_BYTES // (widest_tile(target) * target.vector_bytes), max(1, ceil_div(hint(op.columns), width)))
     span = abreast * width
     is_cut = not same(right.shape[last], 1)
-    is_dense = len(summed) == 1 and same(summed[0].strides[1], right.shape[-1]) and hint(right.shape[-1]) <= width
-    left_size = min(hint(batch_count * row_count * depth), max(hint(left.buffer.length), 0) or math.inf)
+    is_dense = (
+        len(summed) == 1 and same(summed[0].strides[1], right.shape[-1] * group) and hint(right.shape[-1]) <= width
+    )
+    left_size = min(hint(batch_count * row_count * depth), max(hint(left.buffer.length), 0) // group or math.inf)
     by_columns = hint(batch_count * depth * op.columns) > SHARING * (left_size + hint(math.prod(shape)))
     result = epilogue.stores[0].operand
     rows_first = not by_columns and all(hint(x.strides[result]) < hint(rows[0].strides[result]) for x in batch)
@@ -237,7 +246,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
         return math.prod(counts[inner] for inner in nesting.partition(kind)[2])
 
     def sizes(axes: list[Axis], *which: int) -> tuple[Numbers, ...]:
-        in_bytes = (arguments.add_all([axis.strides[k] * element.size for axis in axes]) for k in which)
+        in_bytes = (arguments.add_all([axis.strides[k] * dtype.itemsize for axis in axes]) for k in which)
         return arguments.add_all([axis.length for axis in axes]), *in_bytes
 
     last_rows = row_count % tile_rows or tile_rows if isinstance(row_count, int) else tile_rows
@@ -258,13 +267,21 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
         sizes(batch, -2, -1),
         sizes(rows, -2),
         sizes(summed, 0, 1),
-        arguments.add_all([op.columns, width, (right.strides[last] if is_cut else width) * element.size]),
+        arguments.add_all(
+            [op.columns, width, right.strides[last] * dtype.itemsize if is_cut else width * element.size]
+        ),
         arguments.add_all([tile_rows, ceil_div(row_count, tile_rows), block_spans * span, block_depth]),
         arguments.add_all([number for kind in "rcb" for number in (counts[kind], period(kind))]),
         arguments.add(right.shape[-1] * element.size if is_dense else 0),
-        tuple(arguments.add(Microkernel(element, count, *form)) for form in shapes for count in (tile_rows, last_rows)),
+        tuple(
+            arguments.add(Microkernel(element, count, *form, instruction))
+            for form in shapes
+            for count in (tile_rows, last_rows)
+        ),
     )
-    return Launch(product, arguments, batch_count * row_blocks * column_blocks, 2 * math.prod(shape) * depth, True)
+    return Launch(
+        product, arguments, batch_count * row_blocks * column_blocks, 2 * math.prod(shape) * depth * group, True
+    )
 
 
 def _epilogue_registers(epilogue: BodyBuilder, span: int, columns: Dim, lanes: int) -> int:

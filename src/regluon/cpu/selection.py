@@ -20,6 +20,7 @@ from regluon.cpu.smallest import HeapSelection
 from regluon.cpu.target import Target
 from regluon.cpu.tiles import launch_merge, launch_transform
 from regluon.cpu.transposition import launch_transposition
+from regluon.cpu.words import launch_zip
 from regluon.ir import Shape, hint, same
 from regluon.plan.regions import Region, merged
 from regluon.plan.steps import Border, Step
@@ -53,9 +54,8 @@ def select_kernel(step: Step, target: Target) -> Launch | None:
         case Fused():
             return _fused(step.op, step, target)
         case Copy():
-            return launch_transposition(step.reads[0], step.writes[0], target) or _copy(
-                step.reads[0], step.writes[0], target
-            )
+            regions = step.reads[0], step.writes[0]
+            return launch_zip(*regions) or launch_transposition(*regions, target) or _copy(*regions, target)
         case Border(inside):
             return launch_border(inside, step.reads[0], step.writes[0])
         case TileTransform():

@@ -25,6 +25,10 @@ class Target(NamedTuple):
     def is_arm(self) -> bool:
         return self.triple.startswith(("aarch64", "arm64"))
 
+    def has(self, feature: str) -> bool:
+        """By LLVM's name for it."""
+        return f"+{feature}" in self.features.split(",")
+
     def lanes(self, item_size: int = 4) -> int:
         return self.vector_bytes // item_size
 
@@ -46,6 +50,8 @@ def _describe(instruction_set: str) -> Target:
         flags = {}
     if triple.startswith("x86_64") and instruction_set == "avx2" and flags.get("avx2") and flags.get("fma"):
         cpu, flags = "x86-64-v3", dict.fromkeys(["avx", "avx2", "fma", "f16c"], True)
+    elif triple.startswith("x86_64") and instruction_set == "avxvnni" and flags.get("avxvnni"):
+        cpu, flags = "x86-64-v3", dict.fromkeys(["avx", "avx2", "fma", "f16c", "avxvnni"], True)
     elif triple.startswith("x86_64") and instruction_set == "baseline":
         cpu, flags = "x86-64", {}
     features = ",".join(f"{'+' if present else '-'}{name}" for name, present in sorted(flags.items()))

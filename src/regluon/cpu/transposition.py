@@ -9,8 +9,9 @@ from regluon.cpu.builder import F32, Builder, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
 from regluon.cpu.loops import dot, lane_mask, runs, share, share_out
 from regluon.cpu.target import Target
+from regluon.cpu.words import word_loops
 from regluon.ir import ceil_div, hint, same
-from regluon.plan.regions import Axis, Region, merged
+from regluon.plan.regions import Axis, Region
 
 OTHER_AXES = 3
 """Fewer are padded to this many, so that one kernel serves nearly all transpositions."""
@@ -78,11 +79,11 @@ def _transposed(rows: list[Register]) -> list[Register]:
 
 
 def launch_transposition(source: Region, result: Region, target: Target) -> Launch | None:
-    """None if this copy is not a transposition of four-byte elements."""
-    axes, lanes = merged(source.shape, [source.strides, result.strides]), target.lanes()
+    """None if this copy is not a transposition of four-byte elements, or of words of narrow ones."""
+    axes, lanes = word_loops(source, result), target.lanes()
     contiguous = [next((at for at, axis in enumerate(axes) if same(axis.strides[side], 1)), None) for side in (0, 1)]
     first, second = contiguous
-    if source.buffer.dtype.itemsize != 4 or source.buffer.counts or first is None or second is None or first == second:
+    if source.buffer.counts or first is None or second is None or first == second:
         return None
     a, c = axes[first], axes[second]
     if min(hint(a.length), hint(c.length)) < SHORTEST_SIDE:

@@ -194,6 +194,8 @@ _FUNCTIONS: dict[str, Callable[..., Register]] = {
     "left_shift": _shift(left=True),
     "right_shift": _shift(left=False),
     "where": Register.select,
+    "round": lambda x: (x + _ROUNDER).convert("bitcast", I32) - 0x4B400000,
+    "whole": lambda x: x.convert("fptosi", I32),
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
     **{name: _library(symbol) for name, symbol in _LIBRARY_NAMES.items()},
 }

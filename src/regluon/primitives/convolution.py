@@ -94,8 +94,8 @@ class ConvData(Primitive):
     def expand_by(self, apply: ApplyFilters, grad: Value, w: Value) -> Value:
         kernel, rank = w.shape[:-2], w.ndim - 2
         swapped = transpose(_split_channels(w, self.conv.groups), (*range(rank), -1, -2, -3))
-        shape = self.infer(grad.type, w.type).shape
-        return self.conv.geometry.spread([grad], kernel, shape, lambda taps, near: apply(near, swapped[taps]))
+        result = self.infer(grad.type, w.type)
+        return self.conv.geometry.spread([grad], kernel, result, lambda taps, near: apply(near, swapped[taps]))
 
     def _expand_commuted(self, grad: Value, w: Value) -> Value:
         """Convolution commutes. Sliding the gradient over a much larger filter avoids multiplying mostly padding."""

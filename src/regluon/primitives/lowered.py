@@ -8,8 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from regluon.ir import Dim, Graph, GraphError, Primitive, Shape, TensorType, ceil_div, interpret
-from regluon.primitives.constants import INDEX
+from regluon.primitives.constants import INDEX, convert
 from regluon.primitives.convolution import Conv
+from regluon.primitives.elementwise import Elementwise
 from regluon.primitives.matmul import Contract
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.reduction import Reduce, identity
@@ -28,6 +29,26 @@ class Copy(Primitive):
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x
+
+
+@dataclass(frozen=True)
+class Round(Elementwise):
+    """The nearest int32 to a float32. Either that is whole already, or its size is below 2^22 or it is NaN.
+
+    NaN gives a number whose lowest byte is 0.
+    """
+
+    is_exact: bool = False
+
+    @property
+    def name(self) -> str:
+        return "whole" if self.is_exact else "round"
+
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(x.shape, np.dtype(np.int32))
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return convert(np.rint(x), np.dtype(np.int32))
 
 
 @dataclass(frozen=True)
@@ -74,7 +95,7 @@ class PanelProduct(Producer):
 
     depth: int
     columns: Dim
-    vector_operands = (1,)
+    vector_operands: ClassVar[tuple[int, ...]] = (1,)
 
     @property
     def name(self) -> str:
@@ -92,6 +113,19 @@ class PanelProduct(Producer):
         cut = np.moveaxis(panels, -1, axis + 1)
         rhs = cut.reshape(*cut.shape[:axis], cut.shape[axis] * cut.shape[axis + 1], *cut.shape[axis + 2 :])
         return Contract(self.depth).evaluate(lhs, rhs[(*[slice(None)] * axis, slice(self.columns))])
+
+
+@dataclass(frozen=True)
+class WordProduct(PanelProduct):
+    """A PanelProduct whose last summed axis is a word of narrow elements. In the panels it comes after the column."""
+
+    vector_operands = (0, 1)
+
+    def infer(self, lhs: TensorType, panels: TensorType) -> TensorType:
+        return super().infer(lhs, TensorType((*panels.shape[:-2], *panels.shape[:-3:-1]), panels.dtype))
+
+    def evaluate(self, lhs: np.ndarray, panels: np.ndarray) -> np.ndarray:
+        return super().evaluate(lhs, panels.swapaxes(-1, -2))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from regluon.ir import Value
 from regluon.primitives.elementwise import cast, clip, rint
 
-INT8, UINT8, INT32, FLOAT32 = map(np.dtype, (np.int8, np.uint8, np.int32, np.float32))
+INT8, UINT8, INT16, INT32, FLOAT32 = map(np.dtype, (np.int8, np.uint8, np.int16, np.int32, np.float32))
 
 
 def is_byte(dtype: np.dtype) -> bool:
@@ -16,10 +16,10 @@ def is_byte(dtype: np.dtype) -> bool:
 
 
 def accumulator(dtype: np.dtype) -> np.dtype:
-    """The type in which products of `dtype` are summed: int32 for bytes, and float32 for floats of 16 bits."""
+    """The type in which products of `dtype` are summed: int32 for bytes and int16, float32 for 16-bit floats."""
     if dtype.itemsize > 2:
         return dtype
-    return INT32 if is_byte(dtype) else dtype if dtype.kind in "biu" else FLOAT32
+    return INT32 if is_byte(dtype) or dtype == INT16 else dtype if dtype.kind in "biu" else FLOAT32
 
 
 def can_multiply(a: np.dtype, b: np.dtype) -> bool:
@@ -31,7 +31,7 @@ def multiply_matrices(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """a @ b, in the accumulator's type."""
     if a.dtype.itemsize > 2:
         return a @ b
-    if is_byte(a.dtype):  # Exact, and quicker than NumPy's product of integers.
+    if accumulator(a.dtype) == INT32:  # Exact, and quicker than NumPy's product of integers.
         return (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64).astype(INT32)
     return a.astype(accumulator(a.dtype), copy=False) @ b.astype(accumulator(b.dtype), copy=False)
 

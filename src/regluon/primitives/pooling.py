@@ -117,7 +117,7 @@ class Unpool(Primitive):
                 near = where(equal(near_winners, constant(self.pool.tap_numbers()[taps])), near, 0)
             return reduce_sum(near, self.pool.tap_axes)
 
-        return self.pool.geometry.spread([grad, *winners], self.pool.kernel, self.infer(grad.type).shape, combine)
+        return self.pool.geometry.spread([grad, *winners], self.pool.kernel, self.infer(grad.type), combine)
 
 
 def _pool(combine: Pointwise, x: Value, kernel: Sequence[int], strides: Sequence[int], padding: Padding) -> Value:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regluon.ir import Dim, GraphError, Shape, Value, ceil_div
+from regluon.ir import Dim, GraphError, Shape, TensorType, Value, ceil_div
 from regluon.primitives.assembly import Interleave, pad
 from regluon.primitives.constants import full
 from regluon.primitives.views import Windows
@@ -86,21 +86,23 @@ class Geometry:
         result[inner] = padded[outer]
         return result
 
-    def spread(self, sources: Sequence[Value], kernel: Shape, shape: Shape, combine: Callable[..., Value]) -> Value:
+    def spread(
+        self, sources: Sequence[Value], kernel: Shape, whole: TensorType, combine: Callable[..., Value]
+    ) -> Value:
         """`spread_array` as a graph that gathers, so that no two threads add to one element.
 
         Elements whose indices agree modulo the strides meet the same taps, in windows of unit stride. For each such
         phase, `combine(taps, *windows)` gets a slice of the kernel for each axis, and those windows of each source.
         """
-        result = Interleave((1, *self.strides, 1), shape)
+        result = Interleave((1, *self.strides, 1), whole.shape)
         axes = [_phases(*axis) for axis in zip(kernel, self.strides, self.padding, self.dilation)]
-        widths = [self._reach(axis, phases, kernel, shape) for axis, phases in enumerate(axes)]
+        widths = [self._reach(axis, phases, kernel, whole.shape) for axis, phases in enumerate(axes)]
         padded = [pad(source, [(0, 0), *widths, (0, 0)]) for source in sources]
         pieces = []
         for region in result.phases():
             phases = [axis[start] for axis, start in zip(axes, region.starts[1:])]
             if any(phase.count == 0 for phase in phases) or math.prod(region.shape) == 0:
-                pieces.append(full(region.shape, 0, sources[0].dtype))
+                pieces.append(full(region.shape, 0, whole.dtype))
                 continue
             counts, gaps = tuple(phase.count for phase in phases), tuple(phase.gap for phase in phases)
             view = Windows(region.shape[1:-1], counts, (1,) * self.rank, gaps)

@@ -1,0 +1,146 @@
+"""Bringing narrow products into the form that the processor's dot-product instruction takes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from regluon import primitives as P
+from regluon.cpu.dots import Dot, dot_for
+from regluon.cpu.packing import in_words, layout_of
+from regluon.cpu.target import Target
+from regluon.ir import Graph, Value, hint, same, transform
+from regluon.primitives.constants import Full
+from regluon.primitives.convolution import Conv, ConvData, apply_filters
+from regluon.primitives.elementwise import Cast, Pointwise
+from regluon.primitives.lowered import Copy, Round
+from regluon.primitives.matmul import MatMul
+from regluon.primitives.narrow import FLOAT32, INT32, is_byte
+from regluon.primitives.sliding import Geometry
+from regluon.transforms.pipeline import Pass
+from regluon.transforms.widening import is_narrow_product, widen_product
+
+HALF_RANGE = 128
+MOST_EXACT_TERMS = 2**24 // 255**2
+"""float32 sums this many products of bytes without rounding."""
+
+
+def suit_operands(target: Target) -> Pass:
+    """Give each narrow product the types that an instruction multiplies, or else widen it."""
+
+    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        if not is_narrow_product(node):
+            return None
+        op, dot = node.op, dot_for(operands[0].dtype, target)
+        conv = op.conv if isinstance(op, ConvData) else op
+        if isinstance(conv, Conv) and conv.groups > 1 and hint(operands[1].shape[-1]) < conv.groups * target.lanes():
+            return _as_floats(node, operands) or widen_product(node, operands)
+        if dot and node.dtype == INT32 and isinstance(op, MatMul | Conv):
+            return _integer_product(op, *operands, dot)
+        if dot and isinstance(op, Conv):
+            return _in_whole_words(op, *operands, dot.group, 0)
+        return (
+            None
+            if dot and node.dtype == FLOAT32 and isinstance(op, MatMul | ConvData)
+            else widen_product(node, operands)
+        )
+
+    def suit_operands(graph: Graph) -> Graph:
+        return transform(graph, visit)
+
+    return suit_operands
+
+
+def _as_floats(node: Value, operands: tuple[Value, ...]) -> Value | None:
+    """Groups that do not fill a vector have kernels of their own, in float32. None if that could round."""
+    x, w = operands
+    if not isinstance(node.op, Conv) or not is_byte(x.dtype) or math.prod(w.shape[:-1]) > MOST_EXACT_TERMS:
+        return None
+    return Round(is_exact=True)(node.op(P.cast(x, FLOAT32), P.cast(w, FLOAT32)))
+
+
+def _integer_product(op: MatMul | Conv, x: Value, w: Value, dot: Dot) -> Value:
+    """Bytes of the wrong sign are moved by half their range, and what that adds to each sum is taken off again."""
+    (left, left_offset), (right, right_offset) = _moved_into(x, dot.left), _moved_into(w, dot.right)
+
+    def times(factors: Value) -> Value:
+        return (
+            op(left, factors) if isinstance(op, MatMul) else _in_whole_words(op, left, factors, dot.group, left_offset)
+        )
+
+    sums = times(right)
+    if right_offset:
+        sums -= times(P.full_like(right, 1)) * right_offset
+    if left_offset:
+        summed = [w.ndim - 2] if isinstance(op, MatMul) else range(w.ndim - 1)
+        sums -= P.reduce_sum(P.cast(w, INT32), summed, True) * left_offset
+    return sums
+
+
+def _moved_into(x: Value, dtype: np.dtype) -> tuple[Value, int]:
+    """x plus an offset that brings it into the range of `dtype`, and that offset."""
+    if np.can_cast(x.dtype, dtype):
+        return P.cast(x, dtype), 0
+    offset = HALF_RANGE if dtype.kind == "u" else -HALF_RANGE
+    return P.cast(x, dtype) ^ offset, offset
+
+
+def _in_whole_words(op: Conv, x: Value, w: Value, group: int, zero: int) -> Value:
+    """The convolution, with zeros added to each group's channels until they fill words. `zero` stands for 0 in x."""
+    extra, geometry = -w.shape[-2] % group, op.geometry
+    if not same(extra, 0):
+        w = P.pad(w, [(0, 0)] * geometry.rank + [(0, extra), (0, 0)])
+    if op.groups > 1 and not same(extra, 0):
+        by_group = P.reshape(x, (*x.shape[:-1], op.groups, x.shape[-1] // op.groups))
+        padded = P.pad(by_group, [(0, 0)] * x.ndim + [(0, extra)])
+        x, extra = P.reshape(padded, (*x.shape[:-1], op.groups * w.shape[-2])), 0
+    unpadded = Conv(Geometry.of(geometry.rank, geometry.strides, (), geometry.dilation), op.groups)
+    return unpadded(P.pad(x, [(0, 0), *geometry.padding, (0, extra)], zero), w)
+
+
+def expand_narrow_products(graph: Graph) -> Graph:
+    """Once the layout is settled, and before the methods that are for float32 are chosen."""
+
+    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        if not is_narrow_product(node):
+            return None
+        if isinstance(node.op, Conv | ConvData):
+            return node.op.expand_by(_apply_filters, *operands)
+        return node.op.expand(*operands)
+
+    return transform(graph, visit)
+
+
+def _apply_filters(windows: Value, w: Value) -> Value:
+    """A word's channels must be adjacent. It is cheaper to copy the image than its windows."""
+    (image,) = windows.inputs
+    if not layout_of(image).has_unit_stride:
+        words = Copy()(in_words(image))
+        windows = windows.op(P.reshape(words, (*image.shape[:-1], math.prod(words.shape[-2:])))[..., : image.shape[-1]])
+    return apply_filters(windows, w)
+
+
+def round_directly(graph: Graph) -> Graph:
+    """Floats that are known to fit an integer type need none of the care that a cast takes."""
+
+    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        match node.op, operands:
+            case Cast(dtype), (Value(Round(is_exact=True), (whole,)),) if dtype == FLOAT32:
+                return whole
+            case Cast(dtype), (Value(Pointwise("rint"), (x,)),) if is_byte(dtype) and _is_clipped(x):
+                return P.cast(Round()(x), dtype)
+            case Pointwise("maximum"), (Value(Pointwise("relu"), (x,)) as rectified, Value(Full() as low)):
+                return P.maximum(x, 0) if low.scalar <= 0 and rectified.dtype == FLOAT32 else None
+        return None
+
+    return transform(graph, visit)
+
+
+def _is_clipped(x: Value) -> bool:
+    match x:
+        case Value(
+            Pointwise("minimum"), (Value(Pointwise("maximum"), (_, Value(Full() as low))), Value(Full() as high))
+        ):
+            return x.dtype == FLOAT32 and -256 <= low.scalar <= high.scalar <= 256
+    return False
