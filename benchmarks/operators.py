@@ -2,6 +2,7 @@
 
 Operators whose cost depends on their shapes have cases in `operator_cases.py`. Each of the others takes its first
 sample from the test suite's table, tiled to about ELEMENTS elements. A "backward" case times both passes.
+The iterators and loaders of `input_cases.py` work in threads and processes, so time them without `--cpu-time`.
 """
 
 import argparse
@@ -17,11 +18,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import input_cases
 import numpy as np
-from operator_cases import CASES, step_of
+import operator_cases
+from operator_cases import step_of
 
 import mxnet as mx
 
+CASES = operator_cases.CASES | input_cases.CASES
 ELEMENTS = 1 << 18
 SECONDS_EACH, MOST_SECONDS = 0.02, 60
 IS_REGLUON = hasattr(mx, "_support")
@@ -56,7 +60,7 @@ def enlarged(row):
     for repeats in tilings([x.shape for x in inputs]):
         shapes = {f"x{i}": tuple(np.multiply(x.shape, n).tolist()) for i, (x, n) in enumerate(zip(inputs, repeats))}
         try:
-            if max(map(math.prod, symbol.infer_shape(**shapes)[1] or [()])) <= 16 * ELEMENTS:
+            if max(map(math.prod, filter(None, symbol.infer_shape_partial(**shapes)[1])), default=1) <= 16 * ELEMENTS:
                 break
         except mx.MXNetError:
             continue

@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mxnet as mx
+from mxnet._formats import pictures
 from mxnet.gluon.data import DataLoader
 
 COUNT_BATCHES = """
@@ -100,3 +102,48 @@ def test_an_error_that_cannot_be_pickled_is_still_reported():
 
     with pytest.raises(mx.MXNetError, match="bad example"):
         list(DataLoader([0], 1, batchify_fn=fail, num_workers=1))
+
+
+@pytest.mark.parametrize("length", [3, 400_000])
+def test_batches_of_any_size_arrive_whole_and_writable(length):
+    values = np.random.rand(6, length).astype(np.float32)
+    loader = DataLoader(values, 2, num_workers=2, batchify_fn=lambda rows: (mx.nd.array(rows), np.array(rows), "text"))
+    arrays, plain, texts = zip(*loader)
+    for array in arrays:
+        array += 1
+    np.testing.assert_array_equal(mx.nd.concat(*arrays, dim=0).asnumpy(), values + 1)
+    np.testing.assert_array_equal(np.concatenate(plain), values)
+    assert texts == ("text",) * 3 and plain[0].flags.writeable
+
+
+def test_later_epochs_of_small_records_need_no_decoding(photos, monkeypatch):
+    batches = mx.io.ImageRecordIter(path_imgrec="photos.rec", data_shape=(3, 12, 16), batch_size=5, mirror=True)
+    list(batches)
+    monkeypatch.delattr(pictures, "decode_channels")
+    for _ in range(6):
+        batches.reset()
+        (batch,) = batches
+        np.testing.assert_array_equal(batch.data[0].asnumpy(), photos[:, :, ::-1].transpose(0, 3, 1, 2))
+        batch.data[0][:] = 0
+
+
+def test_image_iter_decodes_ahead_and_reports_a_bad_image_at_its_own_batch(monkeypatch):
+    images = np.random.randint(0, 256, (4, 48, 48, 3), np.uint8)
+    for number, image in enumerate(images):
+        Path(f"{number}.png").write_bytes(pictures.encode(image[..., ::-1], ".png", 1))
+    Path("4.png").write_bytes(bytes(5000))
+    ahead, decode = threading.Event(), pictures.decode_channels
+
+    def noting_the_thread(*arguments):
+        if threading.current_thread().name == "decode":
+            ahead.set()
+        return decode(*arguments)
+
+    monkeypatch.setattr(pictures, "decode_channels", noting_the_thread)
+    batches = mx.image.ImageIter(2, (3, 48, 48), imglist=[[n, f"{n}.png"] for n in range(6)])
+    first = next(batches)
+    assert ahead.wait(60)
+    both = mx.nd.concat(first.data[0], next(batches).data[0], dim=0)
+    np.testing.assert_array_equal(both.asnumpy(), images.transpose(0, 3, 1, 2))
+    with pytest.raises(mx.MXNetError, match=r"cannot decode 4\.png"):
+        next(batches)

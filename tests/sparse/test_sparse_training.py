@@ -218,6 +218,17 @@ def test_libsvm_batches_wrap_round(text, tmp_path):
     assert [batch.label[0].asnumpy().tolist() for batch in (first, last)] == [[1, -1], [2, 1]]
 
 
+def test_a_long_libsvm_file_may_be_plain_only_in_parts(tmp_path):
+    table = np.random.default_rng(0).integers(-2, 3, (1000, 3)) / 4
+    lines = [" ".join([str(n), *(f"{i}:{x:e}" for i, x in enumerate(row) if x)]) for n, row in enumerate(table)]
+    lines[300] += " # a comment"
+    batches = list(libsvm(tmp_path, "\n".join(lines)))
+    np.testing.assert_array_equal(np.concatenate([batch.data[0].asnumpy() for batch in batches]), table)
+    np.testing.assert_array_equal(np.concatenate([batch.label[0].asnumpy() for batch in batches]), range(1000))
+    with pytest.raises(MXNetError, match="line 1001: only some lines start with label:weight"):
+        libsvm(tmp_path, "\n".join([*lines, "0:1 1:1"]))
+
+
 def test_libsvm_parts_and_labels_from_a_folder(tmp_path):
     (tmp_path / "labels").mkdir()
     (tmp_path / "labels/a").write_text("0\n0\n0 1:7\n")
@@ -236,6 +247,10 @@ def test_libsvm_parts_and_labels_from_a_folder(tmp_path):
         ("1 0:1,5", "index:value"),
         ("0:1 1:1", "label"),
         ("1,2 0:1", "label"),
+        ("1 2 0:1:2", "index:value"),
+        ("1 0: :2", "index:value"),
+        ("1 0.5:1", "index:value"),
+        ("1 0:1e", "index:value"),
     ],
 )
 def test_libsvm_faults_name_their_line(line, cause, tmp_path):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from array import array
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,17 @@ from mxnet._formats.stored_arrays import Sparse
 from mxnet.base import MXNetError
 
 _BETWEEN_FEATURES = re.compile(r"[,;|](?=\s*\d+:|[,;|\s]*$)")
+_WITHOUT_NUMBERS, _ONE_ROW = str.maketrans("", "", "0123456789.+-eE"), str.maketrans(":\n", "  ")
+_LINES_AT_ONCE = 256
+
+
+class _Examples(NamedTuple):
+    """Some lines' labels and lengths in features, and those features laid end to end."""
+
+    labels: np.ndarray
+    lengths: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
 
 
 def read_examples(path: PathLike, width: int) -> tuple[np.ndarray, Sparse]:
@@ -23,32 +35,68 @@ def read_examples(path: PathLike, width: int) -> tuple[np.ndarray, Sparse]:
     """
     mode = shards.integer_option(shards.options(path, ["indexing_mode"]), "indexing_mode", 0)
     allowed = range(1 if mode > 0 else 0, width + 1 if mode else width)
-    labels, starts, columns, values = array("d"), array("q", [0]), array("q"), array("d")
-    for name in shards.expand(path):
-        weighted: set[bool] = set()
-        for number, line in enumerate(read_text(name).split("\n"), 1):
-            if fields := _BETWEEN_FEATURES.sub(" ", line.partition("#")[0]).split():
-                try:
-                    label, features = _parse(fields, allowed)
-                    weighted.add(":" in fields[0])
-                    if len(weighted) > 1:  # A line without a label looks like one with a weight.
-                        raise ValueError("only some lines start with label:weight, so a label may be missing")
-                except ValueError as error:
-                    raise MXNetError(f"{name}, line {number}: {error}") from None
-                labels.append(label)
-                columns.extend(features.keys())
-                values.extend(features.values())
-                starts.append(len(columns))
-    if not labels:
+    parts = [part for name in shards.expand(path) for part in _read_file(name, allowed)]
+    if not any(len(part.labels) for part in parts):
         raise MXNetError(f"{path_name(path)}: there are no examples")
-    indices = np.array(columns, np.int64)
+    labels, counts, indices, values = map(np.concatenate, zip(*parts))
     if mode and indices.all():
         indices -= 1
     elif (indices == width).any():
         raise MXNetError(f"{path_name(path)} has both index 0 and index {width}, so the shape ({width},) is too small")
-    return np.array(labels), Sparse(
-        "csr", (len(labels), width), np.array(values), (np.array(starts, np.int64), indices)
-    )
+    return labels, Sparse("csr", (len(labels), width), values, (np.append(0, counts.cumsum()), indices))
+
+
+def _read_file(name: str, allowed: range) -> Iterator[_Examples]:
+    lines, weighted = read_text(name).split("\n"), set[bool]()
+    for start in range(0, len(lines), _LINES_AT_ONCE):
+        block = lines[start : start + _LINES_AT_ONCE]
+        if True not in weighted and (examples := _read_plain(block, allowed)):
+            weighted.add(False)
+            yield examples
+        else:
+            yield _read_each(
+                ((f"{name}, line {n}", line) for n, line in enumerate(block, start + 1)), allowed, weighted
+            )
+
+
+def _read_plain(lines: list[str], allowed: range) -> _Examples | None:
+    """All at once, if the lines are as programs write them: a label, and allowed indices in ascending order."""
+    lines = list(filter(None, map(str.strip, lines)))
+    text = "\n".join(lines)
+    counts = np.array([line.count(":") for line in lines], np.int64)
+    if not lines or text.translate(_WITHOUT_NUMBERS) != "\n".join(" :" * count for count in counts.tolist()):
+        return None
+    try:
+        numbers = np.loadtxt([text.translate(_ONE_ROW)], delimiter=" ", ndmin=1)
+    except ValueError:
+        return None
+    firsts = counts.cumsum() - counts
+    label_places = 2 * firsts + np.arange(len(lines))
+    indices, values = np.delete(numbers, label_places).reshape(-1, 2).T
+    ascends = np.diff(indices, prepend=-1) > 0
+    ascends[firsts[counts > 0]] = True
+    if not (ascends & (indices == indices.round()) & (allowed.start <= indices) & (indices < allowed.stop)).all():
+        return None
+    return _Examples(numbers[label_places], counts, indices.astype(np.int64), values)
+
+
+def _read_each(lines: Iterable[tuple[str, str]], allowed: range, weighted: set[bool]) -> _Examples:
+    """Line by line, each given with what errors call it. `weighted` notes whether the file's labels have weights."""
+    labels, counts, indices, values = [], [], [], []
+    for place, line in lines:
+        if fields := _BETWEEN_FEATURES.sub(" ", line.partition("#")[0]).split():
+            try:
+                label, features = _parse(fields, allowed)
+                weighted.add(":" in fields[0])
+                if len(weighted) > 1:  # A line without a label looks like one with a weight.
+                    raise ValueError("only some lines start with label:weight, so a label may be missing")
+            except ValueError as error:
+                raise MXNetError(f"{place}: {error}") from None
+            labels.append(label)
+            counts.append(len(features))
+            indices += features.keys()
+            values += features.values()
+    return _Examples(np.array(labels), np.array(counts, np.int64), np.array(indices, np.int64), np.array(values))
 
 
 def _parse(fields: list[str], allowed: range) -> tuple[float, dict[int, float]]:

@@ -11,6 +11,8 @@ from mxnet._formats.files import diagnose
 from mxnet.base import MXNetError, require
 
 _JPEG_START, _JPEG_END, _PNG_START = b"\xff\xd8", b"\xff\xd9", b"\x89PNG"
+SMALL_BYTES = 4096
+"""A smaller image takes longer in Python than in OpenCV, so more threads would only queue for the interpreter."""
 
 
 @functools.cache

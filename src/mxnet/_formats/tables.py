@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,7 +17,6 @@ _DIGITS = r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)"
 _NUMBER = re.compile(_DIGITS, re.I | re.A)
 # A row starts with two numbers, which show the separator, or is one number. A decimal comma is no separator.
 _ROW_START = re.compile(rf'"?{_DIGITS}(?:,\d+(?=[\t;|]))?"?(?:$| *([\t;|, ])\s*"?{_DIGITS}(?!\w))', re.I | re.A)
-_NUMBERS_AT_ONCE = 1 << 14  # Few enough for their strings to stay in the cache.
 _NAME = re.compile(r"\W*[^\W\d]")
 _WORD_FOR_A_VALUE = re.compile(r"#?n/?a|<na>|nat|null|none|nil|missing|unknown|true|false|yes|no|#\S+[!?]", re.I)
 _COMMENT = re.compile(r"#(?![A-Z/]{3})")  # Spreadsheets write their errors as #N/A or #DIV/0!.
@@ -105,25 +103,19 @@ def read_csv(path: PathLike, width: int, dtype: np.dtype) -> np.ndarray:
 
 
 def _matrix(table: Table, width: int, dtype: np.dtype) -> np.ndarray:
-    import fastnumbers  # Twice as quick as numpy.loadtxt.
-
     first = next(iter(table))
     _values(first, width)
-    _refuse_column_numbers(first, [line for _, line in table.lines[1:]])
-    matrix = np.empty((len(table.lines), width), np.float64 if dtype.kind in "iu" else dtype)
-    separator, step = table.separator.strip(" ") or None, _NUMBERS_AT_ONCE // width + 1
-    for start in range(0, len(matrix), step):
-        lines = table.lines[start : start + step]
-        rows = [line.split(separator) for _, line in lines]
+    lines = [line for _, line in table.lines]
+    _refuse_column_numbers(first, lines[1:])
+    parsed = np.float32 if dtype == np.float32 else np.float64
+    with np.errstate(over="ignore"):  # A float that is too large becomes infinite, as in a cast.
         try:
-            if set(map(len, rows)) != {width}:
+            matrix = np.loadtxt(lines, parsed, comments=None, delimiter=table.separator.strip(" ") or None, ndmin=2)
+            if matrix.shape != (len(lines), width):
                 raise ValueError
-            values = fastnumbers.try_array(list(itertools.chain.from_iterable(rows)))
         except ValueError:  # Row by row, to take off quotes or to say what is wrong.
-            values = np.array([_values(table.row(*line), width) for line in lines])
-        with np.errstate(over="ignore"):  # A float that is too large becomes infinite, as in a cast.
-            matrix[start : start + step] = values.reshape(-1, width)
-    return _as_integers(matrix, table, dtype) if dtype.kind in "iu" else matrix
+            matrix = np.array([_values(row, width) for row in table], parsed)
+        return _as_integers(matrix, table, dtype) if dtype.kind in "iu" else matrix.astype(dtype, copy=False)
 
 
 def _values(row: Row, width: int) -> list[float]:

@@ -42,7 +42,7 @@ class UnknownInterpolation(MXNetError, ValueError):
 
 
 def _dimensions(image: ArrayLike) -> tuple[int, ...]:
-    if len(shape := np.shape(image)) != 3:
+    if len(shape := image.shape if isinstance(image, np.ndarray) else np.shape(image)) != 3:
         raise MXNetError(f"expected an image of shape (height, width, channels), not {shape}")
     return shape
 
@@ -68,12 +68,12 @@ def transform(function: str, image: np.ndarray, *args: object, **kwargs: object)
     """Call an OpenCV function, keeping the channel axis that it drops from grey images."""
     cv2 = opencv()
     try:
-        result = np.atleast_3d(getattr(cv2, function)(image, *args, **kwargs))
+        result = getattr(cv2, function)(image, *args, **kwargs)
     except cv2.error as error:
         raise MXNetError(f"{function} failed on a {image.dtype} image of shape {image.shape}: {error.err}") from None
     if result.dtype != image.dtype:  # OpenCV 4 narrows 64-bit integers.
         raise MXNetError(f"{function} does not take {image.dtype} images")
-    return result
+    return result if result.ndim == 3 else np.atleast_3d(result)
 
 
 def resize(image: np.ndarray, size: Size, method: int, rng: Rng) -> np.ndarray:
@@ -107,9 +107,10 @@ def add_border(image: np.ndarray, sides: Sequence[int], kind: int, colour: np.nd
 
 
 def _by_channel_groups(image: np.ndarray, change: Callable[[slice], np.ndarray]) -> np.ndarray:
-    starts = range(0, max(_dimensions(image)[2], 1), _CHANNELS_AT_ONCE)
-    groups = [change(slice(start, start + _CHANNELS_AT_ONCE)) for start in starts]
-    return groups[0] if len(groups) == 1 else np.concatenate(groups, axis=2)
+    if (channels := _dimensions(image)[2]) <= _CHANNELS_AT_ONCE:
+        return change(slice(None))
+    starts = range(0, channels, _CHANNELS_AT_ONCE)
+    return np.concatenate([change(slice(start, start + _CHANNELS_AT_ONCE)) for start in starts], axis=2)
 
 
 def with_short_edge(size: Size, edge: int) -> tuple[int, int]:

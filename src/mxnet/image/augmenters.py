@@ -194,8 +194,14 @@ class ColorNormalizeAug(Augmenter):
         self.mean, self.std = (None if each is None else nd.array(each, dtype=np.float32) for each in (mean, std))
 
     def __call__(self, src: NDArray) -> NDArray:
-        centred = pixels_of(src) if self.mean is None else pixels_of(src) - pixels_of(self.mean)
-        return as_image(centred if self.std is None else centred / pixels_of(self.std))
+        image = pixels_of(src)
+        centred = image if self.mean is None else image - _along_rows(pixels_of(self.mean), image)
+        return as_image(centred if self.std is None else centred / _along_rows(pixels_of(self.std), image))
+
+
+def _along_rows(colour: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """NumPy is slow to broadcast a few channels over every pixel, and quick to broadcast a row."""
+    return np.tile(colour, (image.shape[1], 1)) if colour.ndim == 1 and image.ndim == 3 else colour
 
 
 class _Occasional(Augmenter):

@@ -19,9 +19,10 @@ from mxnet._formats import files, lists, pictures
 from mxnet._ops import pixels as _pixels
 from mxnet._support.overrides import overrides
 from mxnet.base import MXNetError
+from mxnet.image._lookahead import Lookahead
 from mxnet.image.augmenters import CreateAugmenter, normalisation
 from mxnet.image.detection import CreateDetAugmenter
-from mxnet.image.image import as_image, decode_named, pixels_of
+from mxnet.image.image import as_image, pixels_of
 from mxnet.io.numbered_records import NumberedRecords
 from mxnet.io.protocol import BatchSource, DataBatch, DataDesc
 from mxnet.ndarray import NDArray
@@ -87,7 +88,7 @@ class ImageIter(BatchSource):
             self.seq = self.seq[part_index * length :][:length]
         self.num_image, self.cur, self._origin = len(self.seq), 0, "an image"
         self._carried: tuple[NDArray, NDArray, int] | None = None
-        self._finished = False
+        self._finished, self._lookahead = False, Lookahead()
         self.reset()
 
     def reset(self) -> None:
@@ -113,8 +114,10 @@ class ImageIter(BatchSource):
             if self.last_batch_handle != "discard":
                 self.cur = 0
             raise StopIteration
-        key = self.seq[self.cur]
         self.cur += 1
+        return self._sample(self.seq[self.cur - 1])
+
+    def _sample(self, key: Hashable) -> tuple[ArrayLike, bytes]:
         if self.imgrec is None:
             label, self._origin = self.imglist[key]
             return label, self.read_image(self._origin)
@@ -133,7 +136,18 @@ class ImageIter(BatchSource):
 
     def imdecode(self, s: bytes) -> NDArray:
         """Decode the latest sample. A subclass that admits other shapes expects colour, and converts it itself."""
-        return decode_named(s, self._origin, flag=self.data_shape[0] == 3 or overrides(self, "check_data_shape"))
+        return as_image(self._lookahead.decode(s, self._channels(), self._origin))
+
+    def _channels(self) -> int:
+        return 3 if self.data_shape[0] == 3 or overrides(self, "check_data_shape") else 1
+
+    def _look_ahead(self) -> None:
+        """Have the next batch's images decoded meanwhile. Augmenters draw random numbers, so they wait their turn."""
+        if overrides(self, "next_sample", "read_image", "imdecode"):
+            return
+        keys = self.seq[self.cur : min(self.cur + self.batch_size, self.num_image)]
+        with contextlib.suppress(MXNetError, OSError, KeyError):  # It will be raised again, at its own batch.
+            self._lookahead.expect((self._sample(key)[1] for key in keys), self._channels())
 
     def check_data_shape(self, data_shape: Sequence[int]) -> None:
         """Raise ValueError unless this is the shape of a colour or grey image, channels first."""
@@ -210,6 +224,7 @@ class ImageIter(BatchSource):
         before, filled = 0, own
         while before < filled < self.batch_size:  # A small collection takes several rounds.
             before, filled = filled, self._batchify(data, label, filled)
+        self._look_ahead()
         return DataBatch([data], [label], pad=self.batch_size - own)
 
 

@@ -76,6 +76,11 @@ class AugmentationOptions(RecordOptions):
         sizes = self.min_random_scale, self.max_random_scale, self.min_img_size, self.max_img_size
         return bool(turns or stretches) or sizes != (1, 1, 0, 1e10)
 
+    @functools.cached_property
+    def recolours(self) -> bool:
+        jitters = self.brightness, self.contrast, self.saturation, self.pca_noise
+        return any((*jitters, self.random_h, self.random_s, self.random_l))
+
 
 def augment(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:
     """A uint8 RGB or grey image, augmented and cut to the height and width of `data_shape`."""
@@ -83,8 +88,10 @@ def augment(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.
         image = _warp(image, options, rng)
     if options.pad > 0:
         image = pixels.transform("copyMakeBorder", image, *[options.pad] * 4, 0, value=[options.fill_value] * 4)
-    image = _recolour(_crop(image, options, rng), options, rng)
-    return image[:, ::-1] if options.mirror or (options.rand_mirror and rng.random() < 0.5) else image
+    image = _crop(image, options, rng)
+    if options.recolours:
+        image = _recolour(image, options, rng)
+    return pixels.mirror(image) if options.mirror or (options.rand_mirror and rng.random() < 0.5) else image
 
 
 def _warp(image: np.ndarray, options: AugmentationOptions, rng: Random) -> np.ndarray:

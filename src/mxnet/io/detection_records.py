@@ -160,7 +160,7 @@ class _DetectionDecoder(Decoder):
         colour = self._by_channel("mean")
         return colour if (colour > 0).any() else super()._mean()
 
-    def _augment(self, image: np.ndarray, label: ArrayLike, origin: str, rng: Random) -> tuple[np.ndarray, ArrayLike]:
+    def _augment(self, image: np.ndarray, label: np.ndarray, origin: str, rng: Random) -> tuple[np.ndarray, ArrayLike]:
         options = self.options
         header, objects = pixels.split_detection_label(label, origin)
         objects = objects[pixels.object_areas(objects) > 0]

@@ -24,11 +24,13 @@ from mxnet.io.epochs import EpochCursor, share
 from mxnet.io.files import MXDataIter
 from mxnet.io.options import RecordOptions
 from mxnet.io.protocol import DataBatch
+from regluon.runtime import CPU
 
 _PIXELS_PER_TASK = 200_000
 """Tasks are cut by size, and not by the number of threads, so that a seed gives one result on any machine."""
-_SMALL_RECORD = 4096
-"""Smaller ones take longer in Python than in OpenCV, so more threads would only queue for the interpreter."""
+_MOST_KEPT_BYTES = 256 << 20
+"""Threads cannot speed up small records, so their pixels are kept for later epochs, up to this much. CIFAR's fit."""
+_BYTES_OF_OBJECTS = 800
 
 
 class _Slots(NamedTuple):
@@ -39,6 +41,13 @@ class _Slots(NamedTuple):
     ids: np.ndarray
 
 
+class _Decoded(NamedTuple):
+    pixels: np.ndarray
+    label: np.ndarray
+    id: int
+    origin: str
+
+
 class _Pending(NamedTuple):
     slots: _Slots
     pad: int
@@ -46,7 +55,7 @@ class _Pending(NamedTuple):
 
 
 class Decoder:
-    """Turns records into examples. Threads share it, so after construction it only reads its own state."""
+    """Turns records into examples. Threads share it, unless it `has_small_records`, which one thread decodes."""
 
     def __init__(self, options: Any, dtype: np.dtype) -> None:
         self.options, self.dtype = options, dtype
@@ -55,6 +64,9 @@ class Decoder:
         self.offsets = offsets[share(len(offsets), options.num_parts, options.part_index)]
         if not self.offsets:
             raise MXNetError(f"{options.path_imgrec} has no records for part {options.part_index}")
+        self.has_small_records = self.offsets[-1] - self.offsets[0] < pictures.SMALL_BYTES * (len(self.offsets) - 1)
+        self._kept: dict[int, _Decoded] = {}
+        self._room = _MOST_KEPT_BYTES if self.has_small_records else 0
         images = lists.read_images(options.path_imglist, options.label_width) if options.path_imglist else []
         self.listed = {image.id: image.labels for image in images}
         self.label_width = self._label_width()
@@ -65,9 +77,9 @@ class Decoder:
     def _label_width(self) -> int:
         return self.options.label_width
 
-    def _augment(self, image: np.ndarray, label: ArrayLike, origin: str, rng: Random) -> tuple[np.ndarray, ArrayLike]:
-        if np.size(label) != self.label_width:
-            raise MXNetError(f"{origin} has {np.size(label)} labels, but label_width is {self.label_width}")
+    def _augment(self, image: np.ndarray, label: np.ndarray, origin: str, rng: Random) -> tuple[np.ndarray, ArrayLike]:
+        if label.size != self.label_width:
+            raise MXNetError(f"{origin} has {label.size} labels, but label_width is {self.label_width}")
         return augment(image, self.options, rng), label
 
     def _jitter_centred(self, values: np.ndarray, rng: Random) -> None:
@@ -86,7 +98,8 @@ class Decoder:
         if not name or self.dtype == np.uint8:
             return self._by_channel("mean")
         if not os.path.exists(name):
-            total = sum((self._example(offset, Random(offset))[0] for offset in self.offsets), np.zeros(shape))
+            images = (self._example(offset, Random(offset))[0].transpose(2, 0, 1) for offset in self.offsets)
+            total = sum(images, np.zeros(shape))
             nd.save(name, {"mean_img": nd.array(total / len(self.offsets))})
         saved = nd.load(name)
         arrays = list(saved.values() if isinstance(saved, dict) else saved)
@@ -102,24 +115,31 @@ class Decoder:
             raise MXNetError(f"{origin} has id {header.id}, which {self.options.path_imglist} lacks")
         return encoded, self.listed[header.id] if self.listed else header.label, header.id, origin
 
-    def _example(self, offset: int, rng: Random) -> tuple[np.ndarray, ArrayLike, int]:
-        """A record's augmented pixels, channels first, its labels and its id."""
+    def _decode(self, offset: int) -> _Decoded:
         encoded, label, number, origin = self._read(offset)
         image = pictures.decode_channels(encoded, self.options.data_shape[0], origin, turn_jfif=True)
-        image = pictures.swap_red_and_blue(image)
+        decoded = _Decoded(pictures.swap_red_and_blue(image), np.array(label), number, origin)
+        if (size := image.nbytes + decoded.label.nbytes + _BYTES_OF_OBJECTS) <= self._room:
+            self._kept[offset], self._room = decoded, self._room - size
+        return decoded
+
+    def _example(self, offset: int, rng: Random) -> tuple[np.ndarray, ArrayLike, int]:
+        """A record's augmented pixels, its labels and its id. No step writes to the pixels that it is given."""
+        image, label, number, origin = self._kept.get(offset) or self._decode(offset)
         if self.options.resize > 0:
             size = _pixels.with_short_edge(_pixels.size_of(image), self.options.resize)
             image = _pixels.resize(image, size, self.options.inter_method, rng)
-        image, label = self._augment(image, label, origin, rng)
-        return image.transpose(2, 0, 1), label, number
+        return *self._augment(image, label, origin, rng), number
 
     def fill(self, slots: _Slots, rows: list[int], seed: int) -> None:
         """Decode the records with these numbers into `slots`, augmenting them as `seed` decides."""
         rng = Random(seed)
         direct = self.dtype in (np.float32, np.uint8)
         values = slots.data if direct else np.empty(slots.data.shape, np.float32)
+        images = np.empty_like(values.transpose(0, 2, 3, 1), np.uint8, "C")
         for place, row in enumerate(rows):
-            values[place], slots.label[place], slots.ids[place] = self._example(self.offsets[row], rng)
+            images[place], slots.label[place], slots.ids[place] = self._example(self.offsets[row], rng)
+        values[:] = images.transpose(0, 3, 1, 2)
         if self.dtype == np.int8:
             values = (values - self.mean.round()).clip(-128, 127)
         elif self.dtype != np.uint8:
@@ -170,9 +190,8 @@ class ImageRecordIter(MXDataIter):
         last_batch = "wrap" if options.round_batch else "pad"
         self._cursor = EpochCursor(len(self._decoder.offsets), self.batch_size, last_batch, shuffle)
         self._seeds = Random(options.seed if options.seed_aug is None else options.seed_aug)
-        offsets = self._decoder.offsets
-        small = offsets[-1] - offsets[0] < _SMALL_RECORD * (len(offsets) - 1)
-        self._threads = ThreadPool(1 if small else min(options.preprocess_threads, os.cpu_count() or 1), "decode")
+        threads = 1 if self._decoder.has_small_records else min(options.preprocess_threads, os.cpu_count() or 1)
+        self._threads = ThreadPool(threads, "decode")
         # Batches in the making, in order. None marks the end of an epoch, past which the work goes on.
         self._ahead: deque[_Pending | None] = deque()
         self._work_ahead()
@@ -196,7 +215,7 @@ class ImageRecordIter(MXDataIter):
 
     def _submit(self, rows: np.ndarray, pad: int) -> _Pending:
         size, shape = len(rows), self._options.data_shape
-        data = np.empty((size, *shape), self._decoder.dtype)
+        data = CPU.allocate((size, *shape), self._decoder.dtype)
         slots = _Slots(data, np.empty((size, self._decoder.label_width), np.float32), np.empty(size, np.uint64))
         length, tasks = max(_PIXELS_PER_TASK // (shape[1] * shape[2]), 1), []
         for start in range(0, size, length):

@@ -21,7 +21,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +29,7 @@ import mxnet.random
 from mxnet import autograd
 from mxnet._support.threads import ThreadPool
 from mxnet.base import MXNetError
+from mxnet.gluon.data import _pipes
 from mxnet.gluon.data.sampler import Examples
 from mxnet.util import is_np_array, is_np_shape, set_np
 from regluon.settings import use_one_thread
@@ -139,7 +139,7 @@ def _pickled(value: object) -> bytes | None:
 def _load_in_process(idle: queue.SimpleQueue[_Process], request: bytes) -> object:
     process = idle.get()
     try:
-        outcome, story = pickle.loads(process.ask(request))  # From this program's own worker.
+        outcome, story = _pipes.unpack(process.ask(request))
     finally:
         idle.put(process)
     if story and outcome:
@@ -159,17 +159,18 @@ class _Process:
         context: Any = multiprocessing.get_context(_start_method())  # Each kind has its own `Process`.
         # One-way pipes, since a two-way one is a socket, which gevent makes non-blocking.
         (requests, self._requests), (self._replies, replies) = context.Pipe(False), context.Pipe(False)
+        _pipes.widen(replies)
         for end in self._requests, self._replies:  # No child may keep these open, or no worker would see us end.
             multiprocessing.util.register_after_fork(end, type(end).close)
         self._process = context.Process(target=_serve, args=(recipe, numpy_modes, requests, replies), daemon=True)
         with requests, replies:
             self._process.start()
 
-    def ask(self, request: bytes) -> bytes:
+    def ask(self, request: bytes) -> _pipes.Parcel:
         try:
             self._requests.send_bytes(request)
             self._replies.poll(None)  # Lets gevent run other greenlets meanwhile.
-            return self._replies.recv_bytes()
+            return _pipes.receive(self._replies)
         except (EOFError, OSError) as error:
             raise WorkerDied("a DataLoader worker died, perhaps for lack of memory; try num_workers=0") from error
 
@@ -192,7 +193,7 @@ def _serve(recipe: Recipe, numpy_modes: tuple[bool, bool], requests: Connection,
     autograd.set_recording(False)  # The fork may have happened inside `record()`.
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            replies.send_bytes(_reply(recipe, requests.recv_bytes()))
+            _pipes.send(replies, _reply(recipe, requests.recv_bytes()))
 
 
 def _leave_cores_to_siblings() -> None:
@@ -202,13 +203,13 @@ def _leave_cores_to_siblings() -> None:
         cv2.setNumThreads(0)  # With 1 it would wait for threads that the fork left behind.
 
 
-def _reply(recipe: Recipe, request: bytes) -> bytes | memoryview:
+def _reply(recipe: Recipe, request: bytes) -> _pipes.Parcel:
     try:
         indices, seed, batchify = pickle.loads(request)
         for generator in random, np.random, mxnet.random:
             generator.seed(seed)
         current = recipe._replace(batchify=pickle.loads(batchify)) if batchify else recipe
-        return ForkingPickler.dumps((current.load(indices), None), pickle.HIGHEST_PROTOCOL)
+        return _pipes.pack((current.load(indices), None))
     except Exception as error:
         story = MXNetError(f"a DataLoader worker raised:\n{traceback.format_exc()}")
-        return pickle.dumps((_pickled(error), story))
+        return _pipes.pack((_pickled(error), story))

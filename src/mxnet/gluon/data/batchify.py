@@ -14,7 +14,8 @@ from mxnet import autograd
 from mxnet import ndarray as nd
 from mxnet._support.coerce import as_numpy
 from mxnet._support.types import DTypeLike
-from mxnet.base import MXNetError
+from mxnet.base import MXNetError, as_dtype
+from mxnet.context import resolve
 from mxnet.ndarray import NDArray
 from mxnet.util import as_switched
 
@@ -30,7 +31,8 @@ def stack(data: Sequence, records: tuple[type, ...]) -> NDArray | list:
     if isinstance(data[0], records):
         return [stack(column, records) for column in zip(*data)]
     if not isinstance(data[0], NDArray):
-        return _as_array(np.asarray(data))
+        values = np.array(data, order="C")
+        return as_switched(NDArray.wrap(values.astype(as_dtype(values.dtype), copy=False), resolve(None)))
     data = list(map(as_switched, data))
     if len(shapes := dict.fromkeys(each.shape for each in data)) > 1:
         first, second, *_ = shapes
