@@ -214,3 +214,21 @@ def test_a_seed_repeats_draws_and_contexts_differ():
 
     assert draw(mx.cpu()) == draw(mx.cpu()) != draw(mx.cpu(1))
     assert draw(mx.cpu(1), mx.cpu(1)) == draw(mx.cpu(2), mx.cpu(2))
+
+
+def test_a_repeated_operator_heeds_shapes_dtypes_and_modes():
+    for _ in range(2):
+        for shape, dtype in ((2, 3), "float32"), ((3, 2), "float32"), ((2, 3), "int32"):
+            values = VALUES.reshape(shape).astype(dtype)
+            total = nd.array(values, dtype=dtype) + nd.array(values[:1], dtype=dtype)
+            assert total.dtype == values.dtype
+            assert_array_equal(total.asnumpy(), values + values[:1])
+        x = nd.ones(200)
+        assert nd.Dropout(x, p=0.5).asnumpy().all()
+        with mx.autograd.train_mode():
+            assert not nd.Dropout(x, p=0.5).asnumpy().all()
+        x.attach_grad()
+        with mx.autograd.record():
+            doubled = x + x
+        doubled.backward()
+        assert_array_equal(x.grad.asnumpy(), 2)

@@ -186,3 +186,44 @@ def test_a_partitioned_executor_stays_so_through_reshape(monkeypatch):
 
 def test_built_in_back_ends_keep_the_graph():
     assert dense.get_backend_symbol("MKLDNN").tojson() == dense.tojson()
+
+
+def test_a_repeated_pass_sees_every_change():
+    executor = dense.simple_bind(mx.cpu(), "null", x=(1, 3))
+    weight, ones = executor.arg_dict["fc_weight"], nd.ones((1, 3))
+    weight[:] = 1
+    for value in 1, 2:
+        close(executor.forward(x=ones * value)[0], [[3 * value] * 2])
+    assert executor._fixed
+    weight[:] = 2
+    close(executor.forward(x=ones)[0], [[6, 6]])
+    executor.arg_dict["x"].__setstate__((ones * 5).__getstate__())
+    close(executor.forward()[0], [[30, 30]])
+    np.from_dlpack(weight)  # From now on it can be written unseen.
+    for value in 3, 4, 5:
+        weight.array[...] = value
+        close(executor.forward(x=ones)[0], [[3 * value] * 2])
+    with pytest.raises(ValueError, match="bound with shape"):
+        executor.forward(x=nd.ones(3))
+    seen = watch(executor)
+    executor.forward()
+    assert seen[b"fc_output"] == [[15, 15]]
+
+
+def test_a_repeated_pass_spares_what_a_recording_saved():
+    executor = (x * 2).simple_bind(mx.cpu(), "null", x=(1,))
+    output, factor = executor.forward(x=nd.array([3]))[0], nd.array([1])
+    factor.attach_grad()
+    with mx.autograd.record():
+        product = factor * output + factor * executor.arg_dict["x"]
+    close(executor.forward(x=nd.array([10]))[0], [20])
+    product.backward()
+    close(factor.grad, [9])
+
+
+def test_a_repeated_pass_keeps_to_its_mode():
+    executor = sym.Dropout(x, p=0.5).simple_bind(mx.cpu(), "null", x=(200,))
+    executor.arg_dict["x"][:] = 1
+    first, second, third, fourth, fifth = (executor.forward(mode)[0].asnumpy() for mode in (0, 0, 1, 1, 0))
+    assert first.all() and second.all() and fifth.all()
+    assert not third.all() and (third != fourth).any()

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from mxnet._ops.schema import Operator
 from mxnet._support.memory import out_of_memory
 from mxnet._tape import views
@@ -38,6 +40,17 @@ def call(
         kind, ctx = first._result_type, ctx or first._ctx
     else:
         kind, ctx = Array._result_type, resolve(ctx)
+    if out is None and not (parameters or modes.recording or opened_gpus or observers or unfinished):
+        key, arrays = (modes.training,), []
+        for x in data:
+            arrays.append(array := x.array)
+            key += array.shape, array.dtype
+        if routine := graph.shortcuts.get(key):
+            try:
+                arrays = routine.run(arrays, None)
+            except (GraphError, MemoryError) as error:
+                raise _blamed(source, error) from error
+            return [kind.wrap(arrays[0], ctx)] if len(arrays) == 1 else _wrapped(kind, arrays, ctx)
     if opened_gpus:
         graph, home = graph.on(backend_for(ctx)), first._ctx if data or parameters else ctx
         _require_one_device((*data, *parameters), home, source)
@@ -54,14 +67,22 @@ def call(
             return _record(_Call((*data, *parameters), source), graph, data, parameters, out, kind, ctx)
         arrays = graph.run(data, parameters, modes.training, stream(ctx), out)
     except (GraphError, MemoryError) as error:
-        raise MXNetError(f"{source.name}: {error}" if isinstance(source, Operator) else str(error)) from error
+        raise _blamed(source, error) from error
     finally:
         if start:
             for observe in observers:
                 observe(source, start)
     if out is not None:
         return list(out)
-    return [kind.wrap(arrays[0], ctx)] if len(arrays) == 1 else [kind.wrap(array, ctx) for array in arrays]
+    return [kind.wrap(arrays[0], ctx)] if len(arrays) == 1 else _wrapped(kind, arrays, ctx)
+
+
+def _wrapped(kind: type[Array], arrays: Sequence[np.ndarray], ctx: Context) -> list[Array]:
+    return [kind.wrap(array, ctx) for array in arrays]
+
+
+def _blamed(source: Source, error: Exception) -> MXNetError:
+    return MXNetError(f"{source.name}: {error}" if isinstance(source, Operator) else str(error))
 
 
 def _require_one_device(arrays: Arrays, ctx: Context, source: Source) -> None:
@@ -152,7 +173,7 @@ def _record(
         arrays = graph.run(data, weights, modes.training, stream(ctx), out)
         if out is not None:
             return list(out)
-        outputs = [kind.wrap(array, ctx) for array in arrays]
+        outputs = _wrapped(kind, arrays, ctx)
     node.attach(outputs)
     return outputs
 

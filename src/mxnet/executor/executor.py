@@ -28,7 +28,7 @@ from mxnet.ndarray.cached_op import call_program, is_one_call, sightings
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol
 from regluon.ir import GraphError
-from regluon.runtime import KeyStream
+from regluon.runtime import FixedCall, KeyStream
 from regluon.runtime.deferred import Resource, in_turn, unfinished
 
 Entry = TypeVar("Entry", bound=NDArray | None)
@@ -67,6 +67,8 @@ class Executor:
         self._gradients: Gradients | None = None
         self._last_pass: tuple[bool, KeyStream] | None = None
         """The mode and the random state of the last forward pass, from which it can be repeated."""
+        self._fixed: dict[bool, FixedCall] = {}
+        """The last forward pass, under its `is_train`, if the next can simply repeat it."""
         self._differentiated = False
         self._custom_operators, self._turn = BoundOperators(), Resource()
 
@@ -129,16 +131,18 @@ class Executor:
         """Copy the given arrays into the arguments of those names, then compute `outputs`."""
         self._gradients = None  # First, or it would be owed a copy of each input that is overwritten.
         for name, source in kwargs.items():
-            if name not in self.arg_dict:
-                raise TypeError(f"forward: the symbol has no argument {name!r}")
-            if not isinstance(source, NDArray | np.ndarray):
-                raise ValueError(f"forward: {name!r} must be an NDArray or a NumPy array, not {type(source).__name__}")
-            target = self.arg_dict[name]
-            if source.shape != target.shape:
-                raise ValueError(f"forward: {name!r} is bound with shape {target.shape}, but was given {source.shape}")
-            _overwrite(target, source)
+            target = self.arg_dict.get(name)
+            if type(source) is not NDArray or type(target) is not NDArray or not target.take_values(source):
+                _feed(name, target, source)
 
-        is_train, keys = bool(is_train), key_streams.stream(self._ctx)
+        is_train = bool(is_train)
+        try:
+            if (fixed := self._fixed.get(is_train)) and not unfinished and fixed.repeat():
+                self._differentiated = False
+                return self.outputs
+        except (GraphError, MemoryError) as error:
+            raise MXNetError(str(error)) from error
+        self._fixed, keys = {}, key_streams.stream(self._ctx)
         if unfinished or self._engine.meets:
             self._in_turn(partial(self._forward, is_train, keys), self._outputs, is_train, ())
         else:
@@ -165,6 +169,8 @@ class Executor:
                     self._record(True, keys, self._outputs)
                 else:
                     self._engine.run(self._data, self._parameters, is_train, keys, self._outputs)
+                    if fixed := self._engine.fix(self._data, self._parameters, is_train, self._outputs):
+                        self._fixed = {is_train: fixed}
         except (GraphError, MemoryError) as error:
             raise MXNetError(str(error)) from error
 
@@ -294,7 +300,7 @@ class Executor:
 
         After backward it is shown each argument's gradient, as `<name>_grad`. None removes the callback.
         """
-        self._monitor = None if callback is None else (callback, monitor_all)
+        self._monitor, self._fixed = None if callback is None else (callback, monitor_all), {}
 
     def copy_params_from(
         self,
@@ -360,6 +366,16 @@ def _by_name(names: Sequence[str], arrays: Sequence[Entry]) -> dict[str, Entry]:
         repeated = next(name for name, array in zip(names, arrays) if found[name] is not array)
         raise ValueError(f"several arrays are named {repeated!r}, so they cannot be looked up by name")
     return found
+
+
+def _feed(name: str, target: NDArray | None, source: object) -> None:
+    if target is None:
+        raise TypeError(f"forward: the symbol has no argument {name!r}")
+    if not isinstance(source, NDArray | np.ndarray):
+        raise ValueError(f"forward: {name!r} must be an NDArray or a NumPy array, not {type(source).__name__}")
+    if source.shape != target.shape:
+        raise ValueError(f"forward: {name!r} is bound with shape {target.shape}, but was given {source.shape}")
+    _overwrite(target, source)
 
 
 def _overwrite(target: NDArray, source: NDArray | np.ndarray | float) -> None:

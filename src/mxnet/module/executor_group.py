@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from mxnet import ndarray as nd
 from mxnet._ops.synchronized import at_most_parts
 from mxnet._support.coerce import as_list
 from mxnet._support.types import Shape
+from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu
 from mxnet.executor import Executor
@@ -168,23 +169,36 @@ class DataParallelExecutorGroup(GroupNames):
         return array[(*[slice(None)] * axis, rows)]
 
     def forward(self, data_batch: Batch, is_train: bool | None = None) -> None:
-        batches = data_batch if isinstance(data_batch, list) else [data_batch] * len(self.execs)
-        for place, (run, batch) in enumerate(zip(self.execs, batches, strict=True)):
-            run._release(regardless=True)
-            targets = run.arg_dict
-            labels = zip(self.label_shapes or (), getattr(batch, "label", None) or ())
-            for desc, array in (*zip(self.data_shapes, batch.data), *labels):
-                if desc.name in targets:
-                    part, target = (
-                        array if batches is data_batch else self._share(array, _batch_axis(desc), place),
-                        targets[desc.name],
-                    )
-                    if part.shape != target.shape:
-                        raise MXNetError(f"input {desc.name!r} is bound as {target.shape}, but got {part.shape}")
-                    target[:] = part
-        with at_most_parts(len(self.execs)):
-            for run in self.execs:
-                run.forward(is_train=self.for_training if is_train is None else is_train)
+        if isinstance(data_batch, list):
+            for run, batch in zip(self.execs, data_batch, strict=True):
+                self._load(run, batch, None)
+        else:
+            for place, run in enumerate(self.execs):
+                self._load(run, data_batch, place)
+        is_train = self.for_training if is_train is None else is_train
+        for run in self.execs:
+            if run._engine.meets:
+                with at_most_parts(len(self.execs)):
+                    run.forward(is_train=is_train)
+            else:
+                run.forward(is_train=is_train)
+
+    def _load(self, run: Executor, batch: Any, place: int | None) -> None:
+        """Copy in the share of a batch that goes with a place, or else all of it."""
+        run._release(regardless=True)
+        given: Iterable[tuple[DataDesc, Any]] = zip(self.data_shapes, batch.data)
+        if self.label_shapes and (labels := getattr(batch, "label", None)):
+            given = itertools.chain(given, zip(self.label_shapes, labels))
+        for desc, part in given:
+            if (target := run.arg_dict.get(desc.name)) is None:
+                continue
+            if place is not None and (len(self.execs) > 1 or type(part) is not NDArray):
+                part = self._share(part, _batch_axis(desc), place)
+            if type(part) is NDArray and type(target) is NDArray and not modes.recording and target.take_values(part):
+                continue
+            if part.shape != target.shape:
+                raise MXNetError(f"input {desc.name!r} is bound as {target.shape}, but got {part.shape}")
+            target[:] = part
 
     def backward(self, out_grads: Values | None = None) -> None:
         assert self.for_training, "backward needs a module that was bound with for_training=True"
@@ -203,6 +217,8 @@ class DataParallelExecutorGroup(GroupNames):
         return [(name, output.shape) for name, output in zip(self.output_names, self.get_outputs())]
 
     def get_outputs(self, merge_multi_context: bool = True, begin: int = 0, end: int | None = None) -> list[Any]:
+        if merge_multi_context and len(self.execs) == 1:
+            return self.execs[0].outputs[begin:end]
         columns = [list(parts) for parts in zip(*(run.outputs[begin:end] for run in self.execs))]
         return _merge_multi_context(columns, self._output_axes()[begin:end]) if merge_multi_context else columns
 

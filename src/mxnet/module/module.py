@@ -106,7 +106,8 @@ class Module(PrivateNames):
 
     @property
     def _ready_group(self) -> DataParallelExecutorGroup:
-        self._check_ready()
+        if not (self.binded and self.params_initialized):
+            self._check_ready()
         return self._exec_group
 
     def bind(
@@ -306,7 +307,9 @@ class Module(PrivateNames):
         if not isinstance(data_batch, list):
             if (count := len(data_batch.data)) < len(group.data_shapes):
                 raise ValueError(f"the module takes {self._data_names}, but the batch has {count} arrays")
-            resized = any(array.shape != desc.shape for array, desc in zip(data_batch.data, group.data_shapes))
+            resized = False
+            for array, desc in zip(data_batch.data, group.data_shapes):  # A generator costs a tenth of a small call.
+                resized |= array.shape != desc.shape
             if resized or (self._known_labels and not group.label_shapes and getattr(data_batch, "label", None)):
                 self._fit_to(data_batch)
         group.forward(data_batch, is_train)

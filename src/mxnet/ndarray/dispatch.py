@@ -26,6 +26,7 @@ __all__ = ["call", "combine", "functions", "invoke"]
 _CACHED_OPERATORS = 4096
 _HOST = cpu()
 _FIRST_PARAMETERS = ("weight", "gamma", "parameters")
+_PLAIN_VALUES = frozenset({int, float, bool, str, tuple})
 
 
 class _Eager:
@@ -117,6 +118,8 @@ def apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict
         keywords.pop("name", None)
         keywords.pop("attr", None)
         for key, value in keywords.items():
+            if type(value) in _PLAIN_VALUES and key != "scalar" and kind.name != "Custom":
+                continue
             if isinstance(value, Array):
                 if key in kind.schema():
                     raise MXNetError(f"{name}: attribute {key} cannot be an NDArray; convert it with asscalar()")
@@ -129,7 +132,7 @@ def apply(name: str, kind: type[Operator], inputs: Sequence[Any], keywords: dict
                 keywords[key] = str(float(value))  # As keys of a cache, the two zeros would be one.
         for key in named:
             del keywords[key]
-        if isinstance(out, Array) and not inputs and not named:
+        if not inputs and not named and isinstance(out, Array):
             ctx = ctx or out._ctx
             for key in {"shape", "dtype"} & kind.schema().keys():
                 if keywords.get(key) is None:
@@ -172,7 +175,9 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
         return call(graph, inputs, (), None if out is None else (out,), array._ctx, op)[0]
     if isinstance(other, numeric_types):
         name = operation.reflected_scalar if reflected else operation.scalar
-        return apply(name, lookup(name), (array,), {"scalar": other, "out": out})
+        if not other:
+            other = str(float(other))  # As keys of a cache, the two zeros would be one.
+        return _run(_parsed(lookup(name), is_np_shape(), scalar=other), (array,), out, None)
     if isinstance(other, Array):
         return other._combine_into_dense(array, operation, reflected, out)  # type: ignore[attr-defined]
     raise TypeError(f"NDArray cannot be combined with {not_an_array(other)}")

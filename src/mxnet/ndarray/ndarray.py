@@ -168,8 +168,8 @@ class NDArray(Array, Operand):
         record = None if state["handle"] is None else params.decode_record(state["handle"])
         if isinstance(record, params.Sparse):
             raise MXNetError(f"a dense array cannot take the state of a {record.stype} one")
-        if hasattr(self, "storage"):  # Whatever was derived from the old memory is now stale.
-            self.storage.touch()
+        if hasattr(self, "storage") and self.size:
+            self.storage.retire()
         NDArray.__init__(self, record)
         if "gpu" in state and state["gpu"] < num_gpus():
             NDArray.__init__(self, moved(self, resolve(gpu(state["gpu"]))))

@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 from regluon.backend import tracing
 from regluon.cpu import CPU
-from regluon.runtime.cached_graph import CachedGraph
+from regluon.runtime.cached_graph import CachedGraph, FixedCall
 from regluon.runtime.frame import Frame, tensor_given_for, tensors_of_call
 from regluon.runtime.keys import KeyStream
 from regluon.runtime.profiling import Profile, profile

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from regluon.backend import Backend
+from regluon.backend import Backend, Runnable
 from regluon.backend.memory import MIXED_DEVICES, devices
 from regluon.cpu import CPU
 from regluon.ir import GraphError, Scope, Value
 from regluon.runtime.call import Call
 from regluon.runtime.frame import Frame, HostState, aliased, run_into, writable_arrays
 from regluon.runtime.keys import UNSEEDED, KeyStream
-from regluon.runtime.plan_cache import PlanCache
+from regluon.runtime.plan_cache import MOST_CALLS, PlanCache
 from regluon.runtime.program import Build
 from regluon.runtime.storage import Snapshot, Tensor, last_watched_write
 
@@ -41,6 +42,11 @@ class CachedGraph:
         self._plans, self._eager = PlanCache(build, backend, eager, checkpoint), eager
         self._build, self._checkpoint, self._last = build, checkpoint, _UNBOUND
         self.backend, self.meets = backend, meets
+        self.shortcuts: dict[tuple[Hashable, ...], Runnable] = {}
+        """For calls that `run` has met, which only compute new arrays from data on the host: what to run next time.
+
+        A key is `training`, and then the shape and the dtype of each input.
+        """
         self._elsewhere: dict[Backend, CachedGraph] = {}
 
     def on(self, backend: Backend) -> CachedGraph:
@@ -105,9 +111,27 @@ class CachedGraph:
     ) -> list[np.ndarray]:
         """The outputs: new arrays, or those of `out`."""
         call, inputs, derived = self._bind(data, parameters, training, None)
-        if call.is_plain and out is None:
-            return call.forward.run(inputs + derived if derived else inputs, None)
-        return _forward(call, (*data, *parameters), inputs, derived, keys, out)[0][: call.output_count]
+        if not call.is_plain or out is not None:
+            return _forward(call, (*data, *parameters), inputs, derived, keys, out)[0][: call.output_count]
+        if not (parameters or derived or self.meets) and call.is_on_host:
+            if len(self.shortcuts) >= MOST_CALLS:
+                self.shortcuts.clear()
+            self.shortcuts[(training, *itertools.chain(*call.input_types))] = call.forward
+        return call.forward.run(inputs + derived if derived else inputs, None)
+
+    def fix(
+        self, data: Sequence[Tensor], parameters: tuple[Tensor, ...], training: bool, out: Sequence[Tensor]
+    ) -> FixedCall | None:
+        """A call that `run` has just made, ready to be repeated. None if it needs more than its arrays each time."""
+        stamp = last_watched_write[0]
+        last_parameters, _, last_stamp, call, _, _ = self._last
+        if last_parameters is not parameters or (last_stamp != stamp and call.program.derivation):
+            return None
+        call, inputs, derived = self._bind(data, parameters, training, None)
+        arrays = [tensor.array for tensor in out]
+        if not (call.is_plain and call.is_on_host) or self.meets or aliased(arrays, inputs):
+            return None
+        return FixedCall(call.forward, inputs + derived, out, stamp)
 
     def record(
         self,
@@ -128,6 +152,28 @@ class CachedGraph:
             results, state = _forward(call, tensors, inputs, derived, keys, out)
         outputs = list(out) if out else [Tensor(array) for array in results[: call.output_count]]
         return outputs, Frame(call, snapshots, outputs, inputs + results, state, self)
+
+
+class FixedCall:
+    """A call from the same tensors into the same tensors, with nothing left to look up."""
+
+    def __init__(self, routine: Runnable, inputs: list[np.ndarray], out: Sequence[Tensor], stamp: int) -> None:
+        self._routine, self._inputs, self._stamp = routine, inputs, stamp
+        self._outputs, self._storages = [x.array for x in out], [x.storage for x in out]
+
+    def repeat(self) -> bool:
+        """Run it, unless what it derived from its parameters may be stale. Returns whether it ran."""
+        if last_watched_write[0] != self._stamp:
+            return False
+        for storage in self._storages:
+            if storage.snapshots or storage.writer:
+                storage.prepare_write()
+        try:
+            self._routine.run(self._inputs, self._outputs)
+        finally:
+            for storage in self._storages:
+                storage.touch()
+        return True
 
 
 def _forward(

@@ -56,6 +56,11 @@ class Storage(Resource):
         self.exposed = True
         self.touch()
 
+    def retire(self) -> None:
+        """A tensor is about to take other memory, so no call may go on with the array that it found there."""
+        self.watched = True
+        self.touch()
+
     def touch(self) -> None:
         self.version = stamp = next(_stamps)
         if self.watched:
@@ -119,6 +124,15 @@ class Tensor:
             storage.prepare_write()
         self.array[key] = values  # type: ignore[call-overload]
         storage.touch()
+
+    def take_values(self, source: Tensor) -> bool:
+        """The short way to overwrite all of it: from a tensor of its shape, with no job under way. Returns whether."""
+        mine, theirs, storage = self.array, source.array, self.storage
+        if mine.shape != theirs.shape or unfinished or storage.snapshots or storage.writer or source.storage.writer:
+            return False
+        mine[...] = theirs
+        storage.touch()
+        return True
 
     def add(self, values: np.ndarray, key: tuple[object, ...] = (...,)) -> None:
         """Add as NumPy's `add.at(array, key, values)` does. The key has an ellipsis."""
