@@ -6,12 +6,15 @@ import contextlib
 import functools
 import math
 import os
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
-STAGES = ("compile", "roll", "simplify", "fuse", "winograd")
+STAGES = ("compile", "roll", "simplify", "fuse", "winograd", "chain")
 
 _thread_limit: int | None = None
 _has_one_thread = False
+_is_planning_strand = ContextVar("is_planning_strand", default=False)
 
 
 def _words(variable: str) -> list[str]:
@@ -73,10 +76,20 @@ def cpu_quota(membership: Path = Path("/proc/self/cgroup"), mount: Path = Path("
 
 def thread_count() -> int:
     """OMP_NUM_THREADS if it is set. Otherwise this process's share of the cores, up to MXNET_OMP_MAX_THREADS."""
-    if asked := 1 if _has_one_thread else _count("OMP_NUM_THREADS"):
+    if asked := 1 if _has_one_thread or _is_planning_strand.get() else _count("OMP_NUM_THREADS"):
         return asked
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(filter(None, (cores, cpu_quota(), _thread_limit, _count("MXNET_OMP_MAX_THREADS"))))
+
+
+@contextlib.contextmanager
+def planning_strand() -> Iterator[None]:
+    """Meanwhile, this thread counts one thread, and so chooses kernels' tasks for work that will not be shared."""
+    token = _is_planning_strand.set(True)
+    try:
+        yield
+    finally:
+        _is_planning_strand.reset(token)
 
 
 def use_one_thread() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import sys
@@ -15,17 +16,31 @@ import numpy as np
 from regluon import settings
 from regluon.cpu import driver
 from regluon.cpu.codegen import KernelBatch, Spec
-from regluon.cpu.driver import ARENA, COMPUTE, JUMP_IF_EQUAL, JUMP_UNLESS, RETURN, RUN, ZERO
+from regluon.cpu.costs import left_over
+from regluon.cpu.driver import (
+    ARENA,
+    COMPUTE,
+    FORK,
+    JUMP_IF_EQUAL,
+    JUMP_IF_PAST,
+    JUMP_UNLESS,
+    RETURN,
+    RUN,
+    RUN_ALONE,
+    SCRATCH,
+    ZERO,
+)
 from regluon.cpu.executable import HostStep, NativeExecutable, Relocations, StepRecord, Tier, as_words
 from regluon.cpu.launch import Launch
 from regluon.cpu.selection import describe, select_kernel
+from regluon.cpu.strands import Strand
 from regluon.cpu.target import Target
 from regluon.ir import Dim, Expr, Sizes, TensorType, hint, same
 from regluon.ir.dims import Terms
 from regluon.plan.checker import check_plan
 from regluon.plan.memory import Temporary, aligned, lay_out, lifetimes
 from regluon.plan.regions import Buffer, Region
-from regluon.plan.steps import Border, Schedule, Step
+from regluon.plan.steps import Border, Chain, Schedule, Step
 from regluon.primitives.control import Cond, Scan, While
 
 STEP_COST = 10_000
@@ -41,6 +56,8 @@ class Address(NamedTuple):
 
 
 Locate = Callable[[Region], Address]
+Nested = partial[None]
+"""Assembles an inner schedule, given the addresses of its inputs and outputs."""
 
 
 def assemble(
@@ -66,6 +83,7 @@ def assemble(
         task_conditions=_relocations(table.task_conditions),
         tiers=tuple(table.tiers),
         temporary_uses=_relocations(table.temporary_uses),
+        tier_uses=_relocations(table.tier_uses),
         constants=np.frombuffer(table.constants, np.uint8).copy(),
         output_types=tuple(output_types),
         host_steps=tuple(table.host_steps),
@@ -84,12 +102,6 @@ def _audit(schedules: dict[Schedule, dict[Buffer, Temporary]], sizes: Sizes) -> 
         check_plan(schedule, dict(zip(temporaries, layout.offsets)), layout.size, sizes)
 
 
-def _bytes_touched(region: Region) -> Dim:
-    """Elements that repeat or overlap count once."""
-    span = 1 + sum((n - 1) * (step if hint(step) >= 0 else -step) for n, step in zip(region.shape, region.strides))
-    return min(span, math.prod(region.shape), key=hint) * region.buffer.dtype.itemsize
-
-
 class _Assembler:
     """It compares dimensions by `hint` and `same` alone, so one table serves every size without a further guard."""
 
@@ -99,19 +111,23 @@ class _Assembler:
         self.kernels: dict[Spec, tuple[int, str]] = {}
         """The number and the symbol of each."""
         self.dims: dict[Terms, tuple[int, Expr]] = {}
-        self.kernel_uses, self.dim_uses, self.task_conditions, self.temporary_uses = (
-            dict[int, int]() for _ in range(4)
+        self.kernel_uses, self.dim_uses, self.task_conditions, self.temporary_uses, self.tier_uses = (
+            dict[int, int]() for _ in range(5)
         )
         self.lifetimes: dict[Schedule, dict[Buffer, Temporary]] = {}
         self.tiers: list[Tier] = []
         self.steps: list[StepRecord] = []
         self.host_steps: list[HostStep] = []
         self._cost, self._runs_backward = 0, False
+        self._strands = 1
+        """How many threads will run the instructions that are being emitted, each by itself."""
+        self._claims: list[int] = []
         self._constants_register = driver.FIRST_ARRAY + len(schedule.inputs) + len(schedule.outputs)
         self._registers = itertools.count(self._constants_register + 2)  # Those that follow the arena's are free.
         self._schedule(schedule, list(map(Address, range(driver.FIRST_ARRAY, self._constants_register))), None, 0)
         self._emit(RETURN, driver.FINISHED)
-        self.words[driver.REGISTER_BYTES_WORD] = aligned(8 * next(self._registers))
+        self.words[driver.FILE_BYTES_WORD] = size = aligned(8 * next(self._registers))
+        self.words[driver.REGISTER_BYTES_WORD] = size * (1 + len(self._claims))
 
     def _emit(self, opcode: int, *operands: Dim | Address | Spec) -> int:
         start = len(self.words)
@@ -158,8 +174,9 @@ class _Assembler:
         temporaries = self.lifetimes[schedule] = lifetimes(schedule)
         first = sum(len(tier.temporaries) for tier in self.tiers)
         nested = partial(self._schedule, outer=len(self.tiers), depth=depth + 1)
-        self.tiers.append(Tier(outer, tuple(temporaries.values())))
-        homes = {buffer: Address(ARENA, 0, number) for number, buffer in enumerate(temporaries, first)}
+        self.tiers.append(Tier(outer, tuple(temporaries.values()), 1))
+        arena = ARENA if self._strands == 1 else SCRATCH
+        homes = {buffer: Address(arena, 0, number) for number, buffer in enumerate(temporaries, first)}
         homes.update(zip((*schedule.inputs, *schedule.outputs), external, strict=True))
 
         def locate(region: Region) -> Address:
@@ -176,15 +193,19 @@ class _Assembler:
             for region in step.writes:
                 writers[region.buffer].append(len(self.steps))
             if step.inner:
-                self.steps.append(StepRecord(describe(step), reads, depth, 0, 0, 0, step.origins))
-                (self._branch if isinstance(step.op, Cond) else self._loop)(step, locate, nested)
+                self.steps.append(StepRecord(describe(step), reads, depth, 0, 0, 0, step.origins, self._strands))
+                {Cond: self._branch, Chain: self._chain}.get(type(step.op), self._loop)(step, locate, nested)
                 continue
-            if launch := select_kernel(step, self.target):
+            with settings.planning_strand() if self._strands > 1 else contextlib.nullcontext():
+                launch = select_kernel(step, self.target)
+            if launch:
                 end, flops = self._launch(step, launch, locate), launch.flops
             else:
                 end, flops = self._call_host(step, locate), 0
-            touched = sum(map(_bytes_touched, (*step.reads, *step.writes)))
-            self.steps.append(StepRecord(describe(step), reads, depth, end, flops, touched, step.origins))
+            touched = sum(region.bytes_touched for region in step.regions)
+            self.steps.append(
+                StepRecord(describe(step), reads, depth, end, flops, touched, step.origins, self._strands)
+            )
 
     def _launch(self, step: Step, launch: Launch, locate: Locate) -> int:
         """Returns the position after the instruction, or 0 if it needs none."""
@@ -192,24 +213,25 @@ class _Assembler:
         if same(written, 0):
             return 0
         self._cost += hint(launch.flops) + STEP_COST * hint(tasks)
-        if hint(tasks) > 1 and not isinstance(step.op, Border):
+        if hint(tasks) > 1 and self._strands == 1 and not isinstance(step.op, Border):
             # Start where the step before ended, with what is still in the cache.
             self._runs_backward = not (self._runs_backward or launch.has_direction)
             tasks = -tasks if self._runs_backward else tasks
         arguments = [locate(x) if isinstance(x, Region) else x for x in launch.arguments.items]
-        start = self._emit(RUN, launch.spec, tasks, *arguments)
+        start = self._emit(RUN if self._strands == 1 else RUN_ALONE, launch.spec, tasks, *arguments)
         if isinstance(written, Expr):
             self.task_conditions[start + 3] = self._number(written)
         return len(self.words)
 
     def _call_host(self, step: Step, locate: Locate) -> int:
-        regions = (*step.reads, *step.writes)
+        assert self._strands == 1, "a strand cannot return to Python"
+        regions = step.regions
         start = self._emit(RETURN, driver.FIRST_HOST_STEP + len(self.host_steps), *map(locate, regions))
         operands = [(start + 3 + 2 * at, x.buffer.dtype, x.shape, x.strides) for at, x in enumerate(regions)]
         self.host_steps.append(HostStep(step.op, tuple(operands), len(step.reads), step.origins))
         return len(self.words)
 
-    def _loop(self, step: Step, locate: Locate, nested: Callable[[Schedule, list[Address]], None]) -> None:
+    def _loop(self, step: Step, locate: Locate, nested: Nested) -> None:
         """The body reads each carry from one buffer and writes it to another, and their registers are then swapped."""
         op, (body, settle) = step.op, step.inner
         assert isinstance(op, Scan)
@@ -235,7 +257,7 @@ class _Assembler:
             self._land(jump)
         nested(settle, [*map(Address, current), *map(locate, carries)])
 
-    def _branch(self, step: Step, locate: Locate, nested: Callable[[Schedule, list[Address]], None]) -> None:
+    def _branch(self, step: Step, locate: Locate, nested: Nested) -> None:
         predicate, *external = map(locate, (*step.reads, *step.writes))
         to_otherwise = self._emit(JUMP_UNLESS, 0, predicate)
         nested(step.inner[0], external)
@@ -243,3 +265,55 @@ class _Assembler:
         self._land(to_otherwise)
         nested(step.inner[1], external)
         self._land(to_end)
+
+    def _chain(self, step: Step, locate: Locate, nested: Nested) -> None:
+        """Strands take the parts, but for the last few, whose steps all the threads share."""
+        assert isinstance(step.op, Chain)
+        count, threads = sum(series.count for series in step.op.series), settings.thread_count()
+        part = self._set(Address(ZERO))
+        if threads > 1 and self._strands == 1:
+            spread = count - left_over(count, threads)
+            self._fork(step, locate, nested, part, spread, min(threads, max(hint(count), 2)))
+            if same(spread, count):
+                return
+            self._set(Address(ZERO, spread), part)
+        self._parts(step, locate, nested, part, count)
+
+    def _fork(self, step: Step, locate: Locate, nested: Nested, part: int, count: Dim, strands: int) -> None:
+        self._claims = self._claims or list(itertools.islice(self._registers, settings.thread_count()))
+        for register in self._claims[:strands]:
+            self._set(Address(ZERO), register)
+        fork = self._emit(FORK, Strand(), strands, 0, 0, 0, count, strands, part, self._claims[0], 0)
+        # The series share one tier, which has no temporaries itself, so that a strand's memory suits any of them.
+        self.tier_uses[len(self.words) - 1] = tier = len(self.tiers)
+        self.tiers.append(Tier(nested.keywords["outer"], (), strands))
+        following, self._strands = len(self.words), strands
+        body = self._parts(step, locate, partial(nested, outer=tier), part, count)
+        self.words[fork + 4 : fork + 7], self.words[fork + 1] = (following, *body), len(self.words)
+        self._strands = 1
+
+    def _parts(self, step: Step, locate: Locate, nested: Nested, part: int, stop: Dim) -> tuple[int, int]:
+        """A loop that counts `part` up to `stop`. Returns where the instructions for one part start and stop."""
+        assert isinstance(step.op, Chain)
+        top, cost, ends = self._emit(JUMP_IF_PAST, 0, part, stop), self._cost, []
+        start = len(self.words)
+        first: Dim = 0
+        for (count, walks), schedule in zip(step.op.series, step.inner):
+            to_next, external = self._emit(JUMP_IF_PAST, 0, part, first + count), []
+            for buffer, offset, stride in walks:
+                address = locate(Region(buffer, offset - first * stride, (), ()))
+                if not same(stride, 0):
+                    self._emit(COMPUTE, moved := next(self._registers), address, part, stride * buffer.dtype.itemsize)
+                    address = Address(moved)
+                external.append(address)
+            nested(schedule, external)
+            ends.append(self._emit(JUMP_IF_EQUAL, 0, ZERO, 0, 0))
+            self._land(to_next)
+            first += count
+        for jump in ends:
+            self._land(jump)
+        body = start, len(self.words)
+        self._set(Address(part, 1), part)
+        self._emit(JUMP_IF_EQUAL, top, ZERO, 0, min(self._cost - cost, driver.BUDGET))
+        self._land(top)
+        return body

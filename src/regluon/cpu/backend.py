@@ -66,10 +66,12 @@ class CpuBackend(HostBackend):
         return split_invariant(graph, steady, has_fixed_size) if steady else ([], graph)
 
     def compile(self, graph: Graph, overwrites: dict[int, int], sizes: Sizes) -> Executable:
-        from regluon.cpu import assembler, lowering
+        from regluon.cpu import assembler, chaining, lowering
         from regluon.plan.schedule import schedule
 
         plan = schedule(lowering.finish(graph), overwrites)
+        if settings.enabled("chain"):
+            plan = chaining.chain_steps(plan, settings.thread_count())
         return assembler.assemble(plan, [output.type for output in graph.outputs], sizes, target(), self._flushes)
 
     def measure_peaks(self) -> Peaks:

@@ -47,6 +47,8 @@ class Tier(NamedTuple):
 
     outer: int | None
     temporaries: tuple[Temporary, ...]
+    strands: int
+    """How many copies there are of these, and of the tiers nested in them."""
 
 
 class StepRecord(NamedTuple):
@@ -60,6 +62,8 @@ class StepRecord(NamedTuple):
     flops: Dim
     bytes: Dim
     origins: tuple[Origin, ...]
+    strands: int
+    """How many threads run it at once, each on a part of a chain."""
 
 
 class HostStep(NamedTuple):
@@ -82,6 +86,8 @@ class NativeExecutable(NamedTuple):
     tiers: tuple[Tier, ...]
     temporary_uses: Relocations
     """Temporaries are numbered through all the tiers."""
+    tier_uses: Relocations
+    """Words that hold the bytes from one strand's copy of a tier to the next."""
     constants: np.ndarray
     output_types: tuple[TensorType, ...]
     host_steps: tuple[HostStep, ...]
@@ -123,24 +129,20 @@ class Native:
         self._routine, self._sizes = routine, sizes
         if plan.audit:
             plan.audit(sizes)
-        self._offsets: list[int] = []
-        tops: list[int] = []
-        for outer, temporaries in plan.tiers:
-            floor, layout = 0 if outer is None else tops[outer], lay_out(temporaries, sizes)
-            self._offsets += [floor + offset for offset in layout.offsets]
-            tops.append(floor + layout.size)
+        self._offsets, heights = _stack(plan.tiers, sizes)
 
         words, dims = routine.words.copy(), [evaluate(dim, sizes) for dim in plan.dims]
         words[plan.dim_uses.places] += plan.dim_uses.pick(dims)
         words[plan.task_conditions.places] *= plan.task_conditions.pick(dims) != 0
         words[plan.temporary_uses.places] += plan.temporary_uses.pick(self._offsets)
+        words[plan.tier_uses.places] = plan.tier_uses.pick(heights)
         self._words, self._address, self._constants = words, words.ctypes.data, plan.constants
         self._driver = driver.load_driver(plan.target)
         self._outputs: list[tuple[Callable[..., np.ndarray], Shape, np.dtype]] = [
             (allocate if is_pooled(math.prod(shape) * dtype.itemsize) else np.empty, shape, dtype)
             for shape, dtype in resolve(plan.output_types, sizes)
         ]
-        self._arena_size = 64 + int(words[driver.REGISTER_BYTES_WORD]) + max(tops)  # 64 spare bytes, to align it.
+        self._arena_size = 64 + int(words[driver.REGISTER_BYTES_WORD]) + heights[0]  # 64 spare bytes, to align it.
         self._make_arena: Callable[..., np.ndarray] = allocate_arena if is_pooled(self._arena_size) else np.empty
 
     def run(self, inputs: list[np.ndarray], outputs: Sequence[np.ndarray | None] | None) -> list[np.ndarray]:
@@ -191,6 +193,7 @@ class Native:
         return np.asarray(SimpleNamespace(__array_interface__=interface, owners=arrays))
 
     def _trace(self, arrays: tuple[np.ndarray, ...]) -> None:
+        """A chain's parts run on one thread here, so their times are divided by the threads that would share them."""
         steps = {step.end: step for step in self._plan.steps}
         status, flags, events = driver.PAUSED, driver.ONE_STEP, []
         while status:
@@ -202,7 +205,7 @@ class Native:
             if step and status not in (driver.FINISHED, driver.NEEDS_THREADS):
                 flops, size = resolve((step.flops, step.bytes), self._sizes)
                 layers = tuple(dict.fromkeys(origin.name for origin in step.origins))
-                events.append(tracing.Event(step.name, start, duration, flops, size, layers))
+                events.append(tracing.Event(step.name, start, duration // step.strands, flops, size, layers))
         tracing.report(events)
 
     def view(self) -> PlanView:
@@ -213,6 +216,21 @@ class Native:
             for offset, x in zip(self._offsets, self._plan.tiers[0].temporaries)
         ]
         return PlanView(steps, temporaries, self._arena_size)
+
+
+def _stack(tiers: Sequence[Tier], sizes: Sizes) -> tuple[list[int], list[int]]:
+    """Each temporary's offset, and the bytes of each tier together with those that are nested in it."""
+    offsets, tops, heights = list[int](), list[int](), list[int]()
+    for outer, temporaries, _ in tiers:
+        floor, layout = 0 if outer is None else tops[outer], lay_out(temporaries, sizes)
+        offsets += [floor + offset for offset in layout.offsets]
+        tops.append(floor + layout.size)
+        heights.append(layout.size)
+    own = heights.copy()
+    for at, (outer, _, strands) in reversed(list(enumerate(tiers))):
+        if outer is not None:
+            heights[outer] = max(heights[outer], own[outer] + heights[at] * strands)
+    return offsets, heights
 
 
 def _register(arrays: tuple[np.ndarray, ...], index: int) -> int:

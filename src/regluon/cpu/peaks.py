@@ -55,7 +55,7 @@ def _seconds(probe: _Probe, tasks: int, steps: int, data: np.ndarray) -> float:
         -data.ctypes.data % 64,
         steps,
     ]
-    table = np.array([64, POOL.address, 0, *launch, driver.RETURN, 0, driver.FINISHED], np.int64)
+    table = np.array([64, 64, POOL.address, 0, *launch, driver.RETURN, 0, driver.FINISHED], np.int64)
     times = []
     for _ in range(7):
         start = time.perf_counter()

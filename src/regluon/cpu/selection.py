@@ -23,7 +23,7 @@ from regluon.cpu.transposition import launch_transposition
 from regluon.cpu.words import launch_zip
 from regluon.ir import Shape, hint, same
 from regluon.plan.regions import Region, merged
-from regluon.plan.steps import Border, Step
+from regluon.plan.steps import Border, Chain, Step
 from regluon.primitives.detection import RegionMax, Survivors
 from regluon.primitives.indexing import CumSum, ScatterAdd
 from regluon.primitives.linalg import Cholesky, LogDeterminant, Solve, TriangularSolve
@@ -135,6 +135,8 @@ def _fused(op: Fused, step: Step, target: Target) -> Launch:
 
 def describe(step: Step) -> str:
     """What a step does and to which shape, for profiles. A product also shows the axes that it sums over."""
+    if isinstance(step.op, Chain):
+        return f"chain in {sum(series.count for series in step.op.series)} parts"
     if not isinstance(step.op, Fused):
         return f"{step.op.name} {_shape_text(step.writes[0].shape)}" if step.writes else step.op.name
     names, summed = [], ""

@@ -49,7 +49,7 @@ def _read(word: Register) -> Register:
     return word.builder.assign(I64, f"load atomic i64, {word} seq_cst, align 8")
 
 
-def _update(operation: str, word: Register, value: Index) -> Register:
+def update(operation: str, word: Register, value: Index) -> Register:
     return word.builder.assign(I64, f"atomicrmw {operation} {word}, {word.builder.index(value)} seq_cst")
 
 
@@ -81,7 +81,7 @@ def _work(state: Register, thread: Index, target: Target) -> None:
                 b.call(function, None, *given, (mirror > 0).select(mirror - task, task))
                 finished.set(finished.get() + 1)
         with b.when(finished.get() > 0):
-            _update("add", state.offset(DONE, I64), finished.get())
+            update("add", state.offset(DONE, I64), finished.get())
 
 
 def _pause(state: Register, polls: Register, target: Target) -> None:
@@ -116,9 +116,9 @@ def run_tasks(
             for at, value in (FUNCTION, function), (ARGUMENTS, arguments), (BASES, bases), (MODE, mode):
                 _seat(state, thread, at).store(value)
             _seat(state, thread, MIRROR).store(backward.select(first + last - 1, 0))
-            _update("xchg", _seat(state, thread, RANGE), first + (last << 32))
+            update("xchg", _seat(state, thread, RANGE), first + (last << 32))
             asleep = _seat(state, thread, ASLEEP)
-            with b.when((first < last) & _read(asleep).equals(1)), b.when(_update("xchg", asleep, 0).equals(1)):
+            with b.when((first < last) & _read(asleep).equals(1)), b.when(update("xchg", asleep, 0).equals(1)):
                 b.call(state.offset(RELEASE, I64).load(POINTER), None, _seat(state, thread, ALARM).load(POINTER))
         _work(state, 0, target)
         polls = b.variable(0)
@@ -126,7 +126,7 @@ def run_tasks(
             b.jump_if(_read(state.offset(DONE, I64)).equals(dealt), all_done)
             _pause(state, polls.get(), target)
             polls.set(polls.get() + 1)
-        _update("xchg", state.offset(IN_USE, I64), 0)
+        update("xchg", state.offset(IN_USE, I64), 0)
         b.jump(end)
     with b.loop(0, tasks) as task:
         b.call(function, None, arguments, bases, task)
@@ -150,11 +150,11 @@ class Worker:
             polls.set(polls.get() + 1)
             with b.when(polls.get() > SPINS * YIELDS), b.when(_read(state.offset(IN_USE, I64)).equals(0)):
                 polls.set(0)
-                _update("xchg", asleep, 1)
+                update("xchg", asleep, 1)
                 # Whoever clears the flag decides: the caller by releasing the lock, or this thread by not taking it.
                 awake = b.fresh("awake")
                 with b.when(_has_tasks(_read(span))):
-                    b.jump_if(_update("xchg", asleep, 0).equals(1), awake)
+                    b.jump_if(update("xchg", asleep, 0).equals(1), awake)
                 alarm = _seat(state, thread, ALARM).load(POINTER)
                 b.call(state.offset(ACQUIRE, I64).load(POINTER), I32, alarm, b.constant(I32, 1))
                 b.label(awake)

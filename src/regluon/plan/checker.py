@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import bisect
+import itertools
+import math
+from collections import Counter
 from collections.abc import Mapping
 
 from regluon.ir import Sizes, evaluate
 from regluon.plan.regions import Buffer, Region
-from regluon.plan.steps import Schedule, Step
+from regluon.plan.steps import Chain, Schedule, Step
 
 
 class PlanError(AssertionError):
@@ -16,6 +19,10 @@ class PlanError(AssertionError):
 
 def check_plan(schedule: Schedule, offsets: Mapping[Buffer, int], arena_size: int, sizes: Sizes) -> None:
     _Replay(schedule, offsets, arena_size, sizes).run()
+
+
+def _hull(a: range, b: range | None) -> range:
+    return range(min(a.start, b.start), max(a.stop, b.stop)) if a and b else a or b or range(0)
 
 
 class _Replay:
@@ -53,18 +60,67 @@ class _Replay:
             for read in step.reads:
                 if read.buffer.constant is None and not read.buffer.counts and read.buffer not in self.intact:
                     raise PlanError(f"step {time} reads a buffer that is overwritten or was never written")
+            if isinstance(step.op, Chain):
+                self._check_chain(step, step.op, time)
             for written in step.writes:
                 self._write(written, step, time)
         if not self.intact.issuperset(self.schedule.outputs):
             raise PlanError("an output is overwritten or is never written")
 
-    def _check_bounds(self, region: Region, time: int) -> None:
+    def _extent(self, region: Region) -> range:
+        """From the lowest element's index to the highest."""
         first, loops = self._walk(region)
-        length = evaluate(region.buffer.length, self.sizes)
-        if length >= 0 and all(count > 0 for count, _ in loops):
-            reaches = [(count - 1) * stride for count, stride in loops]
-            if first + sum(min(0, x) for x in reaches) < 0 or first + sum(max(0, x) for x in reaches) >= length:
-                raise PlanError(f"step {time} reaches outside a buffer")
+        if not all(count > 0 for count, _ in loops):
+            return range(0)
+        reaches = [(count - 1) * stride for count, stride in loops]
+        return range(first + sum(min(0, x) for x in reaches), first + sum(max(0, x) for x in reaches) + 1)
+
+    def _check_bounds(self, region: Region, time: int) -> None:
+        extent, length = self._extent(region), evaluate(region.buffer.length, self.sizes)
+        if length >= 0 and extent and (extent.start < 0 or extent.stop > length):
+            raise PlanError(f"step {time} reaches outside a buffer")
+
+    def _check_chain(self, step: Step, chain: Chain, time: int) -> None:
+        """The parts do what the step declares, and keep apart. Each inner schedule also has a check of its own."""
+        readable, unwritten = {x.buffer for x in step.reads}, Counter[Buffer]()
+        for region in step.writes:
+            unwritten[region.buffer] += evaluate(math.prod(region.shape), self.sizes)
+        claims: list[dict[Buffer, range]] = []
+        for series, schedule in zip(chain.series, step.inner, strict=True):
+            count, walks = (
+                evaluate(series.count, self.sizes),
+                dict(zip(schedule.inputs + schedule.outputs, series.walks)),
+            )
+            extents = self._used_extents(schedule, [x for x, walk in walks.items() if walk.buffer in readable], time)
+            for region in (x for inner in schedule.steps for x in inner.writes if x.buffer in walks):
+                if (buffer := walks[region.buffer].buffer) not in unwritten:
+                    raise PlanError(f"step {time} writes to a buffer that it does not declare")
+                unwritten[buffer] -= count * evaluate(math.prod(region.shape), self.sizes)
+            # Strides are constant, so the first two parts and the last stand for all.
+            for part in sorted({*range(count)[:2], *range(count)[-1:]}):
+                claims.append({})
+                for inner, (buffer, offset, stride) in walks.items():
+                    if extent := extents.get(inner):
+                        first = evaluate(offset + part * stride, self.sizes) + extent.start
+                        self._check_bounds(Region(buffer, first, (len(extent),), (1,)), time)
+                        claims[-1][buffer] = _hull(range(first, first + len(extent)), claims[-1].get(buffer))
+        for buffer, left in unwritten.items():
+            if any(a.stop > b.start for a, b in itertools.pairwise(x[buffer] for x in claims if buffer in x)):
+                raise PlanError(f"the parts of step {time} meet in a buffer that they write")
+            if left:
+                raise PlanError(f"the parts of step {time} do not write all that it declares")
+
+    def _used_extents(self, schedule: Schedule, given: list[Buffer], time: int) -> dict[Buffer, range]:
+        """What a part uses of each buffer. Of those that are not `given`, it may read only what it has written."""
+        extents: dict[Buffer, range] = {}
+        for step in schedule.steps:
+            for at, region in enumerate(step.regions):
+                buffer, known = region.buffer, extents.get(region.buffer, range(0))
+                extents[buffer] = _hull(self._extent(region), known)
+                is_new = at < len(step.reads) and extents[buffer] != known
+                if is_new and buffer.constant is None and not buffer.counts and buffer not in given:
+                    raise PlanError(f"a part of step {time} reads what it has not written")
+        return extents
 
     def _write(self, written: Region, step: Step, time: int) -> None:
         buffer = written.buffer

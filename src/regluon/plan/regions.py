@@ -60,6 +60,12 @@ class Region(NamedTuple):
     def is_whole(self) -> bool:
         return same(self.offset, 0) and same(math.prod(self.shape), self.buffer.length) and self.is_contiguous
 
+    @property
+    def bytes_touched(self) -> Dim:
+        """Elements that repeat or overlap count once."""
+        span = 1 + sum((n - 1) * (step if hint(step) >= 0 else -step) for n, step in zip(self.shape, self.strides))
+        return min(span, math.prod(self.shape), key=hint) * self.buffer.dtype.itemsize
+
     def same_as(self, other: Region) -> bool:
         """Whether the two pair off the same elements, if their buffers start together."""
         mine, theirs = (tuple(merged(region.shape, [region.strides])) for region in (self, other))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from regluon.ir import Origin, Primitive
+from regluon.ir import Dim, Origin, Primitive
 from regluon.plan.regions import Buffer, Region
 from regluon.primitives.views import Slice
 
@@ -14,6 +15,32 @@ class Border(Primitive):
     """As a step, writes the one number that it reads all over a contiguous region, except `inside`."""
 
     inside: Slice
+
+
+class Walk(NamedTuple):
+    """Where an input or output of a chain's schedule lies: for the first part, and then `stride` further on."""
+
+    buffer: Buffer
+    offset: Dim
+    stride: Dim
+
+
+class Series(NamedTuple):
+    """Consecutive parts of a chain that run the same schedule."""
+
+    count: Dim
+    walks: tuple[Walk, ...]
+
+
+@dataclass(frozen=True)
+class Chain(Primitive):
+    """As a step, runs an inner schedule for each of its parts, such as the images of a batch or bands of rows.
+
+    No part touches what another writes, so a thread can take a whole part without waiting. The schedules' temporaries
+    are that thread's own. There is an inner schedule for each series, and none has a host step.
+    """
+
+    series: tuple[Series, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +58,10 @@ class Step:
     """For each read, whether the step is done with an element by the time it writes the elements at that index."""
     inner: tuple[Schedule, ...] = ()
     origins: tuple[Origin, ...] = ()
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return self.reads + self.writes
 
     def may_overwrite(self, buffer: Buffer, written: Region) -> bool:
         """Whether `written` could lie where `buffer` does, as far as this step's own reads go."""
@@ -51,3 +82,10 @@ class Schedule:
     """Each output that the caller may put where an input lies, and that input."""
     outputs: list[Buffer] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+
+    def used_around(self, start: int, stop: int) -> tuple[set[Buffer], set[Buffer]]:
+        """The buffers that the caller or a step uses before these steps, and after them."""
+        before, after = (
+            {x.buffer for step in side for x in step.regions} for side in (self.steps[:start], self.steps[stop:])
+        )
+        return before.union(self.inputs), after.union(self.outputs)

@@ -1,0 +1,105 @@
+"""Choosing which steps to chain over groups of images, so that activations stay in the cache and threads apart."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from regluon.cpu import costs
+from regluon.cpu.nest import TINY_WORK
+from regluon.ir import Dim, hint
+from regluon.ir.dims import formula
+from regluon.plan.chains import equal_parts, fills_slabs, join
+from regluon.plan.regions import Buffer
+from regluon.plan.slicing import Slicing, slicing
+from regluon.plan.steps import Schedule, Step
+from regluon.primitives.lowered import Fused
+
+MOST_PARTS = 512
+LOOKAHEAD = 3
+"""What this many steps read of earlier results is taken to be what a break before them sends through memory."""
+
+
+def chain_steps(schedule: Schedule, threads: int) -> Schedule:
+    steps = schedule.steps
+    if len(steps) < 2 or sum(map(costs.work, steps)) < costs.LEAST_CHAINED:
+        return schedule
+    # A part's writes to such an output could land on what an earlier step has yet to read for the next part.
+    overwriting = {schedule.outputs[at] for at in schedule.overwrites}
+    cuts = [None if any(x.buffer in overwriting for x in step.writes) else _by_images(step) for step in steps]
+    chained: list[Step] = []
+    for start, stop, count in _stretches(steps, cuts, threads):
+        if count is None or stop - start < 2:
+            chained += steps[start:stop]
+            continue
+        members = list(filter(None, cuts[start:stop]))
+        chained.append(join(members, [equal_parts(members, count)], *schedule.used_around(start, stop)))
+    return replace(schedule, steps=chained)
+
+
+def _by_images(step: Step) -> Slicing | None:
+    cut = slicing(step, 0)
+    return cut if cut and hint(cut.count) > 1 and all(fills_slabs(cut)[len(step.reads) :]) else None
+
+
+def _part_counts(cut: Slicing) -> list[Dim]:
+    total, op = cut.count, cut.step.op
+    counts: list[Dim] = []
+    if isinstance(total, int):
+        counts += [count for count in range(2, min(total, MOST_PARTS) + 1) if total % count == 0]
+    elif len(total.terms) == 1:
+        counts += [total.symbols[atom] for atom in total.terms[0][0]]
+    if isinstance(op, Fused) and op.axes and (size := hint(math.prod(op.shape))) >= TINY_WORK:
+        # A tiny reduction adds in another order, and results must not depend on how many threads there are.
+        return [count for count in counts if size >= TINY_WORK * hint(count)]
+    return counts
+
+
+def _stretches(steps: list[Step], cuts: list[Slicing | None], threads: int) -> Iterator[tuple[int, int, Dim | None]]:
+    """The cheapest division of the steps, by Viterbi's method: each stretch, and a chain's count of parts."""
+    model, counts = costs.Model(steps, threads), dict[str, Dim]()
+    best: dict[str, float] = {"": 0}
+    """For each count of parts, and for none, the least cost of the steps so far if the last runs that way."""
+    origins: list[dict[str, str | None]] = []
+    """For each step and way: the way of the step before, or None if it goes on with that step's chain."""
+    for cut, must_break, crossing in zip(cuts, _breaks(cuts), _crossings(steps)):
+        toll = model.toll(crossing)
+        leader = min(best, key=best.__getitem__)
+        ending = min(best, key=lambda way: best[way] + toll * bool(way))
+        following = {"": best[ending] + toll * bool(ending)}
+        origins.append({"": ending})
+        for count, extra in model.extra_costs(cut, _part_counts(cut)) if cut else ():
+            counts[way := formula(count)] = count
+            goes_on = not must_break and best.get(way, math.inf) <= best[leader] + toll
+            following[way] = (best[way] if goes_on else best[leader] + toll) + extra
+            origins[-1][way] = None if goes_on else leader
+        best = following
+    toll = model.toll(sum(hint(x.bytes_touched) for x in steps[-1].writes))
+    way, stop, found = min(best, key=lambda way: best[way] + toll * bool(way)), len(steps), []
+    for at in reversed(range(len(steps))):
+        if (before := origins[at][way]) is not None:
+            found.append((at, stop, counts.get(way)))
+            way, stop = before, at
+    return reversed(found)
+
+
+def _breaks(cuts: list[Slicing | None]) -> Iterator[bool]:
+    """Whether each step reads across the slabs of a buffer that a chain up to it might have written."""
+    written: set[Buffer] = set()
+    for cut in cuts:
+        crosses = not cut or any(x.buffer in written and not fits for x, fits in zip(cut.step.reads, fills_slabs(cut)))
+        yield crosses
+        if crosses:
+            written.clear()
+        written.update(x.buffer for x in (cut.step.writes if cut else ()))
+
+
+def _crossings(steps: list[Step]) -> Iterator[int]:
+    reads = [{x.buffer: hint(x.bytes_touched) for x in step.reads} for step in steps]
+    written: set[Buffer] = set()
+    for at, step in enumerate(steps):
+        wanted = dict(itertools.chain.from_iterable(x.items() for x in reads[at : at + LOOKAHEAD]))
+        yield sum(size for buffer, size in wanted.items() if buffer in written)
+        written.update(x.buffer for x in step.writes)

@@ -1,0 +1,94 @@
+"""Rough costs for choosing between plans, in nanoseconds of one core. They are constants, so that choices repeat."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from regluon.ir import Dim, ceil_div, hint, same
+from regluon.plan.slicing import Slicing
+from regluon.plan.steps import Border, Step
+from regluon.primitives.lowered import Depthwise, Fused, PanelProduct
+
+MULTIPLY_ADD, CACHED_BYTE = 0.01, 0.012
+CACHES = (640 << 10, 0.012), (4 << 20, 0.03)
+"""The bytes of activations that a core's second- and third-level caches hold, and what each further byte adds."""
+RESIDENT_BYTES = 1 << 20
+RESIDENT_WEIGHT, STREAMED_WEIGHT = 0.004, 0.02
+"""To read a byte of weights once more, if those of the whole plan are within RESIDENT_BYTES, and if they are not."""
+CALL, BARRIER = 150, 1000
+LEAST_SHARED, LEAST_CHAINED = 3_000, 30_000
+UNEVENNESS = 0.06
+"""The share of its last task's time for which a thread waits on the others."""
+
+
+def work(step: Step) -> float:
+    """With all operands in the cache."""
+    if isinstance(step.op, Border):
+        return 0
+    products = 0
+    for node in step.op.body.nodes if isinstance(step.op, Fused) else ():
+        if isinstance(node.op, PanelProduct):
+            products = hint(node.size) * math.prod(map(hint, node.inputs[0].shape[node.ndim :]))
+        elif isinstance(node.op, Depthwise):
+            products = hint(node.size) * hint(node.inputs[1].size) // max(hint(node.shape[-1]), 1)
+    return products * MULTIPLY_ADD + sum(hint(x.bytes_touched) for x in step.regions) * CACHED_BYTE
+
+
+def misses(size: float, parts: int) -> float:
+    """What it adds to go through `size` bytes in equal parts, of which a cache holds one at a time."""
+    return sum(max(size - capacity * parts, 0) * cost for capacity, cost in CACHES)
+
+
+def traffic(cut: Slicing) -> tuple[int, int]:
+    """The bytes that the slices divide between them, and the bytes that each of them reads."""
+    sizes = [0, 0]
+    for region, stride in zip(cut.step.regions, cut.strides()) if not isinstance(cut.step.op, Border) else ():
+        sizes[same(stride, 0)] += hint(region.bytes_touched)
+    return sizes[0], sizes[1]
+
+
+def left_over(count: Dim, threads: int) -> Dim:
+    """How many of a chain's parts are too few for a thread each, and so run in turn, with their steps shared."""
+    rest = count % threads
+    return rest if not isinstance(rest, int) or 2 * rest <= threads else 0
+
+
+class Model:
+    """Times are summed over all the threads, idle or not."""
+
+    def __init__(self, steps: Sequence[Step], threads: int) -> None:
+        written = {x.buffer for step in steps for x in step.writes}
+        given = {x.buffer: hint(x.bytes_touched) for step in steps[1:] for x in step.reads if x.buffer not in written}
+        self.threads = threads
+        self.weight = RESIDENT_WEIGHT if sum(given.values()) <= RESIDENT_BYTES else STREAMED_WEIGHT
+        self.barrier = BARRIER * threads * math.log2(threads)
+
+    def toll(self, crossing: int) -> float:
+        """For starting or ending a chain, where this many bytes pass."""
+        return self.barrier + CALL + 2 * misses(crossing, self.threads)
+
+    def shared(self, time: float) -> float:
+        """For a step that all the threads do together."""
+        return time * self.threads if time < LEAST_SHARED else time * (1 + UNEVENNESS / 2) + self.barrier
+
+    def spread(self, time: float, count: int, steps: float = 1) -> float:
+        """For parts that take `time` in all."""
+        rest, each = hint(left_over(count, self.threads)), time / count
+        rounds = ceil_div(count - rest, self.threads)
+        in_turn = rest * steps * self.shared(each / steps)
+        return in_turn + (rounds + UNEVENNESS * (rounds > 0 and self.threads > 1)) * each * self.threads
+
+    def alone(self, cut: Slicing) -> float:
+        """For the step outside any chain."""
+        divided, common = traffic(cut)
+        readers = self.threads if common < divided else 1
+        return self.shared(work(cut.step) + misses(divided, self.threads) + common * readers * self.weight + CALL)
+
+    def extra_costs(self, cut: Slicing, counts: Sequence[Dim]) -> Iterator[tuple[Dim, float]]:
+        """Each count of parts, and what the step costs in such a chain beyond what it costs alone."""
+        (divided, common), time, alone = traffic(cut), work(cut.step), self.alone(cut)
+        for count in counts:
+            if 2 * (parts := hint(count)) > max(self.threads, 2):
+                total = time + misses(divided, parts) + parts * (common * self.weight + CALL)
+                yield count, self.spread(total, parts) - alone
