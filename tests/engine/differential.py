@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from regluon.backend import tracing
 from regluon.ir import Graph, interpret, placeholder
 from regluon.primitives.autodiff import linearize
 from regluon.runtime import CachedGraph, Tensor
@@ -35,6 +36,18 @@ def assert_close(got, expected, tolerance=None):
 
 def cached(function):
     return CachedGraph(lambda inputs, scope: listed(function(*inputs)))
+
+
+def steps_run(function, data, parameters=()):
+    graph, events = cached(function), []
+    tensors = [Tensor(x) for x in data], tuple(Tensor(x) for x in parameters)
+    graph.run(*tensors)
+    tracing.listeners.append(events.extend)
+    try:
+        graph.run(*tensors)
+    finally:
+        tracing.listeners.remove(events.extend)
+    return [event.name.split()[0] for event in events]
 
 
 def check(function, *arrays, gradients=True, parameters=0, tolerance=None, graph=None):

@@ -5,34 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.differential import cached, check, draw, listed
+from engine.differential import check, draw, listed, steps_run
 from regluon import primitives as P
-from regluon.backend import memory, tracing
+from regluon.backend import memory
 from regluon.cpu import lowering
 from regluon.cpu.target import target
 from regluon.ir import Graph, placeholder
 from regluon.plan.checker import PlanError, check_plan
 from regluon.plan.memory import lay_out, lifetimes
 from regluon.plan.schedule import schedule
-from regluon.runtime import Tensor
 
 
 def scheduled(function, *shapes, overwrites=None):
     inputs = [placeholder(shape, np.float32) for shape in shapes]
     graph = lowering.optimize(Graph(inputs, listed(function(*inputs))), False, target())
     return schedule(lowering.finish(lowering.pack(graph, (), target())), overwrites or {})
-
-
-def steps_run(function, data, parameters=()):
-    graph, events = cached(function), []
-    tensors = [Tensor(x) for x in data], tuple(Tensor(x) for x in parameters)
-    graph.run(*tensors)
-    tracing.listeners.append(events.extend)
-    try:
-        graph.run(*tensors)
-    finally:
-        tracing.listeners.remove(events.extend)
-    return [event.name.split()[0] for event in events]
 
 
 def channels_first_conv(x, w):

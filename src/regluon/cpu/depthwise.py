@@ -1,7 +1,4 @@
-"""Convolution in which each channel, or each narrow group of them, has its own filters.
-
-A matrix product would leave most of its lanes empty. Here a vector holds several whole groups.
-"""
+"""Convolution in which each channel has its own small filter, and the filters' gradient for narrow groups."""
 
 from __future__ import annotations
 
@@ -13,14 +10,17 @@ import numpy as np
 
 from regluon import primitives as P
 from regluon.cpu.body import Body, BodyBuilder, Place
-from regluon.cpu.builder import F32, Builder, Register
+from regluon.cpu.builder import F32, Builder, Register, Type
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
 from regluon.cpu.loops import dot, runs, share, share_out, unravel, vectors
 from regluon.cpu.procedures import Array, ItemWriter, launch_items
 from regluon.cpu.target import Target
+from regluon.cpu.vector_math import cast
 from regluon.ir import Graph, Value, ceil_div, hint, same, transform
 from regluon.plan.regions import Region
+from regluon.primitives.assembly import Pad
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter, apply_filters
+from regluon.primitives.elementwise import Cast
 from regluon.primitives.lowered import Copy, Depthwise, DepthwiseGradient
 from regluon.primitives.views import Windows
 from regluon.settings import thread_count
@@ -46,9 +46,9 @@ def choose_depthwise(target: Target) -> Pass:
         is_narrow = isinstance(members, int) and members > 0 and target.lanes() % members == 0
         if conv.groups == 1 or not is_narrow or not same(filters.shape[-1], conv.groups * members):
             return None
-        return (
-            _filter_gradient(op, *operands) if isinstance(op, ConvFilter) else op.expand_by(_apply_filters, *operands)
-        )
+        if isinstance(op, ConvFilter):
+            return _filter_gradient(op, *operands)
+        return op.expand_by(_apply_filters, *operands) if members == 1 else None
 
     def choose_depthwise(graph: Graph) -> Graph:
         return transform(graph, visit)
@@ -57,12 +57,22 @@ def choose_depthwise(target: Target) -> Pass:
 
 
 def _apply_filters(taps: Value, w: Value) -> Value:
-    windows, (image,), (*kernel, members, groups, _) = taps.op, taps.inputs, w.shape
+    windows, (image,) = taps.op, taps.inputs
     assert isinstance(windows, Windows)
-    side_by_side = Copy()(P.reshape(w, (*kernel, members, groups * members)))
-    if _suits_kernel(windows, image, int(members)) and windows.dilation[0] == 1 and windows.strides[0] <= 2:
-        return Depthwise(windows)(image, side_by_side)
-    return apply_filters(taps, P.reshape(side_by_side, w.shape) if members == 1 else w)
+    side_by_side = Copy()(P.reshape(w, (*windows.kernel, image.shape[-1])))
+    if _suits_kernel(windows, image, 1) and windows.dilation[0] == 1 and windows.strides[0] <= 2:
+        return Depthwise(windows)(before_widening(image), side_by_side)
+    return apply_filters(taps, P.reshape(side_by_side, w.shape))
+
+
+def before_widening(image: Value) -> Value:
+    """The narrow image that this one is cast from, if there is one, for a kernel to convert as it loads."""
+    match image:
+        case Value(Pad(fill=0) as pad, (inside,)):
+            return image if (narrow := before_widening(inside)) is inside else pad(narrow)
+        case Value(Cast(), (narrow,)) if narrow.dtype.itemsize < 4 and narrow.dtype != bool:
+            return narrow
+    return image
 
 
 def _filter_gradient(op: ConvFilter, x: Value, grad: Value) -> Value | None:
@@ -97,7 +107,8 @@ class DepthwiseKernel:
     epilogue: Body
     """Its loops are the batch, the height, the width and the channels."""
     window: tuple[int, ...]
-    members: int
+    element: Type
+    """Of the image."""
     band: int
     """How many rows are computed together."""
     step: int
@@ -123,7 +134,7 @@ class DepthwiseKernel:
             b.address(self.filters),
             b.sizes(self.shape),
         )
-        per_sample, per_row, per_window, per_tap, down, across, per_member = b.sizes(self.strides)
+        per_sample, per_row, per_window, per_tap, down, across = b.sizes(self.strides)
         lengths = batch, (height + self.band - 1) / self.band, width
         for (sample, band), first, last in runs(b, lengths, *share(b.task, tasks, math.prod(lengths))):
             top, final_row = band * self.band, (height - 1) * self.step + tall - 1
@@ -131,20 +142,17 @@ class DepthwiseKernel:
             with b.loop(first, last) as column:
                 pixel = place.enter({0: sample, 2: column})
                 for channel, mask in vectors(b, 0, channels, vector.lanes, self.ragged):
-                    source = image.offset(sample * per_sample + column * per_window + channel, F32)
+                    source = image.offset(sample * per_sample + column * per_window + channel, self.element)
                     sums = [b.variable(b.constant(vector, 0)) for _ in range(self.band)]
                     with b.loop(0, wide) as j:
-                        pixels = [source.offset(per_tap * j, F32).offset(row, F32) for row in rows]
-                        for address in pixels if self.members > 1 and self.step > 1 else ():  # Too many rows to follow.
-                            address.offset(per_window, F32).prefetch(level=2)
-                        for member in range(self.members):
-                            first_tap = filters.offset(across * j + per_member * member + channel, F32)
-                            weights = [first_tap.offset(down * i, F32).load(vector, mask) for i in range(tall)]
-                            for k, address in enumerate(pixels):
-                                value = _member(address, vector.lanes, mask, member, self.members)
-                                for y, total in enumerate(sums):
-                                    if 0 <= k - y * self.step < tall:
-                                        total.set(value.fma(weights[k - y * self.step], total.get()))
+                        top_pixel = source.offset(per_tap * j, self.element)
+                        first_tap = filters.offset(across * j + channel, F32)
+                        weights = [first_tap.offset(down * i, F32).load(vector, mask) for i in range(tall)]
+                        for k, row in enumerate(rows):
+                            value = cast(top_pixel.offset(row, self.element).load(vector.like(self.element), mask), F32)
+                            for y, total in enumerate(sums):
+                                if 0 <= k - y * self.step < tall:
+                                    total.set(value.fma(weights[k - y * self.step], total.get()))
                     strip, done = pixel.enter({3: channel}, mask), b.fresh("stored")
                     for y, total in enumerate(sums):
                         b.jump_if(top + y >= height, done)
@@ -159,20 +167,20 @@ def launch_depthwise(op: Depthwise, image: Region, filters: Region, epilogue: Bo
     band = min(
         fitting, key=lambda band: ceil_div(hint(batch) * ceil_div(hint(height), band), thread_count()) * (band + 1)
     )
-    depth = math.prod(filters.shape[:3])
+    depth = math.prod(windows.kernel)
     tasks = share_out(batch * ceil_div(height, band) * width, band * hint(channels * depth) / 3)
     per_sample, _, per_window, per_row, per_tap, _ = windows.result_strides(image.strides)
     kernel = DepthwiseKernel(
         epilogue.finish(arguments, epilogue.axes(), 3),
         windows.kernel,
-        int(filters.shape[2]),
+        Type.of(image.buffer.dtype),
         band,
         windows.strides[0],
         not same(channels % target.lanes(), 0),
         arguments.address(image),
         arguments.address(filters),
         arguments.add_all(epilogue.shape),
-        arguments.add_all([per_sample, per_row, per_window, per_tap, *filters.strides[:3]]),
+        arguments.add_all([per_sample, per_row, per_window, per_tap, *filters.strides[:2]]),
         arguments.add(tasks),
     )
     return Launch(kernel, arguments, tasks, 2 * math.prod(epilogue.shape) * depth)

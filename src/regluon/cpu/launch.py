@@ -66,6 +66,10 @@ class KernelBuilder(Builder):
     def size(self, argument: Argument) -> Register:
         return self._arguments.offset(argument.position, I64).load()
 
+    def table(self, first: Argument) -> Register:
+        """The address of some consecutive arguments."""
+        return self._arguments.offset(first.position, I64)
+
     def sizes(self, arguments: Sequence[Argument]) -> list[Register]:
         return list(map(self.size, arguments))
 

@@ -14,6 +14,7 @@ from regluon.cpu.packing import pack_operands
 from regluon.cpu.planar import keep_planar
 from regluon.cpu.smallest import choose_smallest
 from regluon.cpu.target import Target
+from regluon.cpu.thin import choose_direct
 from regluon.cpu.winograd import winograd
 from regluon.ir import Graph, Value, hint, transform
 from regluon.ir.rewrite import map_subgraphs
@@ -32,7 +33,7 @@ from regluon.transforms.simplify import join_multiply_add, simplify_late
 def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     """Settle the layout, and expand products, convolutions and pooling by the best method for each."""
     graph = optimize_for_any_device(run_passes(graph, nested(suit_operands(target))))
-    expansion = nested(choose_depthwise(target)), nested(expand_products)
+    expansion = nested(choose_direct(target)), nested(choose_depthwise(target)), nested(expand_products)
     if not settings.enabled("simplify"):
         return run_passes(graph, nested(expand_narrow_products), *expansion)
     graph = run_passes(graph, nested(choose_smallest), keep_planar, nested(sink_transposes))

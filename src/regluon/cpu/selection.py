@@ -8,6 +8,7 @@ from regluon.cpu.body import BodyBuilder
 from regluon.cpu.border import launch_border
 from regluon.cpu.depthwise import launch_depthwise, launch_depthwise_gradient
 from regluon.cpu.detection import RegionMaxima, Suppression
+from regluon.cpu.direct import launch_direct
 from regluon.cpu.launch import Launch
 from regluon.cpu.linalg import LARGEST_FACTORED, CholeskyFactor, Elimination, PivotProduct, Substitution
 from regluon.cpu.nest import launch_nest
@@ -31,6 +32,7 @@ from regluon.primitives.lowered import (
     Copy,
     Depthwise,
     DepthwiseGradient,
+    DirectConv,
     Fused,
     PanelProduct,
     PartialReduce,
@@ -128,6 +130,8 @@ def _fused(op: Fused, step: Step, target: Target) -> Launch:
             return launch_product(node.op, reads[node.inputs[0]], reads[node.inputs[1]], builder, target)
         if isinstance(node.op, Depthwise):
             return launch_depthwise(node.op, reads[node.inputs[0]], reads[node.inputs[1]], builder, target)
+        if isinstance(node.op, DirectConv):
+            return launch_direct(node.op, reads[node.inputs[0]], reads[node.inputs[1]], builder, target)
         if isinstance(node.op, TileMerge):
             return launch_merge(node.op, [reads[x] for x in node.inputs], builder, target)
     return launch_nest(builder, target, op.axes, op.parts, part_size)
@@ -143,6 +147,8 @@ def describe(step: Step) -> str:
     for node in step.op.body.nodes:
         if isinstance(node.op, PanelProduct):
             summed = f" over {_shape_text(node.inputs[0].shape[-node.op.depth :])}"
+        elif isinstance(node.op, DirectConv):
+            summed = f" over {_shape_text((*node.op.windows.kernel, node.inputs[0].shape[-1] // node.op.groups))}"
         names.append(node.op.name)
     return f"{'+'.join(dict.fromkeys(x for x in names if x != 'broadcast'))} {_shape_text(step.op.shape)}{summed}"
 

@@ -29,6 +29,8 @@ POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 2), 4: (0, 1, -1, 2, -2)}
 # Costs are counted in multiply-adds: how many a core does in the time that it takes to...
 MOVE_ACTIVATION = 6
 """...write a transformed activation and read it back,"""
+VISIT_PIXEL = 1000
+"""...find and guard a transformed pixel, however few its channels,"""
 STREAM_WEIGHT = 18
 """...fetch a weight from main memory, which overlaps with the arithmetic,"""
 TRANSFORM_WEIGHT = 40
@@ -71,12 +73,13 @@ def matrices(tile: int) -> Matrices:
 def best_tile(batch: int, space: Shape, channels: int, filters: int, training: bool) -> int | None:
     """The cheapest tile size, or None if the direct method is."""
 
-    def cost(tile: int, products: int, moved: int) -> float:
+    def cost(tile: int, products: int, per_pixel: int) -> float:
         count = hint(batch) * ceil_div(hint(space[0]), tile) * ceil_div(hint(space[1]), tile)
         per_weight = count + TRANSFORM_WEIGHT if training else max(count, STREAM_WEIGHT) + 2
-        return products * (channels * filters * per_weight + moved * count * (channels + filters))
+        return products * (channels * filters * per_weight + per_pixel * count)
 
-    costs: dict[int | None, float] = {tile: cost(tile, (tile + 2) ** 2, MOVE_ACTIVATION * 2) for tile in POINTS}
+    moved = VISIT_PIXEL + 2 * MOVE_ACTIVATION * (channels + filters)
+    costs: dict[int | None, float] = {tile: cost(tile, (tile + 2) ** 2, moved) for tile in POINTS}
     costs[None] = 0.9 * cost(1, 9, 0)
     return min(costs, key=costs.__getitem__)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class Smallest(Procedure):
 class Producer(Primitive):
     """Has a kernel of its own, which can apply pointwise work to each result before storing it."""
 
-    vector_operands: ClassVar[tuple[int, ...]] = (0, 1)
+    vector_operands: tuple[int, ...] = (0, 1)
     """The operands that it loads in vectors, whose last axis must have unit stride."""
 
 
@@ -95,7 +95,7 @@ class PanelProduct(Producer):
 
     depth: int
     columns: Dim
-    vector_operands: ClassVar[tuple[int, ...]] = (1,)
+    vector_operands = (1,)
 
     @property
     def name(self) -> str:
@@ -129,23 +129,61 @@ class WordProduct(PanelProduct):
 
 
 @dataclass(frozen=True)
-class Depthwise(Producer):
-    """The `windows` of a float32 image, whose taps are in adjacent rows, times filters [down, across, member, channel].
-
-    Channels are in groups, of one member or a few, and each channel of the result sums over the members of its group.
-    """
+class SlidingProducer(Producer):
+    """Gives a float32 pixel for each of the `windows` of an image, whose own type may be narrower."""
 
     windows: Windows
 
+
+@dataclass(frozen=True)
+class DirectConv(SlidingProducer):
+    """A convolution in `groups`, each of which has `filters`. The filters come cut and padded to vectors:
+
+        [block of groups, panel of filters, *kernel, step, filter of the panel, group of the block, fold]
+
+    A step takes `fold` of a group's channels at once, in neighbouring lanes, which are added together at the end.
+    """
+
+    groups: int
+    filters: int
+    vector_operands: tuple[int, ...]
+    """None where a step takes one channel of one group. The image's channels may then lie apart."""
+
+    @property
+    def name(self) -> str:
+        return "direct"
+
+    def infer(self, image: TensorType, packed: TensorType) -> TensorType:
+        blocks, panels, *kernel, steps, width, abreast, fold = packed.shape
+        covers = blocks * abreast >= self.groups and panels * width >= self.filters
+        if not covers or steps * fold * self.groups < image.shape[-1] or tuple(kernel) != self.windows.kernel:
+            raise GraphError(f"filters {packed} do not suit the windows of {image}")
+        return TensorType(
+            (*self.windows.infer(image).shape[: len(kernel) + 1], self.groups * self.filters), packed.dtype
+        )
+
+    def evaluate(self, image: np.ndarray, packed: np.ndarray) -> np.ndarray:
+        blocks, panels, *kernel, steps, width, abreast, fold = packed.shape
+        taps, members = math.prod(kernel), image.shape[-1] // self.groups
+        w = packed.reshape(blocks, panels, taps, steps, width, abreast, fold).transpose(2, 0, 5, 3, 6, 1, 4)
+        w = w.reshape(taps, blocks * abreast, steps * fold, panels * width)[:, : self.groups, :members, : self.filters]
+        windows = self.windows.evaluate(image.astype(packed.dtype))
+        sums = np.einsum("ptgm,tgmf->pgf", windows.reshape(-1, taps, self.groups, members), w, optimize=True)
+        return sums.reshape(*windows.shape[: len(kernel) + 1], self.groups * self.filters)
+
+
+@dataclass(frozen=True)
+class Depthwise(SlidingProducer):
+    """Each channel's windows, whose taps are in adjacent rows, times its own filter: [down, across, channel]."""
+
     def infer(self, image: TensorType, filters: TensorType) -> TensorType:
         batch, height, width, down, across, channels = self.windows.infer(image).shape
-        members = filters.shape[2]
-        if filters != TensorType((down, across, members, channels), image.dtype) or channels % members:
+        if filters.shape != (down, across, channels):
             raise GraphError(f"filters {filters} do not suit the windows of {image}")
-        return TensorType((batch, height, width, channels), image.dtype)
+        return TensorType((batch, height, width, channels), filters.dtype)
 
     def evaluate(self, image: np.ndarray, filters: np.ndarray) -> np.ndarray:
-        return (_each_member(self.windows.evaluate(image), filters.shape[2]) * filters).sum((3, 4, 5))
+        return (self.windows.evaluate(image.astype(filters.dtype)) * filters).sum((3, 4))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,174 @@
+"""The loops around direct convolution's microkernel, with their epilogue."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from regluon.cpu.body import Body, BodyBuilder, Place
+from regluon.cpu.builder import F32, Builder, Register, Type
+from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
+from regluon.cpu.loops import dot, lane_mask, runs, share, share_out
+from regluon.cpu.strip import Strip
+from regluon.cpu.target import Target
+from regluon.ir import Dim, ceil_div, hint, same
+from regluon.plan.regions import Axis, Region, loops_over
+from regluon.primitives.lowered import DirectConv
+
+MOST_PIXELS = 16
+TILE_VECTORS = 64
+"""Room for a strip's results, and for what the epilogue loads beyond them."""
+STRIPS_IN_STRETCH = 16
+"""A stretch of the image stays in the cache while each block of the filters passes over it."""
+PIXEL_LOOPS = 3
+"""Fewer are padded to this many, so that layers share kernels."""
+FEWEST_STRIPS = 3
+"""For each task. With fewer, tasks take some of the groups each, so that they stay even."""
+PRODUCTS_PER_ELEMENT = 8
+
+
+@dataclass(frozen=True)
+class Direct:
+    """for each stretch of a row, block of groups and panel of filters:
+        for each strip of the stretch: call a microkernel, then run the epilogue on its tile
+
+    A row's last strip reaches back over the one before. A row shorter than a strip is done pixel by pixel.
+    """
+
+    epilogue: Body
+    """Its loops are those of the pixels, and then the channels."""
+    lanes: int
+    """Of the epilogue, which takes all of a panel's results at once, or all of a strip's if there is one filter."""
+    pitch: int
+    """Results from one pixel of a tile to the next."""
+    along_row: bool
+    ragged: bool
+    image: Argument
+    packed: Argument
+    lengths: Numbers
+    strides: Numbers
+    """In the image, along the loops of the pixels, in bytes."""
+    strip_strides: Argument
+    """The first of the microkernel's."""
+    blocks: Numbers
+    """How many there are, the bytes, channels and results from one to the next, and all the channels and results."""
+    panels: Numbers
+    """How many a block has, and the weights in each."""
+    pixels: Argument
+    microkernels: Numbers
+    """For a strip, and for one pixel."""
+    shares: Numbers
+    """Into how many parts tasks cut the blocks, and the strips."""
+
+    def emit(self, target: Target) -> Builder:
+        b, last = KernelBuilder(), len(self.lengths) - 1
+        place = Place.start(b, self.epilogue, self.lanes, last if self.along_row else last + 1)
+        image, packed, strides = b.address(self.image), b.address(self.packed), b.sizes(self.strides)
+        (*lengths, width), (panels, panel_size) = b.sizes(self.lengths), b.sizes(self.panels)
+        blocks, block_bytes, block_channels, block_results, channels, results = b.sizes(self.blocks)
+        fits = width >= b.size(self.pixels)
+        pixels, function = fits.select(b.size(self.pixels), 1), fits.select(*map(b.function, self.microkernels))
+        tile, table = b.stack(F32, TILE_VECTORS * target.lanes()), b.table(self.strip_strides)
+        lengths.append((width + pixels - 1) / pixels)
+        block_shares, strip_shares = b.sizes(self.shares)
+        own_blocks = share(b.task % block_shares, block_shares, blocks)
+        for indices, first, stop in runs(b, lengths, *share(b.task / block_shares, strip_shares, math.prod(lengths))):
+            row, source = place.enter(dict(enumerate(indices))), image.offset(dot(indices, strides))
+            with b.loop(first, stop, STRIPS_IN_STRETCH) as stretch, b.loop(*own_blocks) as block:
+                available, end = channels - block * block_channels, ((block + 1) * block_results).min(results)
+                with b.loop(0, panels) as panel:
+                    weights = packed.offset((block * panels + panel) * panel_size, F32)
+                    result = block * block_results + panel * self.pitch
+                    mask = lane_mask(b, (end - result).min(self.pitch), self.lanes) if self.ragged else None
+                    columns = row.enter({last + 1: result}, mask)
+                    with b.loop(stretch, (stretch + STRIPS_IN_STRETCH).min(stop)) as strip:
+                        start = (strip * pixels).min(width - pixels)
+                        corner = source.offset(start * strides[-1] + block * block_bytes)
+                        b.call(function, None, corner, weights, tile, table, available)
+                        self._finish(columns, tile.offset(-start * self.pitch, F32), strip * pixels, start + pixels)
+        return b
+
+    def _finish(self, place: Place, row: Register, first: Register, stop: Register) -> None:
+        b, loop = place.b, len(self.lengths) - 1
+        if self.along_row:
+            sums = row.offset(first * self.pitch, F32).load(F32._replace(lanes=self.lanes * self.pitch))
+            sums = sums.shuffle(sums, range(0, sums.type.lanes, self.pitch))
+            place.enter({loop: first}, lane_mask(b, stop - first, self.lanes)).finish(sums)
+            return
+        with b.loop(first, stop) as x:
+            place.enter({loop: x}).finish(row.offset(x * self.pitch, F32).load(F32._replace(lanes=self.lanes)))
+
+
+def holds_taps(taps: int, vectors: int, target: Target) -> bool:
+    """Whether a row of taps leaves enough registers for sums."""
+    return taps > 1 and taps * vectors <= (target.registers - 7 if vectors == 1 else target.registers * 0.3)
+
+
+def longest_strip(taps: int, vectors: int, target: Target) -> int:
+    spare = target.registers - 1
+    if holds_taps(taps, vectors, target):
+        return min(MOST_PIXELS, (spare - taps * vectors) // vectors)
+    return min(MOST_PIXELS, max((spare - vectors) // vectors, spare // (vectors + 1)))
+
+
+def strip_length(width: int, longest: int) -> int:
+    """As long as may be, with strips that overlap as little as may be."""
+    lengths = range(min(width, longest), 0, -1)
+    return min(lengths, key=lambda length: ceil_div(width, length) * (length + 0.1 * longest), default=1)
+
+
+def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyBuilder, target: Target) -> Launch:
+    assert packed.is_contiguous
+    shape, rank, lanes = epilogue.shape, len(op.windows.kernel), target.lanes()
+    blocks, panels, *kernel, _, filters, abreast, fold = map(int, packed.shape)
+    members, results, pitch = int(image.shape[-1]) // op.groups, op.groups * op.filters, filters * abreast
+    window_strides = op.windows.result_strides(image.strides)
+    loops = loops_over(range(rank + 1), shape, [*(x.strides for x in epilogue.regions), window_strides])
+    loops = loops or [Axis(1, (0,) * (len(epilogue.regions) + 1))]
+    loops = [loops[0]._replace(length=1)] * (PIXEL_LOOPS - len(loops)) + loops
+    width, vectors, along_row = loops[-1].length, pitch * fold // lanes, results == 1
+
+    longest = min(longest_strip(kernel[-1], vectors, target), lanes if along_row else MOST_PIXELS)
+    strides: list[Dim] = [loops[-1].strides[-1], *window_strides[rank + 1 :]]
+    built_in = [x if isinstance(x, int) and at in (0, rank) else None for at, x in enumerate(strides[:-1])]
+    element = Type.of(image.buffer.dtype)
+    strip = Strip(
+        element,
+        strip_length(hint(width), longest),
+        tuple(kernel),
+        members,
+        vectors,
+        abreast,
+        fold,
+        (*built_in, 1 if same(strides[-1], 1) else None),
+        holds_taps(kernel[-1], vectors, target),
+        op.groups % abreast != 0,
+    )
+    kept = min(pitch, op.filters * abreast, results)
+    kept_lanes = lanes if along_row else ceil_div(kept, lanes) * lanes if kept > lanes else 1 << (kept - 1).bit_length()
+    depth, rows = math.prod(kernel) * members, math.prod(loop.length for loop in loops[:-1])
+    work = strip.pixels * panels * vectors * lanes * (depth / fold + 8) / PRODUCTS_PER_ELEMENT
+    strips, arguments = rows * ceil_div(width, strip.pixels), Arguments()
+    tasks = share_out(strips * blocks, work)
+    block_shares = 1 if hint(strips) >= FEWEST_STRIPS * tasks else min(blocks, tasks)
+    strip_shares = max(1, min(hint(strips), tasks // block_shares))
+    block_bytes = abreast * members * strides[-1] * element.size
+    channel_axis = Axis(results, tuple(region.strides[-1] for region in epilogue.regions))
+    direct = Direct(
+        epilogue.finish(arguments, [*loops, channel_axis], len(loops) - along_row),
+        kept_lanes,
+        pitch,
+        along_row,
+        not along_row and (kept != kept_lanes or strip.masked or op.filters * abreast % kept != 0),
+        arguments.address(image),
+        arguments.address(packed),
+        arguments.add_all([loop.length for loop in loops]),
+        arguments.add_all([loop.strides[-1] * element.size for loop in loops]),
+        arguments.add_all(strides)[0],
+        arguments.add_all([blocks, block_bytes, abreast * members, abreast * op.filters, image.shape[-1], results]),
+        arguments.add_all([panels, math.prod(packed.shape[2:])]),
+        arguments.add(strip.pixels),
+        (arguments.add(strip), arguments.add(strip if isinstance(width, int) else replace(strip, pixels=1))),
+        arguments.add_all([block_shares, strip_shares]),
+    )
+    return Launch(direct, arguments, block_shares * strip_shares, 2 * math.prod(shape) * depth)
