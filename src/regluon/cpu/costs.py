@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from regluon.ir import Dim, ceil_div, hint, same
 from regluon.plan.slicing import Slicing
 from regluon.plan.steps import Border, Step
-from regluon.primitives.lowered import Depthwise, Fused, PanelProduct
+from regluon.primitives.lowered import Fused, PanelProduct, SlidingProducer
 
 MULTIPLY_ADD, CACHED_BYTE = 0.01, 0.012
 CACHES = (640 << 10, 0.012), (4 << 20, 0.03)
@@ -30,7 +30,7 @@ def work(step: Step) -> float:
     for node in step.op.body.nodes if isinstance(step.op, Fused) else ():
         if isinstance(node.op, PanelProduct):
             products = hint(node.size) * math.prod(map(hint, node.inputs[0].shape[node.ndim :]))
-        elif isinstance(node.op, Depthwise):
+        elif isinstance(node.op, SlidingProducer):
             products = hint(node.size) * hint(node.inputs[1].size) // max(hint(node.shape[-1]), 1)
     return products * MULTIPLY_ADD + sum(hint(x.bytes_touched) for x in step.regions) * CACHED_BYTE
 

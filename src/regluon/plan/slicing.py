@@ -9,7 +9,7 @@ from regluon.ir import Dim, Graph, Primitive, TensorType, Value, placeholder, sa
 from regluon.plan.regions import Region
 from regluon.plan.steps import Border, Step
 from regluon.primitives.indexing import Gather
-from regluon.primitives.lowered import Copy, Depthwise, Fused, PanelProduct, Producer, TileMerge, TileTransform
+from regluon.primitives.lowered import Copy, Fused, PanelProduct, Producer, SlidingProducer, TileMerge, TileTransform
 from regluon.primitives.views import Broadcast, replaced
 
 
@@ -103,7 +103,7 @@ def _fused(step: Step, op: Fused, axis: int) -> Slicing | None:
                 if not (is_indexed or all(same(x.shape[axis], 1) or same(x.shape[axis], count) for x in operands)):
                     return None
                 special |= {x: None if is_indexed or same(x.shape[axis], 1) else Reach() for x in operands}
-            case Depthwise(windows) if axis < 2:
+            case SlidingProducer(windows) if axis < 2:
                 pace, window = windows.strides[0], (windows.kernel[0] - 1) * windows.dilation[0] + 1
                 special = dict.fromkeys(node.inputs) | {node.inputs[0]: Reach(pace, window - pace) if axis else Reach()}
             case TileMerge(transform) if axis < 2:
@@ -129,7 +129,7 @@ def _giving(op: Primitive, result: TensorType) -> Primitive:
     match op:
         case Broadcast():
             return Broadcast(result.shape)
-        case Depthwise(windows):
+        case SlidingProducer(windows):
             return replace(op, windows=replace(windows, positions=result.shape[1:-1]))
         case TileMerge():
             return replace(op, space=result.shape[1:-1])
