@@ -35,9 +35,9 @@ def test_names_are_found_where_mxnet_defined_them(path):
         (lambda: mx.contrib.tensorrt.set_use_fp16(True), "GPU"),
         (lambda: mx.rtc.CudaModule(""), "GPU"),
         (lambda: mx.library.load("ops.so"), "C API"),
-        (lambda: nd.contrib.quantized_conv, "int8"),
+        (lambda: nd.contrib.intgemm_maxabsolute, "intgemm"),
         (lambda: mx.sym.contrib.dgl_subgraph, "DGL"),
-        (lambda: mx.sym.load_json(mx.sym.var("x").exp().tojson().replace('"exp"', '"_sg_mkldnn_conv"')), "oneDNN"),
+        (lambda: mx.sym.load_json(mx.sym.var("x").exp().tojson().replace('"exp"', '"_TensorRT"')), "TensorRT"),
     ],
 )
 def test_what_is_absent_says_why(use, reason):

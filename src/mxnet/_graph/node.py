@@ -23,7 +23,9 @@ next_serial = itertools.count().__next__
 HINTS = ("lr_mult", "wd_mult", "ctx_group", "force_mirroring", "mirror_stage")
 """Annotations that may be spelled without the double underscores that they are stored with."""
 
-WEIGHT_INPUTS = frozenset({"weight", "bias", "gamma", "beta", "parameters"})
+WEIGHT_INPUTS = frozenset(
+    {"weight", "bias", "gamma", "beta", "parameters", "min_weight", "max_weight", "min_bias", "max_bias"}
+)
 
 
 class Node:

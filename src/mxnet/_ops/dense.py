@@ -36,15 +36,18 @@ class FullyConnected(Layer):
         output = merge(output, (data[0] if data else None, self.num_hidden))
         return with_size(data, 0, output[0] if output else None), output
 
-    def lower(self, data: Value, weight: Value, bias: Value | None = None) -> Value:
+    def rows(self, data: Value, weight: Value) -> Value:
+        """The data, checked against the weight's shape, with the features on its last axis."""
         units, features = self.parameter_shapes(data.shape)["weight"]
         if weight.ndim == 2 and weight.shape[0] == units and weight.shape[1] != features:
             where = "over all axes but the first" if self.flatten and data.ndim != 2 else "on its last axis"
             raise misfit(features, f"features {where}", "weight", weight.shape[1])
         expect_shape("weight", weight, units, features)
+        return P.reshape(data, (data.shape[0], weight.shape[1])) if self.flatten else data
+
+    def lower(self, data: Value, weight: Value, bias: Value | None = None) -> Value:
+        data = self.rows(data, weight)
         expect_weight_dtype(data, weight)
-        if self.flatten:
-            data = P.reshape(data, (data.shape[0], weight.shape[1]))
         columns = P.transpose(weight)
         out = P.matmul(data, columns) if data.ndim > 1 else P.matmul(data[None], columns)[0]
         if bias is None:
@@ -86,10 +89,10 @@ class Attention(Operator):
         expect_shape("the keys, by head,", keys, batch, heads, "length", depth)
         return P.reshape(P.matmul(_scaled(queries), P.moveaxis(keys, 2, 3)), (batch * heads, length, keys.shape[2]))
 
-    def mix(self, attention: Value, values: Value) -> Value:
+    def mix(self, attention: Value, values: Value, wide: bool = False) -> Value:
         batch, heads, length, depth = values.shape
         expect_shape("attention", attention, batch * heads, "queries", length)
-        mixed = P.matmul(P.reshape(attention, (batch, heads, *attention.shape[1:])), values)
+        mixed = P.matmul(P.reshape(attention, (batch, heads, *attention.shape[1:])), values, wide)
         return P.reshape(P.moveaxis(mixed, 2, 0), (attention.shape[1], batch, heads * depth))
 
 

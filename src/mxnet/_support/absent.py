@@ -42,9 +42,8 @@ NO_AMP = "regluon has no automatic mixed precision, so run the model in float32"
 NO_CUDA = "regluon reaches GPUs through XLA, so it runs no CUDA source or TensorRT"
 NO_INT8 = "regluon has no int8 kernels, so use the float32 model"
 _OPERATOR_FAMILIES = {
-    NO_INT8: ("_contrib_quantized_", "_contrib_quantize_asym", "_contrib_calibrate_entropy", "_contrib_intgemm_"),
+    "regluon lacks intgemm's operators, so quantize with mx.contrib.quantization": ("_contrib_intgemm_",),
     "regluon lacks the graph sampling operators of DGL": ("_contrib_dgl_", "_contrib_edge_id"),
-    "it comes from oneDNN's fusion pass, so export the model without that": ("_sg_mkldnn_", "_sg_onednn_"),
     NO_CUDA: ("_TensorRT",),
 }
 

@@ -1,4 +1,4 @@
-"""Quantization, and the small contributed operators."""
+"""The small contributed operators."""
 
 import numpy as np
 
@@ -6,12 +6,6 @@ from mxnet import nd
 from ops.table import Bad, Draw, Row, Scenario
 
 draw = Draw()
-values = np.float32([-0.5, 0, 0.3, 1.1, 2])
-low, high = np.float32([-1]), np.float32([1.55])
-
-
-def quantized(integers, low, high):
-    return lambda *inputs: (np.array(integers), np.array([low]), np.array([high]))
 
 
 def spectrum(x):
@@ -56,18 +50,4 @@ ROWS = [
     Bad("_contrib_hawkesll", [*process, np.int32([[0, 2, 0, 3], [1, 1, 0, 0]]), *spans], "out of range"),
     Row("_contrib_fft", [signal], spectrum),
     Row("_contrib_ifft", [spectrum(signal)], lambda x: 5 * signal),
-    Row("_contrib_quantize", [values, low, high], quantized([50, 100, 130, 210, 255], -1, 1.55)),
-    Row("_contrib_quantize", [values, low, high], quantized([-41, 0, 25, 90, 127], -1.55, 1.55), out_type="int8"),
-    Row("_contrib_quantize_v2", [values], quantized([-32, 0, 19, 70, 127], -2, 2)),
-    Row(
-        "_contrib_quantize_v2",
-        [values],
-        quantized([0, 0, 30, 110, 200], 0, 2.55),
-        out_type="auto",
-        min_calib_range=0,
-        max_calib_range=2.55,
-    ),
-    Row("_contrib_dequantize", [np.uint8([0, 130]), low, high], lambda *_: np.array([-1, 0.3])),
-    Bad("_contrib_dequantize", [values, low, high], "uint8, int8 or int32"),
-    Row("_contrib_requantize", [np.int32([0, 2**28, -(2**30)]), low, high], quantized([0, 32, -127], -0.775, 0.775)),
 ]
