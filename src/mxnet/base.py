@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mxnet import _release as release
+from regluon.dtypes import bfloat16, dtype_named, is_bfloat16
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -54,9 +55,11 @@ DTYPE_OF_FLAG: dict[int, np.dtype] = {
         + ["int16", "uint16", "uint32", "uint64"]  # Added by MXNet 2.0.
     )
 }
-"""The numbers that stand for dtypes in files and in `__dtype__` attributes."""
+"""The numbers that stand for NumPy's own dtypes in files and in `__dtype__` attributes."""
 FLAG_OF_DTYPE: dict[np.dtype, int] = {dtype: flag for flag, dtype in DTYPE_OF_FLAG.items()}
 BFLOAT16_FLAG = 12
+BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
+"""How MXNet spelled bfloat16, for want of a NumPy type."""
 
 STORAGE_TYPES = ("default", "row_sparse", "csr")
 """Storage types, each at the index that stands for it in files."""
@@ -65,12 +68,31 @@ STORAGE_TYPES = ("default", "row_sparse", "csr")
 def as_dtype(dtype: DTypeLike | None) -> np.dtype:
     """The supported dtype that a name, type or dtype denotes. None denotes float32."""
     try:
-        found = np.dtype(np.float32 if dtype is None else dtype)
+        found = dtype_named(dtype) if isinstance(dtype, str) else np.dtype(np.float32 if dtype is None else dtype)
     except TypeError:
-        found = None
-    if found not in FLAG_OF_DTYPE:
-        raise MXNetError(f"dtype {dtype!r} is not supported; use one of {', '.join(map(str, FLAG_OF_DTYPE))}")
-    return found
+        found = np.dtype(object)
+    if is_supported(found):
+        return found
+    if found == BFLOAT16_BITS:
+        return bfloat16()
+    raise MXNetError(f"dtype {dtype!r} is not supported; use one of {', '.join(map(str, FLAG_OF_DTYPE))}, bfloat16")
+
+
+def is_supported(dtype: np.dtype) -> bool:
+    return dtype in FLAG_OF_DTYPE or is_bfloat16(dtype)
+
+
+def as_numbers(values: np.ndarray) -> np.ndarray:
+    """An array in MXNet's spelling of bfloat16 as a view that NumPy can compute with, and any other as it is."""
+    return values.view(bfloat16()) if values.dtype.names and values.dtype == BFLOAT16_BITS else values
+
+
+def flag_of(dtype: np.dtype) -> int:
+    return BFLOAT16_FLAG if is_bfloat16(dtype) else FLAG_OF_DTYPE[dtype]
+
+
+def dtype_of_flag(flag: int) -> np.dtype | None:
+    return bfloat16() if flag == BFLOAT16_FLAG else DTYPE_OF_FLAG.get(flag)
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -18,6 +18,7 @@ from mxnet._formats.files import PathLike
 from mxnet._support.coerce import as_numpy
 from mxnet._support.gates import FusedLayout, LayerLayout
 from mxnet.ndarray import NDArray
+from regluon.dtypes import is_float
 
 Filler = Callable[[str, NDArray], None]
 """An `Initializer`, or another function of a name and an array, such as `Mixed`."""
@@ -141,7 +142,7 @@ def _root_mean_square(array: NDArray) -> str:
 
 
 def _draw(sampler: Callable[..., NDArray], first: float, second: float, arr: NDArray) -> None:
-    if np.dtype(arr.dtype).kind == "f":
+    if is_float(np.dtype(arr.dtype)):
         sampler(first, second, shape=arr.shape, dtype=arr.dtype, out=arr)
     else:
         arr[:] = sampler(first, second, shape=arr.shape).asnumpy()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from regluon.backend import tracing
+from regluon.dtypes import is_bfloat16, is_float
 from regluon.ir import Graph, interpret, placeholder
 from regluon.primitives.autodiff import linearize
 from regluon.runtime import CachedGraph, Tensor
@@ -19,16 +20,18 @@ def reference(function, arrays, heads=None):
     if heads is None:
         return interpret(graph, arrays)
     slots = [placeholder(head.shape, head.dtype) for head in heads]
-    gradients = linearize(graph, inputs, [x.dtype.kind == "f" for x in inputs])[1](slots)
+    gradients = linearize(graph, inputs, [is_float(x.dtype) for x in inputs])[1](slots)
     found = iter(interpret(Graph(inputs + slots, filter(None, gradients)), [*arrays, *heads]))
     return [gradient and next(found) for gradient in gradients]
 
 
 def assert_close(got, expected, tolerance=None):
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
-    if expected.dtype.kind != "f":
+    if not is_float(expected.dtype):
         np.testing.assert_array_equal(got, expected)
         return
+    if is_bfloat16(expected.dtype):
+        got, expected, tolerance = got.astype(np.float32), expected.astype(np.float32), tolerance or 2e-2
     tolerance = tolerance or {2: 4e-3, 4: 5e-5, 8: 1e-11}[expected.dtype.itemsize]
     scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
     np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance * max(scale, 0.1))
@@ -60,7 +63,7 @@ def check(function, *arrays, gradients=True, parameters=0, tolerance=None, graph
         return
     rng = np.random.default_rng(0)
     heads = [np.asarray(rng.standard_normal(want.shape), want.dtype) for want in expected]
-    wanted = tuple(array.dtype.kind == "f" for array in arrays)
+    wanted = tuple(is_float(array.dtype) for array in arrays)
     outputs, frame = graph.record(tensors[:split], tuple(tensors[split:]), False, wanted)
     for got, want in zip(outputs, expected):
         assert_close(got.array, want, tolerance)
@@ -73,6 +76,6 @@ def check(function, *arrays, gradients=True, parameters=0, tolerance=None, graph
 
 def draw(*shape, dtype=np.float32):
     rng = np.random.default_rng([len(shape), *shape])
-    if np.dtype(dtype).kind == "f":
+    if is_float(np.dtype(dtype)):
         return np.asarray(rng.standard_normal(shape), dtype)
     return np.asarray(rng.integers(-100, 100, shape) if dtype is not bool else rng.random(shape) < 0.5).astype(dtype)

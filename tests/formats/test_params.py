@@ -35,7 +35,6 @@ LAYOUTS = {
     "v2": one_array(struct.pack("<Iiiqiii", V2, 0, 1, 2, 1, 0, 0) + VALUES),
     "v3": one_array(struct.pack("<Iiiqiii", V3, 0, 1, 2, 1, 0, 0) + VALUES),
     "gpu": one_array(struct.pack("<Iiiqiii", V2, 0, 1, 2, 2, 3, 0) + VALUES),
-    "bfloat16": one_array(struct.pack("<Iiiqiii2H", V2, 0, 1, 2, 1, 0, 12, 0x3F80, 0xC000)),
     "npz": written(np.savez, w=np.float32([1, -2])),
     "compressed_big_endian_npz": written(np.savez_compressed, w=np.array([1, -2], ">f4")),
 }
@@ -47,6 +46,14 @@ def test_every_layout_loads(layout, np_shape):
     with mx.np_shape(np_shape):
         loaded = nd.load_frombuffer(LAYOUTS[layout])["w"]
     assert loaded.asnumpy().tolist() == [1, -2] and loaded.dtype is np.float32 and loaded.context == mx.cpu()
+
+
+def test_bfloat16_is_read_and_written_as_it_is(tmp_path):
+    content = one_array(struct.pack("<Iiiqiii2H", V2, 0, 1, 2, 1, 0, 12, 0x3F80, 0xC000))
+    loaded = nd.load_frombuffer(content)
+    assert loaded["w"].asnumpy().tolist() == [1, -2] and loaded["w"].dtype.__name__ == "bfloat16"
+    nd.save(tmp_path / "w", loaded)
+    assert (tmp_path / "w").read_bytes() == content
 
 
 def test_save_writes_the_v2_layout(tmp_path):

@@ -48,7 +48,7 @@ def test_dtypes_and_shapes_are_kept(dtype):
         np.testing.assert_array_equal(loaded[name].asnumpy(), array)
 
 
-def test_bfloat16_is_widened_even_where_the_file_starts_as_a_zip_archive_does():
+def test_bfloat16_loads_even_where_the_file_starts_as_a_zip_archive_does():
     content = by_hand({"w": {"dtype": "BF16", "shape": [2], "data_offsets": [0, 4]}}, b"\x80\x3f\x20\xc0", 0x4B50)
     assert content.startswith(b"PK") and nd.load_frombuffer(content)["w"].asnumpy().tolist() == [1, -2.5]
 

@@ -6,6 +6,7 @@ import pytest
 import mxnet as mx
 from mxnet._graph.typing_rules import output_types
 from mxnet._ops import OPERATORS, lookup
+from mxnet.base import as_dtype
 from mxnet.ndarray.dispatch import functions as eager_functions
 from ops.table import Bad, Row, Scenario, load
 
@@ -95,7 +96,7 @@ def test_inferred_types_match_the_result(row):
 @each(Row, lambda row: row.inputs and not lookup(row.op).data_dependent)
 def test_the_dtype_rule_agrees_with_lowering(row):
     op, shapes = as_symbol(row).handle.heads[0][0].op, tuple(x.shape for x in row.inputs)
-    for dtype in map(np.dtype, ("float16", "float64", "int32", "uint8", "bool")):
+    for dtype in map(as_dtype, ("float16", "bfloat16", "float64", "int32", "uint8", "bool")):
         dtypes = tuple(dtype if x.dtype == np.float64 else x.dtype for x in row.inputs)
         try:
             lowered = [result for _, result in output_types(op, shapes, dtypes)]
@@ -123,6 +124,25 @@ def test_cached_graph_of_the_saved_symbol_matches_eager(row):
     for results, wanted in zip(cached, run(row, eager(row), inputs, row.wrt)):
         assert [result.dtype for result in results] == [answer.dtype for answer in wanted]
         assert_close(results, wanted, row.tolerance)
+
+
+@each(Row, lambda row: any(x.dtype == np.float64 for x in row.inputs))
+def test_bfloat16_goes_wherever_float16_does(row):
+    """The inputs are numbers that both types hold, so the results differ by their rounding alone."""
+    half, brain = as_dtype("float16"), as_dtype("bfloat16")
+    inputs = row.inputs_as(brain)
+    try:
+        wanted, _ = run(row, eager(row), [x.astype(half) if x.dtype == brain else x for x in inputs], row.wrt)
+    except mx.MXNetError:
+        return
+    outputs, gradients = run(row, eager(row), inputs, row.wrt)
+    assert [x.dtype for x in gradients] == [inputs[position].dtype for position in row.wrt]
+    for output, answer in zip(outputs, wanted, strict=True):
+        assert output.dtype == answer.dtype or (output.dtype, answer.dtype) == (brain, half)
+        if row.expected:
+            output, answer = output.astype(np.float64), answer.astype(np.float64)
+            scale = np.abs(answer[np.isfinite(answer)]).max(initial=0.1)
+            np.testing.assert_allclose(output, answer, rtol=0.02, atol=0.03 * scale)
 
 
 @each(Row, lambda row: row.wrt and not row.gradient)

@@ -282,7 +282,7 @@ class Tracer:
             shape, dtype = self.read_type(source)
             self.types[node, 0] = shape[is_row:], dtype
         elif parameter is not None and parameter._has_whole_shape:
-            self.types[node, 0] = parameter.shape, np.dtype(parameter.dtype)
+            self.types[node, 0] = parameter.shape, as_dtype(parameter.dtype)
 
     def _partial_shape(self, variable: Node) -> PartialShape:
         if (variable, 0) in self.types:

@@ -15,7 +15,8 @@ import numpy as np
 from mxnet._formats.checkpoints import forget_graph
 from mxnet._formats.files import PathLike, atomic_write
 from mxnet._formats.stored_arrays import MAX_RANK, Record, Records, Sparse, read_values
-from mxnet.base import FLAG_OF_DTYPE
+from mxnet.base import BFLOAT16_BITS, is_supported
+from regluon.dtypes import dtype_named, is_bfloat16
 
 MAX_EXPANSION = 100
 """A compressed archive may unpack to this many times its size, or to `ALWAYS_UNPACKED` bytes if that is more."""
@@ -48,7 +49,8 @@ def save(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=array.nbytes >= 1 << 30) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+                stored = array.view(BFLOAT16_BITS) if is_bfloat16(array.dtype) else array
+                np.lib.format.write_array(member, stored, allow_pickle=False)
         forget_graph(path)
 
 
@@ -105,13 +107,14 @@ def _read_npy(file: IO[bytes], size: int) -> np.ndarray:
     shape = tuple(int(number) for number in re.findall(r"\d+", sizes[1]))
     name = descriptor[1] or descriptor[2]
     try:
-        dtype = np.dtype(np.uint16 if name == "bfloat16" else name)
+        dtype = dtype_named(name)
     except TypeError:
         raise ValueError(f"an array has the unknown dtype {name}") from None
-    if dtype.newbyteorder("=") not in FLAG_OF_DTYPE or len(shape) > MAX_RANK:
+    native = dtype if dtype.isnative else dtype.newbyteorder("=")
+    if not is_supported(native) or len(shape) > MAX_RANK:
         raise ValueError(f"an array of {dtype} with {len(shape)} dimensions is not supported")
     if math.prod(shape) * dtype.itemsize > size - len(start) - width - length:
         raise ValueError(f"the file is truncated: it is too short for an array of shape {shape}")
     by_columns = re.search(r"'fortran_order':\s*True", header)
-    values = read_values(file, shape[::-1] if by_columns else shape, dtype, bfloat16=name == "bfloat16")
-    return np.asarray(values.T if by_columns else values, values.dtype.newbyteorder("="), order="C")
+    values = read_values(file, shape[::-1] if by_columns else shape, dtype)
+    return np.asarray(values.T if by_columns else values, native, order="C")

@@ -14,7 +14,7 @@ from mxnet._formats import safetensors
 from mxnet._formats.checkpoints import forget_graph
 from mxnet._formats.files import PathLike, atomic_write, diagnose, open_binary, path_name, recovery_advice
 from mxnet._formats.stored_arrays import MAX_RANK, Record, Records, Sparse, read_values
-from mxnet.base import BFLOAT16_FLAG, DTYPE_OF_FLAG, FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError
+from mxnet.base import STORAGE_TYPES, MXNetError, dtype_of_flag, flag_of
 
 _LIST_MAGIC = 0x112
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
@@ -58,13 +58,13 @@ class _Reader:
         return None if rank < 0 or -1 in shape else shape
 
     def values(self, shape: tuple[int, ...] | None, flag: int) -> np.ndarray:
-        dtype = np.dtype(np.uint16) if flag == BFLOAT16_FLAG else DTYPE_OF_FLAG.get(flag)
+        dtype = dtype_of_flag(flag)
         if dtype is None:
             raise ValueError(f"an array has the unknown dtype flag {flag}")
         if shape is None:
             raise ValueError("part of a sparse array has no shape")
         self.claim(math.prod(shape) * dtype.itemsize, f"an array of shape {shape}")
-        return read_values(self.file, shape, dtype, bfloat16=flag == BFLOAT16_FLAG)
+        return read_values(self.file, shape, dtype)
 
     def record(self, position: int = 0) -> Record:
         word, stype = self.number("I", "an array"), "default"
@@ -148,7 +148,7 @@ def _shape(shape: tuple[int, ...]) -> bytes:
 
 
 def _flag(array: np.ndarray) -> bytes:
-    return struct.pack("<i", FLAG_OF_DTYPE[array.dtype])
+    return struct.pack("<i", flag_of(array.dtype))
 
 
 def _pieces(record: np.ndarray | Sparse, np_shape: bool, gpu: int | None = None) -> list[bytes | memoryview]:

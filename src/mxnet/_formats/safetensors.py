@@ -5,12 +5,11 @@ from __future__ import annotations
 import io
 from typing import IO
 
-import numpy as np
-
 from mxnet._formats.stored_arrays import MAX_RANK, Record, read_values
 from mxnet.base import require
+from regluon.dtypes import dtype_named
 
-_DTYPES = {"BOOL": "?", "BF16": "<u2"} | {
+_DTYPES = {"BOOL": "?", "BF16": "bfloat16"} | {
     f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "fiu" for size in (1, 2, 4, 8) if (kind, size) != ("f", 1)
 }
 
@@ -35,5 +34,5 @@ def read(file: IO[bytes]) -> dict[str, Record]:
             raise ValueError(f"{name!r} has the dtype {kind}, which is not supported")
         if len(shape) > MAX_RANK:
             raise ValueError(f"{name!r} claims {len(shape)} dimensions; the limit is {MAX_RANK}")
-        records[name] = read_values(io.BytesIO(tensor["data"]), shape, np.dtype(_DTYPES[kind]), kind == "BF16")
+        records[name] = read_values(io.BytesIO(tensor["data"]), shape, dtype_named(_DTYPES[kind]))
     return records

@@ -46,16 +46,12 @@ Record = np.ndarray | Sparse | None
 Records = list[Record] | dict[str, Record]
 
 
-def read_values(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, bfloat16: bool = False) -> np.ndarray:
-    """Read raw elements, whose size the caller has checked. bfloat16 is read as uint16, and comes back as float32."""
+def read_values(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Read raw elements, whose size the caller has checked."""
     array = np.empty(shape, dtype)
     raw = array.reshape(-1).view(np.uint8)
     if cast(io.BufferedIOBase, file).readinto(raw.data) != raw.size:
         raise ValueError(f"the file is truncated inside an array of shape {shape}")
     if dtype.kind == "b":
         np.minimum(raw, 1, out=raw)  # Compiled code relies on a boolean being 0 or 1.
-    if bfloat16:  # It is the upper half of a float32.
-        array = array.astype(np.uint32)
-        array <<= np.uint32(16)
-        return array.view(np.float32)
     return array

@@ -8,7 +8,8 @@ import numpy as np
 
 from mxnet._graph.node import Node
 from mxnet._ops.schema import Dtypes, Operator
-from mxnet.base import DTYPE_OF_FLAG, MXNetError
+from mxnet.base import BFLOAT16_FLAG, DTYPE_OF_FLAG, MXNetError
+from regluon.dtypes import bfloat16
 from regluon.ir import Scope, Shape, placeholder
 
 Type = tuple[Shape, np.dtype]
@@ -19,6 +20,8 @@ _DTYPE_OF_TEXT = {text: dtype for flag, dtype in DTYPE_OF_FLAG.items() for text 
 
 def declared_dtype(variable: Node) -> np.dtype | None:
     text = variable.attrs.get("__dtype__", "-1")
+    if text in (str(BFLOAT16_FLAG), "bfloat16"):
+        return bfloat16()
     if text != "-1" and text not in _DTYPE_OF_TEXT:
         raise MXNetError(f"variable {variable.name!r} has __dtype__ {text!r:.40}, which is not supported")
     return _DTYPE_OF_TEXT.get(text)

@@ -13,6 +13,7 @@ from mxnet._ops.layer import Layer, along, expect_floats, expect_shape, widen
 from mxnet._ops.schema import Dtypes, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
+from regluon.dtypes import dtype_named, finfo
 from regluon.ir import GraphError, Scope, Shape, Value
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -125,13 +126,15 @@ class Dropout(SameShape):
             return data
         expect_floats(data)
         draws = P.uniform(scope.draw_key(), [1 if axis in shared else size for axis, size in enumerate(data.shape)])
-        return data * (P.cast(draws >= self.p, data.dtype) * (1 / (1 - self.p) if self.p < 1 else math.inf))
+        wide = widen(data)  # In bfloat16 the scale would be up to 0.4% out.
+        kept = wide * (P.cast(draws >= self.p, wide.dtype) * (1 / (1 - self.p) if self.p < 1 else math.inf))
+        return P.cast(kept, data.dtype)
 
 
 class SoftmaxFamily(Layer):
     axis: int = -1
     temperature: float | None = None
-    dtype: Literal["float16", "float32", "float64"] | None = None
+    dtype: Literal["float16", "float32", "float64", "bfloat16"] | None = None
     use_length: bool | None = False
 
     def normalized(self, function: Callable[[Value, int], Value], data: Value, length: Value | None = None) -> Value:
@@ -139,7 +142,7 @@ class SoftmaxFamily(Layer):
             raise GraphError("use_length is for softmax alone")
         if self.dtype is None:
             expect_floats(data)
-        dtype = np.dtype(self.dtype or data.dtype)
+        dtype = dtype_named(self.dtype) if self.dtype else data.dtype
         logits = P.cast(data, dtype) if dtype == np.float64 else widen(data)
         if self.temperature not in (None, 1):
             logits = logits / self.temperature
@@ -150,7 +153,7 @@ class SoftmaxFamily(Layer):
         lengths = P.reshape(P.cast(length, np.int32), (*data.shape[:axis], 1, *data.shape[axis + 1 :]))
         inside = along(P.iota(data.shape[axis], np.int32), axis, data.ndim) < lengths
         # A finite filler, so that a row of length 0 gives zeros and not NaN.
-        weights = function(P.where(inside, logits, float(np.finfo(logits.dtype).min)), axis)
+        weights = function(P.where(inside, logits, float(finfo(logits.dtype).min)), axis)
         return P.cast(P.where(inside, weights, 0), dtype)
 
 

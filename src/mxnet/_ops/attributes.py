@@ -13,6 +13,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
+from mxnet.base import BFLOAT16_BITS
+from regluon.dtypes import bfloat16
+
 REQUIRED = object()
 _INTEGER = re.compile(r"\s*[-+]?\d{1,20}\s*")
 Parser = Callable[[Any], object]
@@ -64,6 +67,8 @@ def attr(
 
 def spell(value: object) -> str:
     """A value as symbol files hold it."""
+    if isinstance(value, np.dtype) and value == BFLOAT16_BITS:
+        return "bfloat16"
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic | int | float)):
         return np.dtype(value).name
     if isinstance(value, tuple | list | np.ndarray):
@@ -95,6 +100,8 @@ def parse_number(given: object) -> int | float:
 
 
 def _parse_dtype(given: DTypeLike) -> np.dtype:
+    if spell(given) == "bfloat16":
+        return bfloat16()
     if given is None or (isinstance(given, str) and not given.isalnum()) or np.dtype(given).kind not in "biuf":
         raise ValueError("expected a numeric dtype")
     return np.dtype(given)

@@ -13,6 +13,7 @@ from mxnet._ops.common import MixedTypes, counting_dtype, derive, expect, in_flo
 from mxnet._ops.schema import Dtypes, Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import SameShape, is_whole, merge
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Value
 from regluon.primitives.constants import as_scalar
 from regluon.runtime import Tensor
@@ -49,7 +50,7 @@ class WithScalar(SameShape):
         """The dtype in which the array and the number are combined."""
         if not self.counts_booleans:
             return data
-        return counting_dtype(data) if self.is_int or data.kind == "f" else np.dtype(np.float64)
+        return counting_dtype(data) if self.is_int or is_float(data) else np.dtype(np.float64)
 
     def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
         return inputs[0] and self.working_dtype(inputs[0])
@@ -81,7 +82,7 @@ class PowerScalar(WithScalar):
         data = P.cast(data, self.working_dtype(data.dtype))
         if self.scalar in (2, 3, 4):
             return functools.reduce(P.multiply, [data] * int(self.scalar))
-        return P.sqrt(data) if self.scalar == 0.5 and data.dtype.kind == "f" else super().lower(data)
+        return P.sqrt(data) if self.scalar == 0.5 and is_float(data.dtype) else super().lower(data)
 
     def eager_form(self, dtype: np.dtype) -> tuple[Operator, Sequence[Tensor]]:
         return (self, ()) if self.scalar in (-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4) else super().eager_form(dtype)
@@ -102,7 +103,7 @@ def _logical(combine: Formula) -> Formula:
 def _modulo(a: Value, b: Value) -> Value:
     by_zero = P.equal(b, 0)
     remainder = P.where(by_zero, 0, a % P.where(by_zero, 1, b))
-    return remainder if a.dtype.kind == "f" else P.stop_gradient(remainder)
+    return remainder if is_float(a.dtype) else P.stop_gradient(remainder)
 
 
 _hypot = in_floats(lambda a, b: P.sqrt(a * a + b * b), np.float64)

@@ -12,9 +12,13 @@ from mxnet._ops.common import expect, numbered
 from mxnet._ops.schema import FLOAT32, Dtypes, Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import SameShape, merge
 from regluon import primitives as P
+from regluon.dtypes import is_float, promote_types
 from regluon.ir import Value
 
-_MIXED_PRECISION = (np.dtype(np.float16), np.dtype(np.float32))
+
+def is_mixable(dtype: np.dtype | None) -> bool:
+    """Whether mixed precision may convert it: float32, float16 or bfloat16."""
+    return dtype is not None and is_float(dtype) and dtype.itemsize <= 4
 
 
 @operator("Cast", "cast")
@@ -25,25 +29,25 @@ class Cast(SameShape):
 
     def lower(self, data: Value) -> Value:
         result = P.cast(data, self.dtype)
-        if data.dtype.kind == "f" and self.dtype.kind in "iu":
+        if is_float(data.dtype) and self.dtype.kind in "iu":
             return P.custom_vjp(result, [data], lambda grad, out, data: [P.cast(grad, data.dtype)])
         return result
 
 
 @operator("amp_cast")
 class AmpCast(Cast):
-    """Converts float16 and float32 to `dtype`, and leaves other arrays as they are."""
+    """Converts float32, float16 and bfloat16 to `dtype`, and leaves other arrays as they are."""
 
     def output_dtypes(self, inputs: Dtypes) -> Dtypes:
-        return [self.dtype if dtype and dtype in _MIXED_PRECISION else dtype for dtype in inputs]
+        return [self.dtype if is_mixable(dtype) else dtype for dtype in inputs]
 
     def lower(self, data: Value) -> Value:
-        return super().lower(data) if data.dtype in _MIXED_PRECISION else data
+        return super().lower(data) if is_mixable(data.dtype) else data
 
 
 @operator("amp_multicast")
 class AmpMulticast(Operator):
-    """Converts the float16 and float32 inputs to the widest dtype among them, or to the narrowest."""
+    """Converts the inputs that `amp_cast` would to the widest dtype among them, or to the narrowest."""
 
     variadic = "num_outputs"
     num_outputs: int = attr(minimum=1)
@@ -59,8 +63,13 @@ class AmpMulticast(Operator):
         inputs[:] = outputs[:] = list(map(merge, inputs, outputs))
 
     def output_dtypes(self, inputs: Dtypes) -> Dtypes:
-        present = [dtype for dtype in _MIXED_PRECISION if dtype in inputs]
-        return [present[0 if self.cast_narrow else -1] if dtype in present else dtype for dtype in inputs]
+        present = [dtype for dtype in inputs if dtype is not None and is_mixable(dtype)]
+        if not present:
+            return inputs
+        common = (
+            min(present, key=lambda x: x.itemsize) if self.cast_narrow else functools.reduce(promote_types, present)
+        )
+        return [common if is_mixable(dtype) else dtype for dtype in inputs]
 
     def lower(self, *data: Value) -> Sequence[Value]:
         return [P.cast(x, dtype or x.dtype) for x, dtype in zip(data, self.output_dtypes([x.dtype for x in data]))]
@@ -75,7 +84,7 @@ class AllFinite(Operator):
 
     def lower(self, *data: Value) -> Value:
         expect(self.init_output, "init_output=False needs an `out` to update, which only an eager call can have")
-        flags = (P.reduce_min(P.cast(P.absolute(x) < math.inf, np.float32)) for x in data if x.dtype.kind == "f")
+        flags = (P.reduce_min(P.cast(P.absolute(x) < math.inf, np.float32)) for x in data if is_float(x.dtype))
         return functools.reduce(P.minimum, flags, P.full((1,), 1, np.float32))
 
 

@@ -12,6 +12,7 @@ from mxnet._ops.schema import INT64, Dtypes, Operator, operator
 from mxnet.base import MXNetError
 from mxnet.util import is_np_shape
 from regluon import primitives as P
+from regluon.dtypes import is_float, promote_types
 from regluon.ir import GraphError, Value
 
 
@@ -38,7 +39,7 @@ def in_floats(function: Callable[..., Value], narrowest: DTypeLike = np.float32)
     """Make a formula take any dtype: it runs in floats at least as wide as `narrowest`, and its result is cast back."""
 
     def converted(first: Value, *others: Value) -> Value:
-        wide = np.promote_types(first.dtype, narrowest if first.dtype.kind == "f" else np.float64)
+        wide = promote_types(first.dtype, narrowest if is_float(first.dtype) else np.float64)
         return P.cast(function(*(P.cast(x, wide) for x in (first, *others))), first.dtype)
 
     return converted

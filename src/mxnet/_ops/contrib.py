@@ -11,6 +11,7 @@ from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, round_hal
 from mxnet._ops.schema import Operator, attr, lookup, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import GraphError, Value
 
 
@@ -34,7 +35,7 @@ class RoundStraightThrough(SameShape):
     """Round, with ties away from zero, and pass the gradient straight through."""
 
     def lower(self, data: Value) -> Value:
-        return _with_slope(round_half_away(data) if data.dtype.kind == "f" else data, data)
+        return _with_slope(round_half_away(data) if is_float(data.dtype) else data, data)
 
 
 @operator("_contrib_sign_ste")

@@ -10,6 +10,7 @@ from mxnet._ops.attributes import parse_number
 from mxnet._ops.common import ShapeConvention, expect
 from mxnet._ops.schema import FLOAT32, INT64, Operator, attr, operator
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Dim, Shape, Value
 
 
@@ -63,7 +64,7 @@ class Full(Filled):
 
 def _progression(start: float, step: float, repeat: int, length: Dim, dtype: np.dtype) -> Value:
     """`length` terms, each `repeat` times over. For integers, start and step are truncated first."""
-    wide = np.float64 if dtype.kind == "f" else np.int64
+    wide = np.float64 if is_float(dtype) else np.int64
     counts = P.iota(length) if repeat == 1 else P.iota(length) / repeat
     return P.cast(P.cast(counts, wide) * step + start, dtype)
 

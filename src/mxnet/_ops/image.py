@@ -14,6 +14,7 @@ from mxnet._ops.layer import widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
+from regluon.dtypes import is_float, is_half
 from regluon.ir import GraphError, Scope, Shape, Value
 
 
@@ -82,8 +83,8 @@ def _resampled(
         found = P.host(f"{name}_backward", backward, [head, *given], given[-1].type)
         return [*[None] * len(others), last_derivative(name, found, [head])]
 
-    pixels = widen(data) if data.dtype == np.float16 else data
-    rule = gradient if data.dtype.kind == "f" else None
+    pixels = widen(data) if is_half(data.dtype) else data
+    rule = gradient if is_float(data.dtype) else None
     return P.cast(P.host(name, forward, [*others, pixels], (shape, pixels.dtype), rule), data.dtype)
 
 

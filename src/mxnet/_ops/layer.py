@@ -7,6 +7,7 @@ import numpy as np
 from mxnet._ops.schema import Operator, PartialShape
 from mxnet._ops.shape_rules import merge
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Dim, GraphError, Shape, Value
 
 
@@ -37,7 +38,7 @@ def expect_rank(shape: Shape, least: int) -> None:
 
 
 def expect_floats(*values: Value) -> None:
-    if values[0].dtype.kind != "f" or any(value.dtype != values[0].dtype for value in values):
+    if not is_float(values[0].dtype) or any(value.dtype != values[0].dtype for value in values):
         raise GraphError(f"expected one floating-point dtype, got {', '.join(str(value.dtype) for value in values)}")
 
 

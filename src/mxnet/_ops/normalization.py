@@ -12,6 +12,7 @@ from mxnet._ops.layer import Layer, along, expect_floats, expect_rank, expect_sh
 from mxnet._ops.schema import Dtypes, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
+from regluon.dtypes import promote_types
 from regluon.ir import Dim, GraphError, Scope, Shape, Value
 
 
@@ -63,7 +64,7 @@ class BatchNormFamily(Affine):
     def input_dtypes(self, known: Sequence[np.dtype | None]) -> Sequence[np.dtype | None]:
         """The vectors of float16 data are float32."""
         data, *vectors = super().input_dtypes(known)
-        wide = None if data is None else np.promote_types(data, np.float32)
+        wide = None if data is None else promote_types(data, np.float32)
         return [data, *(wide if given is None else dtype for given, dtype in zip(known[1:], vectors))]
 
     def output_dtypes(self, inputs: Dtypes) -> Dtypes:

@@ -14,6 +14,7 @@ from mxnet._ops.indexing import flat_positions, overwrite
 from mxnet._ops.schema import BOOL, OPERATORS, Dtypes, Operator, attr, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
+from regluon.dtypes import finfo, is_float
 from regluon.ir import Dim, Shape, Value
 
 ARRAY_INDEX = "*"
@@ -208,11 +209,11 @@ class MaskedSoftmax(MixedTypes):
     logarithmic: ClassVar[bool] = False
 
     def lower(self, data: Value, mask: Value) -> Value:
-        expect(data.dtype.kind == "f", "the data must be floats")
+        expect(is_float(data.dtype), "the data must be floats")
         chosen = P.broadcast_to(P.cast(mask, np.bool_), data.shape)
         logits = data if self.temperature in (None, 1) else data / self.temperature
         # A finite filler, so that a row with nothing chosen gives no NaN.
-        logits = P.where(chosen, logits, float(np.finfo(data.dtype).min))
+        logits = P.where(chosen, logits, float(finfo(data.dtype).min))
         if self.logarithmic:
             return P.where(chosen, P.log_softmax(logits, self.axis), -math.inf)
         return P.where(chosen, P.softmax(logits, self.axis), 0)

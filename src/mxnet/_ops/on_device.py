@@ -11,6 +11,7 @@ import numpy as np
 
 from mxnet.base import MXNetError
 from regluon import primitives as P
+from regluon.dtypes import promote_types
 from regluon.ir import TensorType, Value
 from regluon.primitives.control import repeat_while
 
@@ -29,7 +30,7 @@ def last_writers(types: Types, positions: Value, _: Value) -> list[Value]:
 
 def histogram(types: Types, data: Value, edges: Value) -> list[Value]:
     edges = P.check(edges, edges[:-1] <= edges[1:], "_histogram: the edges of the bins must not fall", MXNetError)
-    dtype = np.promote_types(data.dtype, edges.dtype)
+    dtype = promote_types(data.dtype, edges.dtype)
     values, edges = P.reshape(P.cast(data, dtype), (1, data.size)), P.cast(edges, dtype)[:, None]
     below = P.concat([values < edges[:-1], values <= edges[-1:]], 0)
     totals = P.reduce_sum(P.cast(below, np.int64), 1)

@@ -12,12 +12,13 @@ from mxnet._ops.common import along, expect, numbered
 from mxnet._ops.schema import INT64, Dtypes, Operator, attr, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
+from regluon.dtypes import finfo, is_float
 from regluon.ir import Dim, Value
 
 
 def check_holds_positions(dtype: np.dtype, count: Dim) -> None:
     """Refuse a dtype that cannot tell `count` positions apart."""
-    largest = 2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else 1 if dtype.kind == "b" else np.iinfo(dtype).max
+    largest = 2 ** (finfo(dtype).nmant + 1) if is_float(dtype) else 1 if dtype.kind == "b" else np.iinfo(dtype).max
     expect(count - 1 <= largest, f"{dtype} cannot hold {count} different positions; choose a wider dtype")
 
 

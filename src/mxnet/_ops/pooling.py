@@ -6,13 +6,12 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-import numpy as np
-
 from mxnet._ops.convolution import Layout
 from mxnet._ops.layer import along, expect_floats, expect_image, expect_rank, widen
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.windows import Window, channel_axis
 from regluon import primitives as P
+from regluon.dtypes import finfo, is_float
 from regluon.ir import GraphError, Value, ceil_div, same
 
 
@@ -61,7 +60,7 @@ class Pooling(Operator):
         if self.pool_type == "max":
             out = P.max_pool(x, window.kernel, window.stride, padding)
             may_be_empty = any(after >= taps for (_, after), taps in zip(padding, window.kernel))
-            return P.maximum(out, float(np.finfo(x.dtype).min)) if may_be_empty and x.dtype.kind == "f" else out
+            return P.maximum(out, float(finfo(x.dtype).min)) if may_be_empty and is_float(x.dtype) else out
         if self.pool_type == "avg":
             total = P.sum_pool(widen(x), window.kernel, window.stride, padding)
             return P.cast(total * self._mean_weights(window, x, total), x.dtype)

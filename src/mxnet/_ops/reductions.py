@@ -10,6 +10,7 @@ import numpy as np
 from mxnet._ops.common import ShapeConvention, along, counting_dtype, derive, flat, in_floats, numbered
 from mxnet._ops.schema import Dtypes, Operator, operator
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Value
 from regluon.primitives.reduction import Axes
 
@@ -36,7 +37,7 @@ def _ignoring_nan(fold: Fold, neutral: int) -> Fold:
 
 
 def _mean(x: Value, axes: Axes, keepdims: bool) -> Value:
-    wide = x if x.dtype.kind == "f" else P.cast(x, np.int64)
+    wide = x if is_float(x.dtype) else P.cast(x, np.int64)
     return P.cast(P.reduce_mean(wide, axes, keepdims), x.dtype)
 
 

@@ -17,6 +17,7 @@ from mxnet._ops.shape_rules import SameShape
 from mxnet._ops.special import log_gamma
 from mxnet.base import MXNetError
 from regluon import primitives as P
+from regluon.dtypes import is_float, promote_types
 from regluon.ir import Scope, Shape, Value
 
 
@@ -25,8 +26,8 @@ class Sampler(Operator):
 
     def draw(self, scope: Scope, parameters: Sequence[Value], shape: Shape, dtype: np.dtype | None) -> Value:
         dtype = np.dtype(np.float32) if dtype is None else dtype
-        expect(dtype.kind == "f", f"samples are floating-point, not {dtype}")
-        wide = np.promote_types(dtype, np.float32)
+        expect(is_float(dtype), f"samples are floating-point, not {dtype}")
+        wide = promote_types(dtype, np.float32)
         spread = (P.broadcast_to(P.cast(parameter, wide), shape) for parameter in parameters)
         return P.cast(self.distribution.draw(scope.draw_key(), *spread), dtype)
 

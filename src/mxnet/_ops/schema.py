@@ -13,7 +13,7 @@ import numpy as np
 from mxnet._ops.attributes import REQUIRED, Attribute
 from mxnet._ops.attributes import attr as attr
 from mxnet._support.absent import why_absent
-from mxnet.base import MXNetError
+from mxnet.base import MXNetError, as_dtype
 from regluon.ir import GraphError, Scope, Shape, Value, hint
 
 PartialShape = tuple[int | None, ...] | None
@@ -141,7 +141,7 @@ class Operator:
         if not self.mixes_dtypes and len(set(known)) > 1:
             raise MXNetError(f"{self.name} needs inputs of one dtype, not {', '.join(map(str, known))}")
         stated = self.fixed_dtype or vars(self).get("dtype")
-        return [np.dtype(stated) if stated else self.natural_dtype(inputs)] * len(self.output_names())
+        return [as_dtype(stated) if stated else self.natural_dtype(inputs)] * len(self.output_names())
 
     def natural_dtype(self, inputs: Dtypes) -> np.dtype | None:
         return inputs[0] if inputs else FLOAT32

@@ -13,13 +13,14 @@ from mxnet._ops.layer import round_half_away
 from mxnet._ops.schema import operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Value
 
 Formula = Callable[[Value], Value]
 
 
 def _rounding(rule: Formula) -> Formula:
-    return lambda x: rule(x) if x.dtype.kind == "f" else P.stop_gradient(x)
+    return lambda x: rule(x) if is_float(x.dtype) else P.stop_gradient(x)
 
 
 def _round_ties_down(x: Value) -> Value:

@@ -15,6 +15,7 @@ import numpy as np
 
 from mxnet import _release as release
 from regluon import primitives as P
+from regluon.dtypes import promote_types
 from regluon.ir import GraphError, Value
 
 Step = tuple[Value, ...]
@@ -61,7 +62,7 @@ def advance(rule: Rule, weight: Value, grad: Value, states: Sequence[Value], set
     """Apply a rule in at least single precision. The results have their operands' types."""
     if grad.shape != weight.shape:
         raise GraphError(f"the gradient is {grad.type}, but the weight is {weight.type}")
-    dtype = np.promote_types(weight.dtype, np.float32)
+    dtype = promote_types(weight.dtype, np.float32)
     operands = [P.cast(value, dtype) for value in (weight, grad, *states)]
     try:
         results = rule(*operands, **{name: P.cast(value, dtype) for name, value in settings.items()})

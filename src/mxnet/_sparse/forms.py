@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mxnet.base import MXNetError, require
+from regluon.dtypes import is_half
 from regluon.primitives.sorting import stable_order
 
 INDEX = np.dtype(np.int64)
@@ -266,7 +267,7 @@ def sum_by_key(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
     keys, order, starts = grouped(keys)
     totals, lengths = values.take(order.take(starts[:-1]), 0), np.diff(starts)
     if (repeated := lengths > 1).any():  # Most keys come once, and reduceat is slow for each run that it is given.
-        wide = np.float32 if values.dtype == np.float16 else values.dtype
+        wide = np.float32 if is_half(values.dtype) else values.dtype
         runs = values.take(order[np.repeat(repeated, lengths)], 0)
         totals[repeated] = np.add.reduceat(runs, starts_of(lengths[repeated])[:-1], axis=0, dtype=wide)
     return keys, totals

@@ -17,6 +17,7 @@ from mxnet._ops.binary import WithScalar
 from mxnet._ops.schema import Operator
 from mxnet._sparse import forms
 from mxnet._sparse.forms import INDEX, Compressed, Content, Form, Rows
+from regluon.dtypes import is_float, is_half
 from regluon.runtime import CachedGraph, Tensor
 
 
@@ -39,7 +40,7 @@ def _on_stored(op: Operator, *values: np.ndarray) -> np.ndarray:
 def _integers(indices: Content, lowest: int, highest: int) -> np.ndarray:
     """Indices of any dtype as a vector of clipped integers."""
     flat = forms.dense(indices).reshape(-1)
-    if flat.dtype.kind == "f":
+    if is_float(flat.dtype):
         flat = np.clip(np.nan_to_num(flat.astype(np.float64)), lowest, highest)
     return np.clip(flat.astype(INDEX), lowest, highest)
 
@@ -135,7 +136,7 @@ def _summed_axes(op: Any, rank: int) -> tuple[int, ...]:
 
 
 def _wide(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+    return values.astype(np.float64 if is_float(values.dtype) else np.int64)
 
 
 def _total(data: Form, terms: np.ndarray, axes: tuple[int, ...]) -> Content:
@@ -190,7 +191,7 @@ def square_sum_gradient(op: Operator, head: Content, data: Rows) -> Rows:
 
 def _times(matrix: Compressed, other: Content, transposed: bool) -> Content:
     """`matrix`, or its transpose, times anything. Only the columns that it stores are ever visited."""
-    dtype = np.float32 if matrix.dtype == np.float16 else matrix.dtype  # SciPy has no half precision.
+    dtype = np.float32 if is_half(matrix.dtype) else matrix.dtype  # SciPy has no half precision.
     (height, width), tail = matrix.shape, other.shape[1:]
     if (
         transposed

@@ -21,6 +21,7 @@ from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError
 from mxnet.ndarray import NDArray
 from mxnet.util import as_switched
+from regluon.dtypes import is_float
 
 __all__ = [
     "center_crop", "color_normalize", "copyMakeBorder", "fixed_crop", "imdecode", "imread", "imresize", "imrotate",
@@ -64,7 +65,7 @@ def imread(filename: files.PathLike, flag: int = 1, to_rgb: bool = True, out: ND
 
 def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None = None) -> NDArray:
     """Resize to `w` by `h` pixels."""
-    if modes.recording and isinstance(src, NDArray) and src.ndim == 3 and np.dtype(src.dtype).kind == "f":
+    if modes.recording and isinstance(src, NDArray) and src.ndim == 3 and is_float(np.dtype(src.dtype)):
         method = _pixels.interpolation(interp, random, (src.shape[1], src.shape[0]), (w, h))
         resized = nd.image.resize(src.as_nd_ndarray(), size=(w, h), interp=method, out=out)
         return as_switched(resized) if out is None else out

@@ -10,6 +10,7 @@ import numpy as np
 from mxnet import ndarray as nd
 from mxnet.io.protocol import DataBatch, DataDesc, DataIter
 from mxnet.io.utils import _init_data
+from regluon.dtypes import is_float
 
 if TYPE_CHECKING:
     from mxnet.io.utils import NamedSources, Source
@@ -130,7 +131,7 @@ class NDArrayIter(DataIter):
             return source.take(nd.NDArray(self._permutation))
         values = source.host_values().take(self._permutation, self._axis(source))
         # Programs count on MXNet's shuffle turning integers into float32. Here it does unless that would round them.
-        if values.dtype.kind != "f" and np.abs(values, dtype=np.float64).max(initial=0) <= _LARGEST_EXACT_FLOAT32:
+        if not is_float(values.dtype) and np.abs(values, dtype=np.float64).max(initial=0) <= _LARGEST_EXACT_FLOAT32:
             values = values.astype(np.float32)
         return nd.NDArray.wrap(values, source.context)
 

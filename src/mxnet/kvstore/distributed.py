@@ -20,6 +20,7 @@ from mxnet.ndarray import NDArray
 from mxnet.ndarray.sparse import RowSparseNDArray
 from mxnet.ndarray.sparse._dispatch import stand_ins
 from regluon import settings
+from regluon.dtypes import is_half
 
 BUCKET_BYTES = 1 << 20
 """Smaller arrays travel together, to share a message's latency. Larger ones go alone, without being copied."""
@@ -128,7 +129,7 @@ class _Job:
         return self.world.allgather(own)
 
     def add(self, flat: np.ndarray) -> None:
-        wide = flat.astype(np.float32) if flat.dtype == np.float16 else flat  # MPI has no half precision.
+        wide = flat.astype(np.float32) if is_half(flat.dtype) else flat  # MPI has no half precision.
         self.world.Allreduce(self.mpi.IN_PLACE, wide, self.mpi.SUM)
         if wide is not flat:
             flat[:] = wide

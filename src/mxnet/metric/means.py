@@ -8,6 +8,7 @@ import numpy as np
 
 from mxnet.metric.arrays import Arrays, Names, Total, check_label_shapes, host_arrays, host_pairs
 from mxnet.metric.base import EvalMetric, alias, register
+from regluon.dtypes import promote_types
 
 
 class Mean(EvalMetric):
@@ -137,7 +138,7 @@ class Perplexity(Mean):
 
 def widened(values: np.ndarray) -> np.ndarray:
     """At least float32: half precision overflows in sums, and unsigned integers wrap in differences."""
-    return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+    return values.astype(promote_types(values.dtype, np.float32), copy=False)
 
 
 def errors(label: np.ndarray, pred: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import operator
 import weakref
 from typing import Any
@@ -12,8 +11,9 @@ import numpy as np
 import mxnet
 from mxnet._support.types import DTypeLike, Shape, ShapeLike
 from mxnet._tape.nodes import modes
-from mxnet.base import MXNetError, as_dtype, numeric_types
+from mxnet.base import MXNetError, as_dtype, as_numbers, numeric_types
 from mxnet.context import Context, backend_for, cpu, gpu, gpu_backend, resolve
+from mxnet.ndarray import _capsules
 from mxnet.ndarray.dispatch import functions
 from mxnet.ndarray.indexing import as_numpy
 from mxnet.ndarray.ndarray import NDArray
@@ -123,7 +123,7 @@ def _share(values: np.ndarray, kind: type[NDArray]) -> NDArray:
     if not (values.flags.c_contiguous and values.flags.aligned):
         raise ValueError("only the memory of a C-contiguous, aligned array can be shared")
     as_dtype(values.dtype)
-    result = kind.wrap(values, resolve(cpu()))
+    result = kind.wrap(as_numbers(values), resolve(cpu()))
     result.lend()
     return result
 
@@ -142,33 +142,6 @@ def from_numpy(ndarray: np.ndarray, zero_copy: bool = True, array_cls: type[NDAr
     return result
 
 
-class _Capsule:
-    """Offers a bare DLPack capsule through the protocol that NumPy reads."""
-
-    def __init__(self, capsule: object) -> None:
-        self._capsule = capsule
-        self.is_first_protocol = '"dltensor"' in repr(capsule)
-
-    def __dlpack__(self, **options: object) -> Any:
-        return self._capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        """The device follows the data's address, and the second protocol puts 32 bytes before that."""
-        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        name, offset = (b"dltensor", 8) if self.is_first_protocol else (b"dltensor_versioned", 40)
-        address = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(self._capsule, name)
-        kind, number = (ctypes.c_int32 * 2).from_address(address + offset)
-        return kind, number
-
-
-class _Writable:
-    """The memory of an array that NumPy marked read-only just because the first DLPack protocol cannot say."""
-
-    def __init__(self, values: np.ndarray) -> None:
-        self._owner = values
-        self.__array_interface__ = {**values.__array_interface__, "data": (values.ctypes.data, False)}
-
-
 def from_dlpack(dlpack: Any) -> NDArray:
     """An array on the memory of a DLPack capsule, or of any object that has `__dlpack__`.
 
@@ -178,17 +151,14 @@ def from_dlpack(dlpack: Any) -> NDArray:
         return NDArray(dlpack)
     if isinstance(dlpack, NDArray | np.ndarray):
         return _share(dlpack.lend() if isinstance(dlpack, NDArray) else dlpack.view(np.ndarray), NDArray)
-    source = dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)
+    source = dlpack if hasattr(dlpack, "__dlpack__") else _capsules.Capsule(dlpack)
     kind, number = source.__dlpack_device__()
     if kind in _DLPACK_GPUS:
         ctx = resolve(gpu(number))
         result = NDArray.wrap(gpu_backend(number).borrow(source), ctx)
         result.storage.expose()
         return result
-    values = np.from_dlpack(source)
-    return _share(
-        np.asarray(_Writable(values)) if source is not dlpack and source.is_first_protocol else values, NDArray
-    )
+    return _share(_capsules.on_host(source), NDArray)
 
 
 def to_dlpack_for_read(data: NDArray) -> object:

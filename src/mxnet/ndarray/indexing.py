@@ -15,7 +15,7 @@ import numpy as np
 from mxnet._support.memory import out_of_memory
 from mxnet._tape import views
 from mxnet._tape.nodes import Array, Gradients, Node, Targets, deliver, in_place_error, modes, prepare_write
-from mxnet.base import integer_types, numeric_types
+from mxnet.base import as_numbers, integer_types, numeric_types
 from mxnet.util import is_np_shape
 from regluon.primitives.constants import as_scalar
 from regluon.runtime import Tensor, copied
@@ -131,7 +131,7 @@ def as_numpy(source: object, dtype: np.dtype) -> np.ndarray:
             values = np.asarray(source.host_values() if isinstance(source, Array) else source)
             if source is None:  # Among other values it is NaN, as in NumPy.
                 raise ValueError("None is not a number")
-            return copied(values, dtype)
+            return copied(as_numbers(values), dtype)
     except MemoryError as error:
         raise out_of_memory("conversion", error) from error
     except (TypeError, ValueError) as error:

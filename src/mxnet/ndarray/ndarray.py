@@ -22,9 +22,9 @@ from mxnet._support.types import Axes, DTypeLike, ShapeLike
 from mxnet._tape import sweep
 from mxnet._tape.calls import moved
 from mxnet._tape.nodes import Array, Node, Variable, modes, retained_by, variable_at
-from mxnet.base import DTYPE_OF_FLAG, STORAGE_TYPES, MXNetError, as_dtype
+from mxnet.base import DTYPE_OF_FLAG, STORAGE_TYPES, MXNetError, as_dtype, as_numbers
 from mxnet.context import Context, cpu, gpu, num_gpus, opened_gpus, resolve
-from mxnet.ndarray import indexing
+from mxnet.ndarray import _capsules, indexing
 from mxnet.ndarray.dispatch import combine, functions, output_shape
 from mxnet.util import is_np_shape
 from regluon.runtime import CPU, Tensor, backend_of
@@ -67,7 +67,7 @@ class NDArray(Array, Operand):
         if isinstance(handle, Tensor):
             array, storage = handle.array, handle.storage
         else:
-            array, storage = np.require(handle, as_dtype(handle.dtype), ["C", "A", "W", "E"]), None
+            array, storage = np.require(as_numbers(handle), as_dtype(handle.dtype), ["C", "A", "W", "E"]), None
         super().__init__(array if writable else backend_of(array).read_only(array), storage)
         self._ctx = handle._ctx if isinstance(handle, Array) else resolve(cpu())
         self._entry = None
@@ -143,7 +143,7 @@ class NDArray(Array, Operand):
     wait_to_write = wait_to_read
 
     def __dlpack__(self, **options: Any) -> object:
-        return self.lend().__dlpack__(**options)
+        return _capsules.export(self.lend(), **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (self.array if self.backend is CPU else self.lend()).__dlpack_device__()

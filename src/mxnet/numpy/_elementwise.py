@@ -14,6 +14,7 @@ from mxnet.numpy._invoke import TENSORS, binary, invoke, widened_integers
 from mxnet.numpy._searching import nonzero
 from mxnet.numpy._types import ArrayLike, Out, ndarray
 from mxnet.util import is_np_default_dtype
+from regluon.dtypes import is_float
 
 __all__ = [
     "abs", "absolute", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "around",
@@ -117,7 +118,7 @@ gcd, logaddexp = _binary("gcd"), _binary("logaddexp")
 
 def true_divide(x1: ArrayLike, x2: ArrayLike, out: Out = None, **kwargs: object) -> ndarray:
     """x1 / x2, element by element. Integers give the default dtype."""
-    if is_np_default_dtype() and not any(isinstance(x, ndarray) and x.dtype.kind == "f" for x in (x1, x2)):
+    if is_np_default_dtype() and not any(isinstance(x, ndarray) and is_float(x.dtype) for x in (x1, x2)):
         x1, x2 = widened_integers(x1), widened_integers(x2)
     return _divide(x1, x2, out, **kwargs)
 
@@ -139,7 +140,7 @@ round = round_ = around
 
 def _able_to_hold(a: ArrayLike, *numbers: Any) -> ArrayLike:
     """`a`, in floats if one of the numbers is not whole. Multiplying does that without knowing a symbol's dtype."""
-    holds_floats = type(a) is ndarray and a.element_type.kind == "f"
+    holds_floats = type(a) is ndarray and is_float(a.element_type)
     return a if holds_floats or all(float(number).is_integer() for number in numbers) else multiply(a, 1.0)
 
 

@@ -18,6 +18,7 @@ from mxnet.ndarray.ndarray import NDArray
 from mxnet.numpy.multiarray import array, ndarray, own_dtype
 from mxnet.symbol.symbol import Symbol, create
 from mxnet.util import is_np_shape, np_shape
+from regluon.dtypes import is_float
 
 TENSORS = (NDArray, Symbol)
 """What an operator takes as an input."""
@@ -107,4 +108,4 @@ def binary(operator: str, x1: object, x2: object, out: object, reflected: str) -
 
 def widened_integers(x: Any) -> Any:
     """An array of integers or booleans as float64, which is how NumPy divides them. Anything else stays as it is."""
-    return x.astype(np.float64) if isinstance(x, NDArray) and x.element_type.kind != "f" else x
+    return x.astype(np.float64) if isinstance(x, NDArray) and not is_float(x.element_type) else x

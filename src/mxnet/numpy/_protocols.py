@@ -14,7 +14,7 @@ import numpy as np
 from mxnet._ops.functions import Function
 from mxnet._support.nesting import map_leaves
 from mxnet._tape.nodes import Array, modes
-from mxnet.base import FLAG_OF_DTYPE, MXNetError
+from mxnet.base import MXNetError, is_supported
 from mxnet.ndarray.ndarray import NDArray
 
 Arguments = tuple[object, ...]
@@ -101,7 +101,7 @@ _to_numpy = functools.partial(map_leaves, _values)
 
 def _from_numpy(result: object, like: Array) -> Any:
     def convert(value: object) -> object:
-        if isinstance(value, np.ndarray) and value.dtype in FLAG_OF_DTYPE:
+        if isinstance(value, np.ndarray) and is_supported(value.dtype):
             return like._result_type.wrap(np.array(value, order="C"), like._ctx)
         return value
 

@@ -12,7 +12,7 @@ from mxnet import _release as release
 from mxnet._formats import params
 from mxnet._support.types import ShapeLike
 from mxnet._tape.nodes import modes
-from mxnet.base import FLAG_OF_DTYPE, as_dtype
+from mxnet.base import as_dtype, is_supported
 from mxnet.context import resolve
 from mxnet.ndarray import creation, indexing
 from mxnet.ndarray.creation import DType, Place
@@ -21,13 +21,14 @@ from mxnet.ndarray.ndarray import NDArray
 from mxnet.numpy import _protocols
 from mxnet.numpy._methods import NumpyMethods, function, require_c_order
 from mxnet.util import np_shape, or_default
+from regluon.dtypes import is_float
 
 
 def _in_place(name: str) -> Callable[[ndarray, object], ndarray]:
     def method(self: ndarray, other: object) -> ndarray:
         if not self.writable:
             raise ValueError("this array is read-only")
-        if self.element_type.kind != "f":
+        if not is_float(self.element_type):
             other = int(other) if isinstance(other, float) and other.is_integer() else other
         elif isinstance(other, NDArray):
             other = other.astype(self.element_type, copy=False)
@@ -125,7 +126,7 @@ ndarray._result_type = ndarray
 
 def own_dtype(value: object) -> DType:
     """The dtype of a value that has one which arrays can have."""
-    if isinstance(value, NDArray | np.ndarray | np.generic) and np.dtype(value.dtype) in FLAG_OF_DTYPE:
+    if isinstance(value, NDArray | np.ndarray | np.generic) and is_supported(np.dtype(value.dtype)):
         return value.dtype
     return None
 

@@ -20,6 +20,7 @@ from mxnet.ndarray.sparse._dispatch import stand_ins
 from mxnet.registry import Class, enter
 from mxnet.symbol import Symbol
 from mxnet.util import is_np_array
+from regluon.dtypes import is_half
 
 Index = int | str
 State = Any
@@ -49,7 +50,7 @@ class Optimizer:
 
     Gradients are multiplied by `rescale_grad` and then clipped to `clip_gradient`. A weight's learning rate and decay
     are `learning_rate` (or what `lr_scheduler` gives) and `wd`, times the multipliers of its `Parameter` in
-    `param_dict`, or else those given to `set_lr_mult` and `set_wd_mult`. With `multi_precision`, a float16 weight is
+    `param_dict`, or else those given to `set_lr_mult` and `set_wd_mult`. With `multi_precision`, a 16-bit weight is
     updated through a float32 master copy.
     """
 
@@ -140,10 +141,11 @@ class Optimizer:
 
     def create_state_multi_precision(self, index: Index, weight: NDArray) -> State:
         """The state, paired with a master copy of the weight if it needs one."""
-        if weight.dtype != np.float16:
+        if not is_half(weight.element_type):
             return self.create_state(index, weight)
         if not self.multi_precision:
-            warnings.warn("small updates are lost on float16 weights; consider multi_precision=True", stacklevel=2)
+            message = f"small updates are lost on {weight.element_type} weights; consider multi_precision=True"
+            warnings.warn(message, stacklevel=2)
             return self.create_state(index, weight)
         master = weight.astype(np.float32)
         state = self.create_state(index, master)
@@ -177,7 +179,7 @@ class Optimizer:
         return False
 
     def _split_master(self, weight: NDArray, state: State) -> tuple[NDArray | None, State]:
-        if not (self.multi_precision and weight.dtype == np.float16):
+        if not (self.multi_precision and is_half(weight.element_type)):
             return None, state
         return (state[1], state[0]) if self._master_comes_last else (state[0], state[1])
 

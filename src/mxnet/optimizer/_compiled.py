@@ -19,6 +19,7 @@ from mxnet.ndarray.sparse._arrays import holding
 from mxnet.ndarray.sparse._dispatch import stand_ins, touched_rows
 from mxnet.optimizer._base import Arrays, Index, Indices, Optimizer, State, each_weight
 from regluon import primitives as P
+from regluon.dtypes import is_half
 from regluon.ir import GraphError, Scope, Value
 from regluon.runtime import CPU, CachedGraph, Tensor
 from regluon.runtime.deferred import settle, unfinished
@@ -135,7 +136,7 @@ class AggregatingOptimizer(RuleOptimizer):
         if overrides(self, *_UPDATES):
             super().update_multi_precision(index, weight, grad, state)
         else:
-            has_master = self.multi_precision and as_list(weight)[0].dtype == np.float16
+            has_master = self.multi_precision and is_half(as_list(weight)[0].element_type)
             self._update_impl(index, weight, grad, state, multi_precision=has_master)
 
     def _update_impl(
@@ -223,7 +224,7 @@ class JointUpdate:
             structure = self._collect(optimizer, weights, grads, states)
             if (form := (rule, rules.layout_of(settings), structure)) != self._form:
                 self._form, self._graph = form, CachedGraph(functools.partial(_build, *form))
-            dtype = np.result_type(np.float32, *{weight.dtype for weight in weights})
+            dtype = np.dtype(np.float64 if any(weight.dtype == np.float64 for weight in weights) else np.float32)
             self._placed = self._graph.on(weights[0].backend if weights else CPU)
             self._members, self._settings = members, Tensor(np.empty(len(numbers), dtype))
         self._settings.overwrite(numbers)

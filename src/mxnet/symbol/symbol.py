@@ -23,7 +23,7 @@ from mxnet._support.members import each_by_name
 from mxnet._support.old_paths import names_of_package
 from mxnet._support.types import Attributes, ShapeLike
 from mxnet._tape.nodes import modes
-from mxnet.base import FLAG_OF_DTYPE, STORAGE_TYPES, MXNetError, NotImplementedForSymbol, as_dtype
+from mxnet.base import STORAGE_TYPES, MXNetError, NotImplementedForSymbol, as_dtype, flag_of
 from mxnet.symbol import indexing
 from mxnet.symbol.arguments import Inferred, by_role, dtypes_given, match, shapes_given
 from mxnet.symbol.compose import annotations_for, apply_operator, only_entry
@@ -448,7 +448,7 @@ def var(
         "__shape__": shape,
         "__lr_mult__": lr_mult,
         "__wd_mult__": wd_mult,
-        "__dtype__": None if dtype is None else FLAG_OF_DTYPE[as_dtype(dtype)],
+        "__dtype__": None if dtype is None else flag_of(as_dtype(dtype)),
         "__init__": init if init is None or isinstance(init, str) else init.dumps(),
         "__storage_type__": None if stype is None else STORAGE_TYPES.index(stype),
         **kwargs,

@@ -18,6 +18,7 @@ from mxnet._support.coerce import as_list, as_numpy
 from mxnet.context import Context, current_context
 from mxnet.executor import Executor
 from mxnet.symbol import Symbol
+from regluon.dtypes import is_float
 
 from ._closeness import Tolerance, assert_almost_equal, checkShapes, default_numeric_eps, get_tolerance
 
@@ -41,7 +42,7 @@ def _to_ndarray(value: ArrayLike, ctx: Context | None, dtype: DTypeLike) -> nd.N
 def _named_arrays(
     values: Arrays | None, names: Sequence[str], ctx: Context | None, dtype: DTypeLike
 ) -> dict[str, nd.NDArray]:
-    assert str(dtype) == "asnumpy" or np.dtype(dtype).kind == "f", f'dtype must be a float or "asnumpy", not {dtype}'
+    assert str(dtype) == "asnumpy" or is_float(np.dtype(dtype)), f'dtype must be a float or "asnumpy", not {dtype}'
     if values is None:
         return {}
     if isinstance(values, Mapping) and set(values) != set(names):
@@ -161,7 +162,7 @@ def _central_differences(
     for name in names:
         point = arguments[name].asnumpy()
         slopes[name] = np.zeros(point.shape)
-        if point.dtype.kind != "f" or point.size == 0:
+        if not is_float(point.dtype) or point.size == 0:
             continue
         for index in np.ndindex(point.shape):
             rise = weighted_output(name, point, index, step / 2) - weighted_output(name, point, index, -step / 2)

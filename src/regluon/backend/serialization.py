@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from regluon.dtypes import dtype_named, is_bfloat16, kind_of
 from regluon.ir import Expr, Graph, Origin, Symbols, Value
 from regluon.primitives import elementwise
 
@@ -47,7 +48,7 @@ def loads(data: bytes, symbols: Symbols, borrowed: Sequence[object]) -> Any:
         "bool": bool,
         "float": float.fromhex,
         "bytes": lambda start, length: data[end + start : end + start + length],
-        "dtype": np.dtype,
+        "dtype": dtype_named,
         "array": lambda raw, dtype, shape: np.frombuffer(raw, dtype).reshape(shape).copy(),
         "symbol": symbols.__getitem__,
         "quotient": lambda top, bottom: top // bottom,
@@ -138,8 +139,8 @@ class _Writer:
                 return "float", float(item).hex()
             case np.integer():
                 return "polynomial", (int(item),)
-            case np.dtype() if item.kind in "biuf":
-                return "dtype", item.str
+            case np.dtype() if kind_of(item) in "biuf":
+                return "dtype", "bfloat16" if is_bfloat16(item) else item.str
             case np.ndarray():
                 return "array", item.tobytes(), item.dtype, item.shape
             case bytes():

@@ -9,16 +9,20 @@ from typing import NamedTuple, Union, overload
 
 import numpy as np
 
+from regluon.dtypes import bfloat16, is_bfloat16
+
 
 class Type(NamedTuple):
     kind: str
-    """NumPy's letters, f, i, u and b, or p for a pointer."""
+    """NumPy's letters, f, i, u and b; p for a pointer; or h for bfloat16, which LLVM sees as its bits alone."""
     bits: int
     lanes: int = 0
     """0 for a scalar."""
 
     @staticmethod
     def of(dtype: np.dtype, lanes: int = 0) -> Type:
+        if is_bfloat16(dtype):
+            return Type("h", 16, lanes)
         return Type(dtype.kind, 1 if dtype.kind == "b" else dtype.itemsize * 8, lanes)
 
     @property
@@ -45,6 +49,7 @@ class Type(NamedTuple):
 
 
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
+F16, BF16 = Type("f", 16), Type("h", 16)
 BOOL, BYTE, I32, I64, F32, POINTER = (
     Type("b", 1),
     Type("u", 8),
@@ -230,6 +235,8 @@ class Builder:
         if value_type.kind == "f":
             rounded = float(np.dtype(f"f{value_type.size}").type(number))
             text = "0x" + struct.pack(">d", rounded).hex()
+        elif value_type.kind == "h":
+            text = str(np.array(number, bfloat16()).view(np.int16))
         else:
             text = str(int(number) & 1 if value_type.kind == "b" else int(number))
         return Register(self, value_type, f"splat ({value_type.element} {text})" if value_type.lanes else text)

@@ -190,7 +190,7 @@ class Native:
         address = _register(arrays, register) + offset
         interface = {"version": 3, "typestr": dtype.str, "shape": shape, "data": (address, not writable)}
         interface["strides"] = tuple(stride * dtype.itemsize for stride in strides)
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owners=arrays))
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owners=arrays)).view(dtype)
 
     def _trace(self, arrays: tuple[np.ndarray, ...]) -> None:
         """A chain's parts run on one thread here, so their times are divided by the threads that would share them."""

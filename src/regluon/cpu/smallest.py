@@ -8,12 +8,11 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from regluon import primitives as P
 from regluon.cpu.builder import Builder, Index, Register
 from regluon.cpu.procedures import Array, ItemWriter, any_lane
 from regluon.cpu.target import Target
+from regluon.dtypes import is_float, is_half
 from regluon.ir import Graph, Value, hint, same, transform
 from regluon.primitives.indexing import ArgSort
 from regluon.primitives.lowered import Smallest
@@ -34,9 +33,9 @@ def choose_smallest(graph: Graph) -> Graph:
                 starts[axis], 0
             ):
                 count, length = shape[axis], keys.shape[axis]
-                if keys.dtype in (np.float16, bool) or not 0 < hint(count) * SORTING_SHARE <= hint(length):
+                if keys.dtype == bool or is_half(keys.dtype) or not 0 < hint(count) * SORTING_SHARE <= hint(length):
                     return None
-                reverses = keys.op is P.negative if keys.dtype.kind == "f" else keys.op is P.invert
+                reverses = keys.op is P.negative if is_float(keys.dtype) else keys.op is P.invert
                 lines = P.moveaxis(keys.inputs[0] if reverses else keys, axis, -1)
                 flat = P.reshape(lines, (math.prod(lines.shape[:-1]), length))
                 positions = Smallest(count, reverses)(flat)[1]

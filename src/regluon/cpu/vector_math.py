@@ -6,7 +6,8 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from regluon.cpu.builder import F32, I32, I64, Register, Type
+from regluon.cpu.builder import BF16, F16, F32, I32, I64, Register, Type
+from regluon.cpu.target import target
 
 _LN2_HIGH = 0.693359375  # So few bits that its product with any exponent is exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -201,6 +202,10 @@ _FUNCTIONS: dict[str, Callable[..., Register]] = {
 }
 
 
+_EXACT = {"maximum", "minimum", "maximum_with_number", "minimum_with_number", "negative", "absolute", "relu", "where"}
+"""These give one of their operands or its negative, which needs no rounding."""
+
+
 def is_polynomial(name: str, result: Type) -> bool:
     """Whether a primitive becomes a long run of inline steps, each of which waits for the last."""
     return result.element == F32 and name in _INLINE_FLOAT32
@@ -208,9 +213,11 @@ def is_polynomial(name: str, result: Type) -> bool:
 
 def pointwise(name: str, *operands: Register) -> Register:
     element = operands[-1].type.element
-    if element == Type("f", 16):  # Computed in float32, and rounded after each step as NumPy does.
-        result = pointwise(name, *[cast(x, F32) if x.type.kind == "f" else x for x in operands])
-        return cast(result, element) if result.type.kind == "f" else result
+    if element in (F16, BF16):  # Computed in float32, and rounded after each step as NumPy does.
+        result = pointwise(name, *[cast(x, F32) if x.type.element == element else x for x in operands])
+        if result.type.element != F32:
+            return result
+        return _upper_half(result) if element == BF16 and name in _EXACT else cast(result, element)
     return (element == F32 and _INLINE_FLOAT32.get(name) or _FUNCTIONS[name])(*operands)
 
 
@@ -218,8 +225,12 @@ def cast(x: Register, element: Type) -> Register:
     source = x.type.element
     if source == element:
         return x
-    if F32 not in (source, element) and Type("f", 16) in (source, element):
+    if F32 not in (source, element) and {F16, BF16} & {source, element}:
         return cast(cast(x, F32), element)
+    if source == BF16:
+        return (x.convert("zext", I32) << 16).convert("bitcast", F32)
+    if element == BF16:
+        return _to_bfloat16(x)
     if element.kind == "b":
         return x.differs(0)
     if source.kind == "f" and element.kind == "f":
@@ -231,6 +242,21 @@ def cast(x: Register, element: Type) -> Register:
     if element.bits == source.bits:
         return Register(x.builder, x.type.like(element), x.name)
     return x.convert("trunc" if element.bits < source.bits else "sext" if source.kind == "i" else "zext", element)
+
+
+def _upper_half(x: Register) -> Register:
+    return (x.convert("bitcast", Type("u", 32)) >> 16).convert("trunc", BF16)
+
+
+def _to_bfloat16(x: Register) -> Register:
+    """Rounds to the nearest, and ties to even. AVX-512's instruction takes subnormal numbers as zero."""
+    if x.type.lanes >= 8 and "+avx512bf16" in target().features:
+        llvm_type = f"<{x.type.lanes} x bfloat>"
+        rounded = x.builder.assign(x.type.like(BF16), f"fptrunc {x} to {llvm_type}")
+        return x.builder.assign(rounded.type, f"bitcast {llvm_type} {rounded.name} to {rounded.type}")
+    bits = x.convert("bitcast", I32)
+    # The carry could turn a NaN into an infinity, or into zero.
+    return _upper_half(x.differs(x).select(0x7FC00000, bits + 0x7FFF + (bits >> 16 & 1)))
 
 
 def _saturated(x: Register, wide: Type) -> Register:

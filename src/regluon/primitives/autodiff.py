@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from regluon.dtypes import is_float
 from regluon.ir import Built, Graph, GraphError, Output, Value, inline, unpack
 from regluon.ir.graph import Pullback
 from regluon.ir.origin import current, origin_restored
@@ -23,7 +24,7 @@ def active_values(graph: Graph, wanted: Sequence[bool]) -> set[Value]:
     active = {value for value, want in zip(graph.inputs, wanted, strict=True) if want}
     for node in graph.nodes:
         sources = [operand for operand in node.inputs if operand in active]
-        if sources and (node.is_tuple or node.dtype.kind == "f" or _follows(node, sources)):
+        if sources and (node.is_tuple or is_float(node.dtype) or _follows(node, sources)):
             active.add(node)
     return active
 
@@ -34,7 +35,7 @@ def _follows(integer: Value, sources: list[Value]) -> bool:
     if integer.dtype.kind == "b":
         return isinstance(integer.op, View | Assembly)
     origins = sources[0].inputs if sources[0].is_tuple else sources
-    return any(origin.dtype.kind != "f" for origin in origins)
+    return any(not is_float(origin.dtype) for origin in origins)
 
 
 def linearize(

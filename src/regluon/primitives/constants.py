@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from regluon.dtypes import is_float
 from regluon.ir import Dim, Expr, GraphError, Primitive, Shape, TensorType, Value
 
 INDEX = np.dtype(np.int64)
@@ -76,7 +77,7 @@ class Iota(Primitive):
 
 def convert(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Cast as compiled code does: a float goes to the nearest int64 toward zero, NaN to 0, and then wraps."""
-    if array.dtype.kind == "f" and dtype.kind in "iu":
+    if is_float(array.dtype) and dtype.kind in "iu":
         if dtype != np.uint64 and float(np.maximum.reduce(abs(array), None, initial=0)) < 2.0**63:
             return np.asarray(array.astype(INDEX), dtype)  # The usual case, such as labels.
         wide = array.astype(np.float64)
@@ -89,7 +90,7 @@ def convert(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def as_scalar(number: Any, dtype: np.dtype) -> np.ndarray:
     """A number in a dtype, converted as compiled code would."""
-    if dtype.kind == "f" and dtype.itemsize > 2 and abs(number) < 1e38:
+    if is_float(dtype) and dtype.itemsize > 2 and abs(number) < 1e38:
         return np.array(number, dtype)
     with np.errstate(all="ignore"):
         return convert(np.asarray(number), dtype)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
+from regluon.dtypes import is_float, kind_of
 from regluon.ir import Expr, GraphError, Operand, Primitive, TensorType, Value
 from regluon.primitives.constants import convert, full, size_value
 from regluon.primitives.host import stop_gradient
@@ -54,7 +55,7 @@ class Pointwise(Elementwise):
     def infer(self, first: TensorType, *others: TensorType) -> TensorType:
         if any(other != first for other in others):
             raise GraphError(f"{self.name} needs operands of one type, got {first} and {others[0]}")
-        if first.dtype.kind not in self.kinds:
+        if kind_of(first.dtype) not in self.kinds:
             raise GraphError(f"{self.name} needs {_KIND_NAMES.get(self.kinds, 'real')} operands, got {first}")
         return TensorType(first.shape, BOOL) if self.compares else first
 
@@ -111,7 +112,7 @@ def _route(condition: Value, grad: Value) -> tuple[Value, Value]:
 
 def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Integers round toward zero, and give 0 for a zero divisor."""
-    if a.dtype.kind == "f":
+    if is_float(a.dtype):
         return a / b
     # The least integer over -1 wraps, as its negative does. NumPy's own answer depends on its version.
     return np.where(b == -1, -a, (a - np.fmod(a, b)) // b)
@@ -139,7 +140,7 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
 
 
 def _power_gradient(g: Value, out: Value, a: Value, b: Value) -> tuple[Value, Value | None]:
-    exponent = g * where(equal(a, 0), 0, out * log(a)) if a.dtype.kind == "f" else None
+    exponent = g * where(equal(a, 0), 0, out * log(a)) if is_float(a.dtype) else None
     return g * where(equal(b, 0), 0, b * a ** (b - 1)), exponent
 
 
@@ -153,7 +154,7 @@ subtract: Pointwise = Pointwise("subtract", np.subtract, NUMBERS, lambda g, out,
 multiply: Pointwise = Pointwise("multiply", np.multiply, ANY, lambda g, out, a, b: (g * b, g * a))
 divide: Pointwise = Pointwise("divide", _divide, NUMBERS, lambda g, out, a, b: (g / b, -(g / b) * out))
 mod: Pointwise = Pointwise(
-    "mod", np.mod, NUMBERS, lambda g, out, a, b: (g, -g * floor(a / b) if a.dtype.kind == "f" else None)
+    "mod", np.mod, NUMBERS, lambda g, out, a, b: (g, -g * floor(a / b) if is_float(a.dtype) else None)
 )
 power: Pointwise = Pointwise("power", _power, NUMBERS, _power_gradient)
 maximum: Pointwise = Pointwise("maximum", np.maximum, ANY, lambda g, out, a, b: _route(a >= b, g))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from regluon.dtypes import is_float
 from regluon.ir import Dim, GraphError, Primitive, TensorType, Value, same
 from regluon.primitives.constants import INDEX, as_shape, iota
 from regluon.primitives.elementwise import cast, clip, equal, where
@@ -119,7 +120,7 @@ def scatter_add(updates: Value, indices: Value, axis: int, length: Dim) -> Value
 def argsort(x: Value, axis: int, descending: bool = False) -> Value:
     """Equal elements keep their order in either direction."""
     axis = normalize_axis(axis, x.ndim)
-    return ArgSort(axis)((-x if x.dtype.kind == "f" else ~x) if descending else x)
+    return ArgSort(axis)((-x if is_float(x.dtype) else ~x) if descending else x)
 
 
 def cumsum(x: Value, axis: int) -> Value:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from regluon.dtypes import is_float
 from regluon.ir import Dim, Graph, GraphError, Primitive, Shape, TensorType, ceil_div, interpret
 from regluon.primitives.constants import INDEX, convert
 from regluon.primitives.convolution import Conv
@@ -77,7 +78,7 @@ class Smallest(Procedure):
         return [TensorType((rows.shape[0], self.count), dtype) for dtype in (rows.dtype, INDEX)]
 
     def evaluate(self, rows: np.ndarray) -> list[np.ndarray]:
-        keys = (-rows if rows.dtype.kind == "f" else ~rows) if self.descending else rows
+        keys = (-rows if is_float(rows.dtype) else ~rows) if self.descending else rows
         positions = np.argsort(keys, kind="stable")[:, : self.count]
         return [np.take_along_axis(rows, positions, 1), positions]
 

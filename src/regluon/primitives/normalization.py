@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from regluon.dtypes import is_float, is_half
 from regluon.ir import GraphError, Primitive, TensorType, Value, ceil_div
 from regluon.primitives.constants import zeros_like
 from regluon.primitives.elementwise import cast, exp, log, relu, rsqrt
@@ -16,7 +17,7 @@ from regluon.primitives.views import normalize_axis
 
 
 def _floating(op: Primitive, x: TensorType) -> TensorType:
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         raise GraphError(f"{op.name} needs a floating-point operand, got {x}")
     return x
 
@@ -93,8 +94,8 @@ class Normalize(Primitive):
 
 
 def widened(x: Value) -> Value:
-    """float16 is stored but not accumulated in."""
-    return cast(x, np.float32) if x.dtype == np.float16 else x
+    """Floats of 16 bits are stored but not accumulated in."""
+    return cast(x, np.float32) if is_half(x.dtype) else x
 
 
 def softmax(x: Value, axis: int) -> Value:

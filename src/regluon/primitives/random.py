@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from regluon.dtypes import finfo, promote_types
 from regluon.ir import Dim, Value
 from regluon.primitives.constants import iota
 from regluon.primitives.elementwise import cast, cos, log, right_shift, sqrt
@@ -32,13 +33,13 @@ def fold_in(key: Value, counter: Value | int) -> Value:
 
 def uniform(key: Value, shape: Sequence[Dim], dtype: DTypeLike = np.float32) -> Value:
     """Floats in [0, 1)."""
-    digits = int(np.finfo(dtype).nmant) + 1
+    digits = int(finfo(dtype).nmant) + 1
     bits = right_shift(fold_in(key, reshape(iota(math.prod(shape)), shape)), 64 - digits)
     return cast(cast(bits, np.int32 if digits < 32 else np.int64), dtype) * 2.0**-digits
 
 
 def normal(key: Value, shape: Sequence[Dim], dtype: DTypeLike = np.float32) -> Value:
     """Standard normal floats, by the Box-Muller transform."""
-    wide = np.promote_types(dtype, np.float32)
+    wide = promote_types(dtype, np.float32)
     radius = sqrt(-2 * log(1 - uniform(fold_in(key, 0), shape, wide)))
     return cast(radius * cos(2 * math.pi * uniform(fold_in(key, 1), shape, wide)), dtype)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from regluon.dtypes import is_float, is_half
 from regluon.ir import GraphError, Primitive, Shape, TensorType, Value
 from regluon.primitives.constants import iota
 from regluon.primitives.elementwise import Pointwise, add, cast, equal, isnan, maximum, minimum, multiply, where
@@ -31,7 +32,7 @@ class Reduce(Primitive):
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         ufunc: Any = self.combine.function
-        wide = np.float64 if x.dtype.kind == "f" and self.combine is add else x.dtype
+        wide = np.float64 if is_float(x.dtype) and self.combine is add else x.dtype
         return ufunc.reduce(x, self.axes, wide, keepdims=True).astype(x.dtype, copy=False)
 
     def vjp(self, grad: Value, out: Value, x: Value) -> tuple[Value]:
@@ -74,7 +75,7 @@ def _reduce(combine: Pointwise, x: Value, axes: Axes, keepdims: bool) -> Value:
     axes = normalize_axes(axes, x.ndim)
     if not axes:
         return x
-    if x.dtype == np.float16:
+    if is_half(x.dtype):
         return cast(_reduce(combine, cast(x, np.float32), axes, keepdims), x.dtype)
     result = Reduce(combine, axes)(x)
     return result if keepdims else reshape(result, [dim for axis, dim in enumerate(x.shape) if axis not in axes])
@@ -97,7 +98,7 @@ def reduce_min(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
 
 
 def reduce_mean(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
-    if x.dtype == np.float16:
+    if is_half(x.dtype):
         return cast(reduce_mean(cast(x, np.float32), axes, keepdims), x.dtype)
     return reduce_sum(x, axes, keepdims) / math.prod(x.shape[axis] for axis in normalize_axes(axes, x.ndim))
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Graph, Rule, Shape, TensorType, Value, hint, rewrite, same, transform
 from regluon.primitives.assembly import Concat, Pad
 from regluon.primitives.constants import Full
@@ -64,7 +65,7 @@ def drop_neutral_operand(value: Value) -> Value | None:
 def cheapen_power(value: Value) -> Value | None:
     """Changes rounding, and the root of minus infinity to NaN."""
     match value:
-        case Value(Pointwise("power"), (x, exponent)) if x.dtype.kind == "f" and _number(exponent) in _POWERS:
+        case Value(Pointwise("power"), (x, exponent)) if is_float(x.dtype) and _number(exponent) in _POWERS:
             return _POWERS[_number(exponent)](x)
     return None
 
@@ -207,7 +208,7 @@ def join_multiply_add(graph: Graph) -> Graph:
     outputs = set(graph.outputs)
 
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
-        for at, term in enumerate(node.inputs) if node.op is P.add and node.dtype.kind == "f" else ():
+        for at, term in enumerate(node.inputs) if node.op is P.add and is_float(node.dtype) else ():
             if term.op is P.multiply and len(graph.users[term]) == 1 and term not in outputs:
                 return Value(multiply_add, (*operands[at].inputs, operands[1 - at]), node.type)
         return None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from regluon import primitives as P
+from regluon.dtypes import finfo
 from regluon.ir import Dim, Graph, Value, placeholder
 from regluon.primitives.autodiff import linearize
 from regluon.primitives.control import repeat_while
@@ -45,7 +46,7 @@ def _survivors(op: Survivors, planes: Value, classes: Value, competes: Value) ->
         for at in range(2)
     )
     areas, shared = (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1]), width * height
-    union = P.maximum(areas[:, :, None] + areas[:, None] - shared, np.finfo(boxes.dtype).tiny)
+    union = P.maximum(areas[:, :, None] + areas[:, None] - shared, finfo(boxes.dtype).tiny)
     ranks = P.iota(boxes.shape[1])
     clashes = (
         (shared / union > op.threshold) & (ranks[:, None] > ranks) & P.equal(classes[:, :, None], classes[:, None])

@@ -13,14 +13,15 @@ from mxnet._ops.schema import INT64 as INT64
 from mxnet._ops.schema import Dtypes, Operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
+from regluon.dtypes import is_float, promote_types
 from regluon.ir import GraphError, Value, placeholder
 from regluon.primitives.reduction import normalize_axes
 
 
 def common_dtype(dtypes: Sequence[np.dtype]) -> np.dtype:
     """The widest float among the dtypes, however wide the integers beside it; otherwise as in NumPy."""
-    floats = [dtype for dtype in dtypes if dtype.kind == "f"]
-    return functools.reduce(np.promote_types, floats or dtypes)
+    floats = [dtype for dtype in dtypes if is_float(dtype)]
+    return functools.reduce(promote_types, floats or dtypes)
 
 
 def promoted(*operands: Value) -> list[Value]:
@@ -30,7 +31,7 @@ def promoted(*operands: Value) -> list[Value]:
 
 def floating(x: Value) -> Value:
     """Integers and booleans as float32."""
-    return x if x.dtype.kind == "f" else P.cast(x, FLOAT32)
+    return x if is_float(x.dtype) else P.cast(x, FLOAT32)
 
 
 def counted(x: Value) -> Value:

@@ -17,6 +17,7 @@ from mxnet._ops.on_device import greatest_common_divisor, least_common_multiple
 from mxnet._ops.schema import BOOL, Dtypes, attr, lookup, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
+from regluon.dtypes import finfo, is_float, promote_types
 from regluon.ir import Value
 
 
@@ -63,7 +64,7 @@ class Around(Unary):
     decimals: int = 0
 
     def lower(self, x: Value) -> Value:
-        return in_floats(self._round)(x) if x.dtype.kind == "f" or self.decimals < 0 else P.stop_gradient(x)
+        return in_floats(self._round)(x) if is_float(x.dtype) or self.decimals < 0 else P.stop_gradient(x)
 
     def _round(self, x: Value) -> Value:
         scale = 10.0 ** abs(self.decimals)
@@ -80,9 +81,9 @@ class NanToNum(SameShape):
     neginf: float | None = None
 
     def lower(self, data: Value) -> Value:
-        if data.dtype.kind != "f":
+        if not is_float(data.dtype):
             return data
-        largest = float(np.finfo(data.dtype).max)
+        largest = float(finfo(data.dtype).max)
         result = P.where(P.equal(data, math.inf), largest if self.posinf is None else self.posinf, data)
         result = P.where(P.equal(data, -math.inf), -largest if self.neginf is None else self.neginf, result)
         return P.where(P.isnan(data), self.nan, result)
@@ -116,7 +117,7 @@ class WithNumber(binary.WithScalar):
     function: ClassVar[Function]
 
     def working_dtype(self, data: np.dtype) -> np.dtype:
-        return data if data.kind == "f" else self.function.beside_number(data, self)
+        return data if is_float(data) else self.function.beside_number(data, self)
 
 
 class PowerOfNumber(WithNumber, binary.PowerScalar):
@@ -125,7 +126,7 @@ class PowerOfNumber(WithNumber, binary.PowerScalar):
 
 def _counted(data: np.dtype, op: WithNumber) -> np.dtype:
     """As in NumPy, a float makes the result one: float32 unless that cannot hold the array's values."""
-    return counting_dtype(data) if op.is_int and float(op.scalar).is_integer() else np.promote_types(data, FLOAT32)
+    return counting_dtype(data) if op.is_int and float(op.scalar).is_integer() else promote_types(data, FLOAT32)
 
 
 def _arithmetic(meaning: str, formula: binary.Formula, reflects: bool = False) -> Function:
@@ -155,11 +156,11 @@ def _classic(name: str) -> binary.Formula:
 
 def _mod(a: Value, b: Value) -> Value:
     result = _classic("mod")(a, b)
-    return result if a.dtype.kind == "f" else P.stop_gradient(result)
+    return result if is_float(a.dtype) else P.stop_gradient(result)
 
 
 def _floor_divide(a: Value, b: Value) -> Value:
-    if a.dtype.kind != "f":
+    if not is_float(a.dtype):
         return P.stop_gradient((a - _mod(a, b)) / b)
     # Taking the remainder off first keeps a quotient just below a whole number from being rounded up to it.
     exact = P.rint((a - a % b) / b)
@@ -178,7 +179,7 @@ def _of_integers(function: np.ufunc, on_device: Callable[..., list[Value]]) -> b
 def _fmod(a: Value, b: Value) -> Value:
     size = _mod(P.absolute(a), P.absolute(b))
     remainder = P.where(a < 0, -size, size)
-    return P.where(P.equal(b, 0), math.nan, remainder) if a.dtype.kind == "f" else remainder
+    return P.where(P.equal(b, 0), math.nan, remainder) if is_float(a.dtype) else remainder
 
 
 def _ignoring_nan(choose: binary.Formula) -> binary.Formula:

@@ -16,6 +16,7 @@ from mxnet._ops.numpy.elementwise import truth
 from mxnet._ops.reductions import Fold
 from mxnet._ops.schema import BOOL, Operator, operator
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Dim, Value
 from regluon.primitives.elementwise import Pointwise
 from regluon.primitives.reduction import collapsed, normalize_axes
@@ -41,8 +42,8 @@ class Accumulation(Promoting, Reduction):
 
     @staticmethod
     def accumulator(a: Value, dtype: np.dtype) -> Value:
-        if a.dtype.kind != "f":
-            return P.cast(a, np.float64 if dtype.kind == "f" else INT64)
+        if not is_float(a.dtype):
+            return P.cast(a, np.float64 if is_float(dtype) else INT64)
         return P.cast(a, np.float64) if dtype == np.float64 else widen(a)
 
     def of_elements(self, *elements: Value) -> Value:
@@ -77,7 +78,7 @@ class Mean(Accumulation):
         expect(self.initial is None, "a mean has no initial value")
         dtype = self.result_dtype(a)
         total = P.reduce_sum(self.accumulator(a, dtype), self.axis, self.keepdims)
-        if total.dtype.kind != "f":
+        if not is_float(total.dtype):
             total = P.cast(P.cast(total, dtype), INT64)  # As in NumPy, the sum is one of `dtype`, and may wrap.
         return Cast(dtype=dtype).lower(total / self.count(a))
 

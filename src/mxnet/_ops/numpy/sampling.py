@@ -14,6 +14,7 @@ from mxnet._ops.distributions import DISTRIBUTIONS
 from mxnet._ops.numpy.common import FLOAT32, INT64
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
+from regluon.dtypes import finfo, is_float
 from regluon.ir import Scope, Shape, Value
 
 
@@ -75,7 +76,7 @@ class Sampler(Random):
         return [P.broadcast_to(value, shape) for value in values]
 
     def lower(self, *inputs: Value, scope: Scope) -> Value:
-        expect(self.dtype.kind == "f", f"samples are floating-point, not {self.dtype}")
+        expect(is_float(self.dtype), f"samples are floating-point, not {self.dtype}")
         return P.cast(type(self).draw(scope.draw_key(), *self.spread(inputs)), self.dtype)
 
 
@@ -84,7 +85,7 @@ _CLASSIC = {distribution.name: distribution.draw for distribution in DISTRIBUTIO
 
 def _open_unit(key: Value, like: Value) -> Value:
     """Uniform noise that is neither 0 nor 1."""
-    return P.maximum(P.uniform(key, like.shape, like.dtype), float(np.finfo(like.dtype).eps) / 4)
+    return P.maximum(P.uniform(key, like.shape, like.dtype), float(finfo(like.dtype).eps) / 4)
 
 
 def _waiting_time(key: Value, like: Value) -> Value:

@@ -9,6 +9,7 @@ from mxnet._ops.layer import widen
 from mxnet._ops.numpy.common import INT64
 from mxnet._ops.schema import Dtypes, attr, operator
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Value
 
 
@@ -79,12 +80,12 @@ class BinCount(Measured, MixedTypes):
 
     def measure(self, *arrays: np.ndarray) -> int:
         data = arrays[0]
-        if data.dtype.kind == "f" or (data < 0).any():
+        if is_float(data.dtype) or (data < 0).any():
             raise ValueError("data must hold integers that are not negative")
         return max(int(data.max()) + 1 if data.size else 0, self.minlength)
 
     def lower(self, data: Value, weights: Value | None = None) -> Value:
         weights = P.full(data.shape, 1, np.int32) if weights is None else weights
         expect(data.ndim == 1 and weights.shape == data.shape, "data must be a vector, with a weight for each entry")
-        terms = widen(weights) if weights.dtype.kind == "f" else weights
+        terms = widen(weights) if is_float(weights.dtype) else weights
         return P.cast(P.scatter_add(terms, data, 0, self.measured()), weights.dtype)

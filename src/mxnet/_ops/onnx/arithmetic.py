@@ -12,6 +12,7 @@ from mxnet._ops.layer import along
 from mxnet._ops.onnx.registry import LOWERINGS, Lowering, element_type, lowers
 from mxnet._ops.onnx.sizes import Sizes, dims, integers
 from regluon import primitives as P
+from regluon.dtypes import is_float, is_half
 from regluon.ir import Value
 from regluon.primitives.reduction import identity, normalize_axes
 from regluon.primitives.views import replaced
@@ -40,7 +41,7 @@ LOWERINGS.update(
 
 @lowers("Pow")
 def power(base: Value, exponent: Value) -> Value:
-    dtype = base.dtype if base.dtype.kind == "f" else np.result_type(base.dtype, exponent.dtype)
+    dtype = base.dtype if is_float(base.dtype) else np.result_type(base.dtype, exponent.dtype)
     return P.cast(P.power(P.cast(base, dtype), P.cast(exponent, dtype)), base.dtype)
 
 
@@ -49,7 +50,7 @@ def modulo(a: Value, b: Value, *, fmod: int = 0) -> Value:
     if not fmod:
         return P.mod(a, b)
     size = P.mod(P.absolute(a), P.absolute(b))
-    return P.copysign(size, a) if a.dtype.kind == "f" else size * P.sign(a)
+    return P.copysign(size, a) if is_float(a.dtype) else size * P.sign(a)
 
 
 @lowers("BitShift")
@@ -117,7 +118,7 @@ def _extreme(x: Value, axes: tuple[int, ...], largest: bool = True) -> Value:
 
 
 def _log_sum_exp(x: Value, axes: tuple[int, ...]) -> Value:
-    if x.dtype == np.float16:
+    if is_half(x.dtype):
         return P.cast(_log_sum_exp(P.cast(x, np.float32), axes), x.dtype)
     top = P.stop_gradient(_extreme(x, axes))
     top = P.where(P.absolute(top) < math.inf, top, 0)

@@ -14,6 +14,7 @@ from mxnet._ops.numpy.products import Einsum
 from mxnet._ops.onnx.registry import element_type, lowers
 from mxnet._ops.onnx.sizes import static
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Dim, GraphError, Scope, Shape, Value, ceil_div
 from regluon.primitives.reduction import identity
 
@@ -263,7 +264,7 @@ def quantize(
     saturate: int = 1,
 ) -> Value:
     dtype = zero.dtype if zero else element_type(output_dtype or 2)
-    if dtype.kind == "f":
+    if is_float(dtype):
         raise GraphError("only integers are supported")
     steps = P.cast(P.rint(x / _spread(x, scale, axis, block_size)), np.float32)
     steps = steps + _spread(x, P.cast(zero, np.float32), axis, block_size) if zero else steps

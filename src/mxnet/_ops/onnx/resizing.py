@@ -12,6 +12,7 @@ from mxnet._ops.layer import along
 from mxnet._ops.onnx.registry import lowers
 from mxnet._ops.onnx.sizes import integers, static
 from regluon import primitives as P
+from regluon.dtypes import promote_types
 from regluon.ir import Dim, GraphError, Value
 
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -91,7 +92,7 @@ def resize(
         distance = abs(taps - sources) * shrink
         weights = np.maximum(1 - distance, 0) if mode == "linear" else _cubic(distance, cubic_coeff_a)
         weights *= (taps >= 0) & (taps < old) if exclude_outside else 1
-        x = P.cast(x, np.promote_types(dtype, np.float32))
+        x = P.cast(x, promote_types(dtype, np.float32))
         first, *others = (
             P.take(x, P.constant(places, np.int64), axis) * along(P.constant(shares, x.dtype), axis, x.ndim)
             for places, shares in zip(taps, weights / weights.sum(0))

@@ -12,6 +12,7 @@ from mxnet._ops.onnx.registry import element_type, lowers
 from mxnet._ops.onnx.sizes import Sizes, dims, integers, is_static, static
 from mxnet._ops.reshaping import as_vector
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Dim, GraphError, Value, ceil_div, same
 from regluon.primitives.reduction import normalize_axes
 from regluon.primitives.views import broadcast_shapes
@@ -33,7 +34,7 @@ def constant_of_shape(shape: Value, *, value: Value | None = None) -> Value:
 @lowers("Range")
 def steps(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     (first,), (stop,), (step,) = map(dims, (start, limit, delta))
-    count = math.ceil((stop - first) / step) if start.dtype.kind == "f" else ceil_div(stop - first, step)
+    count = math.ceil((stop - first) / step) if is_float(start.dtype) else ceil_div(stop - first, step)
     return P.iota(max(count, 0), start.dtype) * delta + start
 
 

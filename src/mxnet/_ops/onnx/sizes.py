@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from regluon import primitives as P
+from regluon.dtypes import is_float
 from regluon.ir import Dim, Expr, GraphError, Input, Output, Primitive, Value, resolve
 from regluon.ir.graph import postorder
 from regluon.primitives.assembly import Concat
@@ -57,7 +58,7 @@ def _symbolic(node: Value, operands: list[np.ndarray]) -> np.ndarray | None:
     op = node.op
     if isinstance(op, Iota) and isinstance(op.start, Expr):
         return np.array([op.start + k for k in range(op.length)], object)
-    if node.is_tuple or node.dtype.kind == "f" or isinstance(op, Output) or all(x.dtype != object for x in operands):
+    if node.is_tuple or is_float(node.dtype) or isinstance(op, Output) or all(x.dtype != object for x in operands):
         return None
     if any(isinstance(dim, Expr) for dim in node.shape):
         return None

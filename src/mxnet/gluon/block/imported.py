@@ -15,7 +15,7 @@ from mxnet._formats import checkpoints
 from mxnet._formats.files import PathLike
 from mxnet._support.types import DTypeLike
 from mxnet._tape.nodes import modes
-from mxnet.base import DTYPE_OF_FLAG, MXNetError
+from mxnet.base import MXNetError, as_dtype, flag_of
 from mxnet.context import Context
 from mxnet.device import takes_device
 from mxnet.gluon.block.arguments import Format, Signature, Structure, _flatten, as_kind, tensors_in
@@ -26,6 +26,7 @@ from mxnet.gluon.parameter.dictionary import read_named_arrays
 from mxnet.gluon.parameter.parameter import Contexts
 from mxnet.gluon.utils import _brief_print_list
 from mxnet.symbol import Symbol
+from regluon.dtypes import is_half
 
 
 class SymbolBlock(HybridBlock):
@@ -112,7 +113,7 @@ class SymbolBlock(HybridBlock):
         attributes = self._output.attr_dict()
         for name, parameter in self.params.items():
             flag = attributes.get(name, {}).get("__dtype__")
-            if flag is not None and DTYPE_OF_FLAG.get(int(flag)) != np.dtype(parameter.dtype):
+            if flag is not None and int(flag) != flag_of(as_dtype(parameter.dtype)):
                 replacements[name] = parameter.var()
         used = {name: replacements[name] for name in self._output.list_inputs() if name in replacements}
         return self._output(**used) if used else self._output
@@ -154,7 +155,7 @@ class SymbolBlock(HybridBlock):
     def cast(self, dtype: DTypeLike) -> None:
         """Convert the parameters to `dtype`. Batch normalization needs more than half precision, and keeps float32."""
         kept = set()
-        if np.dtype(dtype) == np.float16:
+        if is_half(as_dtype(dtype)):
             layers = (node for node in self._output._graph.nodes if node.op and "moving_var" in node.op.auxiliary)
             kept = {source.name for layer in layers for source, _ in layer.inputs[1:]}
         self._clear_cached_op()

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from mxnet._deferred_compute.watched import WatchedDict
+from mxnet.base import as_dtype
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.parameter import Parameter
+from regluon.dtypes import is_half
 
 if TYPE_CHECKING:
     from mxnet.gluon._types import DTypeLike, Init, ModuleType, Naming, ParameterDict, Tensor, Unpack
@@ -65,8 +65,8 @@ class BatchNorm(_Normalization):
             setattr(self, name, self._vector(name, in_channels, init, learned, differentiable=learned))
 
     def cast(self, dtype: DTypeLike) -> None:
-        """Statistics need more than half precision, so float16 leaves the parameters in float32."""
-        super().cast("float32" if np.dtype(dtype) == np.float16 else dtype)
+        """Statistics need more than half precision, so a 16-bit dtype leaves the parameters in float32."""
+        super().cast("float32" if is_half(as_dtype(dtype)) else dtype)
 
     def _operator(self, F: ModuleType) -> Callable[..., Tensor]:
         return F.BatchNorm

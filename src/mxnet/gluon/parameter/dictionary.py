@@ -11,6 +11,7 @@ import numpy as np
 from mxnet import initializer
 from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike
+from mxnet.base import as_dtype
 from mxnet.context import Context
 from mxnet.device import takes_device
 from mxnet.gluon.parameter.parameter import DEFAULT_INIT, Constant, Contexts, Init, Parameter
@@ -195,7 +196,7 @@ class ParametersByPath(dict[str, Parameter], ParameterDict):  # type: ignore[mis
 
 
 def _same_setting(key: str, held: Any, wanted: Any) -> bool:
-    return np.dtype(held) == np.dtype(wanted) if key == "dtype" else held == wanted
+    return as_dtype(held) == as_dtype(wanted) if key == "dtype" else held == wanted
 
 
 def read_named_arrays(filename: PathLike) -> dict[str, NDArray]:

@@ -18,7 +18,7 @@ from mxnet._deferred_compute.watched import Watched, WatchedList
 from mxnet._support.overrides import overrides
 from mxnet._support.types import DTypeLike, ShapeLike
 from mxnet._tape.nodes import modes
-from mxnet.base import STORAGE_TYPES, MXNetError
+from mxnet.base import STORAGE_TYPES, MXNetError, as_dtype
 from mxnet.context import Context, cpu, current_context, resolve
 from mxnet.device import takes_device
 from mxnet.gluon.utils import shape_is_known
@@ -236,7 +236,7 @@ class Parameter(Watched):
                 value = data.tostype(self._stype).astype(self._dtype, copy=False)
                 self._hold([value.as_in_context(ctx_list[0]), *map(value.copyto, ctx_list[1:])], ctx_list)
             return
-        adopted = [NDArray.sharing(data, ctx_list[0])] if adopt and data.dtype == np.dtype(self._dtype) else []
+        adopted = [NDArray.sharing(data, ctx_list[0])] if adopt and data.dtype == as_dtype(self._dtype) else []
         with autograd.pause():
             copies = [nd.array(data, ctx=ctx, dtype=self._dtype) for ctx in ctx_list[len(adopted) :]]
             self._hold([as_switched(array) for array in adopted + copies], ctx_list)
@@ -272,9 +272,9 @@ class Parameter(Watched):
         shape = self._shape or data.shape
         if len(shape) != len(data.shape) or any(a and a != b for a, b in zip(shape, data.shape)):
             raise AssertionError(f"parameter {self.name!r} has shape {shape}, but the saved one has {data.shape}")
-        if not cast_dtype and np.dtype(self._dtype) != data.dtype:
+        if not cast_dtype and as_dtype(self._dtype) != data.dtype:
             raise AssertionError(
-                f"parameter {self.name!r} is {np.dtype(self._dtype)}, but the saved one is {np.dtype(data.dtype)}; "
+                f"parameter {self.name!r} is {as_dtype(self._dtype)}, but the saved one is {np.dtype(data.dtype)}; "
                 "cast_dtype=True converts"
             )
         if self._is_placed and ctx is not None and set(_listed(ctx)) != set(self.list_ctx()):
@@ -284,7 +284,7 @@ class Parameter(Watched):
         """Take a saved value, whether or not this parameter has been initialized."""
         self._check_loadable(data, ctx, cast_dtype, dtype_source)
         self.shape = data.shape
-        if dtype_source == "saved" and np.dtype(self._dtype) != data.dtype:
+        if dtype_source == "saved" and as_dtype(self._dtype) != data.dtype:
             self.cast(data.dtype)
         if self._data is not None:
             self.set_data(data)

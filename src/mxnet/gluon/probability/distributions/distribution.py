@@ -19,6 +19,7 @@ from mxnet.ndarray import NDArray
 from mxnet.numpy import ndarray
 from mxnet.numpy._types import Size
 from mxnet.util import or_default
+from regluon.dtypes import is_float
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -146,7 +147,7 @@ class Parametric(Distribution):
     def __init__(self, validate_args: bool | None, **parameters: Operand | None) -> None:
         given = {name: value for name, value in parameters.items() if value is not None}
         arrays = [value for value in given.values() if isinstance(value, NDArray)]
-        self._dtype = next((x.dtype for x in arrays if numpy.dtype(x.dtype).kind == "f"), None)
+        self._dtype = next((x.dtype for x in arrays if is_float(numpy.dtype(x.dtype))), None)
         self._ctx = arrays[0].ctx if arrays else None
         self._names = tuple(given)
         vars(self).update({name: self._as_floats(value) for name, value in given.items()})
@@ -155,7 +156,7 @@ class Parametric(Distribution):
     def _as_floats(self, value: Operand) -> ndarray:
         if isinstance(value, NDArray):
             array = value.as_np_ndarray()
-            return array if array.dtype.kind == "f" else array.astype(or_default(self._dtype))
+            return array if is_float(array.dtype) else array.astype(or_default(self._dtype))
         if numpy.ndim(value):
             return np.array(value, or_default(self._dtype), self._ctx)
         return np.full((), value, or_default(self._dtype), ctx=self._ctx)
