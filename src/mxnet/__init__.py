@@ -4,11 +4,9 @@
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
 from typing import Any
 
-from mxnet._support import installation, standard_library
+from mxnet._support import installation, lazy, standard_library
 from mxnet.base import MXNetError, __version__
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
 
@@ -26,7 +24,7 @@ _SHORT_NAMES = {
     "th": "torch",
     "viz": "visualization",
 }
-_HELPERS = ("Any", "annotations", "importlib", "installation", "pkgutil", "standard_library")
+_HELPERS = ("Any", "annotations", "installation", "lazy", "standard_library")
 _SWITCHES = (
     "is_np_array",
     "is_np_default_dtype",
@@ -44,6 +42,8 @@ _HOME_OF = {"AttrScope": "attribute", "Device": "device", "current_device": "dev
 
 
 def _submodules() -> list[str]:
+    import pkgutil
+
     return [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
 
 
@@ -52,7 +52,7 @@ def __getattr__(name: str) -> Any:
         return [entry for entry in __dir__() if not entry.startswith("_") and entry not in _HELPERS]
     target = _HOME_OF.get(name) or _SHORT_NAMES.get(name, name)
     try:
-        module = importlib.import_module(f"{__name__}.{target}")
+        module = lazy.load(f"{__name__}.{target}")
     except ModuleNotFoundError as error:
         if error.name != f"{__name__}.{target}":
             raise

@@ -7,10 +7,10 @@ import math
 import time
 from collections.abc import Callable
 
+from mxnet._checkpoint import every
 from mxnet._formats.files import PathLike
 from mxnet.model import BatchEndParam, save_checkpoint
 from mxnet.module import Module
-from mxnet.module._checkpoint import every
 
 
 def do_checkpoint(prefix: PathLike, period: int = 1) -> Callable[..., None]:

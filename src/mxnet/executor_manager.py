@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from mxnet._checkpoint import Params
 from mxnet.context import Context
 from mxnet.io import DataBatch, DataIter
 from mxnet.metric.base import EvalMetric
-from mxnet.module._checkpoint import Params
 from mxnet.module._group_names import _load_data, _load_general, _load_label
 from mxnet.module._types import Logger
 from mxnet.module.executor_group import DataParallelExecutorGroup, _split_input_slice

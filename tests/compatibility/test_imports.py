@@ -8,11 +8,11 @@ import pytest
 import mxnet as mx
 
 
-def test_submodules_of_the_standard_library_load_on_first_use():
-    program = """
-import multiprocessing, sys, urllib
-import mxnet
-assert not {"multiprocessing.pool", "urllib.request", "mxnet.ndarray"} & sys.modules.keys()
+@pytest.mark.parametrize("imports", ["multiprocessing, urllib, mxnet", "mxnet, multiprocessing, urllib"])
+def test_submodules_of_the_standard_library_load_on_first_use(imports):
+    program = f"""
+import sys, {imports}
+assert not {{"multiprocessing.pool", "urllib.request", "mxnet.ndarray"}} & sys.modules.keys()
 assert multiprocessing.pool.ThreadPool and urllib.request.urlretrieve
 assert not hasattr(urllib, "urlretrieve")
 """

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import itertools
 import json
 from collections.abc import Hashable, Iterator
@@ -124,7 +123,7 @@ def _refuse_unknown_operators(document: object) -> None:
     used = [record["op"] for record in itertools.islice(_records(document), MAX_NODES + 1)]
     if len(used) > MAX_NODES:
         raise MXNetError(f"the graph has more than {MAX_NODES} nodes")
-    unknown = sorted(set(used) - schema.OPERATORS.keys() - {"null"})
+    unknown = sorted(name for name in set(used) - {"null"} if name not in schema.OPERATORS)
     if unknown:
         listed = [_with_suggestions(name[:100]) for name in unknown[:50]] + [name[:100] for name in unknown[50:]]
         raise MXNetError(f"unsupported operator{'s' * (len(unknown) > 1)}: {', '.join(listed)}")
@@ -133,6 +132,8 @@ def _refuse_unknown_operators(document: object) -> None:
 def _with_suggestions(name: str) -> str:
     if reason := why_absent(name):
         return f"{name} ({reason})"
+    import difflib
+
     known = {key.lower(): key for key in schema.OPERATORS}
     nearest = [known[key] for key in difflib.get_close_matches(name.lower(), known, n=2)]
     return f"{name} (nearest: {', '.join(nearest)})" if nearest else name

@@ -15,6 +15,9 @@ from regluon import primitives as P
 from regluon.dtypes import is_float, promote_types
 from regluon.ir import GraphError, Value
 
+ARRAY_INDEX = "*"
+"""In the key of `_npx_index`, the place of an index array."""
+
 
 class InvalidValue(MXNetError, ValueError):
     """Programs catch this as either of its bases."""

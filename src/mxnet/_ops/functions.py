@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import importlib.util
 import inspect
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 from mxnet import _release as release
 from mxnet._ops.attributes import REQUIRED, Attribute
 from mxnet._ops.schema import OPERATORS, Operator, lookup
+from mxnet._support import lazy
 from mxnet._support.absent import AbsentError, why_absent
 
 Function = Callable[..., Any]
@@ -64,10 +64,11 @@ class Functions(dict[str, Function]):
             if name == "__all__":
                 return [entry for entry in names() if not entry.startswith("__" if prefix == "_" else "_")]
             submodule = f"{module_name}.{_SHORT_NAMES.get(name, name)}"
-            if dropped + name in OPERATORS and belongs(dropped + name):
-                found: object = self[dropped + name]
-            elif "__path__" in vars(module) and importlib.util.find_spec(submodule):
-                found = importlib.import_module(submodule)
+            # The table comes last, since it imports every family before it says no.
+            if "__path__" in vars(module) and importlib.util.find_spec(submodule):
+                found: object = lazy.load(submodule)
+            elif not name.endswith("__") and belongs(dropped + name) and dropped + name in OPERATORS:
+                found = self[dropped + name]
             elif reason := why_absent(dropped + name):
                 raise AbsentError(f"{module_name}.{name} is not available: {reason}")
             else:

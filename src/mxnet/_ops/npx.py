@@ -9,16 +9,13 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from mxnet._ops.common import MixedTypes, ShapeConvention, derive, expect
+from mxnet._ops.common import ARRAY_INDEX, MixedTypes, ShapeConvention, derive, expect
 from mxnet._ops.indexing import flat_positions, overwrite
 from mxnet._ops.schema import BOOL, OPERATORS, Dtypes, Operator, attr, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.dtypes import finfo, is_float
 from regluon.ir import Dim, Shape, Value
-
-ARRAY_INDEX = "*"
-"""In the key of `_npx_index`, the place of an index array."""
 
 _SAME_NAMES = """batch_dot broadcast_greater broadcast_like cast erf erfinv gamma gammaln gather_nd log_softmax norm
     one_hot pad pick reshape_like shape_array slice slice_like smooth_l1 softmax softsign stop_gradient
@@ -62,11 +59,11 @@ _OTHER_NAMES = {
 def add_aliases() -> None:
     """Call this once every family is in the table."""
     names = _SAME_NAMES.split() + [f"_contrib_{name}" for name in _CONTRIB_NAMES.split()] + _CAMEL_NAMES.split()
-    names += [name for name in OPERATORS if name.startswith("_image_")]
+    names += [name for name in OPERATORS.entered if name.startswith("_image_")]
     aliases = {f"_npx_{_in_lower_case(name.removeprefix('_contrib_'))}": name for name in names}
     aliases |= {f"_npi_{name.lstrip('_')}": name for name in _INTERNAL_NAMES.split()}
     for alias, name in (aliases | _OTHER_NAMES).items():
-        OPERATORS.setdefault(alias, OPERATORS[name])
+        OPERATORS.entered.setdefault(alias, OPERATORS[name])
     for name in ("relu", "sigmoid"):  # Files keep these two under their own names.
         derive(OPERATORS[name], [f"_npx_{name}"], OPERATORS[name].__doc__ or "")
 

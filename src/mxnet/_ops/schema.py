@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from mxnet._ops.attributes import REQUIRED, Attribute
 from mxnet._ops.attributes import attr as attr
+from mxnet._support import lazy
 from mxnet._support.absent import why_absent
 from mxnet.base import MXNetError, as_dtype
 from regluon.ir import GraphError, Scope, Shape, Value, hint
@@ -30,7 +31,39 @@ REFUSALS = (GraphError, ValueError, IndexError, ZeroDivisionError, OverflowError
 MOST_ELEMENTS = 1 << 59
 """The bytes of a larger array could not be counted in 64 bits."""
 
-OPERATORS: dict[str, type[Operator]] = {}
+_USUAL_FAMILIES = """activation dense convolution pooling normalization binary reshaping slicing loss_layers creation
+    unary reductions sampling casts products indexing updates multi_updates sequence recurrent ordering"""
+"""Those that most programs stop at, the most used first."""
+
+
+class _Table(Mapping[str, "type[Operator]"]):
+    """It imports one family after another until it has the name that it is asked for."""
+
+    def __init__(self) -> None:
+        self.entered: dict[str, type[Operator]] = {}
+
+    def __getitem__(self, name: str) -> type[Operator]:
+        if name not in self.entered:
+            for family in _USUAL_FAMILIES.split():
+                lazy.load(f"{__package__}.{family}")
+                if name in self.entered:
+                    break
+            else:
+                self._complete()
+        return self.entered[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._complete())
+
+    def __len__(self) -> int:
+        return len(self._complete())
+
+    def _complete(self) -> dict[str, type[Operator]]:
+        lazy.load(f"{__package__}.every_family")
+        return self.entered
+
+
+OPERATORS = _Table()
 """Every operator, under its name and each of its aliases."""
 
 
@@ -194,7 +227,7 @@ def operator(name: str, *aliases: str) -> Callable[[OperatorClass], OperatorClas
     def register(kind: OperatorClass) -> OperatorClass:
         kind.name = name
         for key in (name, *aliases):
-            if OPERATORS.setdefault(key, kind) is not kind:
+            if OPERATORS.entered.setdefault(key, kind) is not kind:
                 raise ValueError(f"operator {key} is defined twice")
         return kind
 
@@ -202,7 +235,7 @@ def operator(name: str, *aliases: str) -> Callable[[OperatorClass], OperatorClas
 
 
 def lookup(name: str) -> type[Operator]:
-    if name not in OPERATORS:
-        reason = why_absent(name)
-        raise MXNetError(f"operator {name!r} is not supported" + (f": {reason}" if reason else ""))
-    return OPERATORS[name]
+    if kind := OPERATORS.entered.get(name) or OPERATORS.get(name):
+        return kind
+    reason = why_absent(name)
+    raise MXNetError(f"operator {name!r} is not supported" + (f": {reason}" if reason else ""))

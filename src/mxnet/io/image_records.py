@@ -244,3 +244,6 @@ class ImageRecordInt8Iter(ImageRecordIter):
     """`ImageRecordIter` with `dtype="int8"`."""
 
     _dtype = np.int8
+
+
+ImageRecordIter_v1, ImageRecordUInt8Iter_v1 = ImageRecordIter, ImageRecordUInt8Iter

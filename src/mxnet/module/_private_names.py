@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from mxnet._checkpoint import Params
 from mxnet.context import Context
 from mxnet.kvstore import KVStoreBase
 from mxnet.kvstore._replicas import ReplicaUpdater
-from mxnet.module._checkpoint import Params
 from mxnet.module._types import InputShapes
 from mxnet.module.base_module import BaseModule
 from mxnet.module.executor_group import DataParallelExecutorGroup

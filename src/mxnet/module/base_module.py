@@ -12,6 +12,7 @@ import numpy as np
 
 from mxnet import metric
 from mxnet import ndarray as nd
+from mxnet._checkpoint import Params, read_params, write_params
 from mxnet._formats.files import PathLike
 from mxnet._support.coerce import as_list
 from mxnet._support.members import each_by_name
@@ -20,7 +21,6 @@ from mxnet.initializer import Filler, Uniform
 from mxnet.io import DataBatch, DataIter
 from mxnet.kvstore._replicas import StoreLike
 from mxnet.metric.base import EvalMetric, MetricLike
-from mxnet.module._checkpoint import Params, read_params, write_params
 from mxnet.module._inputs import _check_input_names, _check_names_match, _parse_data_desc  # noqa: F401
 from mxnet.module._types import Batch, Callbacks, Logger, Options, RowChooser
 from mxnet.monitor import Monitor

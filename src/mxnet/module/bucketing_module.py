@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._checkpoint import Params, epoch_path, load_params
 from mxnet._formats.files import PathLike, path_name, together
 from mxnet._support.coerce import as_list
 from mxnet._support.members import each_by_name
@@ -18,7 +19,6 @@ from mxnet.initializer import Filler
 from mxnet.io import DataBatch
 from mxnet.kvstore._replicas import StoreLike
 from mxnet.kvstore.base import Compression
-from mxnet.module._checkpoint import Params, epoch_path, load_params
 from mxnet.module._types import Contexts, InputShapes, Logger, Options, Placements
 from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
 from mxnet.module.module import Module

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._checkpoint import Params
 from mxnet._ops.synchronized import at_most_parts
 from mxnet._support.coerce import as_list
 from mxnet._support.types import Shape
@@ -21,7 +22,6 @@ from mxnet.executor.binding import Pool, Requests, simple_bind
 from mxnet.io import DataDesc
 from mxnet.kvstore.base import Values, add_up, copy_to_each
 from mxnet.metric.base import EvalMetric
-from mxnet.module._checkpoint import Params
 from mxnet.module._group_names import GroupNames, _load_data, _load_general, _load_label  # noqa: F401
 from mxnet.module._inputs import describe
 from mxnet.module._types import Batch, InputShapes, Logger, Placements

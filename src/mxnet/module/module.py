@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from mxnet import optimizer as optimizers
+from mxnet._checkpoint import Params, epoch_path, load_checkpoint
 from mxnet._formats.checkpoints import save_graph
 from mxnet._formats.files import PathLike, together
 from mxnet._support.coerce import as_list
@@ -21,7 +22,6 @@ from mxnet.kvstore._helpers import _update_params_on_kvstore
 from mxnet.kvstore._replicas import ReplicaUpdater, StoreLike, resolve_store
 from mxnet.kvstore.base import Compression, Values, copy_to_each
 from mxnet.metric.base import EvalMetric
-from mxnet.module._checkpoint import Params, epoch_path, load_checkpoint
 from mxnet.module._inputs import _check_input_names, _parse_data_desc
 from mxnet.module._private_names import PrivateNames
 from mxnet.module._types import Batch, Contexts, InputShapes, Logger, Options, Placements

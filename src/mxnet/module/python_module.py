@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._checkpoint import Params
 from mxnet.io import DataBatch
 from mxnet.metric.base import EvalMetric
-from mxnet.module._checkpoint import Params
 from mxnet.module._types import InputShapes, Logger
 from mxnet.module.base_module import BaseModule
 from mxnet.ndarray import NDArray

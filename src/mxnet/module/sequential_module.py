@@ -6,13 +6,13 @@ import copy
 import logging
 from typing import Any
 
+from mxnet._checkpoint import Params
 from mxnet.executor.binding import Requests
 from mxnet.initializer import Filler
 from mxnet.io import DataBatch, DataDesc
 from mxnet.kvstore._replicas import StoreLike
 from mxnet.kvstore.base import Values
 from mxnet.metric.base import EvalMetric
-from mxnet.module._checkpoint import Params
 from mxnet.module._types import InputShapes, Logger, Options
 from mxnet.module.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
 from mxnet.monitor import Monitor

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Callable, Sequence
 
 from mxnet import model, symbol
+from mxnet._checkpoint import every
 from mxnet._recurrent.sequences import States, Steps
 from mxnet._support.coerce import as_list
-from mxnet.module._checkpoint import every
 from mxnet.rnn._base import Arrays, BaseRNNCell
 
 __all__ = ["do_rnn_checkpoint", "load_rnn_checkpoint", "rnn_unroll", "save_rnn_checkpoint"]

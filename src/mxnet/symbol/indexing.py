@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._ops.npx import ARRAY_INDEX
+from mxnet._ops.common import ARRAY_INDEX
 from mxnet._tape.nodes import modes
 from mxnet.symbol.like_arrays import LikeArrays, View
 from mxnet.util import is_np_shape, np_shape

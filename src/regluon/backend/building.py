@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 import threading
 from collections.abc import Iterator
 
+from regluon.collector import collector_paused
 from regluon.ir.origin import current, origin_restored
 
 build_lock = threading.RLock()
@@ -20,16 +20,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextlib.contextmanager
 def building() -> Iterator[None]:
-    """Threads that miss together build once. Building holds the interpreter lock anyway, so one lock serves them all.
-
-    It makes many objects and no garbage cycles, so the collector, which would make it slower than linear, is paused.
-    """
-    with build_lock, origin_restored():
+    """Threads that miss together build once. Building holds the interpreter lock anyway, so one lock serves all."""
+    with build_lock, origin_restored(), collector_paused():
         current.origin = None  # A lowering may run other graphs, which are no part of its layer.
-        was_enabled = gc.isenabled()
-        try:
-            gc.disable()
-            yield
-        finally:
-            if was_enabled:
-                gc.enable()
+        yield

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from regluon import settings
 from regluon.backend import disk_cache
+from regluon.cpu.host import llvm
 from regluon.cpu.target import Target
 
 if TYPE_CHECKING:
@@ -98,11 +99,9 @@ class KernelBatch:
 
 
 def _take_machine(target: Target) -> TargetMachine:
-    from llvmlite import binding
-
     if idle := _idle_machines[target]:
         return idle.pop()
-    return binding.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
+    return llvm().Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
 
 
 @functools.cache
@@ -119,8 +118,7 @@ class _Job:
     """One kernel's module, in a context of its own."""
 
     def __init__(self, symbol: str, text: str, target: Target) -> None:
-        from llvmlite import binding
-
+        binding = llvm()
         self.symbol, self._context, machine = symbol, binding.create_context(), _take_machine(target)
         module = binding.parse_assembly(text, self._context)
         try:

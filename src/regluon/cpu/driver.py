@@ -10,7 +10,6 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from regluon.cpu.builder import BYTE, I64, POINTER, Builder, Register, Variable
 from regluon.cpu.float_mode import flush_bits, read_mode, set_mode
 from regluon.cpu.target import Target
 from regluon.cpu.threads import KEEPS_SUBNORMALS, THREADS, run_tasks
+from regluon.ir.records import record
 
 REGISTER_BYTES_WORD, FILE_BYTES_WORD, POOL_WORD, FLUSH_WORD, HEADER_WORDS = range(5)
 """The header says how much of the arena the registers take, with a copy for each strand, and how much one copy takes;
@@ -84,7 +84,7 @@ class Instruction(NamedTuple):
             position.set(word(2))
 
 
-@dataclass(frozen=True)
+@record
 class Driver:
     def emit(self, target: Target) -> Builder:
         b = Builder([POINTER, POINTER, I64], I64)

@@ -2,33 +2,47 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from regluon.backend.building import build_lock
+from regluon.cpu import elf
 from regluon.cpu.codegen import MOST_KEPT, KernelBatch, ObjectCode, Spec
+from regluon.cpu.host import llvm
 from regluon.cpu.target import Target
 from regluon.ir import GraphError
+from regluon.ir.records import unique_record
 
 if TYPE_CHECKING:
     from llvmlite.binding import ExecutionEngine
 
 
-class _Library:
-    """Code that was linked together. It stays loaded for as long as this object lives."""
+class _Engine:
+    """Object files that LLVM has linked. They stay loaded for as long as this object lives."""
 
-    def __init__(self, engine: ExecutionEngine) -> None:
+    def __init__(self, files: Mapping[str, bytes], target: Target) -> None:
+        while _unused_engines:
+            _unused_engines.pop().close()
+        binding = llvm()
+        # In LLVM's global context, which outlives every engine.
+        empty = binding.parse_assembly(f'target triple = "{target.triple}"', binding.get_global_context())
+        machine = binding.Target.from_triple(target.triple).create_target_machine(opt=0)
+        engine = binding.create_mcjit_compiler(empty, machine)
         # The finalizer alone holds the engine, so the collector never takes LLVM's objects apart in its own order.
         weakref.finalize(self, _unused_engines.append, engine).atexit = False
+        for file in files.values():
+            engine.add_object_file(binding.ObjectFileRef.from_data(file))
+        engine.finalize_object()
+        self.addresses: dict[str, int] = {name: engine.get_function_address(name) for name in files}
 
 
-@dataclass(frozen=True)
+@unique_record
 class Kernel:
     address: int
-    library: _Library
+    library: elf.Image | _Engine
 
 
 _loaded: weakref.WeakValueDictionary[str, Kernel] = weakref.WeakValueDictionary()
@@ -38,11 +52,9 @@ _unused_engines: list[ExecutionEngine] = []
 
 def may_execute() -> bool:
     """False where a security policy forbids making memory executable. LLVM would load code regardless, and crash."""
-    from llvmlite import binding
-
     try:
         with build_lock:
-            binding.check_jit_execution()
+            elf.Image({}) if elf.IS_NATIVE else llvm().check_jit_execution()
     except OSError:
         return False
     return True
@@ -50,26 +62,22 @@ def may_execute() -> bool:
 
 def link(objects: Sequence[ObjectCode], target: Target) -> list[Kernel]:
     """Load those that are not loaded already, all at once."""
-    from llvmlite import binding
-
     with build_lock:
-        while _unused_engines:
-            _unused_engines.pop().close()
         kernels = {symbol: kernel for symbol, _ in objects if (kernel := _loaded.get(symbol))}
         if missing := {symbol: code for symbol, code in objects if symbol not in kernels}:
             if not may_execute():
                 raise GraphError("this process may no longer make memory executable; set REGLUON_DISABLE=compile")
-            # In LLVM's global context, which outlives every engine.
-            empty = binding.parse_assembly(f'target triple = "{target.triple}"', binding.get_global_context())
-            machine = binding.Target.from_triple(target.triple).create_target_machine(opt=0)
-            engine = binding.create_mcjit_compiler(empty, machine)
-            library = _Library(engine)
-            for code in missing.values():
-                engine.add_object_file(binding.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-            for symbol in missing:
-                kernels[symbol] = _loaded[symbol] = Kernel(engine.get_function_address(symbol), library)
+            library = _library(missing, target)
+            for symbol, address in library.addresses.items():
+                kernels[symbol] = _loaded[symbol] = Kernel(address, library)
     return [kernels[symbol] for symbol, _ in objects]
+
+
+def _library(files: Mapping[str, bytes], target: Target) -> elf.Image | _Engine:
+    if elf.IS_NATIVE:
+        with contextlib.suppress(elf.Unsupported):
+            return elf.Image(files)
+    return _Engine(files, target)
 
 
 @functools.lru_cache(MOST_KEPT)

@@ -6,6 +6,7 @@ import functools
 from typing import NamedTuple
 
 from regluon import settings
+from regluon.cpu.host import describe_host
 
 
 class Target(NamedTuple):
@@ -39,15 +40,8 @@ def target() -> Target:
 
 @functools.cache
 def _describe(instruction_set: str) -> Target:
-    from llvmlite import binding  # Loading LLVM takes longer than importing all the rest.
-
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    triple, cpu, version = binding.get_process_triple(), binding.get_host_cpu_name(), binding.llvm_version_info
-    try:
-        flags = dict(binding.get_host_cpu_features())
-    except RuntimeError:
-        flags = {}
+    triple, cpu, flags, release = describe_host()
+    version = tuple(release)
     if triple.startswith("x86_64") and instruction_set == "avx2" and flags.get("avx2") and flags.get("fma"):
         cpu, flags = "x86-64-v3", dict.fromkeys(["avx", "avx2", "fma", "f16c"], True)
     elif triple.startswith("x86_64") and instruction_set == "avxvnni" and flags.get("avxvnni"):

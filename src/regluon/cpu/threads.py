@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -21,6 +20,7 @@ from regluon.cpu import jit
 from regluon.cpu.builder import I32, I64, POINTER, Builder, Index, Register
 from regluon.cpu.float_mode import set_mode
 from regluon.cpu.target import Target
+from regluon.ir.records import record
 
 Item = TypeVar("Item")
 MOST_THREADS = 256
@@ -133,7 +133,7 @@ def run_tasks(
     b.label(end)
 
 
-@dataclass(frozen=True)
+@record
 class Worker:
     """A thread's whole life. It is given the address of its seat."""
 

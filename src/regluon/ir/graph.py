@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -13,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from regluon.ir.dims import Dim, Shape
 from regluon.ir.origin import Origin, current
+from regluon.ir.records import record, unique_record
 
 
 class GraphError(Exception):
@@ -141,7 +141,7 @@ class Value:
         return f"<{self.op.name} {self.type}>"
 
 
-@dataclass(frozen=True, eq=False)
+@unique_record
 class Input(Primitive):
     """What a graph is given."""
 
@@ -151,7 +151,7 @@ class Input(Primitive):
         return self.type
 
 
-@dataclass(frozen=True)
+@record
 class Output(Primitive):
     """One result of a primitive that has several."""
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.ir import Dim, GraphError, Primitive, Shape, TensorType, Value, ceil_div, same
+from regluon.ir.records import record
 from regluon.primitives.constants import as_shape, checked_type, full
 from regluon.primitives.views import Slice, expand_dims, index, normalize_axis, permute, replaced, slice_axis
 
@@ -32,7 +32,7 @@ class Assembly(Primitive):
         return [region(grad) for region in self.regions(*[piece.shape for piece in pieces])]
 
 
-@dataclass(frozen=True)
+@record
 class Concat(Assembly):
     axis: int
 
@@ -53,7 +53,7 @@ class Concat(Assembly):
         return np.concatenate(pieces, self.axis)
 
 
-@dataclass(frozen=True)
+@record
 class Pad(Assembly):
     """A result of `shape` that has the operand at `starts`, `steps` apart, and the number `fill` elsewhere."""
 
@@ -79,7 +79,7 @@ class Pad(Assembly):
         return result
 
 
-@dataclass(frozen=True)
+@record
 class Interleave(Assembly):
     """Operand k holds the elements whose indices, modulo `steps`, are the k-th combination in row-major order."""
 
@@ -103,7 +103,7 @@ class Interleave(Assembly):
         return self.phases()
 
 
-@dataclass(frozen=True)
+@record
 class Split(Primitive):
     """Consecutive slices. It is one primitive so that its gradient is one concatenation."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from regluon.dtypes import is_float
 from regluon.ir import Dim, Expr, GraphError, Primitive, Shape, TensorType, Value
+from regluon.ir.records import record, unique_record
 
 INDEX = np.dtype(np.int64)
 
@@ -26,7 +26,7 @@ def as_shape(dims: Sequence[Dim]) -> Shape:
     return tuple([dim if isinstance(dim, Expr) else dim.__index__() for dim in dims])
 
 
-@dataclass(frozen=True)
+@record
 class Full(Primitive):
     """One number everywhere. It is held as bytes, so that NaN equals itself and the two zeros differ."""
 
@@ -47,7 +47,7 @@ class Full(Primitive):
         return f"Full({self.scalar})"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@unique_record
 class Constant(Primitive):
     array: np.ndarray
 
@@ -61,7 +61,7 @@ class Constant(Primitive):
         return "Constant"
 
 
-@dataclass(frozen=True)
+@record
 class Iota(Primitive):
     """`length` consecutive integers from `start`. This is also how a dimension becomes data."""
 

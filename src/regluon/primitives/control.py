@@ -12,6 +12,7 @@ import numpy as np
 
 from regluon.ir import Built, Dim, Graph, GraphError, Primitive, TensorType, Value, interpret, placeholder
 from regluon.ir.graph import Pullback
+from regluon.ir.records import record
 from regluon.primitives.autodiff import Gradients, active_values
 from regluon.primitives.constants import INDEX, full, iota, zeros_like
 from regluon.primitives.elementwise import where
@@ -47,7 +48,7 @@ class Loop:
         return results[: op.carries], results[op.carries :]
 
 
-@dataclass(frozen=True)
+@record
 class Scan(Primitive):
     """Runs `body` once for each of `length` rows, from the last if `reverse`.
 
@@ -177,7 +178,7 @@ class Scan(Primitive):
         return *loop.run(Scan, self.length, self.reverse), run_backward
 
 
-@dataclass(frozen=True)
+@record
 class While(Scan):
     """A Scan that stops as soon as its first carry, a boolean scalar, is false. Rows that it never reaches are zero."""
 
@@ -215,7 +216,7 @@ class While(Scan):
         return last, stacks, run_backward
 
 
-@dataclass(frozen=True)
+@record
 class Cond(Primitive):
     """Runs one of two graphs, as its first operand, a boolean scalar, says. Both take all the other operands."""
 

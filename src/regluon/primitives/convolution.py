@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.ir import GraphError, Primitive, Shape, TensorType, Value, hint
+from regluon.ir.records import record
 from regluon.primitives.constants import as_shape, checked_type
 from regluon.primitives.elementwise import cast
 from regluon.primitives.matmul import Contract
@@ -24,7 +24,7 @@ ApplyFilters = Callable[[Value, Value], Value]
 """Does what `apply_filters` does, perhaps by another method."""
 
 
-@dataclass(frozen=True)
+@record
 class Conv(Primitive):
     geometry: Geometry
     groups: int
@@ -57,7 +57,7 @@ class Conv(Primitive):
         return apply(self.geometry.windows(x, w.shape[:-2]), _split_channels(w, self.groups))
 
 
-@dataclass(frozen=True)
+@record
 class ConvData(Primitive):
     """The gradient of `conv` for data of `space`, also known as transposed convolution."""
 
@@ -110,7 +110,7 @@ class ConvData(Primitive):
         return transpose(result, (-1, *range(1, result.ndim - 1), 0))
 
 
-@dataclass(frozen=True)
+@record
 class ConvFilter(Primitive):
     """The gradient of `conv` for filters of size `kernel`."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.ir import GraphError, TensorType, Value
+from regluon.ir.records import record
 from regluon.primitives.indexing import scatter_add
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.views import reshape
@@ -15,7 +15,7 @@ from regluon.primitives.views import reshape
 WINNER = np.dtype(np.int32)
 
 
-@dataclass(frozen=True)
+@record
 class Survivors(Procedure):
     """Non-maximum suppression: which of the `valid` [batch, box] remain, of boxes [batch, 4, box] given best first.
 
@@ -51,7 +51,7 @@ def _overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.asarray(shared / np.maximum(union, np.finfo(union.dtype).tiny))
 
 
-@dataclass(frozen=True)
+@record
 class RegionMax(Procedure):
     """The largest pixel in each of the `cells` of each region, and its position among all the pixels.
 

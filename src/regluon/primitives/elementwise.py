@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from regluon.dtypes import is_float, kind_of
 from regluon.ir import Expr, GraphError, Operand, Primitive, TensorType, Value
+from regluon.ir.records import record, unique_record
 from regluon.primitives.constants import convert, full, size_value
 from regluon.primitives.host import stop_gradient
 from regluon.primitives.views import broadcast_shapes, broadcast_to
@@ -31,7 +31,7 @@ def _aligned(operands: Sequence[Operand], dtype: np.dtype) -> list[Value]:
     return [broadcast_to(x, shape) if isinstance(x, Value) else full(shape, x, dtype) for x in lifted]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@unique_record
 class Pointwise(Elementwise):
     """A function of operands that all have one type."""
 
@@ -69,7 +69,7 @@ class Pointwise(Elementwise):
         return self.label
 
 
-@dataclass(frozen=True)
+@record
 class Cast(Elementwise):
     dtype: np.dtype
 
@@ -83,7 +83,7 @@ class Cast(Elementwise):
         return (cast(grad, x.dtype),)
 
 
-@dataclass(frozen=True)
+@record
 class Where(Elementwise):
     def infer(self, condition: TensorType, a: TensorType, b: TensorType) -> TensorType:
         if a != b or condition != TensorType(a.shape, BOOL):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from regluon.ir import Primitive, TensorType
+from regluon.ir.records import record
 
 
-@dataclass(frozen=True)
+@record
 class OnnxOperator(Primitive):
     """An operator that ONNX has, by its name there, in place of a host step."""
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from regluon.ir import GraphError, Primitive, TensorType, Value
+from regluon.ir.records import record
 from regluon.primitives.constants import as_shape, checked_type, zeros_like
 
 Gradient = Callable[..., Sequence[Value | None]]
 DeviceForm = Callable[..., Sequence[Value] | None]
 
 
-@dataclass(frozen=True, repr=False)
+@record
 class Host(Primitive):
     """A step at which the plan stops, calls `function` on arrays that it must neither change nor keep, and goes on."""
 
@@ -59,7 +59,7 @@ class Host(Primitive):
         return f"Host({self.label})"
 
 
-@dataclass(frozen=True, repr=False)
+@record
 class CustomGradient(Primitive):
     """Its first operand, whose own history is cut. The other operands get what `gradient` prescribes."""
 
@@ -82,7 +82,7 @@ class CustomGradient(Primitive):
         return "CustomGradient"
 
 
-@dataclass(frozen=True)
+@record
 class After(Primitive):
     """Its first operand. A prescribed gradient may ignore the head, the second, yet applies only if there is one."""
 
@@ -96,7 +96,7 @@ class After(Primitive):
         return grad, None
 
 
-@dataclass(frozen=True)
+@record
 class Check(Primitive):
     """Its first operand, once every element of the second is true."""
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.dtypes import is_float
 from regluon.ir import Dim, GraphError, Primitive, TensorType, Value, same
+from regluon.ir.records import record
 from regluon.primitives.constants import INDEX, as_shape, iota
 from regluon.primitives.elementwise import cast, clip, equal, where
 from regluon.primitives.sorting import stable_order
 from regluon.primitives.views import broadcast_shapes, flip, normalize_axis, replaced, reshape, sum_to
 
 
-@dataclass(frozen=True)
+@record
 class Gather(Primitive):
     """NumPy's take_along_axis: the other axes of the two operands broadcast."""
 
@@ -36,7 +36,7 @@ class Gather(Primitive):
         return sum_to(scatter_add(grad, indices, self.axis, x.shape[self.axis]), x.shape), None
 
 
-@dataclass(frozen=True)
+@record
 class ScatterAdd(Primitive):
     """The adjoint of Gather: zeros with `length` along `axis`, to which each update is added at its index."""
 
@@ -66,7 +66,7 @@ class ScatterAdd(Primitive):
         return where(equal(positions, clip(indices, 0, self.length - 1)), updates, 0)
 
 
-@dataclass(frozen=True)
+@record
 class ArgSort(Primitive):
     """Stable, and ascending with NaN last."""
 
@@ -82,7 +82,7 @@ class ArgSort(Primitive):
         return (None,)
 
 
-@dataclass(frozen=True)
+@record
 class CumSum(Primitive):
     axis: int
 

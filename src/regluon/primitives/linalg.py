@@ -6,11 +6,11 @@ Those that can fail also give a flag for each matrix. Once any is set, none of t
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.ir import GraphError, TensorType
+from regluon.ir.records import record
 from regluon.primitives.procedures import Procedure
 
 
@@ -32,7 +32,7 @@ def _attempt(function: Callable[..., np.ndarray], *matrices: np.ndarray) -> list
         return [np.zeros_like(matrices[-1]), np.ones(len(matrices[0]), bool)]
 
 
-@dataclass(frozen=True)
+@record
 class TriangularSolve(Procedure):
     """The x for which a @ x = b. Only the `lower` triangle of a is read, or the upper."""
 
@@ -50,7 +50,7 @@ class TriangularSolve(Procedure):
         return [x]
 
 
-@dataclass(frozen=True)
+@record
 class Cholesky(Procedure):
     """The lower triangular L for which L @ L.T has the lower triangle of a. It fails unless a is positive definite."""
 
@@ -61,7 +61,7 @@ class Cholesky(Procedure):
         return _attempt(np.linalg.cholesky, a)
 
 
-@dataclass(frozen=True)
+@record
 class Solve(Procedure):
     """The x for which a @ x = b. It fails if a is singular."""
 
@@ -72,7 +72,7 @@ class Solve(Procedure):
         return _attempt(np.linalg.solve, a, b)
 
 
-@dataclass(frozen=True)
+@record
 class LogDeterminant(Procedure):
     """The determinant's sign, and the logarithm of its magnitude, both in float64."""
 

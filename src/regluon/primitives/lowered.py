@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.dtypes import is_float
 from regluon.ir import Dim, Graph, GraphError, Primitive, Shape, TensorType, ceil_div, interpret
+from regluon.ir.records import record
 from regluon.primitives.constants import INDEX, convert
 from regluon.primitives.convolution import Conv
 from regluon.primitives.elementwise import Elementwise
@@ -21,7 +21,7 @@ from regluon.primitives.views import Windows
 Matrix = tuple[tuple[float, ...], ...]
 
 
-@dataclass(frozen=True)
+@record
 class Copy(Primitive):
     """Its operand, stored in row-major order."""
 
@@ -32,7 +32,7 @@ class Copy(Primitive):
         return x
 
 
-@dataclass(frozen=True)
+@record
 class Round(Elementwise):
     """The nearest int32 to a float32. Either that is whole already, or its size is below 2^22 or it is NaN.
 
@@ -52,7 +52,7 @@ class Round(Elementwise):
         return convert(np.rint(x), np.dtype(np.int32))
 
 
-@dataclass(frozen=True)
+@record
 class PartialReduce(Primitive):
     """A reduction in `parts` pieces, stacked along a new first axis. Which elements go to which piece is left open."""
 
@@ -67,7 +67,7 @@ class PartialReduce(Primitive):
         return np.stack([whole, *[np.full_like(whole, identity(self.reduce.combine, x.dtype))] * (self.parts - 1)])
 
 
-@dataclass(frozen=True)
+@record
 class Smallest(Procedure):
     """The `count` smallest of each row, or the largest, in stable order with NaN last; and their positions."""
 
@@ -90,7 +90,7 @@ class Producer(Primitive):
     """The operands that it loads in vectors, whose last axis must have unit stride."""
 
 
-@dataclass(frozen=True)
+@record
 class PanelProduct(Producer):
     """A contraction whose right operand is cut into panels of columns: [*batch, panel, *summed, column]."""
 
@@ -116,7 +116,7 @@ class PanelProduct(Producer):
         return Contract(self.depth).evaluate(lhs, rhs[(*[slice(None)] * axis, slice(self.columns))])
 
 
-@dataclass(frozen=True)
+@record
 class WordProduct(PanelProduct):
     """A PanelProduct whose last summed axis is a word of narrow elements. In the panels it comes after the column."""
 
@@ -129,14 +129,14 @@ class WordProduct(PanelProduct):
         return super().evaluate(lhs, panels.swapaxes(-1, -2))
 
 
-@dataclass(frozen=True)
+@record
 class SlidingProducer(Producer):
     """Gives a float32 pixel for each of the `windows` of an image, whose own type may be narrower."""
 
     windows: Windows
 
 
-@dataclass(frozen=True)
+@record
 class DirectConv(SlidingProducer):
     """A convolution in `groups`, each of which has `filters`. The filters come cut and padded to vectors:
 
@@ -173,7 +173,7 @@ class DirectConv(SlidingProducer):
         return sums.reshape(*windows.shape[: len(kernel) + 1], self.groups * self.filters)
 
 
-@dataclass(frozen=True)
+@record
 class Depthwise(SlidingProducer):
     """Each channel's windows, whose taps are in adjacent rows, times its own filter: [down, across, channel]."""
 
@@ -187,7 +187,7 @@ class Depthwise(SlidingProducer):
         return (self.windows.evaluate(image.astype(filters.dtype)) * filters).sum((3, 4))
 
 
-@dataclass(frozen=True)
+@record
 class DepthwiseGradient(Procedure):
     """Sums of the `windows` of a float32 image times the gradient at each member of the channel's group.
 
@@ -209,7 +209,7 @@ class DepthwiseGradient(Procedure):
         return [np.stack([whole, *[np.zeros_like(whole)] * (self.parts - 1)])]
 
 
-@dataclass(frozen=True)
+@record
 class PlanarConv(Procedure):
     """Each float32 plane of [batch, channel, row, column], convolved at unit strides with [channel, down, across]."""
 
@@ -226,7 +226,7 @@ class PlanarConv(Procedure):
         return [np.moveaxis(result, -1, 1)]
 
 
-@dataclass(frozen=True)
+@record
 class PlanarGradient(Procedure):
     """Each sample's gradient for the filters of a PlanarConv: [batch, channel, down, across]."""
 
@@ -248,7 +248,7 @@ def _each_member(x: np.ndarray, members: int) -> np.ndarray:
     return x[..., np.arange(x.shape[-1]) // members * members + np.arange(members)[:, None]]
 
 
-@dataclass(frozen=True)
+@record
 class TileTransform(Primitive):
     """M X M' for each square tile X: [*tiles, n, n, channel] to [*tiles, m, m, channel], for M of m by n."""
 
@@ -264,7 +264,7 @@ class TileTransform(Primitive):
         return np.einsum("ai,bj,...ijc->...abc", matrix, matrix, x, optimize=True)
 
 
-@dataclass(frozen=True)
+@record
 class TileMerge(Producer):
     """Winograd's last step: transforms tiles of products, and lays them out as an image cropped to `space`.
 
@@ -294,7 +294,7 @@ class TileMerge(Producer):
         return np.tensordot(windows[:, : self.space[0], : self.space[1]], factors, 3)
 
 
-@dataclass(frozen=True)
+@record
 class Fused(Primitive):
     """Work that one kernel does in one sweep over `shape`.
 

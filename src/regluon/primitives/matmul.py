@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.ir import GraphError, Primitive, TensorType, Value
+from regluon.ir.records import record
 from regluon.primitives.elementwise import cast
 from regluon.primitives.narrow import accumulator, can_multiply, multiply_matrices
 from regluon.primitives.views import broadcast_shapes, broadcast_to, moveaxis, reshape
 
 
-@dataclass(frozen=True)
+@record
 class MatMul(Primitive):
     """[*batch, m, k] by [*batch, k, n], or [*rows, k] by one matrix [k, n]."""
 
@@ -41,7 +41,7 @@ class MatMul(Primitive):
         return Contract(1)(a[..., None, :], columns)
 
 
-@dataclass(frozen=True)
+@record
 class Contract(Primitive):
     """The sum of lhs * rhs over their last `depth` axes; the other axes broadcast.
 

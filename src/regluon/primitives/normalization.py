@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.dtypes import is_float, is_half
 from regluon.ir import GraphError, Primitive, TensorType, Value, ceil_div
+from regluon.ir.records import record
 from regluon.primitives.constants import zeros_like
 from regluon.primitives.elementwise import cast, exp, log, relu, rsqrt
 from regluon.primitives.reduction import Axes, collapsed, normalize_axes, reduce_max, reduce_mean, reduce_sum
@@ -22,7 +22,7 @@ def _floating(op: Primitive, x: TensorType) -> TensorType:
     return x
 
 
-@dataclass(frozen=True)
+@record
 class Softmax(Primitive):
     axis: int
     logarithm: bool
@@ -50,7 +50,7 @@ class Softmax(Primitive):
         return shifted - log(total) if self.logarithm else weights * (1 / total)
 
 
-@dataclass(frozen=True)
+@record
 class Normalize(Primitive):
     """Gives (x - mean) / sqrt(variance + eps), the mean, and the biased variance."""
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.ir import GraphError, Primitive, Shape, TensorType, Value
+from regluon.ir.records import record
 from regluon.primitives.assembly import pad
 from regluon.primitives.constants import constant
 from regluon.primitives.elementwise import Pointwise, add, cast, equal, isnan, maximum, where
@@ -21,7 +21,7 @@ from regluon.primitives.views import reshape
 TAP = np.dtype(np.int32)
 
 
-@dataclass(frozen=True)
+@record
 class Pool(Primitive):
     """The sum or the maximum of each window. Padding takes no part."""
 
@@ -61,7 +61,7 @@ class Pool(Primitive):
         return reshape(Reduce(self.combine, self.tap_axes)(self.windows(x)), self.infer(x.type).shape)
 
 
-@dataclass(frozen=True)
+@record
 class PoolWinner(Primitive):
     """The number of the first tap that meets each window's maximum."""
 
@@ -82,7 +82,7 @@ class PoolWinner(Primitive):
         return reduce_min(where(wins, constant(numbers), numbers.size), self.pool.tap_axes)
 
 
-@dataclass(frozen=True)
+@record
 class Unpool(Primitive):
     """Adds each window's element to all of its taps or, given winners, to the winning one."""
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from regluon.dtypes import is_float, is_half
 from regluon.ir import GraphError, Primitive, Shape, TensorType, Value
+from regluon.ir.records import record
 from regluon.primitives.constants import iota
 from regluon.primitives.elementwise import Pointwise, add, cast, equal, isnan, maximum, minimum, multiply, where
 from regluon.primitives.views import broadcast_to, normalize_axis, replaced, reshape
@@ -18,7 +18,7 @@ from regluon.primitives.views import broadcast_to, normalize_axis, replaced, res
 Axes = int | Sequence[int] | None
 
 
-@dataclass(frozen=True)
+@record
 class Reduce(Primitive):
     """Folds `axes` with add, multiply, maximum or minimum, and leaves them with length 1."""
 

@@ -8,11 +8,11 @@ A sample within one pixel of the image reads its edge. One further out, or of no
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.ir import GraphError, Shape, TensorType, Value
+from regluon.ir.records import record
 from regluon.primitives.procedures import Procedure
 
 FIELDS = 7
@@ -20,7 +20,7 @@ SPARE_SAMPLES = 8
 """Adaptive samples are over half a pixel apart. So a side of the image gets at most twice its size, and these."""
 
 
-@dataclass(frozen=True)
+@record
 class RegionMean(Procedure):
     cells: tuple[int, ...]
     samples: int
@@ -83,7 +83,7 @@ def _tents(places: np.ndarray, size: int) -> tuple[slice, np.ndarray]:
     return slice(first, last + 1), np.maximum(1 - distances, 0)
 
 
-@dataclass(frozen=True)
+@record
 class RegionSpread(Procedure):
     """The gradient of `mean` for pixels of `shape`."""
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from regluon.ir import Dim, GraphError, Shape, TensorType, Value, ceil_div
+from regluon.ir.records import record
 from regluon.primitives.assembly import Interleave, pad
 from regluon.primitives.constants import full
 from regluon.primitives.views import Windows
@@ -16,7 +16,7 @@ from regluon.primitives.views import Windows
 Padding = Sequence[Dim | tuple[Dim, Dim]]
 
 
-@dataclass(frozen=True)
+@record
 class Geometry:
     """For each spatial axis: the stride, the padding (before, after), and the distance between a kernel's taps."""
 
@@ -119,7 +119,7 @@ class Geometry:
         return max([0, *(-phase.first for phase in phases if phase.count)]), max(0, after)
 
 
-@dataclass(frozen=True)
+@record
 class _Phase:
     """Element j of a phase meets `count` kernel `taps`, in the windows at j + first, j + first + gap, and so on."""
 

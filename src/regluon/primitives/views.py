@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import EllipsisType
 from typing import TypeVar
 
 import numpy as np
 
 from regluon.ir import Dim, GraphError, Primitive, Shape, TensorType, Value, ceil_div, same
+from regluon.ir.records import record
 from regluon.primitives.constants import as_shape, checked_type
 
 Item = TypeVar("Item")
@@ -21,7 +21,7 @@ class View(Primitive):
     """Every element of the result is an element of the one operand."""
 
 
-@dataclass(frozen=True)
+@record
 class Reshape(View):
     shape: Shape
 
@@ -37,7 +37,7 @@ class Reshape(View):
         return (reshape(grad, x.shape),)
 
 
-@dataclass(frozen=True)
+@record
 class Transpose(View):
     axes: tuple[int, ...]
 
@@ -53,7 +53,7 @@ class Transpose(View):
         return (transpose(grad, inverse(self.axes)),)
 
 
-@dataclass(frozen=True)
+@record
 class Broadcast(View):
     """Repeats axes of length 1. The rank stays."""
 
@@ -73,7 +73,7 @@ class Broadcast(View):
         return (sum_to(grad, x.shape),)
 
 
-@dataclass(frozen=True)
+@record
 class Slice(View):
     """Along each axis, `shape` elements from `starts`, `steps` apart. A step may be negative."""
 
@@ -101,7 +101,7 @@ class Slice(View):
         return (Value.operators["unslice"](grad, self, x.shape),)
 
 
-@dataclass(frozen=True)
+@record
 class Windows(View):
     """Sliding windows: [batch, *space, channel] to [batch, *positions, *kernel, channel]. Made after autodiff."""
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from regluon.backend import Backend, Peaks, tracing
 from regluon.cpu import CPU
+from regluon.ir.records import record
 
 
 class Row(NamedTuple):
@@ -32,7 +32,7 @@ class Row(NamedTuple):
         return self.bytes / max(self.seconds, 1e-9) / 1e9
 
 
-@dataclass(frozen=True)
+@record
 class Profile:
     rows: list[Row]
     """The slowest first."""

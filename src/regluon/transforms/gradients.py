@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from regluon.ir import Graph, Output, Primitive, Value, inline, placeholder
 from regluon.ir.graph import postorder
+from regluon.ir.records import record
 from regluon.primitives.assembly import Assembly
 from regluon.primitives.autodiff import linearize
 from regluon.transforms.absent import without_absent
@@ -16,7 +16,7 @@ Chooser = Callable[[Graph, list[Value]], list[Value]]
 """(forward graph, its values that the backward graph reads) -> the values to save. The rest are computed again."""
 
 
-@dataclass(frozen=True)
+@record
 class Backward:
     graph: Graph
     """From the saved values and a head gradient for every output, to the gradients of the inputs in `reached`."""

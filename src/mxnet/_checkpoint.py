@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Mapping
 
 from mxnet import ndarray as nd
@@ -55,6 +54,8 @@ def save_checkpoint(
         write_params(weights_file, arg_params, aux_params)
         if symbol is not None:
             checkpoints.save_graph(name, symbol.tojson(remove_amp_cast), weights_file)
+    import logging  # It is slow to import, and a program that only loads a model may never need it.
+
     logging.info('Saved checkpoint to "%s"', weights_file)
 
 

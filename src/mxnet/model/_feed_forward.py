@@ -1,4 +1,4 @@
-"""Checkpoints, and `FeedForward`, the interface that came before `Module`."""
+"""`FeedForward`, the interface that came before `Module`."""
 
 from __future__ import annotations
 
@@ -8,32 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._checkpoint import Params, load_checkpoint, save_checkpoint
 from mxnet._formats.files import PathLike
 from mxnet._support.coerce import as_list
 from mxnet.context import Context, cpu
 from mxnet.initializer import Filler
 from mxnet.io import DataIter, NDArrayIter, ResizeIter
-from mxnet.kvstore._helpers import (  # noqa: F401
-    _create_kvstore,
-    _create_sparse_kvstore,
-    _initialize_kvstore,
-    _update_params,
-    _update_params_on_kvstore,
-    _update_params_on_kvstore_nccl,
-)
 from mxnet.kvstore._replicas import StoreLike
 from mxnet.metric.arrays import Array
 from mxnet.metric.base import MetricLike
 from mxnet.module import BucketingModule, Module
-from mxnet.module._checkpoint import Params, load_checkpoint, load_params, save_checkpoint
 from mxnet.module._types import Callbacks, Contexts, Logger
-from mxnet.module.base_module import DEFAULT_INITIALIZER, BaseModule, BatchEndParam, _multiple_callbacks  # noqa: F401
+from mxnet.module.base_module import DEFAULT_INITIALIZER, BaseModule
 from mxnet.monitor import Monitor
 from mxnet.ndarray import NDArray
 from mxnet.optimizer import Optimizer
 from mxnet.symbol import Symbol
-
-__all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
 
 Data = Array | DataIter
 _FIT_OPTIONS = (
