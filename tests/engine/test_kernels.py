@@ -218,3 +218,28 @@ def test_polynomials_are_accurate_over_their_whole_range(op, formula):
     x = np.concatenate([sizes, -sizes, np.linspace(-87, 87, 1 << 17)]).astype(np.float32)
     (got,) = cached(lambda x: [op(x)]).run([Tensor(x)])
     np.testing.assert_allclose(got, formula(x.astype(np.float64)), rtol=2.5e-7)
+
+
+def spread(dtype):
+    """Numbers of every size, and many near 0, near 1 and near whole quarter turns."""
+    limits, turns = np.finfo(dtype), np.arange(1, 600_000, 97) * np.pi / 2
+    sizes = np.exp(np.linspace(np.log(limits.tiny) + 1, np.log(limits.max) - 1, 1 << 13))
+    sizes = np.concatenate([sizes, np.linspace(0, 9, 1 << 13), turns, 1 + np.arange(-99, 99) * limits.eps, [np.inf]])
+    return np.concatenate([sizes, -sizes, [np.nan]]).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_functions_worked_in_float64_are_within_one_unit_in_the_last_place(dtype, subnormals_kept):
+    unary = "expm1 cbrt sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh arctanh"
+    names = [*unary.split(), "power", "mod", "arctan2"] if dtype == np.float32 else ["exp", "log"]
+    ops, a = [getattr(P, name) for name in names], spread(dtype)
+    b = np.where(np.arange(len(a)) % 3, np.random.default_rng(0).permutation(a), np.arange(len(a)) % 9 - 4).astype(
+        dtype
+    )
+    results = cached(lambda *xs: [op(*xs[: arity(op)]) for op in ops]).run([Tensor(a), Tensor(b)])
+    for op, got in zip(ops, results):
+        with np.errstate(all="ignore"):
+            want = getattr(np, op.name)(*[x.astype(np.float64) for x in (a, b)[: arity(op)]]).astype(dtype)
+            is_close = (got == want) | (abs(got - want) <= abs(np.spacing(want))) | (np.isnan(got) & np.isnan(want))
+        assert is_close.all(), (op.name, a[~is_close], b[~is_close])
+        assert op.name == "mod" or (np.signbit(got) == np.signbit(want))[want == 0].all(), op.name

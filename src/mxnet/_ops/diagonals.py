@@ -24,12 +24,18 @@ def _flattened(matrices: Value) -> Value:
     return P.reshape(matrices, (*matrices.shape[:-2], math.prod(matrices.shape[-2:])))
 
 
-def diagonal(matrices: Value, offset: int = 0) -> Value:
-    """The diagonal that lies `offset` above the main one."""
-    rows, columns = matrices.shape[-2:]
+def diagonal(matrices: Value, offset: int = 0, axes: tuple[int, int] = (-2, -1)) -> Value:
+    """The diagonal that lies `offset` above the main one, of the matrices over `axes`, as the last axis."""
+    first, second = (P.normalize_axis(axis, matrices.ndim) for axis in axes)
+    expect(first != second, "axis1 and axis2 must differ")
+    if first > second:
+        first, second, offset = second, first, -offset
+    matrices = P.moveaxis(matrices, second, first + 1)  # Neighbouring axes merge without a copy.
+    before, (rows, columns, *after) = matrices.shape[:first], matrices.shape[first:]
+    flat = P.moveaxis(P.reshape(matrices, (*before, rows * columns, *after)), first, -1)
     row, column = max(-offset, 0), max(offset, 0)
     length = max(min(rows - row, columns - column), 0)
-    return _flattened(matrices)[..., row * columns + column :: columns + 1][..., :length]
+    return flat[..., row * columns + column :: columns + 1][..., :length]
 
 
 def diagonal_matrix(entries: Value, offset: int = 0) -> Value:
@@ -56,9 +62,7 @@ class Diag(Operator):
     def lower(self, data: Value) -> Value:
         if data.ndim == 1:
             return diagonal_matrix(data, self.k)
-        pair = [P.normalize_axis(axis, data.ndim) for axis in (self.axis1, self.axis2)]
-        expect(pair[0] != pair[1], "axis1 and axis2 must differ")
-        result = diagonal(P.transpose(data, [axis for axis in range(data.ndim) if axis not in pair] + pair), self.k)
+        result = diagonal(data, self.k, (self.axis1, self.axis2))
         expect(result.shape[-1] > 0 or data.size == 0, f"there is no diagonal {self.k}")
         return result
 

@@ -21,7 +21,7 @@ def _rounded_where(condition: Value, x: Value) -> Value:
 
 def logarithm(x: Value, base: float) -> Value:
     y = P.log(x) / math.log(base)
-    return _rounded_where(P.absolute(P.rint(y) - y) <= P.absolute(y) * sys.float_info.epsilon, y)
+    return _rounded_where(P.absolute(P.rint(y) - y) <= P.absolute(y) * (2 * sys.float_info.epsilon), y)
 
 
 def _log_gamma_of_positive(x: Value) -> Value:
@@ -76,13 +76,15 @@ def gamma(x: Value) -> Value:
     return P.where(x < 0, left_of_zero, _rounded_where(P.equal(whole, x), magnitude))
 
 
-def erfinv(x: Value) -> Value:
-    """Winitzki's approximation, which is within 0.2%, and then Newton's method."""
-    scaled = P.log1p(-x * x) / 0.147
+def erfinv(x: Value, steps: int) -> Value:
+    """Winitzki's approximation, which is within 0.2%, and then Taylor's series about it. One step suits float32."""
+    scaled = P.log((1 - x) * (1 + x)) / 0.147
     middle = (2 / math.pi + 0.147**2 / 2 * scaled) / 0.147
-    y = P.copysign(P.sqrt(P.sqrt(middle * middle - scaled) - middle), x)
-    for _ in range(4):
-        y = y - (P.erf(y) - x) * _erfinv_slope(y)
+    y = P.copysign(P.sqrt(P.absolute(P.sqrt(middle * middle - scaled) - middle)), x)
+    y = P.where(P.absolute(x) < 1e-3, x * _HALF_ROOT_PI, y)
+    for _ in range(steps):
+        gap, square = (x - P.erf(y)) * _erfinv_slope(y), y * y
+        y = y + gap * (1 + gap * (y + gap * ((4 * square + 1) / 3 + gap * y * (2 * square + 7 / 6))))
     y = P.where(P.equal(P.absolute(x), 1), x * math.inf, y)
     return P.custom_vjp(y, [x], lambda grad, out, x: [grad * _erfinv_slope(out)])
 

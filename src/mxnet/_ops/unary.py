@@ -28,6 +28,10 @@ def _round_ties_down(x: Value) -> Value:
     return P.where(x - below > 0.5, below + 1, below)
 
 
+def _erfinv(x: Value) -> Value:
+    return in_floats(lambda wide: special.erfinv(wide, steps=2 if x.dtype == np.float64 else 1), np.float64)(x)
+
+
 _SAME_AS_PRIMITIVE = (
     "exp expm1 log log1p sqrt cbrt erf sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh"
 )
@@ -48,7 +52,7 @@ FORMULAS: dict[str, tuple[str, Formula]] = {
     "log10": ("The logarithm to base 10", in_floats(lambda x: special.logarithm(x, 10), np.float64)),
     "degrees": ("Radians as degrees", in_floats(lambda x: x * (180 / math.pi))),
     "radians": ("Degrees as radians", in_floats(lambda x: x * (math.pi / 180))),
-    "erfinv": ("The inverse of erf", in_floats(special.erfinv, np.float64)),
+    "erfinv": ("The inverse of erf", _erfinv),
     "gamma": ("The gamma function", in_floats(special.gamma, np.float64)),
     "gammaln": ("log |gamma(x)|", in_floats(special.log_gamma, np.float64)),
     "digamma": ("The slope of gammaln", in_floats(special.digamma, np.float64)),

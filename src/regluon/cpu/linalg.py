@@ -5,15 +5,16 @@ Vectors run along rows. Factorizations work in float64, as NumPy's do, on a copy
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from regluon.cpu.builder import BOOL, BYTE, Builder, Index, Register, Type
+from regluon.cpu.builder import BOOL, BYTE, Builder, Index, Register
+from regluon.cpu.float64_math import F64
 from regluon.cpu.loops import vectors
 from regluon.cpu.procedures import Array, ItemWriter
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import cast, pointwise
 
-F64 = Type("f", 64)
 LARGEST_FACTORED = 64
 """Rows, and columns of a right side. The caller must know for certain that a matrix has no more."""
 
@@ -48,6 +49,7 @@ class _Tableau:
             self.starts.append(self.width)
             self.width += (matrix.shape[1] + self.lanes - 1) & -self.lanes
         memory = b.stack(F64, len(matrices) * LARGEST_FACTORED**2)
+        self.factors = Array(F64, b.stack(F64, LARGEST_FACTORED), [self.size], [1])
         self.cells = Array(F64, memory, [self.size, self.width], [self.width, 1])
         for matrix, start in zip(matrices, self.starts):
             with b.loop(0, self.size) as row:
@@ -57,11 +59,17 @@ class _Tableau:
     def vector(self, row: Index, column: Index) -> Register:
         return self.cells.vector(self.lanes, None, row, column)
 
-    def subtract(self, row: Register, factor: Register, other: Register, first: Register, stop: Register) -> None:
-        """From the vector that holds column `first`, take `factor` times the `other` row from this one."""
-        factors = (-factor).splat(self.lanes)
-        with self.b.loop(first & -self.lanes, stop, self.lanes) as column:
-            self.cells.at(row, column).store(factors.fma(self.vector(other, column), self.vector(row, column)))
+    def subtract(
+        self, rows: tuple[Index, Index], factor: Callable[[Register], Register], other: Register, first: Register
+    ) -> None:
+        """From each of the `rows`, take its `factor` times the `other` row, from the vector of column `first` on."""
+        with self.b.loop(*rows) as row:
+            self.factors.at(row).store(-factor(row))
+        with self.b.loop(first & -self.lanes, self.width, self.lanes) as column:
+            taken = self.vector(other, column)
+            with self.b.loop(*rows) as row:
+                scale = self.factors.get(row).splat(self.lanes)
+                self.cells.at(row, column).store(scale.fma(taken, self.vector(row, column)))
 
     def eliminate(self) -> Register:
         """Make the first matrix upper triangular, with partial pivoting. Below its diagonal, anything is left.
@@ -82,8 +90,9 @@ class _Tableau:
                     upper, lower = self.vector(k, column), self.vector(best.get(), column)
                     cells.at(k, column).store(lower)
                     cells.at(best.get(), column).store(upper)
-            with b.when(largest.get().differs(0)), b.loop(k + 1, self.size) as row:
-                self.subtract(row, cells.get(row, k) / cells.get(k, k), k, k + 1, self.width)
+            with b.when(largest.get().differs(0)):
+                pivot = cells.get(k, k)
+                self.subtract((k + 1, self.size), lambda row: cells.get(row, k) / pivot, k, k + 1)
         return parity.get()
 
 
@@ -100,8 +109,7 @@ class Elimination(ItemWriter):
             for column, mask in vectors(b, 0, result.shape[1], lanes, True):
                 cells.at(k, start + column).store(x := tableau.vector(k, start + column) / cells.get(k, k).splat(lanes))
                 result.at(k, column).store(cast(x, result.element), mask)
-            with b.loop(0, k) as row:
-                tableau.subtract(row, cells.get(row, k), k, start, tableau.width)
+            tableau.subtract((0, k), lambda row: cells.get(row, k), k, start)
         failed.address.store(cast(is_singular.get(), BYTE))
 
 
@@ -134,6 +142,6 @@ class CholeskyFactor(ItemWriter):
             is_indefinite.set(is_indefinite.get() | (pivot <= 0))
             result.at(k, k).store(cast(root := pivot.intrinsic("sqrt"), result.element))
             with b.loop(k + 1, size) as row:
-                result.at(row, k).store(cast(entry := cells.get(k, row) / root, result.element))
-                tableau.subtract(row, entry / root, k, row, tableau.width)
+                result.at(row, k).store(cast(cells.get(k, row) / root, result.element))
+            tableau.subtract((k + 1, size), lambda row: cells.get(k, row) / pivot, k, k + 1)
         failed.address.store(cast(is_indefinite.get(), BYTE))

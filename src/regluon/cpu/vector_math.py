@@ -1,115 +1,13 @@
-"""Elementwise primitives on vectors. The common float32 functions are inline, and keep NaN and infinity right."""
+"""Elementwise primitives on vectors."""
 
 from __future__ import annotations
 
-import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
+from regluon.cpu import float32_math, float64_math
 from regluon.cpu.builder import BF16, F16, F32, I32, I64, Register, Type
 from regluon.cpu.target import target
-
-_LN2_HIGH = 0.693359375  # So few bits that its product with any exponent is exact.
-_LN2_LOW = math.log(2) - _LN2_HIGH
-_ROUNDER = 1.5 * 2**23  # Adding this leaves the nearest integer in a float's low bits.
-_EXP_TAIL = (0.49999997, 0.16666543, 0.0416672, 0.008366538, 0.0013882518)
-"""(expm1(x) - x) / x^2 for |x| up to log(2) / 2, fitted so that expm1 has a relative error under 3e-8."""
-_ERF_EXPONENT = (
-    1.12837921,
-    0.636616496,
-    0.102814412,
-    -0.0193217197,
-    2.0571994e-4,
-    1.25174484e-3,
-    -3.8100039e-4,
-    4.0707947e-5,
-)
-"""-log(erfc(x)) / x on [0, 4], fitted so that erf has a relative error under 4e-8."""
-
-
-def _polynomial(x: Register, coefficients: Sequence[float]) -> Register:
-    total = x.lift(coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        total = total.fma(x, coefficient)
-    return total
-
-
-def _reduced_exp(x: Register) -> tuple[Register, Register]:
-    """(n, p) such that exp(x) = 2^n (1 + p)."""
-    shifted = x.fma(1 / math.log(2), _ROUNDER)
-    whole = shifted - _ROUNDER
-    rest = whole.fma(-_LN2_LOW, whole.fma(-_LN2_HIGH, x))
-    return shifted.convert("bitcast", I32) - 0x4B400000, (rest * rest).fma(_polynomial(rest, _EXP_TAIL), rest)
-
-
-def _power_of_two(n: Register) -> Register:
-    return ((n + 127) << 23).convert("bitcast", F32)
-
-
-def _clamped(x: Register, low: float, high: float) -> Register:
-    return x.lift(high).min(x.lift(low).max(x))  # In this order, NaN passes.
-
-
-def _exp(x: Register) -> Register:
-    n, fraction = _reduced_exp(_clamped(x, -104, 89))
-    first = _power_of_two(half := n >> 1)  # In two steps, to reach subnormals and infinity.
-    return fraction.fma(first, first) * _power_of_two(n - half)
-
-
-def _moderate_expm1(x: Register) -> Register:
-    """For x between -80 and 80."""
-    n, fraction = _reduced_exp(x)
-    scale = _power_of_two(n)
-    return fraction.fma(scale, scale - 1)
-
-
-def _tanh(x: Register) -> Register:
-    grown = _moderate_expm1(x.lift(20).min(x.intrinsic("fabs") * 2))
-    return (grown / (grown + 2)).intrinsic("copysign", x)
-
-
-def _sigmoid(x: Register) -> Register:
-    n, fraction = _reduced_exp(_clamped(-x, -80, 89))  # At 89 the power is infinite, and the result 0.
-    return 1 / (fraction + 1).fma(_power_of_two(n), 1)
-
-
-def _erf(x: Register) -> Register:
-    size = x.lift(4).min(x.intrinsic("fabs"))
-    return _moderate_expm1(-size * _polynomial(size, _ERF_EXPONENT)).intrinsic("copysign", x)
-
-
-def _log(x: Register) -> Register:
-    is_subnormal = x < 2.0**-126
-    bits = is_subnormal.select(x * 2.0**23, x).convert("bitcast", I32)
-    n = (bits - 0x3F3504F3) >> 23  # Leaves a mantissa between the roots of 1/2 and of 2.
-    mantissa = (bits - (n << 23)).convert("bitcast", F32)
-    ratio = (mantissa - 1) / (mantissa + 1)
-    series = ratio * _polynomial(ratio * ratio, [2 / k for k in (1, 3, 5, 7, 9)])
-    result = is_subnormal.select(n - 23, n).convert("sitofp", F32).fma(math.log(2), series)
-    special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
-    return ((x > 0) & (x < math.inf)).select(result, special)
-
-
-def _log1p(x: Register) -> Register:
-    rounded = x + 1
-    return (rounded.equals(1) | x.equals(math.inf)).select(x, _log(rounded) * (x / (rounded - 1)))
-
-
-def _library(name: str) -> Callable[..., Register]:
-    """A function of the C library, lane by lane."""
-
-    def apply(*operands: Register) -> Register:
-        builder, vector = operands[0].builder, operands[0].type
-        slots = [builder.stack(vector.element, max(vector.lanes, 2)) for _ in operands]
-        for slot, operand in zip(slots, operands):
-            slot.store(operand)
-        with builder.loop(0, vector.lanes) as lane:
-            scalars = [slot.offset(lane, vector).load(vector.element) for slot in slots]
-            result = builder.call(f"@{name}{'f' * (vector.bits == 32)}", vector.element, *scalars)
-            slots[0].offset(lane, vector).store(result)
-        return slots[0].load(vector)
-
-    return apply
 
 
 def _extreme(pick: Callable[[Register, Register], Register]) -> Callable[[Register, Register], Register]:
@@ -131,13 +29,13 @@ def _divide(a: Register, b: Register) -> Register:
 
 def _mod(a: Register, b: Register) -> Register:
     """The result has the divisor's sign."""
-    rest = _library("fmod")(a, b) if a.type.kind == "f" else a % _safe_divisor(b)[1]
+    rest = float64_math.function("fmod")(a, b) if a.type.kind == "f" else a % _safe_divisor(b)[1]
     return (rest.differs(0) & ((rest < 0) ^ (b < 0))).select(rest + b, rest)
 
 
 def _power(a: Register, b: Register) -> Register:
     if a.type.kind == "f":
-        return _library("pow")(a, b)
+        return float64_math.function("pow")(a, b)
     builder, size = a.builder, _absolute(b)
     result, square, bits = builder.variable(a.lift(1)), builder.variable(a), builder.variable(size)
     with builder.loop(0, a.type.bits):
@@ -166,7 +64,6 @@ def _intrinsic(name: str) -> Callable[..., Register]:
 _LIBRARY_NAMES = {name: name for name in ("exp", "expm1", "log", "log1p", "cbrt", "erf", "sin", "cos", "tan")}
 _LIBRARY_NAMES |= {name: name for name in ("sinh", "cosh", "tanh")}
 _LIBRARY_NAMES |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
-_INLINE_FLOAT32 = {"exp": _exp, "log": _log, "log1p": _log1p, "tanh": _tanh, "sigmoid": _sigmoid, "erf": _erf}
 _FUNCTIONS: dict[str, Callable[..., Register]] = {
     "add": lambda a, b: a | b if a.type.kind == "b" else a + b,
     "subtract": operator.sub,
@@ -195,10 +92,10 @@ _FUNCTIONS: dict[str, Callable[..., Register]] = {
     "left_shift": _shift(left=True),
     "right_shift": _shift(left=False),
     "where": Register.select,
-    "round": lambda x: (x + _ROUNDER).convert("bitcast", I32) - 0x4B400000,
+    "round": lambda x: (x + float32_math.ROUNDER).convert("bitcast", I32) - 0x4B400000,
     "whole": lambda x: x.convert("fptosi", I32),
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
-    **{name: _library(symbol) for name, symbol in _LIBRARY_NAMES.items()},
+    **{name: float64_math.function(symbol) for name, symbol in _LIBRARY_NAMES.items()},
 }
 
 
@@ -208,7 +105,7 @@ _EXACT = {"maximum", "minimum", "maximum_with_number", "minimum_with_number", "n
 
 def is_polynomial(name: str, result: Type) -> bool:
     """Whether a primitive becomes a long run of inline steps, each of which waits for the last."""
-    return result.element == F32 and name in _INLINE_FLOAT32
+    return result.element == F32 and name in float32_math.FUNCTIONS
 
 
 def pointwise(name: str, *operands: Register) -> Register:
@@ -218,7 +115,7 @@ def pointwise(name: str, *operands: Register) -> Register:
         if result.type.element != F32:
             return result
         return _upper_half(result) if element == BF16 and name in _EXACT else cast(result, element)
-    return (element == F32 and _INLINE_FLOAT32.get(name) or _FUNCTIONS[name])(*operands)
+    return (element == F32 and float32_math.FUNCTIONS.get(name) or _FUNCTIONS[name])(*operands)
 
 
 def cast(x: Register, element: Type) -> Register:

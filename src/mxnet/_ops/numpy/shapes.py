@@ -10,7 +10,7 @@ from mxnet._ops import reshaping
 from mxnet._ops.common import InvalidValue, along, derive, expect, flat, numbered
 from mxnet._ops.creation import diagonal_offsets
 from mxnet._ops.diagonals import diagonal, diagonal_matrix
-from mxnet._ops.numpy.common import Promoting, counted, promoted, to_end, with_rank
+from mxnet._ops.numpy.common import Promoting, counted, promoted, with_rank
 from mxnet._ops.schema import Dtypes, Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from mxnet._ops.slicing import SplitAt, Stack
@@ -259,7 +259,7 @@ class Diagonal(Operator):
     axis2: int = 1
 
     def lower(self, data: Value) -> Value:
-        return diagonal(to_end(data, (self.axis1, self.axis2)), self.offset)
+        return diagonal(data, self.offset, (self.axis1, self.axis2))
 
 
 @operator("_np_trace", "_npi_trace")
