@@ -179,3 +179,8 @@ def test_a_list_labels_indexed_records_by_their_keys(photos):
         writer.write_idx(3, mx.recordio.pack_img((0, 0, 0, 0), photos[0]))
     iterator = mx.image.ImageIter(1, (3, 4, 4), 1, "keyed.rec", "photos.lst", path_imgidx="keyed.idx")
     assert next(iterator).label[0].asscalar() == 13
+
+
+def test_mirroring_a_photo_channel_by_channel():
+    pixels = np.random.randint(0, 256, (120, 130, 3), np.uint8)
+    np.testing.assert_array_equal(mx.nd.image.flip_left_right(image_of(pixels)).asnumpy(), pixels[:, ::-1])

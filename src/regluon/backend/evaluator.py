@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from regluon.backend import tracing
-from regluon.backend.memory import HostBackend
+from regluon.backend.memory import HostBackend, is_pooled
 from regluon.ir import Graph, Output, Sizes, Value, hint, resolve
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Full
@@ -27,7 +27,7 @@ from regluon.primitives.views import Broadcast, View, viewed
 Function = Callable[..., np.ndarray]
 Result = TypeVar("Result")
 SMALL_WORK = 1 << 16
-_SLOWER = {"erf": 64, "where": 16, "exp": 8, "softmax": 16, "normalize": 16, "pool": 8, "relu": 4, "argsort": 4}
+_SLOWER = {"erf": 64, "where": 16, "exp": 8, "softmax": 16, "normalize": 16, "pool": 8, "relu": 4, "argsort": 16}
 """How many simple operations NumPy could do in the time that it takes over one of these."""
 
 
@@ -108,7 +108,7 @@ class Interpreted:
         values, results = inputs + self._padding, []
         self._quiet().run(self._compute, values)
         for at, is_fresh in self._results:
-            results.append(np.asarray(values[at], order="C") if is_fresh else np.array(values[at], order="C"))
+            results.append(np.asarray(values[at], order="C") if is_fresh else _copy(values[at]))
         for at, target in enumerate(outputs or ()):
             if target is not None:
                 target[...], results[at] = results[at], target
@@ -145,6 +145,10 @@ class Evaluator(HostBackend):
 
 
 EVALUATOR = Evaluator()
+
+
+def _copy(values: np.ndarray) -> np.ndarray:
+    return EVALUATOR.copy(values) if is_pooled(values.size) else np.array(values, order="C")
 
 
 def _lone_ufunc(graph: Graph, function: Function, operands: list[Value | np.ndarray]) -> np.ufunc | None:

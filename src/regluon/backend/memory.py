@@ -18,6 +18,7 @@ from regluon.plan.memory import ALIGNMENT
 SMALLEST_POOLED = 1 << 15
 PROMPTLY_SHELVED = 1 << 22
 """A smaller block is taken back at the next allocation, which is cheaper."""
+FEW_CHANNELS = 4
 MOST_IDLE = 1 << 30
 HEADROOM = 1.25
 """The pool holds, busy and idle together, at most this much of the most that was ever busy at once."""
@@ -154,6 +155,12 @@ def allocate_arena(length: int, dtype: np.dtype) -> np.ndarray:
     return _pool.lease(length * dtype.itemsize, is_brief=True)
 
 
+def _has_short_runs(values: np.ndarray) -> bool:
+    """Whether pixels of a few channels do not follow each other in memory, as in a mirrored image."""
+    *outer, channels = values.shape
+    return bool(outer) and channels <= FEW_CHANNELS and values.strides[-2] != channels * values.strides[-1]
+
+
 class HostBackend(Backend):
     """A back end whose arrays are NumPy's."""
 
@@ -165,7 +172,11 @@ class HostBackend(Backend):
 
     def copy(self, values: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
         result = allocate(values.shape, values.dtype if dtype is None else dtype)
-        result[...] = values
+        if is_pooled(values.size) and _has_short_runs(values):
+            for channel in range(values.shape[-1]):  # NumPy would start its inner loop anew for every pixel.
+                result[..., channel] = values[..., channel]
+        else:
+            result[...] = values
         return result
 
     def adopt(self, array: np.ndarray) -> np.ndarray:

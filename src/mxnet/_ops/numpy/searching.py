@@ -14,7 +14,13 @@ from regluon.ir import Value
 
 
 def _coordinates(x: np.ndarray) -> np.ndarray:
-    return np.argwhere(np.atleast_1d(x))
+    """NumPy finds places far sooner in a flat array of booleans than in any other."""
+    places, coordinates = np.flatnonzero(x != 0), []
+    for length in x.shape[:0:-1]:
+        lines = places // max(length, 1)
+        coordinates.append(places - lines * length)
+        places = lines
+    return np.stack([places, *coordinates[::-1]], axis=1)
 
 
 @operator("_npx_nonzero", "_npi_nonzero")
@@ -25,7 +31,7 @@ class NonZero(Measured):
     inputs = ("x",)
 
     def measure(self, *arrays: np.ndarray) -> int:
-        return int(np.count_nonzero(arrays[0]))
+        return int(np.count_nonzero(arrays[0] != 0))
 
     def lower(self, x: Value) -> Value:
         return P.host("nonzero", _coordinates, [P.stop_gradient(x)], ((self.measured(), max(x.ndim, 1)), INT64))
