@@ -8,12 +8,13 @@ import pytest
 from engine.differential import cached, check, draw
 from regluon import primitives as P
 from regluon.backend import tracing
-from regluon.cpu import CPU, assembler, costs, lowering
+from regluon.cpu import CPU, assembler, banding, costs, lowering
 from regluon.cpu.chaining import chain_steps
 from regluon.ir import Graph, placeholder
 from regluon.plan.checker import PlanError, check_plan
 from regluon.plan.memory import lay_out, lifetimes
 from regluon.plan.schedule import schedule
+from regluon.plan.slicing import slicing
 from regluon.plan.steps import Chain
 from regluon.runtime import Tensor
 
@@ -68,12 +69,40 @@ NETWORKS = [
 ]
 
 
-@pytest.mark.parametrize(("threads", "batch"), [(1, 3), (2, 5), (3, 8)])
+@pytest.mark.parametrize(("threads", "batch"), [(2, 5), (3, 8)])
 @pytest.mark.parametrize(("function", "sample", "weights"), NETWORKS)
 def test_chains_over_images(chains, guarded_kernels, monkeypatch, function, sample, weights, threads, batch):
     monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
     check(function, draw(batch, *sample), *[draw(*x) for x in weights], parameters=len(weights), gradients=threads == 2)
-    assert chains and all(batch % parts(chain) == 0 for chain in chains)
+    assert any(batch % parts(chain) == 0 for chain in chains)
+
+
+def pooled(x, w, v):
+    """Uneven padding, a stride that skips the last row, and a window whose rows are apart."""
+    hidden = P.max_pool(P.relu(P.conv(x, w, (), ((2, 0), 1))), (3, 2), (2, 2), ((1, 0), 0))
+    return P.conv(hidden, v, (), (2, 1), (2, 1))
+
+
+def strided(x, expand, filters, project):
+    wide = P.relu(P.conv(x, expand))
+    return P.conv(P.conv(wide, filters, (2, 2), (2, 2), (), wide.shape[-1]), project)
+
+
+@pytest.mark.parametrize(("threads", "batch", "height"), [(1, 1, 41), (3, 1, 64), (2, 3, 38)])
+@pytest.mark.parametrize(
+    ("function", "weights"),
+    [
+        (inverted_residual, [(1, 1, 5, 40), (3, 3, 1, 40), (1, 1, 40, 5)]),
+        (strided, [(1, 1, 5, 35), (5, 5, 1, 35), (1, 1, 35, 3)]),
+        (pooled, [(3, 3, 5, 33), (3, 3, 33, 2)]),
+    ],
+)
+def test_chains_over_bands(chains, guarded_kernels, monkeypatch, function, weights, threads, batch, height):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+    monkeypatch.setattr(costs, "CACHES", ((1 << 14, 1),))
+    arrays = draw(batch, height, 11, 5), *[draw(*x) for x in weights]
+    check(function, *arrays, parameters=len(weights), gradients=False)
+    assert any(len(chain.inner) > 1 and not chain.op.series[-1].is_shared for chain in chains)
 
 
 def test_one_plan_serves_other_batches_and_heights(chains, monkeypatch):
@@ -107,6 +136,7 @@ def test_chains_change_no_bit(chains, monkeypatch, function, sample, weights):
 
 def test_a_profile_shows_the_steps_of_each_part(chains, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(banding, "MOST_STEPS", 0)
     monkeypatch.setattr(tracing, "listeners", [(events := []).extend])
     function, sample, weights = NETWORKS[0]
     check(function, draw(4, *sample), *[draw(*x) for x in weights], gradients=False, parameters=3)
@@ -128,6 +158,12 @@ def test_a_batch_of_large_images_is_chained_in_little_memory():
     assert arena_bytes(plan) + 2 * arena_bytes(chain.inner[0]) < arena_bytes(block(16)) / 6
 
 
+def test_a_large_image_is_chained_in_bands_of_three_forms():
+    (chain,) = chain_steps(block(1, 128), 2).steps
+    assert [series.count > 1 for series in chain.op.series] == [False, True, False]
+    assert max(map(arena_bytes, chain.inner)) < arena_bytes(block(1, 128)) / 8
+
+
 def test_layers_that_stream_their_weights_see_the_whole_batch():
     plan = scheduled(lambda x, w: P.matmul(P.tanh(P.matmul(x, w)), w), (16, 1024), (1024, 1024))
     assert not any(isinstance(step.op, Chain) for step in chain_steps(plan, 2).steps)
@@ -146,6 +182,17 @@ def check_with(plan, at, step):
     lives = lifetimes(plan)
     offsets, size = lay_out(list(lives.values()), [])
     check_plan(plan, dict(zip(lives, offsets)), size, [])
+
+
+def test_the_checker_objects_to_a_band_that_lacks_a_row():
+    plan = chain_steps(block(1, 128), 2)
+    (step,) = plan.steps
+    top, middle, bottom = step.inner
+    expand, border, *others = middle.steps
+    short = replace(middle, steps=[slicing(x, 1).cut(1, x.writes[0].shape[1]) for x in (expand, border)] + others)
+    check_with(plan, 0, step)
+    with pytest.raises(PlanError, match="has not written"):
+        check_with(plan, 0, replace(step, inner=(top, short, bottom)))
 
 
 def test_the_checker_objects_to_parts_that_meet_stray_or_fall_short():

@@ -12,6 +12,7 @@ import pytest
 from engine.differential import cached, check, draw
 from engine.guards import guard_everything
 from regluon import primitives as P
+from regluon.cpu import costs
 
 CHANNELS = 6
 
@@ -73,6 +74,9 @@ def grow(rng, pool):
 def test_compiled_matches_evaluated(seed, monkeypatch):
     if seed % 3 and os.name == "posix":
         guard_everything(monkeypatch, at_end=seed % 3 == 1)
+    if seed % 2:  # With caches this small, whatever can be chained is.
+        monkeypatch.setattr(costs, "CACHES", ((512, 100),))
+        monkeypatch.setattr(costs, "LEAST_CHAINED", 0)
 
     def function(*inputs):
         rng, pool = random.Random(seed), list(inputs)

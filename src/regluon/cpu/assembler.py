@@ -16,7 +16,6 @@ import numpy as np
 from regluon import settings
 from regluon.cpu import driver
 from regluon.cpu.codegen import KernelBatch, Spec
-from regluon.cpu.costs import left_over
 from regluon.cpu.driver import (
     ARENA,
     COMPUTE,
@@ -40,7 +39,7 @@ from regluon.ir.dims import Terms
 from regluon.plan.checker import check_plan
 from regluon.plan.memory import Temporary, aligned, lay_out, lifetimes
 from regluon.plan.regions import Buffer, Region
-from regluon.plan.steps import Border, Chain, Schedule, Step
+from regluon.plan.steps import Border, Chain, Schedule, Series, Step
 from regluon.primitives.control import Cond, Scan, While
 
 STEP_COST = 10_000
@@ -56,6 +55,7 @@ class Address(NamedTuple):
 
 
 Locate = Callable[[Region], Address]
+Parts = list[tuple[Series, Schedule]]
 Nested = partial[None]
 """Assembles an inner schedule, given the addresses of its inputs and outputs."""
 
@@ -267,19 +267,20 @@ class _Assembler:
         self._land(to_end)
 
     def _chain(self, step: Step, locate: Locate, nested: Nested) -> None:
-        """Strands take the parts, but for the last few, whose steps all the threads share."""
         assert isinstance(step.op, Chain)
-        count, threads = sum(series.count for series in step.op.series), settings.thread_count()
-        part = self._set(Address(ZERO))
-        if threads > 1 and self._strands == 1:
-            spread = count - left_over(count, threads)
-            self._fork(step, locate, nested, part, spread, min(threads, max(hint(count), 2)))
-            if same(spread, count):
-                return
-            self._set(Address(ZERO, spread), part)
-        self._parts(step, locate, nested, part, count)
+        listed, part = list(zip(step.op.series, step.inner)), self._set(Address(ZERO))
+        own = [pair for pair in listed if not pair[0].is_shared]
+        count, threads = sum(series.count for series, _ in own), settings.thread_count()
+        if threads == 1 or self._strands > 1:
+            self._parts(listed, locate, nested, part, 0)
+            return
+        self._fork(own, locate, nested, part, threads if isinstance(count, Expr) else max(min(threads, count), 2))
+        if shared := listed[len(own) :]:
+            self._set(Address(ZERO, count), part)
+            self._parts(shared, locate, nested, part, count)
 
-    def _fork(self, step: Step, locate: Locate, nested: Nested, part: int, count: Dim, strands: int) -> None:
+    def _fork(self, listed: Parts, locate: Locate, nested: Nested, part: int, strands: int) -> None:
+        count = sum(series.count for series, _ in listed)
         self._claims = self._claims or list(itertools.islice(self._registers, settings.thread_count()))
         for register in self._claims[:strands]:
             self._set(Address(ZERO), register)
@@ -288,17 +289,16 @@ class _Assembler:
         self.tier_uses[len(self.words) - 1] = tier = len(self.tiers)
         self.tiers.append(Tier(nested.keywords["outer"], (), strands))
         following, self._strands = len(self.words), strands
-        body = self._parts(step, locate, partial(nested, outer=tier), part, count)
+        body = self._parts(listed, locate, partial(nested, outer=tier), part, 0)
         self.words[fork + 4 : fork + 7], self.words[fork + 1] = (following, *body), len(self.words)
         self._strands = 1
 
-    def _parts(self, step: Step, locate: Locate, nested: Nested, part: int, stop: Dim) -> tuple[int, int]:
-        """A loop that counts `part` up to `stop`. Returns where the instructions for one part start and stop."""
-        assert isinstance(step.op, Chain)
+    def _parts(self, listed: Parts, locate: Locate, nested: Nested, part: int, first: Dim) -> tuple[int, int]:
+        """A loop that counts `part` on from `first`. Returns where the instructions for one part start and stop."""
+        stop = first + sum(series.count for series, _ in listed)
         top, cost, ends = self._emit(JUMP_IF_PAST, 0, part, stop), self._cost, []
         start = len(self.words)
-        first: Dim = 0
-        for (count, walks), schedule in zip(step.op.series, step.inner):
+        for (count, walks, _), schedule in listed:
             to_next, external = self._emit(JUMP_IF_PAST, 0, part, first + count), []
             for buffer, offset, stride in walks:
                 address = locate(Region(buffer, offset - first * stride, (), ()))

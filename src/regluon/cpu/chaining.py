@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from regluon.cpu import costs
-from regluon.cpu.nest import TINY_WORK
+from regluon.cpu.banding import chain_bands
 from regluon.ir import Dim, hint
 from regluon.ir.dims import formula
-from regluon.plan.chains import equal_parts, fills_slabs, join
+from regluon.plan.chains import Uses, equal_parts, fills_slabs, join
 from regluon.plan.regions import Buffer
 from regluon.plan.slicing import Slicing, slicing
 from regluon.plan.steps import Schedule, Step
-from regluon.primitives.lowered import Fused
 
 MOST_PARTS = 512
 LOOKAHEAD = 3
@@ -23,20 +22,22 @@ LOOKAHEAD = 3
 
 
 def chain_steps(schedule: Schedule, threads: int) -> Schedule:
+    """Chain over images, and then over bands of rows, both within those chains and between them."""
     steps = schedule.steps
     if len(steps) < 2 or sum(map(costs.work, steps)) < costs.LEAST_CHAINED:
         return schedule
-    # A part's writes to such an output could land on what an earlier step has yet to read for the next part.
-    overwriting = {schedule.outputs[at] for at in schedule.overwrites}
-    cuts = [None if any(x.buffer in overwriting for x in step.writes) else _by_images(step) for step in steps]
-    chained: list[Step] = []
+    cuts = [None if schedule.overwrites_in(step) else _by_images(step) for step in steps]
+    chained, uses = list[Step](), Uses(schedule)
     for start, stop, count in _stretches(steps, cuts, threads):
         if count is None or stop - start < 2:
             chained += steps[start:stop]
             continue
         members = list(filter(None, cuts[start:stop]))
-        chained.append(join(members, [equal_parts(members, count)], *schedule.used_around(start, stop)))
-    return replace(schedule, steps=chained)
+        forms = equal_parts(members, count, costs.left_over(count, threads))
+        chain = join(members, forms, *uses.around(start, stop))
+        inner = (chain_bands(part, 1 if form.follows is None else threads) for part, form in zip(chain.inner, forms))
+        chained.append(replace(chain, inner=tuple(inner)))
+    return chain_bands(replace(schedule, steps=chained), threads)
 
 
 def _by_images(step: Step) -> Slicing | None:
@@ -45,16 +46,13 @@ def _by_images(step: Step) -> Slicing | None:
 
 
 def _part_counts(cut: Slicing) -> list[Dim]:
-    total, op = cut.count, cut.step.op
+    total = cut.count
     counts: list[Dim] = []
     if isinstance(total, int):
         counts += [count for count in range(2, min(total, MOST_PARTS) + 1) if total % count == 0]
     elif len(total.terms) == 1:
         counts += [total.symbols[atom] for atom in total.terms[0][0]]
-    if isinstance(op, Fused) and op.axes and (size := hint(math.prod(op.shape))) >= TINY_WORK:
-        # A tiny reduction adds in another order, and results must not depend on how many threads there are.
-        return [count for count in counts if size >= TINY_WORK * hint(count)]
-    return counts
+    return [count for count in counts if costs.may_divide(cut, hint(count))]
 
 
 def _stretches(steps: list[Step], cuts: list[Slicing | None], threads: int) -> Iterator[tuple[int, int, Dim | None]]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
+from regluon.cpu.nest import TINY_WORK
 from regluon.ir import Dim, ceil_div, hint, same
 from regluon.plan.slicing import Slicing
-from regluon.plan.steps import Border, Step
+from regluon.plan.steps import Border, Chain, Step
 from regluon.primitives.lowered import Fused, PanelProduct, SlidingProducer
 
 MULTIPLY_ADD, CACHED_BYTE = 0.01, 0.012
@@ -24,7 +25,7 @@ UNEVENNESS = 0.06
 
 def work(step: Step) -> float:
     """With all operands in the cache."""
-    if isinstance(step.op, Border):
+    if isinstance(step.op, Border | Chain):
         return 0
     products = 0
     for node in step.op.body.nodes if isinstance(step.op, Fused) else ():
@@ -46,6 +47,12 @@ def traffic(cut: Slicing) -> tuple[int, int]:
     for region, stride in zip(cut.step.regions, cut.strides()) if not isinstance(cut.step.op, Border) else ():
         sizes[same(stride, 0)] += hint(region.bytes_touched)
     return sizes[0], sizes[1]
+
+
+def may_divide(cut: Slicing, parts: int) -> bool:
+    """A tiny reduction adds in another order, and results must not depend on how a plan is divided."""
+    op = cut.step.op
+    return not (isinstance(op, Fused) and op.axes and TINY_WORK <= hint(math.prod(op.shape)) < TINY_WORK * parts)
 
 
 def left_over(count: Dim, threads: int) -> Dim:

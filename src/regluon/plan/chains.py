@@ -29,6 +29,23 @@ class Parts(NamedTuple):
     shares: Sequence[Share]
     windows: Mapping[Buffer, tuple[int, Dim]]
     """Of each buffer that the chain writes, the stretch that the part uses: its first element and its length."""
+    follows: Dim | None = None
+    """For parts that all threads share: how many parts of the same form come before them."""
+
+
+class Uses:
+    """When a schedule first and last uses each buffer. The caller's use comes before all steps, or after them."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._steps = schedule.steps
+        times = [(x.buffer, time) for time, step in enumerate(self._steps) for x in step.regions]
+        self._first = dict(reversed(times)) | dict.fromkeys(schedule.inputs, -1)
+        self._last = dict(times) | dict.fromkeys(schedule.outputs, len(self._steps))
+
+    def around(self, start: int, stop: int) -> tuple[set[Buffer], set[Buffer]]:
+        """Of the buffers that these steps write, those that are used before them, and those that are used after."""
+        written = {x.buffer for step in self._steps[start:stop] for x in step.writes}
+        return {x for x in written if self._first[x] < start}, {x for x in written if self._last[x] >= stop}
 
 
 def fills_slabs(cut: Slicing) -> list[bool]:
@@ -39,8 +56,11 @@ def fills_slabs(cut: Slicing) -> list[bool]:
     return [same(stride * cut.count, x.buffer.length) for x, stride in zip(cut.step.regions, cut.strides())]
 
 
-def equal_parts(cuts: Sequence[Slicing], count: Dim) -> Parts:
-    """For steps that use what they write in slabs only, and whose counts of slices `count` divides."""
+def equal_parts(cuts: Sequence[Slicing], count: Dim, shared: Dim) -> list[Parts]:
+    """For steps that use what they write in slabs only, and whose counts of slices `count` divides.
+
+    The last few parts are `shared`.
+    """
     shares, windows = [], {}
     for cut in cuts:
         pace = exact_quotient(cut.count, count)
@@ -48,7 +68,8 @@ def equal_parts(cuts: Sequence[Slicing], count: Dim) -> Parts:
         shares.append(Share(0, pace, pace))
         for region, stride in list(zip(cut.step.regions, cut.strides()))[len(cut.step.reads) :]:
             windows[region.buffer] = 0, stride * pace
-    return Parts(count, shares, windows)
+    own = Parts(count - shared, shares, windows)
+    return [own] if same(shared, 0) else [own, Parts(shared, shares, windows, own.count)]
 
 
 def join(cuts: Sequence[Slicing], forms: Sequence[Parts], before: set[Buffer], after: set[Buffer]) -> Step:
@@ -83,7 +104,7 @@ def _series(cuts: Sequence[Slicing], parts: Parts, outside: Container[Buffer]) -
             stand_ins[key] = replace(buffer, length=length)
             if buffer in outside or buffer not in parts.windows:
                 schedule.inputs.append(stand_ins[key])
-                walks.append(Walk(buffer, first, stride))
+                walks.append(Walk(buffer, first if parts.follows is None else first + parts.follows * stride, stride))
         return region._replace(buffer=stand_ins[key], offset=region.offset - first)
 
     for cut, (start, stop, pace) in zip(cuts, parts.shares):
@@ -93,4 +114,4 @@ def _series(cuts: Sequence[Slicing], parts: Parts, outside: Container[Buffer]) -
         regions = [inside(region, stride * pace) for region, stride in zip(step.regions, cut.strides())]
         reads, writes = regions[: len(step.reads)], regions[len(step.reads) :]
         schedule.steps.append(replace(step, reads=tuple(reads), writes=tuple(writes)))
-    return Series(parts.count, tuple(walks)), schedule
+    return Series(parts.count, tuple(walks), parts.follows is not None), schedule

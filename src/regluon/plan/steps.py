@@ -30,6 +30,8 @@ class Series(NamedTuple):
 
     count: Dim
     walks: tuple[Walk, ...]
+    is_shared: bool = False
+    """Whether its parts run in turn, each on all the threads, because they are too few to go round. These come last."""
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,6 @@ class Schedule:
     outputs: list[Buffer] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
 
-    def used_around(self, start: int, stop: int) -> tuple[set[Buffer], set[Buffer]]:
-        """The buffers that the caller or a step uses before these steps, and after them."""
-        before, after = (
-            {x.buffer for step in side for x in step.regions} for side in (self.steps[:start], self.steps[stop:])
-        )
-        return before.union(self.inputs), after.union(self.outputs)
+    def overwrites_in(self, step: Step) -> bool:
+        """Whether the step writes an output that may lie on an input, and so must wait until all of that is read."""
+        return any(x.buffer is self.outputs[at] for at in self.overwrites for x in step.writes)
