@@ -81,11 +81,12 @@ def test_a_distribution_of_vectors(make, reference, value):
     close(samples.var(0), ours.variance.asnumpy(), 0.06)
 
 
-def test_negative_binomial_samples_have_its_moments():
+def test_negative_binomial_samples_moments_and_probabilities_agree():
     mx.random.seed(3)
     ours = mgp.NegativeBinomial(4, 0.4)
     close(ours.mean, stats.nbinom(4, 0.6).mean())
     close(ours.sample(8000).var(), stats.nbinom(4, 0.6).var(), 0.06)
+    close(ours.log_prob(np.array([0.0, 1, 5])), stats.nbinom(4, 0.6).logpmf([0, 1, 5]))
 
 
 def test_relaxed_densities_are_those_of_their_samples():

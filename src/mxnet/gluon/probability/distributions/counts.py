@@ -132,10 +132,7 @@ class Geometric(Trials):
 
 
 class NegativeBinomial(Trials):
-    """The number of successes before `n` failures.
-
-    As in MXNet, `log_prob` alone exchanges the two: it is that of so many failures before `n` successes.
-    """
+    """The number of successes before `n` failures."""
 
     n: ndarray
 
@@ -148,7 +145,7 @@ class NegativeBinomial(Trials):
         return Poisson(np.random.gamma(self.n, np.exp(self.logit), shape, self._dtype), False).sample()
 
     def _log_prob(self, x: ndarray) -> ndarray:
-        return _log_orders(self.n - 1, x) + self._log_sequence(self.n, x)
+        return _log_orders(self.n - 1, x) + self._log_sequence(x, self.n)
 
     @property
     def mean(self) -> ndarray:
