@@ -34,7 +34,7 @@ def steps_of(function, *arrays, parameters=0):
 @pytest.mark.parametrize(
     ("channels", "kernel", "strides", "groups", "expected"),
     [
-        (64, (3, 3), (1, 1), 1, {"tilemerge", "product"}),
+        (64, (3, 3), (1, 1), 1, {"tileconv"}),
         (64, (3, 3), (2, 2), 1, {"product"}),
         (8, (3, 3), (1, 1), 1, {"product"}),
         (64, (3, 3), (2, 2), 64, {"depthwise"}),
@@ -45,7 +45,7 @@ def steps_of(function, *arrays, parameters=0):
 def test_the_method_chosen_for_a_convolution(channels, kernel, strides, groups, expected):
     arrays = draw(2, 24, 24, channels), draw(*kernel, channels // groups, channels)
     steps = steps_of(lambda x, w: P.conv(x, w, strides, (1, 1), (), groups), *arrays, parameters=1)
-    assert steps & {"tilemerge", "depthwise", "product"} == expected
+    assert steps & {"tileconv", "depthwise", "product"} == expected
 
 
 def network(x, dense, depthwise):
@@ -62,10 +62,10 @@ def network_inputs(batch):
 @pytest.mark.parametrize(
     ("stage", "appears", "vanishes"),
     [
-        ("", "tilemerge", "numpy"),
+        ("", "tileconv", "numpy"),
         ("compile", "numpy", "product"),
         ("simplify", "depthwise", "multiply_add"),
-        ("winograd", "product", "tilemerge"),
+        ("winograd", "product", "tileconv"),
         ("fuse", "tanh", "numpy"),
     ],
 )

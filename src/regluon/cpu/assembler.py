@@ -30,7 +30,7 @@ from regluon.cpu.driver import (
     ZERO,
 )
 from regluon.cpu.executable import HostStep, NativeExecutable, Relocations, StepRecord, Tier, as_words
-from regluon.cpu.launch import Launch
+from regluon.cpu.launch import Launch, Workspace
 from regluon.cpu.selection import describe, select_kernel
 from regluon.cpu.strands import Strand
 from regluon.cpu.target import Target
@@ -54,8 +54,8 @@ class Address(NamedTuple):
     temporary: int | None = None
 
 
-Locate = Callable[[Region], Address]
 Parts = list[tuple[Series, Schedule]]
+Locate = Callable[[Region | Workspace], Address]
 Nested = partial[None]
 """Assembles an inner schedule, given the addresses of its inputs and outputs."""
 
@@ -179,7 +179,10 @@ class _Assembler:
         homes = {buffer: Address(arena, 0, number) for number, buffer in enumerate(temporaries, first)}
         homes.update(zip((*schedule.inputs, *schedule.outputs), external, strict=True))
 
-        def locate(region: Region) -> Address:
+        def locate(region: Region | Workspace) -> Address:
+            if isinstance(region, Workspace):  # It lies above the temporaries, as those of a nested schedule do.
+                self.tiers.append(Tier(nested.keywords["outer"], (Temporary(region.size, 0, 0, None),), 1))
+                return Address(arena, 0, sum(len(tier.temporaries) for tier in self.tiers) - 1)
             buffer = region.buffer
             if buffer.constant is not None and buffer not in homes:
                 homes[buffer] = Address(self._constants_register, len(self.constants))
@@ -217,7 +220,7 @@ class _Assembler:
             # Start where the step before ended, with what is still in the cache.
             self._runs_backward = not (self._runs_backward or launch.has_direction)
             tasks = -tasks if self._runs_backward else tasks
-        arguments = [locate(x) if isinstance(x, Region) else x for x in launch.arguments.items]
+        arguments = [locate(x) if isinstance(x, Region | Workspace) else x for x in launch.arguments.items]
         start = self._emit(RUN if self._strands == 1 else RUN_ALONE, launch.spec, tasks, *arguments)
         if isinstance(written, Expr):
             self.task_conditions[start + 3] = self._number(written)

@@ -10,6 +10,7 @@ from regluon.ir import Dim, ceil_div, hint, same
 from regluon.plan.slicing import Slicing
 from regluon.plan.steps import Border, Chain, Step
 from regluon.primitives.lowered import Fused, PanelProduct, SlidingProducer
+from regluon.primitives.tiled import TileConv
 
 MULTIPLY_ADD, CACHED_BYTE = 0.01, 0.012
 CACHES = (640 << 10, 0.012), (4 << 20, 0.03)
@@ -33,6 +34,8 @@ def work(step: Step) -> float:
             products = hint(node.size) * math.prod(map(hint, node.inputs[0].shape[node.ndim :]))
         elif isinstance(node.op, SlidingProducer):
             products = hint(node.size) * hint(node.inputs[1].size) // max(hint(node.shape[-1]), 1)
+        elif isinstance(node.op, TileConv):
+            products = hint(node.size * node.inputs[0].shape[-1]) * node.op.method.places // node.op.method.tile**2
     return products * MULTIPLY_ADD + sum(hint(x.bytes_touched) for x in step.regions) * CACHED_BYTE
 
 

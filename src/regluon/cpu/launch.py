@@ -22,6 +22,12 @@ class Argument(NamedTuple):
     position: int
 
 
+class Workspace(NamedTuple):
+    """Memory that a kernel has to itself while it runs."""
+
+    size: int
+
+
 Size = int | Argument
 Numbers = tuple[Argument, ...]
 
@@ -30,10 +36,10 @@ Numbers = tuple[Argument, ...]
 class Arguments:
     """Collects a launch's arguments: dimensions, regions, which fill two places, and descriptions of functions."""
 
-    items: list[Dim | Region | Spec] = field(default_factory=list)
+    items: list[Dim | Region | Workspace | Spec] = field(default_factory=list)
     words: int = 0
 
-    def add(self, item: Dim | Region | Spec, words: int = 1) -> Argument:
+    def add(self, item: Dim | Region | Workspace | Spec, words: int = 1) -> Argument:
         self.items.append(item)
         self.words += words
         return Argument(self.words - words)
@@ -45,7 +51,7 @@ class Arguments:
         """Strides that allow cheaper code are built in."""
         return 0 if same(stride, 0) else 1 if is_vector and same(stride, 1) else self.add(stride)
 
-    def address(self, region: Region) -> Argument:
+    def address(self, region: Region | Workspace) -> Argument:
         return self.add(region, 2)
 
 

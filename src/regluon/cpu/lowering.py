@@ -8,7 +8,6 @@ from dataclasses import replace
 from regluon import primitives as P
 from regluon import settings
 from regluon.cpu.depthwise import choose_depthwise
-from regluon.cpu.microkernel import widest_tile
 from regluon.cpu.narrowing import expand_narrow_products, round_directly, suit_operands
 from regluon.cpu.packing import pack_operands
 from regluon.cpu.planar import keep_planar
@@ -39,9 +38,7 @@ def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     graph = run_passes(graph, nested(choose_smallest), keep_planar, nested(sink_transposes))
     graph = run_passes(graph, nested(expand_narrow_products), nested(round_directly))
     if settings.enabled("winograd"):
-        # Panels that do not divide the filters take one more copy, which training would pay for at every step.
-        vectors = widest_tile(target) // 2 * 2 if training else widest_tile(target)
-        graph = run_passes(graph, winograd(training, vectors * target.lanes()))
+        graph = run_passes(graph, winograd(training, target))
     return run_passes(graph, *expansion, nested(simplify_late), nested(join_multiply_add))
 
 

@@ -258,7 +258,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
     product = Product(
         epilogue.finish(arguments, [*batch, *rows, columns], len(batch) + len(rows)),
         element,
-        lanes * _epilogue_registers(epilogue, span, op.columns, lanes),
+        lanes * epilogue_registers(epilogue, span, op.columns, lanes),
         ragged,
         abreast,
         hint(math.prod(shape)) * element.size >= LARGE_BYTES,
@@ -284,7 +284,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
     )
 
 
-def _epilogue_registers(epilogue: BodyBuilder, span: int, columns: Dim, lanes: int) -> int:
+def epilogue_registers(epilogue: BodyBuilder, span: int, columns: Dim, lanes: int) -> int:
     if not isinstance(columns, int) or not all(
         same(x.strides[-1], 0) or same(x.strides[-1], 1) for x in epilogue.regions
     ):

@@ -19,7 +19,8 @@ from regluon.cpu.region_mean import launch_region_mean
 from regluon.cpu.running_sums import launch_running_sums
 from regluon.cpu.smallest import HeapSelection
 from regluon.cpu.target import Target
-from regluon.cpu.tiles import launch_merge, launch_transform
+from regluon.cpu.tile_convolution import launch_convolution, launch_filters
+from regluon.cpu.tile_gradient import launch_gradient
 from regluon.cpu.transposition import launch_transposition
 from regluon.cpu.words import launch_zip
 from regluon.ir import Shape, hint, same
@@ -39,11 +40,10 @@ from regluon.primitives.lowered import (
     PlanarConv,
     PlanarGradient,
     Smallest,
-    TileMerge,
-    TileTransform,
 )
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.region_mean import RegionMean, RegionSpread
+from regluon.primitives.tiled import TileConv, TileFilters, TileGradient
 from regluon.primitives.views import permute
 
 SHORT_ROW_BYTES = 256
@@ -60,8 +60,6 @@ def select_kernel(step: Step, target: Target) -> Launch | None:
             return launch_zip(*regions) or launch_transposition(*regions, target) or _copy(*regions, target)
         case Border(inside):
             return launch_border(inside, step.reads[0], step.writes[0])
-        case TileTransform():
-            return launch_transform(step.op, step.reads[0], step.writes[0], target)
         case ScatterAdd(axis):
             builder = BodyBuilder(step.reads[0].shape)
             builder.store(builder.load(step.reads[0]), step.writes[0], axis, builder.load(step.reads[1]))
@@ -80,6 +78,10 @@ def _procedure(op: Procedure, regions: list[Region], target: Target) -> Launch |
             return launch_depthwise_gradient(op, regions, target)
         case PlanarConv() | PlanarGradient():
             return launch_planar(op, regions)
+        case TileFilters():
+            return launch_filters(op, *regions)
+        case TileGradient():
+            return launch_gradient(op, regions, target)
         case Smallest(count, descending):
             return launch_items(HeapSelection(descending), regions, shape[1] / 2 + 500 * hint(count))
         case Survivors(threshold, enough):
@@ -132,8 +134,8 @@ def _fused(op: Fused, step: Step, target: Target) -> Launch:
             return launch_depthwise(node.op, reads[node.inputs[0]], reads[node.inputs[1]], builder, target)
         if isinstance(node.op, DirectConv):
             return launch_direct(node.op, reads[node.inputs[0]], reads[node.inputs[1]], builder, target)
-        if isinstance(node.op, TileMerge):
-            return launch_merge(node.op, [reads[x] for x in node.inputs], builder, target)
+        if isinstance(node.op, TileConv):
+            return launch_convolution(node.op, [reads[x] for x in node.inputs], builder, target)
     return launch_nest(builder, target, op.axes, op.parts, part_size)
 
 

@@ -49,7 +49,7 @@ class Transposition:
                 is_whole = (width + height).equals(2 * lanes)
                 with b.when(is_whole):
                     rows = [read.offset(source_pitch * k, F32).load(vector) for k in range(lanes)]
-                    for k, column in enumerate(_transposed(rows)):
+                    for k, column in enumerate(transposed(rows)):
                         write.offset(target_pitch * k, F32).store(column)
                         # Processors follow a few streams by themselves, but not this many.
                         read.offset(source_pitch * k + AHEAD, F32).prefetch(level=2)
@@ -60,21 +60,21 @@ class Transposition:
                         read.offset(source_pitch * (height - 1).min(k), F32).load(vector, mask) for k in range(lanes)
                     ]
                     mask = lane_mask(b, height, lanes)
-                    for k, column in enumerate(_transposed(rows)):
+                    for k, column in enumerate(transposed(rows)):
                         b.jump_if(width <= k, done)
                         write.offset(target_pitch * k, F32).store(column, mask)
                     b.label(done)
         return b
 
 
-def _transposed(rows: list[Register]) -> list[Register]:
+def transposed(rows: list[Register]) -> list[Register]:
     """Each round swaps the two off-diagonal blocks of every square of twice `size`."""
-    lanes, size = len(rows), 1
-    while size < lanes:
+    lanes, size = len(rows), len(rows) // 2
+    while size:
         upper = [lanes + k - size if k & size else k for k in range(lanes)]
         lower = [lanes + k if k & size else k + size for k in range(lanes)]
         rows = [rows[i & ~size].shuffle(rows[i | size], lower if i & size else upper) for i in range(lanes)]
-        size *= 2
+        size //= 2
     return rows
 
 

@@ -2,7 +2,7 @@
 
 A tile of m by m outputs takes (m + 2)^2 products for each pair of channels, instead of 9 m^2. But each output's
 rounding error is then in proportion to the whole tile's inputs, which would show beside an outlier, an infinity or a
-blank region. So every result is guarded, and is summed directly where the method would show: see TileMerge.
+blank region. So every result is guarded, and is summed directly where the method would show: see TileConv.
 """
 
 from __future__ import annotations
@@ -11,15 +11,21 @@ import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
 from regluon import primitives as P
-from regluon.ir import Graph, Shape, Value, ceil_div, hint, same, transform
+from regluon.cpu.packing import layout_of
+from regluon.cpu.target import Target
+from regluon.cpu.tile_convolution import TALL_BLOCK, filter_matrix
+from regluon.cpu.tile_gradient import gradient_parts
+from regluon.cpu.tiles import panel_width
+from regluon.ir import Graph, Shape, Value, ceil_div, hint, placeholder, transform
+from regluon.primitives.control import Cond
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter
-from regluon.primitives.lowered import Copy, Matrix, TileMerge, TileTransform
-from regluon.primitives.matmul import Contract
+from regluon.primitives.lowered import Copy
+from regluon.primitives.sliding import Geometry
+from regluon.primitives.tiled import TAPS, Matrix, Method, TileConv, TileFilters, TileGradient
 from regluon.primitives.views import Windows
 
 Padding = tuple[tuple[int, int], ...]
@@ -27,14 +33,16 @@ POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 2), 4: (0, 1, -1, 2, -2)}
 """For each tile size, where polynomials are evaluated, besides infinity."""
 
 # Costs are counted in multiply-adds: how many a core does in the time that it takes to...
-MOVE_ACTIVATION = 6
-"""...write a transformed activation and read it back,"""
+MOVE_ACTIVATION = 12
+"""...transform an activation, and read it back,"""
 VISIT_PIXEL = 1000
 """...find and guard a transformed pixel, however few its channels,"""
 STREAM_WEIGHT = 18
 """...fetch a weight from main memory, which overlaps with the arithmetic,"""
-TRANSFORM_WEIGHT = 40
-"""...and transform a weight, as training must at every step."""
+STORE_WEIGHT = 40
+"""...transform or pack a weight into memory, as training must at every step,"""
+MAKE_WEIGHT = 14
+"""...and transform it in the cache instead, for one block of tiles."""
 
 MOST_CONTRAST = 32.0
 """How many times larger than a window's own inputs those that reach it through rounding may be."""
@@ -44,19 +52,16 @@ MOST_REPEATS = 1 / 8
 """The share of a filter's weights that may equal a neighbouring filter's, for it to pass as learned."""
 
 
-class Matrices(NamedTuple):
-    data: Matrix
-    filter: Matrix
-    output: Matrix
-
-
 def _table(rows: np.ndarray) -> Matrix:
     return tuple(tuple(map(float, row)) for row in rows)
 
 
 @functools.cache
-def matrices(tile: int) -> Matrices:
-    """The Toom-Cook construction: evaluate at the points, multiply, and interpolate, all transposed."""
+def toom_cook(tile: int) -> Method:
+    """Evaluate at the points, multiply, and interpolate, all transposed.
+
+    The divisors go into the output's matrix, which is applied least often.
+    """
     points = POINTS[tile]
 
     def evaluation(terms: int) -> np.ndarray:
@@ -65,9 +70,11 @@ def matrices(tile: int) -> Matrices:
     others = [[y for y in points if y != x] for x in points]
     basis = [[*np.poly(roots)[::-1], 0] for roots in others] + [list(np.poly(points)[::-1])]
     scales = [int(np.prod([x - y for y in roots])) for x, roots in zip(points, others)] + [1]
-    return Matrices(
-        _table(np.array(basis)), _table(evaluation(3) / np.array(scales)[:, None]), _table(evaluation(tile).T)
-    )
+    return Method(_table(np.array(basis)), _table(evaluation(3)), _table(evaluation(tile).T / np.array(scales)))
+
+
+def _cost_in_cache(tiles: int) -> int:
+    return MAKE_WEIGHT * ceil_div(tiles, TALL_BLOCK)
 
 
 def best_tile(batch: int, space: Shape, channels: int, filters: int, training: bool) -> int | None:
@@ -75,35 +82,33 @@ def best_tile(batch: int, space: Shape, channels: int, filters: int, training: b
 
     def cost(tile: int, products: int, per_pixel: int) -> float:
         count = hint(batch) * ceil_div(hint(space[0]), tile) * ceil_div(hint(space[1]), tile)
-        per_weight = count + TRANSFORM_WEIGHT if training else max(count, STREAM_WEIGHT) + 2
+        preparing = min(STORE_WEIGHT, _cost_in_cache(count)) if tile > 1 else STORE_WEIGHT
+        per_weight = count + preparing if training else max(count, STREAM_WEIGHT) + 2
         return products * (channels * filters * per_weight + per_pixel * count)
 
-    moved = VISIT_PIXEL + 2 * MOVE_ACTIVATION * (channels + filters)
+    moved = VISIT_PIXEL + MOVE_ACTIVATION * (channels + filters)
     costs: dict[int | None, float] = {tile: cost(tile, (tile + 2) ** 2, moved) for tile in POINTS}
-    costs[None] = 0.9 * cost(1, 9, 0)
+    costs[None] = 0.9 * cost(1, TAPS, 0)
     return min(costs, key=costs.__getitem__)
 
 
 class _Tiling:
-    """An image padded to whole tiles of `tile` by `tile` outputs, each of which reads `side` by `side` pixels."""
+    """An image padded to whole tiles of outputs, each of which reads two more pixels down and across."""
 
-    def __init__(self, x: Value, padding: Padding, space: Shape, tile: int, side: int) -> None:
+    def __init__(self, x: Value, padding: Padding, space: Shape, tile: int, training: bool) -> None:
         counts = tuple(ceil_div(size, tile) for size in space)
-        after = [n * tile + side - tile - low - size for n, (low, _), size in zip(counts, padding, x.shape[1:])]
+        after = [n * tile + 2 - low - size for n, (low, _), size in zip(counts, padding, x.shape[1:])]
         if not all(isinstance(width, int) for width in after):  # A bound that holds at every size needs no guard.
             after = [high + tile - 1 for _, high in padding]
-        self.padded = P.pad(x, [(0, 0), *((low, high) for (low, _), high in zip(padding, after)), (0, 0)])
-        self.covered = tuple(count * tile for count in counts)
-        self.cut = Windows(counts, (side, side), (tile, tile), (1, 1))
-        """From an image of the padded size to [batch, row, column, side, side, channel]."""
+        widths = [(0, 0), *((low, high) for (low, _), high in zip(padding, after)), (0, 0)]
+        self.padded = P.pad(x, widths)
+        # In training a sweep has just made the image, and can find its magnitudes on the way.
+        self.magnitudes = P.pad(_magnitudes(x), widths) if training else _magnitudes(self.padded)
 
-    def transformed(self, matrix: Matrix) -> Value:
-        return TileTransform(matrix)(self.cut(self.padded))
 
-    @functools.cached_property
-    def magnitudes(self) -> Value:
-        """An image of one channel: each pixel's largest absolute value, or NaN."""
-        return P.reduce_max(P.absolute(self.padded), -1, True)
+def _magnitudes(image: Value) -> Value:
+    """An image of one channel: each pixel's largest absolute value, or NaN."""
+    return P.reduce_max(P.absolute(image), -1, True)
 
 
 def _windows(padded: Value, space: Shape) -> Value:
@@ -115,89 +120,85 @@ def _looks_learned(w: Value) -> Value:
 
     A tap that is zero throughout, beside others that are not, is masked: the pixel under it must not show at all.
     """
-    step = hint(w.shape[0]) // 4  # A few channels tell enough, and training asks at every step.
-    these, neighbours = w[:-1:step, :, :, :-1], w[1::step, :, :, 1:]
+    step = hint(w.shape[0]) // 4  # A few filters tell enough, and training asks at every step.
+    these, neighbours = w[:-1:step, :-1], w[1::step, 1:]
     present = P.cast(P.not_equal(these, 0), w.dtype)
     repeated = P.cast(P.equal(P.absolute(these), P.absolute(neighbours)), w.dtype)
-    is_unmasked = P.equal(P.reduce_min(P.reduce_max(present, (0, 3))), P.reduce_max(present))
+    is_unmasked = P.equal(P.reduce_min(P.reduce_max(present, (0, 1))), P.reduce_max(present))
     return P.where(is_unmasked, P.reduce_sum(present * (repeated - MOST_REPEATS)), 1) <= 0
 
 
-def _grouped(tiles: Value) -> Value:
-    """[batch, row, column, n, n, channel] stored as [group, place in the tile, tile, channel].
-
-    A group is a sample, or a row of the only sample. Threads keep to their own groups, and products read dense rows.
-    """
-    leading = 2 if same(tiles.shape[0], 1) else 1
-    groups, count = math.prod(tiles.shape[:leading]), math.prod(tiles.shape[leading:3])
-    return Copy()(P.transpose(P.reshape(tiles, (groups, count, tiles.shape[3] ** 2, tiles.shape[-1])), (0, 2, 1, 3)))
+def _by_filter(w: Value) -> Value:
+    """[3, 3, channel, filter] as [filter, channel, tap], which is how it is usually stored."""
+    turned = P.transpose(w, (3, 2, 0, 1))
+    return P.reshape(turned if layout_of(turned).is_contiguous else Copy()(turned), (*turned.shape[:2], TAPS))
 
 
-def _transformed_filters(w: Value, matrix: Matrix, panel: int) -> Value:
-    """[channel, 3, 3, filter] to [place in the tile, panel, channel, filter of the panel]."""
-    channels, filters = w.shape[0], w.shape[-1]
-    panel = panel if filters % panel == 0 else filters
-    tiles = TileTransform(matrix)(P.moveaxis(P.reshape(w, (channels, 3, 3, filters // panel, panel)), 3, 0))
-    planes = P.moveaxis(P.reshape(tiles, (filters // panel, channels, len(matrix) ** 2, panel)), 2, 0)
-    # A spare row keeps the planes from lying a power of two apart, where they would evict each other from the cache.
-    return P.pad(planes, [(0, 0), (0, 0), (0, 1), (0, 0)])[:, :, :channels]
+class _Layer:
+    """Builds a convolution, or one of its gradients, by one size of tile."""
+
+    def __init__(self, weights: Shape, padding: Padding, tile: int, training: bool, target: Target) -> None:
+        self.padding, self.tile, self.training, self.target = padding, tile, training, target
+        self.method = toom_cook(tile)
+        self.channels, self.filters = map(int, weights[-2:])  # Pinned, since the kernels are cut to their measure.
+
+    def _tiles(self, shape: Shape) -> int:
+        return hint(shape[0] * math.prod(self.method.counts(shape[1:3])))
+
+    def _tiling(self, x: Value, space: Shape, mirrored: bool) -> _Tiling:
+        padding = tuple((2 - low, 2 - high) for low, high in self.padding) if mirrored else self.padding
+        return _Tiling(x, padding, space, self.tile, self.training)
+
+    def convolve(self, x: Value, w: Value, shape: Shape, mirrored: bool) -> Value:
+        """Gives `shape`: the convolution or, if `mirrored`, the gradient of its data."""
+        image, stored = self._tiling(x, shape[1:3], mirrored), _by_filter(w)
+        weights = stored if mirrored else P.transpose(stored, (1, 0, 2))
+        is_ahead = not self.training or _cost_in_cache(self._tiles(shape)) > STORE_WEIGHT
+        op = TileConv(self.method, shape[1:3], mirrored)
+        width = panel_width(self.channels if mirrored else self.filters, self.target)
+        transform_filters = TileFilters(filter_matrix(self.method.filter, mirrored), width)
+        limit = P.cast(_looks_learned(stored), w.dtype) * MOST_CONTRAST
+        magnitudes = P.reshape(image.magnitudes, image.magnitudes.shape[:-1])
+        return op(image.padded, weights, magnitudes, limit, *(transform_filters(weights) if is_ahead else ()))
+
+    def filter_gradient(self, x: Value, grad: Value) -> Value:
+        """The taps are summed over the whole batch, so one choice of method serves them all."""
+        space, shape = grad.shape[1:3], (grad.shape[-1], x.shape[-1], 3, 3)
+        image = self._tiling(x, space, False)
+        # With the usual padding, this is the very array that the data's gradient reads.
+        heads = _Tiling(grad, ((1, 1), (1, 1)), space, self.tile, self.training)
+        operands = image.padded, heads.padded[:, 1:, 1:]
+        pixels, grads = inputs = [placeholder(*operand.type) for operand in operands]
+
+        count = gradient_parts(self._tiles(grad.shape), self.channels, self.target)
+        (parts,) = TileGradient(self.method, space, count)(pixels, grads)
+        by_tiles = P.reshape(P.reduce_sum(parts, 0), shape)
+        directly = ConvFilter(Conv(Geometry.of(2, (), (), ()), 1), (3, 3))(
+            pixels[:, : space[0] + 2, : space[1] + 2], grads[:, : space[0], : space[1]]
+        )
+        choice = Cond(Graph(inputs, [by_tiles]), Graph(inputs, [P.transpose(directly, (3, 2, 0, 1))]))
+        (taps,) = choice(self._has_low_contrast(image.magnitudes, heads.magnitudes[:, 1:, 1:], space), *operands)
+        return P.transpose(taps, (2, 3, 1, 0))
+
+    def _has_low_contrast(self, pixels: Value, heads: Value, space: Shape) -> Value:
+        """From magnitudes: whether the products that rounding mixes into a gradient are small beside each tap's own.
+
+        They are not where a loss ignores the windows around an outlier.
+        """
+        largest_pixel, largest_head = (
+            P.reduce_max(Windows(self.method.counts(space), (side, side), (self.tile,) * 2, (1, 1))(x), (3, 4))
+            for x, side in ((pixels, self.tile + 2), (heads, self.tile))
+        )
+        met = heads[:, : space[0], : space[1], None, None]
+        own = P.reduce_min(P.reduce_sum(_windows(pixels, space) * met, (0, 1, 2)))
+        mixed = P.reduce_sum(largest_pixel * largest_head)
+        return mixed - own * MOST_TOTAL_CONTRAST <= 0  # As a difference, so that two infinities give False.
 
 
-def _convolve(x: Value, w: Value, padding: Padding, space: Shape, tile: int, panel: int) -> Value:
-    """`w` is [channel, 3, 3, filter]."""
-    for_data, for_filter, for_output = matrices(tile)
-    image = _Tiling(x, padding, space, tile, tile + 2)
-    tiles = image.transformed(for_data)
-    data, filters = _grouped(tiles), P.transpose(_transformed_filters(w, for_filter, panel), (0, 1, 3, 2))
-    products = P.reshape(
-        Contract(1)(data[:, :, :, None, None], filters[None, :, None]), (*data.shape[:-1], w.shape[-1])
-    )
-    by_tile = P.reshape(P.transpose(products, (0, 2, 1, 3)), (*data.shape[::2], *tiles.shape[3:5], w.shape[-1]))
-    return TileMerge(TileTransform(for_output), space)(
-        P.reshape(by_tile, (*tiles.shape[:-1], w.shape[-1])),
-        P.moveaxis(w, 0, 2),
-        _windows(image.padded, image.covered),
-        P.reshape(image.cut(image.magnitudes), tiles.shape[:-1]),
-        P.cast(_looks_learned(w), w.dtype) * MOST_CONTRAST,
-    )
-
-
-def _filter_gradient(x: Value, grad: Value, padding: Padding, tile: int) -> Value:
-    """Each channel's 3 by 3 taps make one tile, and are summed over the whole batch."""
-    side, space, (for_data, for_filter, for_output) = tile + 2, grad.shape[1:3], matrices(tile)
-    image, heads = _Tiling(x, padding, space, tile, side), _Tiling(grad, ((0, 0), (0, 0)), space, tile, tile)
-    transformed = image.transformed(for_data), heads.transformed(tuple(zip(*for_output)))
-    lhs, rhs = (P.transpose(_grouped(operand), (1, 3, 0, 2)) for operand in transformed)
-    tiles = (x.shape[-1], 1, 1, side, side)
-    products = P.reshape(Contract(2)(lhs[:, :, None], rhs[:, None]), (side, side, x.shape[-1], grad.shape[-1]))
-    taps = TileMerge(TileTransform(tuple(zip(*for_filter))), (3, 3))(
-        P.reshape(P.moveaxis(products, 2, 0), (*tiles, grad.shape[-1])),
-        grad,
-        P.transpose(_windows(image.padded, space), (5, 3, 4, 0, 1, 2)),
-        P.full(tiles, 1, x.dtype),
-        P.cast(_has_low_contrast(image, heads), x.dtype),
-    )
-    return P.moveaxis(taps, 0, 2)
-
-
-def _has_low_contrast(image: _Tiling, heads: _Tiling) -> Value:
-    """Whether the products that rounding mixes into a filter's gradient are small beside each tap's own.
-
-    They are not where a loss ignores the windows around an outlier.
-    """
-    largest_pixel, largest_head = (P.reduce_max(x.cut(x.magnitudes), (3, 4)) for x in (image, heads))
-    met = heads.magnitudes[:, : heads.covered[0], : heads.covered[1], None, None]
-    own = P.reduce_min(P.reduce_sum(_windows(image.magnitudes, heads.covered) * met, (0, 1, 2)))
-    mixed = P.reduce_sum(largest_pixel * largest_head)
-    return mixed - own * MOST_TOTAL_CONTRAST <= 0  # As a difference, so that two infinities give False.
-
-
-def winograd(training: bool, panel: int) -> Callable[[Graph], Graph]:
-    """The pass. `panel` is how many filters the back end's products like to have side by side."""
-
+def winograd(training: bool, target: Target) -> Callable[[Graph], Graph]:
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
         op = node.op
-        if not isinstance(op, Conv | ConvData | ConvFilter) or node.dtype != np.float32:
+        if not isinstance(op, Conv | ConvData | ConvFilter) or {node.dtype, operands[0].dtype} != {np.dtype("f4")}:
             return None
         conv = op if isinstance(op, Conv) else op.conv
         w = node if isinstance(op, ConvFilter) else operands[1]
@@ -209,14 +210,10 @@ def winograd(training: bool, panel: int) -> Callable[[Graph], Graph]:
         tile = best_tile(output.shape[0], output.shape[1:3], channels, filters, training)
         if tile is None or not all(0 <= width <= 2 for pair in padding for width in pair):
             return None
+        layer = _Layer(w.shape, padding, tile, training, target)
         if isinstance(op, ConvFilter):
-            return _filter_gradient(operands[0], operands[1], padding, tile)
-        if isinstance(op, Conv):
-            return _convolve(operands[0], Copy()(P.transpose(w, (2, 0, 1, 3))), padding, node.shape[1:3], tile, panel)
-        mirrored = P.flip(Copy()(P.transpose(w, (3, 0, 1, 2))), (1, 2))
-        return _convolve(
-            operands[0], mirrored, tuple((2 - low, 2 - high) for low, high in padding), op.space, tile, panel
-        )
+            return layer.filter_gradient(*operands)
+        return layer.convolve(operands[0], w, node.shape, isinstance(op, ConvData))
 
     def apply_winograd(graph: Graph) -> Graph:
         return transform(graph, visit)

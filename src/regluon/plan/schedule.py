@@ -18,7 +18,7 @@ from regluon.primitives.constants import Constant, Full, Iota
 from regluon.primitives.control import Cond, Scan, While
 from regluon.primitives.elementwise import Elementwise
 from regluon.primitives.indexing import ScatterAdd
-from regluon.primitives.lowered import Copy, Fused, Producer, TileTransform
+from regluon.primitives.lowered import Copy, Fused, Producer
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.views import Reshape, Slice, Transpose, View, inverse, replaced
 
@@ -112,8 +112,6 @@ class _Scheduler:
                 self._fill(writes[0], 0)
             case Procedure():
                 reads = list(map(self._with_unit_stride, reads))
-            case TileTransform():
-                reads, writes = [self._with_unit_stride(reads[0])], [self._home(node)]
             case Cond(then, otherwise):
                 inner = tuple(schedule(branch, {}, reads[1:], self._origins) for branch in (then, otherwise))
         self._emit(op, reads, writes, inner=inner)
@@ -207,9 +205,7 @@ def _homes(graph: Graph) -> dict[tuple[Value, int], Region]:
             )
             value = source
         producer, index = (value.inputs[0], value.op.index) if isinstance(value.op, Output) else (value, 0)
-        is_flexible = isinstance(producer.op, Assembly | Copy | TileTransform | Fused) and not getattr(
-            producer.op, "parts", 0
-        )
+        is_flexible = isinstance(producer.op, Assembly | Copy | Fused) and not getattr(producer.op, "parts", 0)
         if region and is_flexible and value not in outputs and region.has_contiguous_rows:
             homes.setdefault((producer, index), region)
 

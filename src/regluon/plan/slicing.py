@@ -9,7 +9,8 @@ from regluon.ir import Dim, Graph, Primitive, TensorType, Value, placeholder, sa
 from regluon.plan.regions import Region
 from regluon.plan.steps import Border, Step
 from regluon.primitives.indexing import Gather
-from regluon.primitives.lowered import Copy, Fused, PanelProduct, Producer, SlidingProducer, TileMerge, TileTransform
+from regluon.primitives.lowered import Copy, Fused, PanelProduct, Producer, SlidingProducer
+from regluon.primitives.tiled import TileConv
 from regluon.primitives.views import Broadcast, replaced
 
 
@@ -73,10 +74,10 @@ class Slicing(NamedTuple):
 
 def slicing(step: Step, axis: int) -> Slicing | None:
     """None if the step cannot be cut along this axis. The axes before it must have length 1."""
-    if not isinstance(step.op, Fused | Copy | TileTransform | Border):
+    if not isinstance(step.op, Fused | Copy | Border):
         return None
     shape = step.op.shape if isinstance(step.op, Fused) else step.writes[0].shape
-    if axis >= len(shape) - 3 * isinstance(step.op, TileTransform) or not same(shape[:axis], (1,) * axis):
+    if axis >= len(shape) or not same(shape[:axis], (1,) * axis):
         return None
     count = shape[axis]
     found: Slicing | None = Slicing(step, axis, count, (Reach(), Reach()))
@@ -110,10 +111,11 @@ def _fused(step: Step, op: Fused, axis: int) -> Slicing | None:
             case SlidingProducer(windows) if axis < 2:
                 pace, window = windows.strides[0], (windows.kernel[0] - 1) * windows.dilation[0] + 1
                 special = dict.fromkeys(node.inputs) | {node.inputs[0]: Reach(pace, window - pace) if axis else Reach()}
-            case TileMerge(transform) if axis < 2:
-                products, factors, pixels, magnitudes, limit = node.inputs
-                count, pointwise = products.shape[axis], Reach(len(transform.matrix) if axis else 1)
-                special = {products: Reach(), factors: None, pixels: pointwise, magnitudes: Reach(), limit: None}
+            case TileConv(method, space) if axis < 2 and len(node.inputs) > 4:  # Or each slice would make its filters.
+                image, _, magnitudes, *_ = node.inputs
+                count, pointwise = (method.counts(space)[0], Reach(method.tile)) if axis else (count, pointwise)
+                reach = Reach(method.tile, 2) if axis else Reach()
+                special = dict.fromkeys(node.inputs) | {image: reach, magnitudes: reach}
             case Producer():
                 return None
     reaches = [special.get(x, pointwise) for x in op.body.inputs] + [pointwise] * len(step.writes)
@@ -135,6 +137,6 @@ def _giving(op: Primitive, result: TensorType) -> Primitive:
             return Broadcast(result.shape)
         case SlidingProducer(windows):
             return replace(op, windows=replace(windows, positions=result.shape[1:-1]))
-        case TileMerge():
+        case TileConv():
             return replace(op, space=result.shape[1:-1])
     return op

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from regluon.dtypes import is_float
-from regluon.ir import Dim, Graph, GraphError, Primitive, Shape, TensorType, ceil_div, interpret
+from regluon.ir import Dim, Graph, GraphError, Primitive, Shape, TensorType, interpret
 from regluon.ir.records import record
 from regluon.primitives.constants import INDEX, convert
 from regluon.primitives.convolution import Conv
@@ -17,8 +17,6 @@ from regluon.primitives.procedures import Procedure
 from regluon.primitives.reduction import Reduce, identity
 from regluon.primitives.sliding import Geometry
 from regluon.primitives.views import Windows
-
-Matrix = tuple[tuple[float, ...], ...]
 
 
 @record
@@ -246,52 +244,6 @@ class PlanarGradient(Procedure):
 def _each_member(x: np.ndarray, members: int) -> np.ndarray:
     """From [..., channel] to [..., member, channel]: that member of the channel's group."""
     return x[..., np.arange(x.shape[-1]) // members * members + np.arange(members)[:, None]]
-
-
-@record
-class TileTransform(Primitive):
-    """M X M' for each square tile X: [*tiles, n, n, channel] to [*tiles, m, m, channel], for M of m by n."""
-
-    matrix: Matrix
-
-    def infer(self, x: TensorType) -> TensorType:
-        if x.shape[-3:-1] != (len(self.matrix[0]),) * 2:
-            raise GraphError(f"{x} has no tiles of {len(self.matrix[0])}")
-        return TensorType((*x.shape[:-3], len(self.matrix), len(self.matrix), x.shape[-1]), x.dtype)
-
-    def evaluate(self, x: np.ndarray) -> np.ndarray:
-        matrix = np.array(self.matrix, x.dtype)
-        return np.einsum("ai,bj,...ijc->...abc", matrix, matrix, x, optimize=True)
-
-
-@record
-class TileMerge(Producer):
-    """Winograd's last step: transforms tiles of products, and lays them out as an image cropped to `space`.
-
-    Rounding spreads an input over its whole tile. So a tile is transformed only if its largest input is at most `limit`
-    times the largest of each window in it. A window of zeros does not count, and gives zero. Any other tile is summed
-    directly, as `windows` times `factors`. The operands are, for tiles of m by m results:
-
-        products    [batch, row, column, m + 2, m + 2, channel]
-        factors     [*three summed axes, channel]
-        windows     [batch, row * m, column * m, *three summed axes]
-        magnitudes  [batch, row, column, m + 2, m + 2], each pixel's largest input
-        limit       a scalar
-    """
-
-    transform: TileTransform
-    space: Shape
-
-    def infer(self, products: TensorType, *others: TensorType) -> TensorType:
-        batch, *counts, side, _, channels = self.transform.infer(products).shape
-        if counts != [ceil_div(size, side) for size in self.space]:
-            raise GraphError(f"the tiles of {products} do not cover {self.space}")
-        return TensorType((batch, *self.space, channels), products.dtype)
-
-    def evaluate(
-        self, products: np.ndarray, factors: np.ndarray, windows: np.ndarray, *guard: np.ndarray
-    ) -> np.ndarray:
-        return np.tensordot(windows[:, : self.space[0], : self.space[1]], factors, 3)
 
 
 @record
