@@ -30,8 +30,6 @@ def test_mixed_precision_imports_and_is_off():
     from mxnet.contrib.amp import amp
 
     assert amp._amp_initialized is False
-    with pytest.raises(mx.MXNetError, match="float32"):
-        amp.init()
 
 
 def test_only_a_worker_passes_the_server_module(monkeypatch):

@@ -13,7 +13,7 @@ from mxnet._ops.layer import Layer, along, expect_floats, expect_shape, widen
 from mxnet._ops.schema import Dtypes, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
-from regluon.dtypes import dtype_named, finfo
+from regluon.dtypes import dtype_named, finfo, is_half
 from regluon.ir import GraphError, Scope, Shape, Value
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -48,7 +48,8 @@ class Activation(SameShape):
     act_type: Literal["log_sigmoid", "mish", "relu", "sigmoid", "softrelu", "softsign", "tanh"]
 
     def lower(self, data: Value) -> Value:
-        return _ACTIVATIONS[self.act_type](data)
+        function = _ACTIVATIONS[self.act_type]
+        return (in_floats(function) if is_half(data.dtype) and function is not P.relu else function)(data)
 
 
 for _name, _meaning in ("log_sigmoid", "log(sigmoid(x))"), ("mish", "x * tanh(log(1 + exp(x)))"):
@@ -85,11 +86,11 @@ class LeakyReLU(Layer):
             return P.where(data > 0, data, data * self._learned_slopes(gamma, data.shape))
         match self.act_type:
             case "elu":
-                return _elu(data, self.slope)
+                return in_floats(lambda x: _elu(x, self.slope))(data)
             case "selu":
-                return _SELU_SCALE * _elu(data, _SELU_ALPHA)
+                return in_floats(lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA))(data)
             case "gelu":
-                return 0.5 * data * (1 + P.erf(data * math.sqrt(0.5)))
+                return in_floats(lambda x: 0.5 * x * (1 + P.erf(x * math.sqrt(0.5))))(data)
             case "rrelu":
                 share = (
                     P.uniform(scope.draw_key(), data.shape, data.dtype) if scope.training else P.full_like(data, 0.5)

@@ -39,7 +39,8 @@ class AmpCast(Cast):
     """Converts float32, float16 and bfloat16 to `dtype`, and leaves other arrays as they are."""
 
     def output_dtypes(self, inputs: Dtypes) -> Dtypes:
-        return [self.dtype if is_mixable(dtype) else dtype for dtype in inputs]
+        """The result's dtype says nothing of the input's, so a weight that is cast stays float32."""
+        return [self.dtype if dtype is None or is_mixable(dtype) else dtype for dtype in inputs]
 
     def lower(self, data: Value) -> Value:
         return super().lower(data) if is_mixable(data.dtype) else data
@@ -61,6 +62,11 @@ class AmpMulticast(Operator):
 
     def refine_shapes(self, inputs: list[PartialShape], outputs: list[PartialShape]) -> None:
         inputs[:] = outputs[:] = list(map(merge, inputs, outputs))
+
+    def input_dtypes(self, known: Dtypes) -> Dtypes:
+        """Beside a narrow input, one that is not known is still float32."""
+        filled = super().input_dtypes(known)
+        return [FLOAT32 if given is None and is_mixable(dtype) else dtype for given, dtype in zip(known, filled)]
 
     def output_dtypes(self, inputs: Dtypes) -> Dtypes:
         present = [dtype for dtype in inputs if dtype is not None and is_mixable(dtype)]

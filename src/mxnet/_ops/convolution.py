@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from mxnet._ops.layer import Layer, along, expect_shape, expect_weight_dtype, misfit
+from mxnet._ops.layer import Layer, along, biased, expect_shape, expect_weight_dtype, misfit
 from mxnet._ops.schema import Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import merge
 from mxnet._ops.windows import Window, channel_axis, per_axis
@@ -104,10 +104,10 @@ class Convolving(Filtering):
         expect_weight_dtype(data, weight)
         axis = self.channel_axis()
         out = self.slide(P.moveaxis(data, axis, -1), P.moveaxis(P.moveaxis(weight, axis, -1), 0, -1))
-        return P.moveaxis(out if bias is None else out + bias, -1, axis)
+        return P.moveaxis(biased(out, bias, data.dtype), -1, axis)
 
     def slide(self, data: Value, weight: Value) -> Value:
-        """The layer without its bias, in the engine's channels-last layout."""
+        """The layer without its bias, in the engine's channels-last layout. Its sums may be wider than the data."""
         window = self.window()
         window.positions(data.shape[1:-1])
         space, filters = data.shape[1:-1], weight.shape[-1]
@@ -115,9 +115,10 @@ class Convolving(Filtering):
         if is_fixed and space == self.kernel and math.prod(space) > 1 and self.num_group == 1 and not any(self.pad):
             # One window covers it all. As a convolution, the data gradient would multiply little but padding.
             features = math.prod(weight.shape[:-1])
-            product = P.matmul(P.reshape(data, (data.shape[0], features)), P.reshape(weight, (features, filters)))
+            rows, columns = P.reshape(data, (data.shape[0], features)), P.reshape(weight, (features, filters))
+            product = P.matmul(rows, columns, wide=True)
             return P.reshape(product, (data.shape[0], *(1,) * len(space), filters))
-        return P.conv(data, weight, window.stride, window.pad, window.dilate, self.num_group)
+        return P.conv(data, weight, window.stride, window.pad, window.dilate, self.num_group, wide=True)
 
 
 @operator("Convolution")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
-from mxnet._ops.layer import Layer, expect_rank, expect_shape, expect_weight_dtype, misfit
+from mxnet._ops.layer import Layer, biased, expect_rank, expect_shape, expect_weight_dtype, misfit
 from mxnet._ops.schema import Operator, PartialShape, attr, operator
 from mxnet._ops.shape_rules import SameShape, merge, with_size
 from regluon import primitives as P
 from regluon.ir import GraphError, Shape, Value
+from regluon.primitives.normalization import widened
 
 
 @operator("FullyConnected")
@@ -49,12 +50,10 @@ class FullyConnected(Layer):
         data = self.rows(data, weight)
         expect_weight_dtype(data, weight)
         columns = P.transpose(weight)
-        out = P.matmul(data, columns) if data.ndim > 1 else P.matmul(data[None], columns)[0]
-        if bias is None:
-            return out
-        if bias.shape != (self.num_hidden, 1):
+        out = P.matmul(data, columns, wide=True) if data.ndim > 1 else P.matmul(data[None], columns, wide=True)[0]
+        if bias is not None and bias.shape != (self.num_hidden, 1):
             expect_shape("bias", bias, self.num_hidden)
-        return out + P.reshape(bias, (self.num_hidden,))
+        return biased(out, bias and P.reshape(bias, (self.num_hidden,)), data.dtype)
 
 
 @operator("_contrib_div_sqrt_dim")
@@ -67,7 +66,8 @@ class DivSqrtDim(SameShape):
 
 
 def _scaled(x: Value) -> Value:
-    return x * P.rsqrt(P.size_value(x.shape[-1], x.dtype))
+    wide = widened(x)
+    return P.cast(wide * P.rsqrt(P.size_value(x.shape[-1], wide.dtype)), x.dtype)
 
 
 class Attention(Operator):

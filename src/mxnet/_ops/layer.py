@@ -52,6 +52,13 @@ def widen(x: Value) -> Value:
     return P.cast(x, np.float64 if x.dtype == np.float64 else np.float32)
 
 
+def biased(sums: Value, bias: Value | None, dtype: np.dtype) -> Value:
+    """A layer's result. Sums of narrow operands are still wide, so they are rounded only once."""
+    if bias is not None and bias.dtype != dtype:
+        raise GraphError(f"data is {dtype}, but this layer's bias is {bias.dtype}")
+    return P.cast(sums if bias is None else sums + P.cast(bias, sums.dtype), dtype)
+
+
 def round_half_away(x: Value) -> Value:
     whole = P.trunc(x)
     return P.where(P.absolute(x - whole) >= 0.5, whole + P.sign(x), whole)

@@ -38,7 +38,6 @@ def refuse_calls(module: str, names: str, reason: str) -> dict[str, Refusal]:
 
 
 NO_C_API = "regluon has no C API, so use the Python one, with mx.operator for operators of your own"
-NO_AMP = "regluon has no automatic mixed precision, so run the model in float32"
 NO_CUDA = "regluon reaches GPUs through XLA, so it runs no CUDA source or TensorRT"
 NO_INT8 = "regluon has no int8 kernels, so use the float32 model"
 _OPERATOR_FAMILIES = {

@@ -20,6 +20,7 @@ from mxnet._tape.views import refuse_hidden_writes
 from mxnet.base import MXNetError
 from mxnet.util import np_shape
 from regluon.ir import GraphError
+from regluon.ir.graph import postorder
 from regluon.runtime import Tensor, allocate
 from regluon.runtime.deferred import Resource, in_turn, settle, unfinished
 
@@ -115,6 +116,16 @@ def _reach(heads: Sequence[Array], retain_graph: bool) -> tuple[list[Node], dict
     if not variables:
         raise MXNetError("no input of the recorded graph wants a gradient; call attach_grad() before recording")
     return ordered, variables
+
+
+def reaches_loss_layer(heads: Sequence[Array]) -> bool:
+    """Whether the heads come from an operator whose gradient does not follow from theirs."""
+
+    def sources(node: Node | Variable) -> list[Node | Variable]:
+        return [edge[0] for edge in node.edges if edge] if isinstance(node, Node) and not node.released else []
+
+    nodes = postorder([head._entry[0] for head in heads if head._entry], (), sources)
+    return any(isinstance(node, Node) and node.source and node.prescribes_gradient for node in nodes)
 
 
 def _starts(nodes: Sequence[Node], heads: Sequence[Array], seeds: Sequence[Any]) -> Starts:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import ndarray as nd
 from mxnet._formats.files import PathLike
@@ -14,6 +14,9 @@ from mxnet.kvstore import KVStore, KVStoreBase
 from mxnet.kvstore._replicas import ReplicaUpdater, StoreLike, resolve_store
 from mxnet.kvstore.base import Compression
 from mxnet.optimizer import Optimizer, Updater, create
+
+if TYPE_CHECKING:
+    from mxnet.contrib.amp import LossScaler
 
 __all__ = ["Trainer"]
 
@@ -27,6 +30,10 @@ class Trainer:
     it is "dist_sync" or "horovod", over MPI ranks, which then all start from rank 0's weights. `update_on_kvstore`
     has no effect, since the result is the same either way.
     """
+
+    _amp_loss_scaler: LossScaler
+    _amp_original_scale: float
+    """`amp.init_trainer` sets these two. `_scale` then includes the reciprocal of the loss's scale."""
 
     def __init__(
         self,
@@ -164,7 +171,8 @@ class Trainer:
 
     def _check_and_rescale_grad(self, scale: float) -> None:
         optimizer = self._replicas.optimizer
-        optimizer.rescale_grad, optimizer._trainer_scaling = scale, (scale, self._scale)
+        optimizer.rescale_grad = scale
+        optimizer._trainer_scaling = scale, getattr(self, "_amp_original_scale", self._scale)
 
     def _prepare_step(self) -> None:
         if self._params and self._params[0].list_ctx() != self._contexts:
@@ -232,7 +240,9 @@ class Trainer:
                 indices.append(index)
                 weights.append(replicas)
                 grads.append(parameter.list_grad())
-        self._replicas.update(indices, grads, weights)
+        scaler = getattr(self, "_amp_loss_scaler", None)
+        if scaler is None or not scaler.has_overflow([self._params[index] for index in indices]):
+            self._replicas.update(indices, grads, weights)
         for replicas in weights:
             for weight in replicas:
                 weight._fresh_grad = False

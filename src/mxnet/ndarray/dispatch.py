@@ -11,14 +11,16 @@ import numpy as np
 from mxnet._graph.node import is_annotation
 from mxnet._ops.functions import Functions
 from mxnet._ops.methods import Binary
-from mxnet._ops.schema import Operator, lookup
+from mxnet._ops.precision import Conversion, automatic, cast_to, converted
+from mxnet._ops.schema import FLOAT32, Dtypes, Operator, lookup
 from mxnet._sparse.rules import makes_sparse
 from mxnet._tape.calls import call
 from mxnet._tape.nodes import Array, modes
 from mxnet.base import MXNetError, numeric_types
 from mxnet.context import Context, cpu, resolve
 from mxnet.util import is_np_shape
-from regluon.ir import Scope, placeholder
+from regluon.dtypes import is_half
+from regluon.ir import Scope, Value, placeholder
 from regluon.runtime import CachedGraph
 
 __all__ = ["call", "combine", "functions", "invoke"]
@@ -67,17 +69,71 @@ class _Eager:
         return run(self.op, inputs, out, ctx)  # type: ignore[arg-type]
 
 
-_eager = functools.lru_cache(_CACHED_OPERATORS)(_Eager)
+class _Mixed(_Eager):
+    """An operator under automatic mixed precision. Its casts are part of its graph, where it has just one."""
+
+    def __init__(self, op: Operator, conversions: Sequence[Conversion]) -> None:
+        super().__init__(op)
+        self._conversions = conversions
+
+    @functools.cached_property
+    def graph(self) -> CachedGraph:
+        def build(inputs: Sequence[Value], scope: Scope) -> Sequence[Value]:
+            if len(inputs) == len(self.names):  # Or else the operator will say what is missing.
+                inputs = converted(inputs, self._conversions, lambda cast, given: cast.apply(given, scope))
+            return self.op.apply(inputs, scope)
+
+        return CachedGraph(build, eager=True, meets=self.op.meets)
+
+    def __call__(self, inputs: Sequence[Array], out: Sequence[Array] | None, ctx: Context | None) -> list[Any]:
+        casts_apart = self.op.data_dependent or self.eager_form
+        if not (out or casts_apart) or len(inputs) != len(self.names):
+            return super().__call__(inputs, out, ctx)
+        dtypes = converted([x.element_type for x in inputs], self._conversions, _cast_dtypes)
+        if casts_apart:
+            inputs = list(map(_as_dtype, inputs, dtypes))
+        if not out or not any(map(_differ_in_precision, out, self.op.output_dtypes(dtypes))):
+            return super().__call__(inputs, out, ctx)
+        for result, target in zip(super().__call__(inputs, None, ctx), out):  # As in `narrow += wide`.
+            _eager(cast_to(target.element_type))((result,), (target,), ctx)
+        return list(out)
+
+    def run_sparse(self, inputs: Sequence[Array], out: Sequence[Array] | None, ctx: Context | None) -> list[Any]:
+        """Sparse arrays are never cast, so narrow dense ones go back to float32 to meet them."""
+        widened = [_as_dtype(x, FLOAT32) if x._is_dense and is_half(x.element_type) else x for x in inputs]
+        return super().run_sparse(widened, out, ctx)
+
+
+def _cast_dtypes(cast: Operator, dtypes: list[Any]) -> Dtypes:
+    return cast.output_dtypes(dtypes)
+
+
+def _as_dtype(array: Array, dtype: np.dtype) -> Array:
+    return array if array.element_type == dtype else invoke(cast_to(dtype), (array,))
+
+
+def _differ_in_precision(target: Array, dtype: np.dtype | None) -> bool:
+    return dtype is not None and dtype != target.element_type and (is_half(dtype) or is_half(target.element_type))
+
+
+def _prepared(op: Operator) -> _Eager:
+    conversions = automatic.policy and automatic.policy.conversions(op)
+    return _Mixed(op, conversions) if conversions else _Eager(op)
+
+
+_eager = functools.lru_cache(_CACHED_OPERATORS)(_prepared)
 
 
 @functools.lru_cache(_CACHED_OPERATORS, typed=True)
 def _parsed(kind: type[Operator], np_shape: bool, /, **attributes: object) -> _Eager:
     """`np_shape` is part of the key because some operators read that switch as they are made."""
     op = kind(**{key: value for key, value in attributes.items() if not is_annotation(key)})
-    return _Eager(op) if hasattr(op, "eager_form") else _eager(op)  # The first kind has no graph of its own to share.
+    return _prepared(op) if hasattr(op, "eager_form") else _eager(op)  # The first kind has no graph to share.
 
 
-forget_operators = _parsed.cache_clear
+def forget_operators() -> None:
+    for cache in _parsed, _eager, _broadcasting:
+        cache.cache_clear()
 
 
 def invoke(
@@ -172,6 +228,8 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
         return modes.tracer.combine(array, operation, other, reflected, out)
     if getattr(other, "_is_dense", False):
         (graph, op), inputs = _broadcasting(operation.broadcast), (other, array) if reflected else (array, other)
+        if out is not None and automatic.policy:
+            return invoke(op, inputs, out, array._ctx)
         return call(graph, inputs, (), None if out is None else (out,), array._ctx, op)[0]
     if isinstance(other, numeric_types):
         name = operation.reflected_scalar if reflected else operation.scalar

@@ -9,8 +9,10 @@ import numpy as np
 from mxnet import attribute
 from mxnet import name as naming
 from mxnet._graph.construct import make_node, parse_operator
+from mxnet._graph.mixed_precision import with_casts
 from mxnet._graph.node import Entry, Node, SourceGraph, is_annotation, stored_key
 from mxnet._ops.attributes import spell
+from mxnet._ops.precision import automatic
 from mxnet._ops.schema import Operator
 from mxnet._support.types import Attributes
 from mxnet._support.user_code import user_line
@@ -56,7 +58,8 @@ def apply_operator(
         graphs[names.index(key)] = graph
     entries = [only_entry(graph, f"each input of {op.name}") if graph else None for graph in graphs]
     attrs = {key: text for key, value in given.items() if (text := _spelling(op, key, value)) is not None}
-    return make_node(op, naming.current().get(name, hint), attrs, entries, user_line(within_boundary=True))
+    node = make_node(op, naming.current().get(name, hint), attrs, entries, user_line(within_boundary=True))
+    return with_casts(node, automatic.policy) if automatic.policy else node
 
 
 def _spelling(op: Operator, key: str, given: object) -> str | None:

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 import mxnet
 from mxnet._formats import files
 from mxnet._graph import symbol_json
+from mxnet._graph.mixed_precision import remove_casts
 from mxnet._graph.node import HINTS, Entry, Node, SourceGraph, is_annotation, stored_key
 from mxnet._graph.printing import describe
 from mxnet._graph.shapes import is_whole, show_shape
@@ -289,10 +290,7 @@ class Symbol(LikeArrays):
     # Saving
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
-        graph = self._graph
-        if remove_amp_cast and any(map(_is_amp_cast, graph.nodes)):
-            graph = graph.rewrite(lambda node, inputs: inputs if _is_amp_cast(node) else None)
-        return symbol_json.dumps(graph)
+        return symbol_json.dumps(remove_casts(self._graph) if remove_amp_cast else self._graph)
 
     def save(self, fname: files.PathLike, remove_amp_cast: bool = True) -> None:
         """Write the graph as JSON, atomically."""
@@ -418,10 +416,6 @@ class Symbol(LikeArrays):
 def _shown(attrs: Mapping[str, str]) -> dict[str, str]:
     """Attributes with each hint under both of its spellings."""
     return {**attrs, **{hint: attrs[key] for hint in HINTS if (key := f"__{hint}__") in attrs}}
-
-
-def _is_amp_cast(node: Node) -> bool:
-    return node.op is not None and node.op.name in ("amp_cast", "amp_multicast")
 
 
 def var(

@@ -1,8 +1,5 @@
-"""Automatic mixed precision, which is not supported."""
+"""Automatic mixed precision: products in float16 or bfloat16, and float32 wherever precision matters."""
 
-from mxnet._support.absent import NO_AMP, refuse_names
-from mxnet.contrib.amp import amp, loss_scaler  # noqa: F401
+from mxnet.contrib.amp import amp, lists, loss_scaler  # noqa: F401
 from mxnet.contrib.amp.amp import *  # noqa: F403
-from mxnet.contrib.amp.loss_scaler import *  # noqa: F403
-
-__getattr__ = refuse_names(__name__, NO_AMP)
+from mxnet.contrib.amp.loss_scaler import LossScaler  # noqa: F401

@@ -12,6 +12,7 @@ from mxnet import _release as release
 from mxnet import ndarray as nd
 from mxnet._deferred_compute.dependencies import Dependencies, Reads
 from mxnet._deferred_compute.tracer import Purpose, Tracer, UnknownType, Untraceable, first_call_lock
+from mxnet._ops.precision import automatic
 from mxnet._support.overrides import overrides
 from mxnet._tape.nodes import ModeScope
 from mxnet.base import MXNetError, py_str
@@ -219,6 +220,7 @@ class Graphs:
                 raise Untraceable  # A shape depends on data, or on a layer's own `infer_shape`: run eagerly once.
             for parameter in waiting:
                 parameter._finish_deferred_init()
+        self.dependencies.watch(automatic, ("policy",))
         for parameter in trace.parameters.values():
             self.dependencies.watch(parameter, ("_data", "_dtype", *_READERS))
         lists = (parameter._data for parameter in trace.parameters.values() if parameter._data is not None)

@@ -13,6 +13,8 @@ from mxnet import symbol as sym
 from mxnet._deferred_compute.tracer import Tracer
 from mxnet._formats import checkpoints
 from mxnet._formats.files import PathLike
+from mxnet._graph.mixed_precision import add_casts, remove_casts
+from mxnet._ops.precision import automatic
 from mxnet._support.types import DTypeLike
 from mxnet._tape.nodes import modes
 from mxnet.base import MXNetError, as_dtype, flag_of
@@ -36,6 +38,8 @@ class SymbolBlock(HybridBlock):
     """
 
     _has_code = False
+    _is_converted = False
+    """Whether its precision has been chosen already, so that `amp.init` is to leave it alone."""
     _in_format: Format = 0
     _out_format: Format = 0
 
@@ -116,7 +120,10 @@ class SymbolBlock(HybridBlock):
             if flag is not None and int(flag) != flag_of(as_dtype(parameter.dtype)):
                 replacements[name] = parameter.var()
         used = {name: replacements[name] for name in self._output.list_inputs() if name in replacements}
-        return self._output(**used) if used else self._output
+        output = self._output
+        if automatic.policy and not self._is_converted:
+            output = type(output)(add_casts(remove_casts(output._graph), automatic.policy))
+        return output(**used) if used else output
 
     def _trace(self, signature: Signature, tracer: Tracer) -> Trace:
         self._check_count(len(signature.numpy))
