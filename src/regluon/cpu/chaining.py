@@ -12,17 +12,23 @@ from regluon.cpu.banding import chain_bands
 from regluon.ir import Dim, hint
 from regluon.ir.dims import formula
 from regluon.plan.chains import Uses, equal_parts, fills_slabs, join
+from regluon.plan.recurrences import recurrence
 from regluon.plan.regions import Buffer
 from regluon.plan.slicing import Slicing, slicing
 from regluon.plan.steps import Schedule, Step
+from regluon.primitives.control import Scan
 
 MOST_PARTS = 512
+FEWEST_SAMPLES = 2
+LONGEST_STRAND = 2e8
+"""In nanoseconds. A signal is not handled until a strand ends."""
 LOOKAHEAD = 3
 """What this many steps read of earlier results is taken to be what a break before them sends through memory."""
 
 
 def chain_steps(schedule: Schedule, threads: int) -> Schedule:
-    """Chain over images, and then over bands of rows, both within those chains and between them."""
+    """Split loops by their samples. Chain over images, and then over bands of rows, within and between those."""
+    schedule = replace(schedule, steps=[_split_loop(step, threads) or step for step in schedule.steps])
     steps = schedule.steps
     if len(steps) < 2 or sum(map(costs.work, steps)) < costs.LEAST_CHAINED:
         return schedule
@@ -38,6 +44,19 @@ def chain_steps(schedule: Schedule, threads: int) -> Schedule:
         inner = (chain_bands(part, 1 if form.follows is None else threads) for part, form in zip(chain.inner, forms))
         chained.append(replace(chain, inner=tuple(inner)))
     return chain_bands(replace(schedule, steps=chained), threads)
+
+
+def _split_loop(step: Step, threads: int) -> Step | None:
+    loop = recurrence(step) if threads > 1 else None
+    if not (loop and isinstance(step.op, Scan)):
+        return None
+    parts, (body, _), turns = min(threads, loop.samples // FEWEST_SAMPLES), loop.cuts, hint(step.op.length)
+    if 2 * parts <= threads or not all(costs.may_divide(cut, parts) for cut in body):
+        return None
+    model = costs.Model([step, *step.inner[0].steps], threads)
+    change = turns * sum(extra for cut in body for _, extra in model.extra_costs(cut, [parts]))
+    is_brief = turns * sum(costs.work(cut.step) for cut in body) <= LONGEST_STRAND * parts
+    return loop.chained(parts) if is_brief and change + 2 * model.toll(0) < 0 else None
 
 
 def _by_images(step: Step) -> Slicing | None:

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from regluon.ir import Sizes, evaluate
 from regluon.plan.regions import Buffer, Region
 from regluon.plan.steps import Chain, Schedule, Step
+from regluon.primitives.control import Scan
 
 
 class PlanError(AssertionError):
@@ -86,6 +87,7 @@ class _Replay:
         for region in step.writes:
             unwritten[region.buffer] += evaluate(math.prod(region.shape), self.sizes)
         claims: list[dict[Buffer, range]] = []
+        periods: dict[Buffer, int] = {}  # Parts of a loop share each row of a stack. The first row stands for all.
         for series, schedule in zip(chain.series, step.inner, strict=True):
             count, walks = (
                 evaluate(series.count, self.sizes),
@@ -96,6 +98,10 @@ class _Replay:
                 if (buffer := walks[region.buffer].buffer) not in unwritten:
                     raise PlanError(f"step {time} writes to a buffer that it does not declare")
                 unwritten[buffer] -= count * evaluate(math.prod(region.shape), self.sizes)
+            for loop in (x for x in schedule.steps if isinstance(x.op, Scan)):
+                for stack in loop.writes[loop.op.carries : len(loop.writes) - loop.op.carries]:
+                    if stack.buffer in walks:
+                        periods[walks[stack.buffer].buffer] = evaluate(stack.strides[0], self.sizes)
             # Strides are constant, so the first two parts and the last stand for all.
             for part in sorted({*range(count)[:2], *range(count)[-1:]}):
                 claims.append({})
@@ -103,7 +109,8 @@ class _Replay:
                     if extent := extents.get(inner):
                         first = evaluate(offset + part * stride, self.sizes) + extent.start
                         self._check_bounds(Region(buffer, first, (len(extent),), (1,)), time)
-                        claims[-1][buffer] = _hull(range(first, first + len(extent)), claims[-1].get(buffer))
+                        length = (len(extent) - 1) % periods.get(buffer, len(extent)) + 1
+                        claims[-1][buffer] = _hull(range(first, first + length), claims[-1].get(buffer))
         for buffer, left in unwritten.items():
             if any(a.stop > b.start for a, b in itertools.pairwise(x[buffer] for x in claims if buffer in x)):
                 raise PlanError(f"the parts of step {time} meet in a buffer that they write")
