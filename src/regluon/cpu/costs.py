@@ -82,11 +82,11 @@ class Model:
         """For a step that all the threads do together."""
         return time * self.threads if time < LEAST_SHARED else time * (1 + UNEVENNESS / 2) + self.barrier
 
-    def spread(self, time: float, count: int, steps: float = 1) -> float:
+    def spread(self, time: float, count: Dim) -> float:
         """For parts that take `time` in all."""
-        rest, each = hint(left_over(count, self.threads)), time / count
-        rounds = ceil_div(count - rest, self.threads)
-        in_turn = rest * steps * self.shared(each / steps)
+        rest, each = hint(left_over(count, self.threads)), time / hint(count)
+        rounds = ceil_div(hint(count) - rest, self.threads)
+        in_turn = rest * self.shared(each)
         return in_turn + (rounds + UNEVENNESS * (rounds > 0 and self.threads > 1)) * each * self.threads
 
     def alone(self, cut: Slicing) -> float:
@@ -101,4 +101,4 @@ class Model:
         for count in counts:
             if 2 * (parts := hint(count)) > max(self.threads, 2):
                 total = time + misses(divided, parts) + parts * (common * self.weight + CALL)
-                yield count, self.spread(total, parts) - alone
+                yield count, self.spread(total, count) - alone

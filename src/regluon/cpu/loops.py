@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from regluon.cpu.builder import I32, Builder, Index, Register
@@ -13,13 +14,16 @@ TASK_SIZE = 1 << 14
 FEWEST_TASKS = 3
 """Less work than this is done before another core could fetch its share."""
 TASKS_PER_THREAD = 4
+SEATS_PER_TASK = 16
+"""Dealing to this many threads and hearing back takes as long as a task, so a step's best team grows as a root."""
 
 
 def task_count(work: float) -> int:
-    count, threads = int(work // TASK_SIZE), thread_count()
-    return (
-        1 if count < FEWEST_TASKS else count if count < threads else min(count // threads, TASKS_PER_THREAD) * threads
-    )
+    count = int(work // TASK_SIZE)
+    if count < FEWEST_TASKS:
+        return 1
+    team = min(count, math.isqrt(count * SEATS_PER_TASK))
+    return team if team < (threads := thread_count()) else min(count // threads, TASKS_PER_THREAD) * threads
 
 
 def share_out(total: Dim, work_each: float, granule: int = 1) -> int:

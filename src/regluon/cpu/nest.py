@@ -25,6 +25,7 @@ from regluon.primitives import elementwise
 from regluon.primitives.reduction import identity
 
 TINY_WORK = 2048
+POLYNOMIAL_COST = 12
 MOST_UNROLLED = 25
 """Windows of up to this many taps are written out, unless each would be loaded lane by lane."""
 
@@ -174,7 +175,8 @@ def launch_nest(
 
     arguments = Arguments()
     body = builder.finish(arguments, outer + reduced, vector_loop)
-    work = hint(length) * max(1, len(builder.instructions) / 6) / max(parts, 1)
+    operations = sum(POLYNOMIAL_COST if is_polynomial(x.name, x.type) else 1 for x in builder.instructions)
+    work = hint(length) * max(1, operations / 6) / max(parts, 1)
     tasks = 1 if scatters else share_out(results, work if parts < 8 else 0, 1 if across else lanes)
     nest = Nest(
         body,

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from regluon.cpu.body import Body, BodyBuilder, Place
 from regluon.cpu.builder import I64, POINTER, Builder, Register, Type
 from regluon.cpu.dots import dot_for
+from regluon.cpu.grid import FEWEST_THREADS, best_grid
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
 from regluon.cpu.loops import dot, runs, share, task_count, unravel, vectors
 from regluon.cpu.microkernel import Microkernel, tallest_tile, widest_tile
@@ -301,6 +302,9 @@ def _blocks(
     """
     tiles, spans, most_tiles = ceil_div(rows, tile_rows), ceil_div(columns, span), MOST_BLOCK_ROWS // tile_rows
     tasks = task_count(batch * max(hint(rows), 8) * spans * span * (depth + 8) / PRODUCTS_PER_ELEMENT)
+    if (team := min(tasks, thread_count())) >= FEWEST_THREADS:
+        height, width = best_grid(batch, hint(tiles), spans, (tile_rows, span, depth), most_tiles, team)
+        return ceil_div(tiles, height), width
     wanted = ceil_div(tasks, batch)
     shares = (
         min(thread_count(), hint(tiles))

@@ -4,6 +4,7 @@ They are the system's threads, unknown to `threading`, so neither gevent nor the
 
 Each thread is dealt a range of a step's tasks, so that it meets the same data from step to step. It claims them from
 the front, and then helps others from the back. So the caller never waits for a worker that has claimed nothing.
+A step of few tasks goes to as few threads, always the first, and leaves the others undisturbed.
 """
 
 from __future__ import annotations
@@ -24,6 +25,8 @@ from regluon.ir.records import record
 
 Item = TypeVar("Item")
 MOST_THREADS = 256
+NEIGHBOURS = 8
+"""How many seats a worker goes round. The caller goes round them all."""
 SPINS, YIELDS = 128, 200
 """A waiting thread offers its core to others after each SPINS polls. A worker sleeps after YIELDS such offers."""
 
@@ -35,10 +38,10 @@ DEALT = LINE + 1
 DONE = 2 * LINE
 """Tasks dealt and tasks done, since the pool began."""
 FIRST_SEAT = 3
-RANGE, ASLEEP, ALARM, FUNCTION, ARGUMENTS, BASES, MIRROR, MODE, NUMBER = range(9)
+RANGE, ASLEEP, ALARM, FUNCTION, ARGUMENTS, BASES, MIRROR, MODE, TEAM, NUMBER = range(10)
 """A seat's line: its next task, in the low half, and its end; whether it sleeps; the lock that wakes it; the step;
-if its tasks are to run from the last, the sum of the first and the last; the caller's floating-point mode; and its
-number."""
+if its tasks are to run from the last, the sum of the first and the last; the caller's floating-point mode; how many
+threads have the step; and its number."""
 
 
 def _seat(state: Register, thread: Index, field: int) -> Register:
@@ -63,10 +66,10 @@ def _has_tasks(span: Register) -> Register:
     return (span & 0xFFFFFFFF) < (span >> 32)
 
 
-def _work(state: Register, thread: Index, target: Target) -> None:
+def _work(state: Register, thread: Index, count: Register, target: Target) -> None:
     """Go round the seats from the thread's own. A claim is one swap of a seat's range, so each task runs once."""
-    b, count = state.builder, state.offset(THREADS, I64).load()
-    with b.loop(0, count) as turn:
+    b, is_worker = state.builder, isinstance(thread, Register)
+    with b.loop(0, count.min(NEIGHBOURS) if is_worker else count) as turn:
         seat = (turn + thread < count).select(turn + thread, turn + thread - count)
         word, is_own, finished = _seat(state, seat, RANGE), turn.equals(0), b.variable(0)
         with b.forever() as exhausted:
@@ -76,7 +79,7 @@ def _work(state: Register, thread: Index, target: Target) -> None:
                 # The step cannot end, or be replaced by the next, while this claim is unfinished.
                 function, *given = (_seat(state, seat, at).load(POINTER) for at in (FUNCTION, ARGUMENTS, BASES))
                 task, mirror = is_own.select(span & 0xFFFFFFFF, (span >> 32) - 1), _seat(state, seat, MIRROR).load()
-                if isinstance(thread, Register):  # A worker, which computes as the caller would.
+                if is_worker:  # It computes as the caller would.
                     set_mode(_seat(state, seat, MODE).load(), target)
                 b.call(function, None, *given, (mirror > 0).select(mirror - task, task))
                 finished.set(finished.get() + 1)
@@ -108,19 +111,22 @@ def run_tasks(
     backward, tasks = tasks < 0, tasks.max(-tasks)
     b, count, end = state.builder, state.offset(THREADS, I64).load(), state.builder.fresh("ran")
     with b.when((tasks > 1) & (count > 1) & (tasks < 1 << 31)), b.when(_swap_if(state.offset(IN_USE, I64), 0, 1)):
-        count = state.offset(THREADS, I64).load()
+        count = state.offset(THREADS, I64).load().min(tasks)
         state.offset(DEALT, I64).store(dealt := state.offset(DEALT, I64).load() + tasks)
         with b.loop(0, count) as turn:
             thread = count - 1 - turn
             first, last = (((thread + k) * tasks + count - 1) / count for k in (0, 1))
             for at, value in (FUNCTION, function), (ARGUMENTS, arguments), (BASES, bases), (MODE, mode):
                 _seat(state, thread, at).store(value)
+            _seat(state, thread, TEAM).store(count)
             _seat(state, thread, MIRROR).store(backward.select(first + last - 1, 0))
-            update("xchg", _seat(state, thread, RANGE), first + (last << 32))
+            b.emit(f"store atomic {first + (last << 32)}, {_seat(state, thread, RANGE)} release, align 8")
+        b.emit("fence seq_cst")  # One for all the seats, so that their lines are fetched side by side.
+        with b.loop(1, count) as thread:
             asleep = _seat(state, thread, ASLEEP)
-            with b.when((first < last) & _read(asleep).equals(1)), b.when(update("xchg", asleep, 0).equals(1)):
+            with b.when(_read(asleep).equals(1)), b.when(update("xchg", asleep, 0).equals(1)):
                 b.call(state.offset(RELEASE, I64).load(POINTER), None, _seat(state, thread, ALARM).load(POINTER))
-        _work(state, 0, target)
+        _work(state, 0, count, target)
         polls = b.variable(0)
         with b.forever() as all_done:
             b.jump_if(_read(state.offset(DONE, I64)).equals(dealt), all_done)
@@ -144,7 +150,7 @@ class Worker:
         span, asleep, polls = _seat(state, thread, RANGE), _seat(state, thread, ASLEEP), b.variable(0)
         with b.forever():
             with b.when(_has_tasks(_read(span))):
-                _work(state, thread, target)
+                _work(state, thread, _seat(state, thread, TEAM).load(), target)
                 polls.set(0)
             _pause(state, polls.get(), target)
             polls.set(polls.get() + 1)
