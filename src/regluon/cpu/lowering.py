@@ -36,10 +36,10 @@ def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     if not settings.enabled("simplify"):
         return run_passes(graph, nested(expand_narrow_products), *expansion)
     graph = run_passes(graph, nested(choose_smallest), keep_planar, nested(sink_transposes))
-    graph = run_passes(graph, nested(expand_narrow_products), nested(round_directly))
+    graph = run_passes(graph, nested(expand_narrow_products))
     if settings.enabled("winograd"):
         graph = run_passes(graph, winograd(training, target))
-    return run_passes(graph, *expansion, nested(simplify_late), nested(join_multiply_add))
+    return run_passes(graph, *expansion, nested(simplify_late), nested(round_directly), nested(join_multiply_add))
 
 
 def _is_empty(value: Value) -> bool:
