@@ -63,6 +63,8 @@ LOSSES_ARE_SAMPLE_MEANS = _side(False, True)
 """The Poisson, cosine, Kullback-Leibler and SDML losses give one mean for each sample, as the others do."""
 LISTS_ARE_FIELDS = _side(False, True)
 """A loader batches an example that is a list member by member, as it does a tuple."""
+QUANTIZE_GRAPH_NAMES_LAYERS = _side(False, True)
+"""`quantize_graph` also returns the names of the values to calibrate."""
 
 UPDATE_TAKES_LISTS = _side(False, True)
 """An optimizer's `update` is given lists, even of one weight."""

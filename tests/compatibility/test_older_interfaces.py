@@ -29,7 +29,6 @@ def test_names_are_found_where_mxnet_defined_them(path):
 @pytest.mark.parametrize(
     "use, reason",
     [
-        (lambda: mx.contrib.quant.quantize_net(None), "int8"),
         (lambda: mx.contrib.tensorrt.set_use_fp16(True), "GPU"),
         (lambda: mx.rtc.CudaModule(""), "GPU"),
         (lambda: mx.library.load("ops.so"), "C API"),

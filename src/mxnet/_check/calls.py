@@ -19,7 +19,6 @@ _OPTIONS = ("name", "attr", "out", "ctx")
 _TEXTS = {
     r"(s3|hdfs)://.*": "regluon reads only local files, so copy the data or mount it",
     r"dist_async.*": "regluon has no parameter servers, so use dist_sync under mpirun",
-    r"(MKLDNN|DNNL|ONEDNN)\w*_QUANTIZE": "regluon does not quantize, so the model stays in float32",
 }
 
 

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from mxnet._graph.node import Entry, Node, is_annotation
+from mxnet._ops.schema import Operator, lookup
 from mxnet._support.types import Attributes
 from mxnet._support.user_code import Line
 from mxnet.base import MXNetError
-
-if TYPE_CHECKING:
-    from mxnet._ops.schema import Operator
 
 
 def parse_operator(kind: type[Operator], attrs: Attributes) -> Operator:
     """The operator that attributes describe. One that has no attributes of its own treats all as annotations."""
     return kind(**{key: value for key, value in attrs.items() if not is_annotation(key)})
+
+
+def new_node(op_name: str, name: str, attrs: Mapping[str, str], inputs: Sequence[Entry], **held: object) -> Node:
+    """A node as a symbol file would describe it. `held` is what is no text, such as its subgraphs."""
+    return Node(parse_operator(lookup(op_name), {**attrs, **held}), name, attrs, inputs)
 
 
 def make_node(

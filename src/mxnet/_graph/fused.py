@@ -13,13 +13,13 @@ from mxnet._ops.convolution import Convolution
 from mxnet._ops.dense import FullyConnected
 from mxnet._ops.layer import expect_floats, expect_shape
 from mxnet._ops.normalization import BatchNorm
-from mxnet._ops.quantized.base import Fused, Operand, predict
+from mxnet._ops.quantized.base import Fused, Operand, predict, predicting
 from mxnet._ops.quantized.layers import Product, filter_axis, integer_sums, scale_and_shift
 from mxnet._ops.quantized.values import Quantized, by_filter
 from mxnet._ops.schema import FLOAT32, Dtypes, Operator, attr, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
-from regluon.ir import Shape, Value
+from regluon.ir import Scope, Shape, Value
 
 SUMS = ("elemwise_add", "_npi_add")
 _NEVER_NEGATIVE = {"relu", "sigmoid", "softrelu", "square", "sqrt", "exp", "abs"}
@@ -33,6 +33,13 @@ def function_of(op: Operator) -> str:
     if op.name in SUMS:
         return "sum"
     return getattr(op, "act_type", op.name.removeprefix("_npi_").removeprefix("_npx_").replace("absolute", "abs"))
+
+
+def normalizes_filters(norm: BatchNorm, layer: Product) -> bool:
+    if not isinstance(layer, Convolution):
+        return norm.axis == -1 or (layer.flatten and norm.axis == 1)
+    rank = len(layer.kernel) + 2
+    return norm.axis in (layer.channel_axis() % rank, layer.channel_axis() % rank - rank)
 
 
 class FusedLayer(Fused):
@@ -94,11 +101,14 @@ class FusedLayer(Fused):
         last = self.chain[-1]
         return function_of(last) in _NEVER_NEGATIVE or (last.name == "clip" and last.attributes()["a_min"] >= 0)
 
-    def real(self, operands: Sequence[Value]) -> Value:
+    def lower(self, *inputs: Value, scope: Scope) -> Operand:
+        return self.compute(*self.operands(inputs)) if self.quantized else self.real(inputs, scope)
+
+    def real(self, operands: Sequence[Value], scope: Scope | None = None) -> Value:
         given = dict(zip(self.operand_names(), operands))
         out = predict(self.layer, *(given[name] for name in self.layer.input_names()))
         if self.norm:
-            out = predict(self.norm, out, *(given[name] for name in BatchNorm.inputs[1:]))
+            out = self.norm.apply([out, *(given[name] for name in BatchNorm.inputs[1:])], scope or predicting())[0]
         return follow(self.steps, out, given.get("sum", given["data"]))
 
     def filters(self, operands: Mapping[str, Operand]) -> tuple[Value, Value, Value]:
@@ -115,7 +125,7 @@ class FusedLayer(Fused):
         expect_shape("bias", shift, count)
         if not self.norm:
             return integers, scale, P.cast(shift, FLOAT32)
-        expect(self.norm.axis in (filter_axis(self.layer), -1), "its BatchNorm is not over the layer's filters")
+        expect(normalizes_filters(self.norm, self.layer), "its BatchNorm is not over the layer's filters")
         vectors = [vector for name in BatchNorm.inputs[1:] if isinstance(vector := operands[name], Value)]
         factor, offset = scale_and_shift(self.norm, count, vectors)
         return integers, scale * factor, P.cast(shift, FLOAT32) * factor + offset
@@ -144,11 +154,7 @@ class FusedLayer(Fused):
 def follow(steps: Sequence[Operator], out: Value, addend: Value) -> Value:
     """Apply the steps after a fused layer's BatchNorm to real numbers."""
     for op in steps:
-        if op.name in SUMS:
-            expect_shape("sum", addend, *out.shape)
-            out = out + addend
-        else:
-            out = predict(op, out)
+        out = predict(op, out, addend) if op.name in SUMS else predict(op, out)
     return out
 
 

@@ -139,6 +139,15 @@ class SourceGraph:
         return tuple(entry for node in self.nodes for entry in node.outputs)
 
     @cached_property
+    def readers(self) -> Mapping[Entry, Sequence[Node | None]]:
+        """The nodes that read each entry, once for each use. None stands for its use as a head."""
+        found: dict[Entry, list[Node | None]] = {entry: [] for entry in self.internals}
+        for reader, entries in (*((node, node.inputs) for node in self.nodes), (None, self.heads)):
+            for entry in entries:
+                found[entry].append(reader)
+        return found
+
+    @cached_property
     def prescribes_gradient(self) -> bool:
         """Whether the graph holds a loss layer, or another operator that needs no gradient to give one."""
         return any(node.op and node.op.prescribes_gradient for node in self.nodes)

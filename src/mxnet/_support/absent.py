@@ -39,7 +39,6 @@ def refuse_calls(module: str, names: str, reason: str) -> dict[str, Refusal]:
 
 NO_C_API = "regluon has no C API, so use the Python one, with mx.operator for operators of your own"
 NO_CUDA = "regluon reaches GPUs through XLA, so it runs no CUDA source or TensorRT"
-NO_INT8 = "regluon has no int8 kernels, so use the float32 model"
 _OPERATOR_FAMILIES = {
     "regluon lacks intgemm's operators, so quantize with mx.contrib.quantization": ("_contrib_intgemm_",),
     "regluon lacks the graph sampling operators of DGL": ("_contrib_dgl_", "_contrib_edge_id"),

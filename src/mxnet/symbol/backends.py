@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
+from mxnet._graph.fusing import fuse_conversions, fuse_layers
 from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet._graph.partition import partition
 from mxnet._graph.subgraph import Subgraph
@@ -49,9 +50,15 @@ class Backend:
         return region
 
 
-# These ask MXNet for oneDNN's fusions. The engine fuses every graph anyway, so they select nothing.
-_BUILT_IN = ("NONE", "default", "MKLDNN", "MKLDNN_QUANTIZE", "DNNL", "DNNL_QUANTIZE", "ONEDNN", "ONEDNN_QUANTIZE")
-_backends: dict[str, type[Backend]] = dict.fromkeys(_BUILT_IN, Backend)
+class _ForQuantization(Backend):
+    """Joins the layers that are quantized as one or, afterwards, joins each with its requantization."""
+
+
+# The first five ask MXNet for oneDNN's fusions. The engine fuses every graph anyway, so they select nothing.
+_backends: dict[str, type[Backend]] = {
+    **dict.fromkeys(("NONE", "default", "MKLDNN", "DNNL", "ONEDNN"), Backend),
+    **dict.fromkeys(("MKLDNN_QUANTIZE", "DNNL_QUANTIZE", "ONEDNN_QUANTIZE"), _ForQuantization),
+}
 
 BackendClass = TypeVar("BackendClass", bound=type[Backend])
 
@@ -72,6 +79,8 @@ def partition_for(symbol: Symbol, name: str, options: Attributes) -> Symbol:
     """The symbol with one `_CachedOp` node for each region that the back end implements."""
     if name not in _backends:
         raise MXNetError(f"there is no back end {name!r}; these are registered: {', '.join(_backends)}")
+    if _backends[name] is _ForQuantization:
+        return type(symbol)(fuse_conversions(fuse_layers(symbol._graph)))
     backend, numbers = _backends[name](**options), itertools.count()
 
     def replace(region: SourceGraph, inputs: Sequence[Entry]) -> Sequence[Entry] | None:

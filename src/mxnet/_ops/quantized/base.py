@@ -12,7 +12,7 @@ import numpy as np
 from mxnet._ops.attributes import Attribute
 from mxnet._ops.common import expect
 from mxnet._ops.layer import expect_shape
-from mxnet._ops.quantized.values import Quantized, bound, rounded, step_for, sums_of
+from mxnet._ops.quantized.values import Quantized, bound, gain_for, rounded, step_for, sums_of
 from mxnet._ops.schema import FLOAT32, Dtypes, Operator, attr
 from mxnet.base import MXNetError
 from regluon import primitives as P
@@ -143,8 +143,12 @@ class QuantizedForm(QuantizedOperator):
 
 
 def predict(op: Operator, *inputs: Value) -> Value:
-    """An operator's first output, outside training: quantized and fused operators have no other mode."""
-    return op.apply(inputs, Scope(training=False, key_at=lambda _: P.full((), 0, np.uint64)))[0]
+    """An operator's first output, outside training: quantized operators have no other mode."""
+    return op.apply(inputs, predicting())[0]
+
+
+def predicting() -> Scope:
+    return Scope(training=False, key_at=lambda _: P.full((), 0, np.uint64))
 
 
 class Requantizing(QuantizedOperator, Calibrated):
@@ -177,8 +181,8 @@ class Requantizing(QuantizedOperator, Calibrated):
             return scaled(1.0)
         dtype = UINT8 if self.is_unsigned([operand.values.dtype for operand in operands]) else INT8
         if bounds := self.calibrated_range(dtype):
-            return Quantized(rounded(scaled(1 / step_for(*bounds, dtype)), dtype), *bounds)
-        return sums_of(rounded(scaled(1 / fine_step), INT32), fine_step)
+            return Quantized(rounded(scaled(gain_for(step_for(*bounds, dtype))), dtype), *bounds)
+        return sums_of(rounded(scaled(gain_for(fine_step)), INT32), fine_step)
 
 
 class Fused(Requantizing):

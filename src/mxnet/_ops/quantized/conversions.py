@@ -10,7 +10,7 @@ import numpy as np
 from mxnet._ops.common import expect, numbered
 from mxnet._ops.layer import expect_floats, expect_shape
 from mxnet._ops.quantized.base import Calibrated
-from mxnet._ops.quantized.values import Quantized, bound, known, reach, rounded, settled, step_for
+from mxnet._ops.quantized.values import Quantized, bound, gain_for, known, reach, rounded, settled, step_for
 from mxnet._ops.schema import FLOAT32, Dtypes, Operator, operator
 from regluon import primitives as P
 from regluon.ir import Shape, Value
@@ -71,8 +71,9 @@ class Quantize(Ranged):
         dtype, (low, high) = np.dtype(self.out_type), self.bounds(low, high)
         low, high = (low, high) if dtype == UINT8 else _covered(low, high, dtype)
         origin = _origin(low, dtype)
+        gain = gain_for(step_for(low - origin, high - origin, dtype))
         inside = P.maximum(P.cast(data, FLOAT32), P.minimum(low, 0))
-        return rounded((inside - origin) / step_for(low - origin, high - origin, dtype), dtype), low, high
+        return rounded((inside - origin) * gain, dtype), low, high
 
 
 @operator("_contrib_dequantize")
@@ -122,7 +123,7 @@ class QuantizeCalibrated(ToBytes):
         expect_floats(data)
         dtype, data = self.byte_dtype, P.cast(data, FLOAT32)
         bounds = _covered(*self.calibrated_range(dtype) or _extremes(data), dtype)
-        return Quantized(rounded(data * (1 / step_for(*bounds, dtype)), dtype), *bounds)
+        return Quantized(rounded(data * gain_for(step_for(*bounds, dtype)), dtype), *bounds)
 
 
 @operator("_contrib_requantize")
@@ -152,5 +153,5 @@ class QuantizeAsymmetric(Calibrated):
             return data, bound(1), bound(0)
         data = P.cast(data, FLOAT32)
         low, high = self.calibrated_range(INT8) or _extremes(data)
-        scale = 1 / step_for(bound(0), high - low, UINT8)
+        scale = gain_for(step_for(bound(0), P.where(high > low, high - low, 1), UINT8))
         return rounded((data - low) * scale, UINT8), scale, -low * scale

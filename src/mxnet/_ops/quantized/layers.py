@@ -19,7 +19,7 @@ from mxnet._ops.npx import CodedReshape
 from mxnet._ops.numpy import shapes
 from mxnet._ops.pooling import Pooling
 from mxnet._ops.quantized.base import Calibrated, Operand, QuantizedForm, Requantizing, predict
-from mxnet._ops.quantized.values import Quantized, bound, reach, rounded, settled, step_for, sums_of
+from mxnet._ops.quantized.values import Quantized, bound, gain_for, reach, rounded, settled, step_for, sums_of
 from mxnet._ops.recurrent import RNN
 from mxnet._ops.reshaping import Flatten, Reshape, Transpose
 from mxnet._ops.schema import FLOAT32, Dtypes, operator
@@ -63,10 +63,13 @@ class QuantizedProduct(QuantizedForm):
         return INT32
 
     def compute(self, data: Quantized, weight: Quantized, bias: Quantized | None = None) -> Quantized:
-        sums, step = integer_sums(self.plain, data.values, weight.values), data.step * weight.step
+        # MXNet stores arbitrary integers for a range of zeros.
+        sums = integer_sums(self.plain, data.values, P.where(P.reshape(weight.step, ()) > 0, weight.values, 0))
+        step = data.step * weight.step
         if bias is not None:
             expect_shape("bias", bias.values, sums.shape[-1])
-            sums = sums + rounded(P.clip(bias.real(1 / step), -(2**30), 2**30), INT32)  # So that it cannot wrap.
+            step = P.where(step > 0, step, bias.step)
+            sums = sums + rounded(P.clip(bias.real(gain_for(step)), -(2**30), 2**30), INT32)  # So that it cannot wrap.
         return sums_of(P.moveaxis(sums, -1, filter_axis(self.plain)), step)
 
 
@@ -185,7 +188,7 @@ class QuantizedBatchNorm(QuantizedForm, Calibrated):
         x, bounds = data.values, self.calibrated_range(INT8)
         expect(bounds, "min_calib_range and max_calib_range are missing; calibrate the model")
         assert bounds is not None
-        gain = 1 / step_for(*bounds, INT8)
+        gain = gain_for(step_for(*bounds, INT8))
         scale, shift = scale_and_shift(self.plain, self.plain.width(x.shape), vectors)
         scale, shift = (along(term * gain, self.plain.axis, x.ndim) for term in (scale * data.step, shift))
         return Quantized(rounded(P.cast(x, FLOAT32) * scale + shift, INT8), *bounds)

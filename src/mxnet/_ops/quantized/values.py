@@ -18,8 +18,7 @@ from regluon.primitives.narrow import INT8, INT32
 
 _LARGEST_INT32 = 2**31 - 128
 """The largest that float32 can hold."""
-_SMALLEST_REACH = 1e-28
-"""A smaller range could not be divided by."""
+_SMALLEST_STEP = 1e-36
 
 
 class Quantized(NamedTuple):
@@ -41,9 +40,9 @@ class Quantized(NamedTuple):
     def converted(self, low: Value, high: Value, dtype: np.dtype) -> Quantized:
         """The same real numbers, in another range and dtype."""
         step = step_for(low, high, dtype)
-        if dtype == self.values.dtype and known(self.step / step) == 1:
+        if dtype == self.values.dtype and known(self.step - step) == 0:
             return Quantized(self.values, low, high)
-        return Quantized(rounded(self.real(1 / step), dtype), low, high)
+        return Quantized(rounded(self.real(gain_for(step)), dtype), low, high)
 
 
 def bound(number: float) -> Value:
@@ -65,7 +64,7 @@ def known(value: Value) -> float | None:
 
 
 def settled(value: Value) -> Value:
-    """A bound as a constant, where it is one."""
+    """A bound or a step as a constant, where it is one."""
     return value if (number := known(value)) is None else bound(number)
 
 
@@ -74,9 +73,12 @@ def reach(low: Value, high: Value) -> Value:
 
 
 def step_for(low: Value, high: Value, dtype: np.dtype) -> Value:
-    """Any step would do for a range of zeros, so that gets one that suits whatever is added to them."""
-    furthest = reach(low, high)
-    return settled(P.where(furthest < _SMALLEST_REACH, 1, furthest) / np.iinfo(dtype).max)
+    return settled(reach(low, high) / np.iinfo(dtype).max)
+
+
+def gain_for(step: Value) -> Value:
+    """What turns real numbers into steps. In a range of zeros, they all become 0."""
+    return settled(P.where(step < _SMALLEST_STEP, 0, 1 / P.maximum(step, _SMALLEST_STEP)))
 
 
 def rounded(steps: Value, dtype: np.dtype) -> Value:
@@ -95,5 +97,5 @@ def sums_of(values: Value, step: Value) -> Quantized:
 def by_filter(weight: Value) -> tuple[Value, Value]:
     """Real weights as int8, each entry of the first axis in a range of its own; and the step of each."""
     largest = P.reduce_max(P.absolute(weight), range(1, weight.ndim), True)
-    steps = P.maximum(largest, _SMALLEST_REACH) / np.iinfo(INT8).max
-    return rounded(weight / steps, INT8), P.reshape(steps, weight.shape[:1])
+    steps = step_for(largest, largest, INT8)
+    return rounded(weight * gain_for(steps), INT8), P.reshape(steps, weight.shape[:1])
