@@ -9,13 +9,14 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mxnet._cli import bench, check, compile, convert, explain, inspect, run
+from mxnet._cli import bench, check, compile, convert, explain, inspect, quantize, run
 from mxnet._explain.text import printable
 from mxnet.base import MXNetError
 from regluon import __version__
 
 _COMMANDS = {
-    module.__name__.rpartition(".")[2]: module for module in (run, inspect, explain, bench, compile, convert, check)
+    module.__name__.rpartition(".")[2]: module
+    for module in (run, inspect, explain, bench, compile, convert, quantize, check)
 }
 """Each has `add_arguments(parser)`, and `execute(options)`, which returns a Report."""
 

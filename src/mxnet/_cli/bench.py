@@ -38,7 +38,7 @@ def sample_network(model: Model, options: argparse.Namespace, ctx: Context | Non
     return model.network(model.samples(shapes), ctx)
 
 
-def _timed(call: Callable[[], object]) -> float:
+def timed(call: Callable[[], object]) -> float:
     start = time.perf_counter()
     call()
     waitall()
@@ -48,12 +48,12 @@ def _timed(call: Callable[[], object]) -> float:
 def execute(options: argparse.Namespace) -> Report:
     network = sample_network(Model(locate(options.model, options.epoch)), options, options.device)
     with progress("compiling"):
-        first, *_ = [_timed(network) for _ in range(1 + _WARM_UP)]
+        first, *_ = [timed(network) for _ in range(1 + _WARM_UP)]
     with progress("timing"):
         times: list[float] = []
         deadline = time.perf_counter() + (0 if options.runs else _SECONDS)
         while len(times) < (options.runs or _LEAST_RUNS) or time.perf_counter() < deadline:
-            times.append(_timed(network))
+            times.append(timed(network))
     least, median, slow = np.percentile(times, [0, 50, 90]).tolist()
     shapes = {node.name: array.shape for node, array in zip(network.program.data, network.data)}
     flops = None if network.program.is_dynamic else sum(layer.flops for layer in network.layers())

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Axes = Mapping[str, Mapping[int, str]]
 """For each input, the names of the axes that vary."""
 
-_TOLERANCE, _HALF_TOLERANCE = 1e-3, 3e-2
+_TOLERANCE, _HALF_TOLERANCE, _INT8_TOLERANCE = 1e-3, 3e-2, 1e-1
 """Of an output's relative error, in the 2-norm."""
 
 
@@ -138,6 +138,8 @@ def _largest_error(model: Model, content: bytes, trials: Sequence[Shapes], sorts
     except Exception as error:  # Its exceptions have no narrower base in common.
         raise MXNetError(f"ONNX Runtime cannot run the result (--no-check writes it anyway): {error}") from error
     tolerance = _HALF_TOLERANCE if np.float16 in model.dtypes.values() else _TOLERANCE
+    if b"QuantizeLinear" in content:  # A value that rounds the other way changes what follows as much as rounding does.
+        tolerance = _INT8_TOLERANCE
     for inputs, results in zip(samples, answers):
         for name, ours, theirs in zip(model.outputs, model.network(inputs)(), results):
             pair = [ours.asnumpy().astype(float), theirs.astype(float)]

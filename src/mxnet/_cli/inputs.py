@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mxnet._cli.console import note
+from mxnet._cli.console import note, sizes
 from mxnet._cli.model import Model, listed
 from mxnet._cli.shapes import channel_axis, find_shapes
 from mxnet._explain.text import shape_text
@@ -19,6 +19,21 @@ from mxnet.base import MXNetError
 _ARRAY_FILES = (".npy", ".npz", ".params", ".nd")
 Source = np.ndarray | list[str]
 """An array, or the files of a batch of images."""
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(word) for word in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or a list such as 123.7,116.3,103.5") from None
+
+
+def add_image_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--size", type=sizes, metavar="H[xW]", help="resize images (default: as they are, if the model takes that)")
+    add("--mean", type=_numbers, default=[0.0], metavar="M[,M,M]", help="subtract this from pixels of 0 to 255")
+    add("--scale", type=_numbers, default=[1.0], metavar="S[,S,S]", help="then multiply them by this")
+    add("--bgr", action="store_true", help="give images as blue, green, red instead of red, green, blue")
 
 
 def read_inputs(model: Model, options: argparse.Namespace) -> dict[str, np.ndarray]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mxnet._cli.console import Report, add_device_argument, positive, progress, sizes
-from mxnet._cli.inputs import read_inputs
+from mxnet._cli.console import Report, add_device_argument, positive, progress
+from mxnet._cli.inputs import add_image_arguments, read_inputs
 from mxnet._cli.model import Model, locate
 from mxnet._explain.text import shape_text
 from mxnet._formats import npz
@@ -22,21 +22,11 @@ _MOST_VALUES = 1024
 _MOST_ROWS = 8
 
 
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(word) for word in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or a list such as 123.7,116.3,103.5") from None
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="[NAME=]INPUT", help=".npy, .npz or image files; several images form a batch")
     add("-o", "--output", metavar="OUT.npz", help="save the outputs, by name")
-    add("--size", type=sizes, metavar="H[xW]", help="resize images (default: as they are, if the model takes that)")
-    add("--mean", type=_numbers, default=[0.0], metavar="M[,M,M]", help="subtract this from pixels of 0 to 255")
-    add("--scale", type=_numbers, default=[1.0], metavar="S[,S,S]", help="then multiply them by this")
-    add("--bgr", action="store_true", help="give images as blue, green, red instead of red, green, blue")
+    add_image_arguments(parser)
     add_device_argument(parser)
     add("--labels", metavar="FILE", help="the names of the classes, one to a line")
     add("--top", type=positive, default=5, metavar="K", help="how many classes to show for each sample (default: 5)")

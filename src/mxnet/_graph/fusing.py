@@ -10,12 +10,13 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from mxnet._graph.construct import new_node
-from mxnet._graph.fused import SUMS, FusedConvolution, function_of, normalizes_filters
+from mxnet._graph.construct import make_node, new_node
 from mxnet._graph.node import Entry, Node, SourceGraph
+from mxnet._ops.activation import Activation
 from mxnet._ops.convolution import Convolution
 from mxnet._ops.normalization import BatchNorm
 from mxnet._ops.quantized.base import Fused, Requantizing
+from mxnet._ops.quantized.fused import SUMS, FusedConvolution, function_of, normalizes_filters
 from mxnet._ops.schema import Operator
 
 _ATTENTION = {f"_contrib_interleaved_matmul_selfatt_{kind}": f"_sg_mkldnn_selfatt_{kind}" for kind in ("qk", "valatt")}
@@ -74,7 +75,8 @@ def _subgraph(chain: Chain) -> tuple[SourceGraph, list[Entry]]:
             inside.append((Node(None, f"{source.output_name(index)}{outside.count((source, index))}", {}), 0))
             outside.append((source, index))
         is_relu = function_of(node.op) == "relu"  # MXNet knows only one of its spellings here.
-        copy = new_node("Activation", node.name, {"act_type": "relu"}, inside) if is_relu else node.copy(inside)
+        op, attrs = (Activation(act_type="relu"), {"act_type": "relu"}) if is_relu else (node.op, node.attrs)
+        copy = make_node(op, node.name, attrs, inside, node.line)
         previous, inside = node, [(copy, 0)]
     return SourceGraph(inside), outside
 

@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mxnet._graph.callable import inline_subgraphs
 from mxnet._graph.construct import new_node
 from mxnet._graph.dtypes import infer_dtypes
-from mxnet._graph.fused import FusedFullyConnected, function_of
 from mxnet._graph.fusing import with_attributes
 from mxnet._graph.node import Entry, Node, SourceGraph, with_inputs
 from mxnet._graph.typing_rules import declared_dtype
 from mxnet._ops.quantized.base import Calibrated, Fused, QuantizedOperator
-from mxnet._ops.quantized.layers import KeepsRange, QuantizedConcat
+from mxnet._ops.quantized.fused import FusedFullyConnected, function_of
+from mxnet._ops.quantized.layers import KeepsRange, QuantizedActivation, QuantizedConcat
 from mxnet._ops.schema import FLOAT32
 from mxnet.base import MXNetError
 
@@ -45,7 +44,6 @@ def parts_of(node: Node) -> Iterator[Node]:
     """An operator's node and, if it is fused, those that it holds."""
     yield node
     for subgraph in node.op.subgraphs if isinstance(node.op, Fused) else ():
-        assert isinstance(subgraph, SourceGraph)
         yield from (part for part in subgraph.nodes if part.op)
 
 
@@ -76,10 +74,18 @@ def _byte_inputs(node: Node, form: Node) -> dict[str, Entry]:
     return {name: named[name] for name in form.op.quantized_names()}
 
 
+def _dtypes(graph: SourceGraph) -> dict[Entry, np.dtype | None]:
+    declared = list(map(declared_dtype, graph.variables))
+    return dict(zip(graph.internals, infer_dtypes(SourceGraph(graph.internals), declared, complete=True)[1]))
+
+
+def _commutes_with_rounding(node: Node) -> bool:
+    return node.op is not None and (node.op.name == "Flatten" or getattr(node.op, "pool_type", None) == "max")
+
+
 def _chosen_forms(graph: SourceGraph, choices: Choices) -> dict[Node, Node]:
     """The nodes that are quantized, and their forms."""
-    dtypes = infer_dtypes(SourceGraph(graph.internals), list(map(declared_dtype, graph.variables)))[1]
-    unsuited = {node for (node, _), dtype in zip(graph.internals, dtypes) if dtype is not None and dtype != FLOAT32}
+    unsuited = {node for (node, _), dtype in _dtypes(graph).items() if dtype != FLOAT32}
     possible = {node: form for node in graph.nodes if node not in unsuited and (form := _quantized_form(node, choices))}
     carriers = [node for node in possible if node.op and (node.op.name in _CARRIERS or function_of(node.op) == "relu")]
     chosen = {node: possible[node] for node in possible.keys() - carriers}
@@ -91,14 +97,13 @@ def _chosen_forms(graph: SourceGraph, choices: Choices) -> dict[Node, Node]:
         wanted = [reader in chosen and (node, 0) in _byte_inputs(reader, chosen[reader]).values() for reader in readers]
         if not choices.full and not any(wanted):
             chosen.pop(node, None)
-        elif choices.full and all(wanted) and len(node.inputs) == 1:
+        elif choices.full and all(wanted) and _commutes_with_rounding(node):
             chosen[node] = possible[node]
     return chosen
 
 
 def quantize(graph: SourceGraph, choices: Choices) -> SourceGraph:
     """The graph with quantized operators, and conversions around them. Uncalibrated, it measures as it runs."""
-    graph = inline_subgraphs(graph)
     forms = _chosen_forms(graph, choices)
     floats: dict[Entry, Entry] = {}
     ranged: dict[tuple[Entry, bool], Sequence[Entry]] = {}
@@ -179,7 +184,14 @@ def calibrate(graph: SourceGraph, ranges: Mapping[Node, Range]) -> SourceGraph:
         except MXNetError as error:
             raise MXNetError(f"node {node.name!r}: {error}") from None
 
-    return graph.rewrite(rule)
+    return _without_idle_rectifiers(graph.rewrite(rule))
+
+
+def _without_idle_rectifiers(graph: SourceGraph) -> SourceGraph:
+    """A rectifier does nothing to uint8, except in MXNet, which takes the result for int8."""
+    dtypes = _dtypes(graph)
+    idle = {x for x in graph.nodes if isinstance(x.op, QuantizedActivation) and dtypes[x.inputs[0]] == np.uint8}
+    return graph.rewrite(lambda node, inputs: inputs if node in idle else None)
 
 
 def _shared_by_pieces(graph: SourceGraph, measured: Mapping[Node, Range]) -> dict[Node, Range]:

@@ -32,7 +32,7 @@ MOST_ELEMENTS = 1 << 59
 """The bytes of a larger array could not be counted in 64 bits."""
 
 _USUAL_FAMILIES = """activation dense convolution pooling normalization binary reshaping slicing loss_layers creation
-    unary reductions sampling casts products indexing updates multi_updates sequence recurrent ordering"""
+    unary reductions sampling casts products indexing updates multi_updates sequence recurrent ordering quantized"""
 """Those that most programs stop at, the most used first."""
 
 

@@ -41,9 +41,10 @@ def convert(
     Raises FixedSizeError if a dynamic axis can have only one size, or if the axes cannot have their `other_sizes`.
     """
     require("onnx", extra="onnx")
+    from mxnet.onnx.qdq import in_qdq_form
     from regluon.onnx import export
 
-    graph = for_prediction(graph)
+    graph = in_qdq_form(for_prediction(graph))
     _refuse(obstacles(graph, None))
     symbols, names, values = _placeholders(inputs)
     constants = {name: (placeholder(x.shape, x.dtype), x) for name, x in weights.items() if name not in inputs}

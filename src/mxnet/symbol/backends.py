@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from mxnet._graph.fusing import fuse_conversions, fuse_layers
 from mxnet._graph.node import Entry, Node, SourceGraph
 from mxnet._graph.partition import partition
 from mxnet._graph.subgraph import Subgraph
@@ -80,6 +79,8 @@ def partition_for(symbol: Symbol, name: str, options: Attributes) -> Symbol:
     if name not in _backends:
         raise MXNetError(f"there is no back end {name!r}; these are registered: {', '.join(_backends)}")
     if _backends[name] is _ForQuantization:
+        from mxnet._graph.fusing import fuse_conversions, fuse_layers
+
         return type(symbol)(fuse_conversions(fuse_layers(symbol._graph)))
     backend, numbers = _backends[name](**options), itertools.count()
 

@@ -1,3 +1,3 @@
-"""Operators on integers that stand for real numbers. Those that hold a graph are in `_graph/fused.py`."""
+"""Operators on integers that stand for real numbers."""
 
-from mxnet._ops.quantized import attention, conversions, entropy, layers  # noqa: F401
+from mxnet._ops.quantized import attention, conversions, entropy, fused, layers  # noqa: F401

@@ -17,6 +17,7 @@ from mxnet._ops.schema import FLOAT32, Dtypes, Operator, attr
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Scope, Shape, Value
+from regluon.ir.origin import current
 from regluon.primitives.narrow import INT8, INT32, UINT8, is_byte
 
 RANGED_OUTPUTS = ("output", "min_output", "max_output")
@@ -104,8 +105,9 @@ class QuantizedOperator(Operator):
                 expect_shape(key, given[key], 1)
             low, high = (P.cast(given[key], FLOAT32) for key in bounds)
             if name in ("weight", "bias"):  # These ranges come from a file of parameters.
-                possible = (low <= high) & (high - low < math.inf)
-                high = P.check(high, possible, f"the range from {bounds[0]} to {bounds[1]} is impossible")
+                node = f"node {current.origin.name!r}: " if current.origin else ""
+                message = f"{node}{self.name}: the range from {bounds[0]} to {bounds[1]} is impossible"
+                high = P.check(high, (low <= high) & (high - low < math.inf), message)
             operands[name] = Quantized(given[name], low, high)
         return list(operands.values())
 
@@ -190,7 +192,8 @@ class Fused(Requantizing):
 
     quantized: bool = False
     enable_float_output: bool = False
-    subgraphs: tuple[object, ...] = attr((), parser=tuple)
+    subgraphs: tuple[Any, ...] = attr((), parser=tuple)
+    """The source graph that it took the place of. This layer of the package only reads its nodes."""
 
     @property
     def default_dtype(self) -> np.dtype:  # type: ignore[override]

@@ -16,12 +16,14 @@ _UNSEEN = 1e-4
 """The count of a level that holds nothing but clipped values."""
 
 
-def best_threshold(counts: np.ndarray, edges: np.ndarray, levels: int) -> tuple[float, float]:
+def best_threshold(
+    counts: np.ndarray, edges: np.ndarray, levels: int, most_clipped: float = 0.5
+) -> tuple[float, float]:
     """The threshold and its divergence, for a histogram that is centred on zero.
 
     Each candidate keeps the middle bins. The reference is those, with what lies beyond added to the outermost. It is
     compared with the kept bins merged into `levels`, each spread evenly over its bins that are in use. Prefix sums give
-    the divergence level by level, for all candidates at once.
+    the divergence level by level, for all candidates at once. At most the share `most_clipped` may lie beyond.
     """
     counts, bins = np.asarray(counts, np.float64), len(counts)
     total = counts.sum()
@@ -39,8 +41,7 @@ def best_threshold(counts: np.ndarray, edges: np.ndarray, levels: int) -> tuple[
     kept = merged.sum(1)
     share = np.maximum(merged, _UNSEEN) / np.maximum(spread, 1) / np.maximum(kept, _UNSEEN)[:, None]
     divergence = (information - (reference * np.log(share)).sum(1)) / total - np.log(total)
-    # With few levels in use, a histogram that is clipped away almost whole would match its reference.
-    best = np.argmin(np.where(kept > total / 2, divergence, np.inf))
+    best = np.argmin(np.where(kept >= total * (1 - most_clipped), divergence, np.inf))
     return float(edges[bins - best]), max(float(divergence[best]), 0.0)
 
 

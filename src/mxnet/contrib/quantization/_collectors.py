@@ -14,6 +14,8 @@ from mxnet.base import MXNetError, py_str
 from mxnet.ndarray import NDArray
 
 _BINS = 8001
+_MOST_CLIPPED = 1e-4
+"""Only so rare a value is an outlier. Without a bound, the noise in a histogram of few samples favours any clipping."""
 
 
 class Logger(Protocol):
@@ -127,7 +129,8 @@ def _get_optimal_threshold(
     """The extremes, the best threshold and its divergence. uint8 has twice the levels on its side of zero."""
     counts, edges, low, high, _ = hist_data
     is_unsigned = low >= 0 and quantized_dtype != "int8"
-    return low, high, *best_threshold(counts, edges, 2 * num_quantized_bins + 1 if is_unsigned else num_quantized_bins)
+    levels = 2 * num_quantized_bins + 1 if is_unsigned else num_quantized_bins
+    return low, high, *best_threshold(counts, edges, levels, _MOST_CLIPPED)
 
 
 def _get_optimal_thresholds(

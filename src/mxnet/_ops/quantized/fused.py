@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from mxnet._graph.node import SourceGraph
 from mxnet._ops.common import expect
 from mxnet._ops.convolution import Convolution
 from mxnet._ops.dense import FullyConnected
@@ -16,7 +15,7 @@ from mxnet._ops.normalization import BatchNorm
 from mxnet._ops.quantized.base import Fused, Operand, predict, predicting
 from mxnet._ops.quantized.layers import Product, filter_axis, integer_sums, scale_and_shift
 from mxnet._ops.quantized.values import Quantized, by_filter
-from mxnet._ops.schema import FLOAT32, Dtypes, Operator, attr, operator
+from mxnet._ops.schema import FLOAT32, Dtypes, Operator, operator
 from mxnet.base import MXNetError
 from regluon import primitives as P
 from regluon.ir import Scope, Shape, Value
@@ -51,7 +50,6 @@ class FusedLayer(Fused):
 
     layer_type: ClassVar[type[Product]]
     auxiliary = BatchNorm.auxiliary
-    subgraphs: tuple[SourceGraph, ...] = attr((), parser=tuple)
 
     def __init__(self, **given: object) -> None:
         super().__init__(**given)
