@@ -6,6 +6,7 @@ import pytest
 from engine.differential import cached, check, draw, steps_run
 from regluon import primitives as P
 from regluon.cpu import thin
+from regluon.primitives.indexing import Gather
 from regluon.runtime import Tensor
 
 pytestmark = pytest.mark.usefixtures("guarded_kernels")
@@ -92,3 +93,44 @@ def test_a_narrow_image_is_converted_as_it_is_loaded(dtype, taps):
 
 def test_tasks_share_the_groups_of_a_small_image():
     check(lambda x, w: P.conv(x, w, (), (1, 1), (), 67), draw(1, 5, 9, 536), draw(3, 3, 8, 536), gradients=False)
+
+
+@pytest.mark.parametrize(("channels", "filters", "dilation"), [(3, 3, 1), (1, 1, 2), (4, 2, 1)])
+def test_a_few_channels_are_convolved_along_rows(channels, filters, dilation):
+    def function(x, w):
+        y = P.conv(P.moveaxis(x, 1, -1), w, (2, 1), (1, 2), (dilation, dilation))
+        return P.relu(P.moveaxis(y, -1, 1))
+
+    arrays = draw(2, channels, 9, 75), draw(3, 5, channels, filters)
+    check(function, *arrays, parameters=1)
+    assert steps_run(function, arrays)[-1] == "product+relu"
+
+
+@pytest.mark.parametrize("channels", [2, 10, 16, 21, 40, 64])
+def test_a_pixel_of_few_channels_is_one_vector(channels):
+    def function(x, scale):
+        return P.softmax(x, -1), P.max_pool(x, (2, 2), (2, 2)), P.reduce_max(x, -1), P.tanh(x) * scale
+
+    x = draw(2, 23, 31, channels)
+    x[1, 4, 6, -1] = np.nan
+    check(function, x, draw(channels), gradients=False)
+
+
+def test_enlarged_pixels_are_written_where_they_are_joined():
+    def function(x, skip):
+        enlarged = P.reshape(P.broadcast_to(x[:, :, None, :, None], (2, 5, 2, 7, 2, 12)), (2, 10, 14, 12))
+        return P.max_pool(P.concat([enlarged, P.relu(skip)], -1), (3, 3), (), (1, 1))
+
+    arrays = draw(2, 5, 7, 12), draw(2, 10, 14, 5)
+    check(function, *arrays)
+    assert steps_run(function, arrays).count("copy") == 1
+
+
+def test_resizing_keeps_channels_last():
+    def function(x, indices):
+        planes = P.moveaxis(P.relu(x), -1, 1)
+        return P.moveaxis(Gather(3)(planes, P.reshape(indices, (1, 1, 1, 9))), 1, -1)
+
+    arrays = draw(2, 5, 7, 12), np.array([0, 0, 1, 2, 3, 3, 4, 6, 6])
+    check(function, *arrays)
+    assert "copy" not in steps_run(function, arrays)

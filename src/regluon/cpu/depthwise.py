@@ -10,7 +10,7 @@ import numpy as np
 
 from regluon import primitives as P
 from regluon.cpu.body import Body, BodyBuilder, Place
-from regluon.cpu.builder import F32, Builder, Register, Type
+from regluon.cpu.builder import F32, Builder, Index, Register, Type
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
 from regluon.cpu.loops import dot, runs, share, share_out, unravel, vectors
 from regluon.cpu.procedures import Array, ItemWriter, launch_items
@@ -31,6 +31,8 @@ MOST_TAPS = 9
 """Along each axis. A column of the filter must fit in registers, beside the sums of the shortest band."""
 MOST_MIXED_TAPS = 25
 """In all, for groups of several channels, whose code is written out for each member."""
+BAND_PIXELS = 96
+"""Enough that adding a band's sums to the totals takes little of its time."""
 PIXELS_IN_PART, MOST_PARTS = 256, 32
 
 
@@ -188,8 +190,8 @@ def launch_depthwise(op: Depthwise, image: Region, filters: Region, epilogue: Bo
 
 @dataclass(frozen=True)
 class GradientSums(ItemWriter):
-    """A part is some rows of the gradient. For each row and vector of channels, as many of the filter's elements as
-    fit in registers are summed along the row, and then added to the part's totals."""
+    """A part is some rows of the gradient. For each band of them and vector of channels, as many of the filter's
+    elements as fit in registers are summed over the band, and then added to the part's totals."""
 
     window: tuple[int, ...]
     strides: tuple[int, ...]
@@ -204,27 +206,34 @@ class GradientSums(ItemWriter):
         at_once = ceil_div(len(elements), ceil_div(len(elements), target.registers * 3 // 4))
         with b.loop(0, totals.shape[0] * totals.strides[0]) as at:
             totals.address.offset(at, F32).store(b.constant(F32, 0))
-        with b.loop(*share(part, parts.shape[0], batch * height)) as row:
-            sample, y = unravel(row, [batch, height])
+        first_row, last_row = share(part, parts.shape[0], batch * height)
+        band = BAND_PIXELS // math.prod(self.strides) / width.max(1) + 1 if len(elements) > at_once else 1
+        with b.loop(first_row, last_row, band) as top:
             for channel, mask in vectors(b, 0, channels, lanes, self.ragged):
                 for first in range(0, len(elements), at_once):
                     sums = {element: b.variable(zero) for element in elements[first : first + at_once]}
-                    with b.loop(0, width) as x:
-                        head = grad.at(sample, y, x, channel)
-                        corner = image.at(sample, y * self.strides[0], x * self.strides[1], channel)
-                        if first == 0:  # Meanwhile, fetch what only the next row reads.
-                            head.offset(grad.strides[1], F32).prefetch(level=2)
-                            for i, j in np.ndindex(min(tall, self.strides[0]), min(wide, self.strides[1])):
-                                ahead = [(tall - 1) * self.dilation[0] + self.strides[0] - i, j * self.dilation[1]]
-                                corner.offset(dot(ahead, image.strides[1:3]), F32).prefetch(level=2)
-                        for (i, j, member), total in sums.items():
-                            tap = dot([i * self.dilation[0], j * self.dilation[1]], image.strides[1:3])
-                            pixel = corner.offset(tap, F32).load(zero.type, mask)
-                            total.set(pixel.fma(_member(head, lanes, mask, member, self.members), total.get()))
+                    with b.loop(top, (top + band).min(last_row)) as row:
+                        sample, y = unravel(row, [batch, height])
+                        with b.loop(0, width) as x:
+                            head = grad.at(sample, y, x, channel)
+                            corner = image.at(sample, y * self.strides[0], x * self.strides[1], channel)
+                            if first == 0:
+                                head.offset(grad.strides[1] * band, F32).prefetch(level=2)
+                                self._prefetch(corner, band, image)
+                            for (i, j, member), total in sums.items():
+                                tap = dot([i * self.dilation[0], j * self.dilation[1]], image.strides[1:3])
+                                pixel = corner.offset(tap, F32).load(zero.type, mask)
+                                total.set(pixel.fma(_member(head, lanes, mask, member, self.members), total.get()))
                     for element, total in sums.items():
                         totals.at(*element, channel).store(
                             totals.vector(lanes, mask, *element, channel) + total.get(), mask
                         )
+
+    def _prefetch(self, corner: Register, band: Index, image: Array) -> None:
+        """What only the next band reads."""
+        bottom = (self.window[0] - 1) * self.dilation[0] + band * self.strides[0]
+        for i, j in np.ndindex(*map(min, self.window, self.strides)):
+            corner.offset(dot([bottom - i, j * self.dilation[1]], image.strides[1:3]), F32).prefetch(level=2)
 
 
 def launch_depthwise_gradient(op: DepthwiseGradient, regions: Sequence[Region], target: Target) -> Launch:

@@ -16,7 +16,7 @@ import numpy as np
 from regluon.cpu.body import Body, BodyBuilder, Instruction, Place, Store, dependencies
 from regluon.cpu.builder import Builder, Index, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Size
-from regluon.cpu.loops import runs, share, share_out, vectors
+from regluon.cpu.loops import lane_mask, runs, share, share_out, vectors
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import is_polynomial, pointwise
 from regluon.ir import Dim, ceil_div, hint, same
@@ -26,6 +26,7 @@ from regluon.primitives.reduction import identity
 
 TINY_WORK = 2048
 POLYNOMIAL_COST = 12
+SHORT_ROW_REGISTERS, MOST_ROW_OPERATIONS = 3, 96
 MOST_UNROLLED = 25
 """Windows of up to this many taps are written out, unless each would be loaded lane by lane."""
 
@@ -43,6 +44,8 @@ class Nest:
     """How many tasks share the results."""
     parts: tuple[Argument, ...]
     """For a partial reduction: how many parts there are, and the distance between the parts of a result."""
+    whole_rows: bool
+    """Whether one vector holds all of its loop, as it does a pixel of a few channels."""
 
     def emit(self, target: Target) -> Builder:
         b = KernelBuilder()
@@ -58,11 +61,16 @@ class Nest:
             span = share(part, parts, span[1], self.lanes if self.across else 1)
             sums = {store.operand for store in self.body.stores if not self._is_inner(store)}
             place = place.shift([part * distance if at in sums else 0 for at in range(len(place.origins))], ())
-        for result in self._sweep(
-            place, 0, outer, *share(task, tasks, math.prod(outer), 1 if self.across else self.lanes)
-        ):
+        if self.whole_rows and not self.across:
+            place = self._enter_row(place, outer.pop())
+        granule = 1 if self.across or self.whole_rows else self.lanes
+        for result in self._sweep(place, 0, outer, *share(task, tasks, math.prod(outer), granule)):
             self._compute(result, reduced, span)
         return b
+
+    def _enter_row(self, place: Place, length: Index) -> Place:
+        mask = lane_mask(place.b, place.b.index(length), self.lanes) if self.ragged else None
+        return place.enter({place.vector_loop: 0}, mask)
 
     def _is_inner(self, store: Store) -> bool:
         """Whether it writes an element for each step of the reducing loops, and not one for each result."""
@@ -77,6 +85,9 @@ class Nest:
                 yield place.enter(dict(enumerate(tap, first_loop)))
             return
         is_vector = last_loop == place.vector_loop
+        if is_vector and self.whole_rows:  # With no loop between the stages, LLVM computes each value once.
+            yield self._enter_row(place, lengths[0])
+            return
         for indices, first, last in runs(b, lengths, start, stop):
             row = place.enter(dict(enumerate(indices, first_loop)))
             for position, mask in vectors(b, first, last, self.lanes if is_vector else 1, is_vector and self.ragged):
@@ -121,18 +132,24 @@ class Nest:
 
     def _total(self, fold: Instruction, total: Register) -> Register:
         """With vectors along the reduction, leaves the combination of all lanes in each."""
-        distance = self.lanes // 2 if self.across else 0
-        while distance:
-            total = pointwise(fold.combine, total, total.shuffle(total, [x ^ distance for x in range(self.lanes)]))
-            distance //= 2
-        return total
+        if not self.across:
+            return total
+        while half := total.type.lanes // 2:
+            low, high = (total.shuffle(total, range(start, start + half)) for start in (0, half))
+            total = pointwise(fold.combine, low, high)
+        return total.shuffle(total, [0] * self.lanes)
 
 
-def _cost(axis: Axis, lanes: int, operations: int, is_reduced: bool) -> float:
+def _cost(axis: Axis, builder: BodyBuilder, lanes: int, is_reduced: bool) -> float:
     """Roughly, cycles for each element with vectors along this axis."""
     access = sum(0.3 if same(stride, 0) else 1 if same(stride, 1) else lanes for stride in axis.strides)
+    if builder.indexed:  # Where an index changes from lane to lane, each lane is loaded by itself.
+        varies = dependencies(builder.instructions, [[0 if same(x, 0) else 1] for x in axis.strides], set())
+        access += lanes * sum(
+            bool(varies[x.sources[0]]) for x in builder.instructions if x.name == "load" and x.sources
+        )
     length = max(hint(axis.length), 1)
-    return (ceil_div(length, lanes) * (access + operations / 2) + (16 if is_reduced else 4)) / length
+    return (ceil_div(length, lanes) * (access + len(builder.instructions) / 2) + (16 if is_reduced else 4)) / length
 
 
 def launch_nest(
@@ -146,7 +163,7 @@ def launch_nest(
     ]
     across = False  # The loop that is cheapest in vectors goes last in its group.
     if options:
-        loops, at = min(options, key=lambda x: _cost(x[0][x[1]], lanes, len(builder.instructions), x[0] is reduced))
+        loops, at = min(options, key=lambda x: _cost(x[0][x[1]], builder, lanes, x[0] is reduced))
         loops.append(loops.pop(at))
         across = loops is reduced
     outer = outer or [Axis(1, (0 if across else 1,) * len(strides))]
@@ -168,7 +185,13 @@ def launch_nest(
         and is_dense
         and length <= MOST_UNROLLED
     )
-    if scatters and _may_collide(builder, outer):
+    operations = len(builder.instructions) * (hint(length) if is_window else 1)
+    row_lanes = _lanes_for_row(vector_axis.length, lanes, operations, across)
+    has_rows = len(reduced) == 1 and not parts if across else len(outer) > 1
+    whole_rows = bool(row_lanes) and has_rows and is_dense and not (is_small or scatters)
+    if whole_rows:
+        lanes = row_lanes
+    elif scatters and _may_collide(builder, outer):
         lanes = 1
     elif not is_window and not is_small and is_dense:
         lanes *= _widening(vector_axis.length, lanes, builder)
@@ -187,6 +210,7 @@ def launch_nest(
         is_small or not same(vector_axis.length % lanes, 0),
         arguments.add(tasks),
         arguments.add_all([parts, part_distance] if parts else []),
+        whole_rows,
     )
     varies = dependencies(
         body.instructions, [x.strides for x in body.operands], set(range(len(outer), len(outer + reduced)))
@@ -197,6 +221,14 @@ def launch_nest(
         if x.name != "load"
     )
     return Launch(nest, arguments, tasks * max(parts, 1), results * sum(repeats))
+
+
+def _lanes_for_row(length: Dim, lanes: int, operations: int, across: bool) -> int:
+    """Of a vector that holds a whole row, or 0. A loop over so few registers costs more than the work in it."""
+    if not isinstance(length, int) or not 1 < length <= (SHORT_ROW_REGISTERS + across) * lanes:
+        return 0
+    row_lanes = 1 << (length - 1).bit_length() if across or length < lanes else ceil_div(length, lanes) * lanes
+    return row_lanes if row_lanes <= lanes or row_lanes // lanes * operations <= MOST_ROW_OPERATIONS else 0
 
 
 def _widening(length: Dim, lanes: int, builder: BodyBuilder) -> int:

@@ -1,7 +1,8 @@
-"""Depthwise convolution of images that come with channels first, as an eager operator's do.
+"""Convolution with channels first, and vectors along the rows.
 
-Turning such an image to channels last, and the result back, costs more than the convolution. Where rows are long
-enough to fill vectors, each plane is convolved where it lies.
+An eager operator's image comes that way. Turning it to channels last, and the result back, costs more than a depthwise
+convolution, so each plane is convolved where it lies. A layer of a few channels in and out has only its rows to fill
+vectors with.
 """
 
 from __future__ import annotations
@@ -21,12 +22,14 @@ from regluon.cpu.target import Target
 from regluon.ir import Graph, Value, hint, same, transform
 from regluon.plan.regions import Region
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter
-from regluon.primitives.lowered import PlanarConv, PlanarGradient
+from regluon.primitives.lowered import Copy, PlanarConv, PlanarGradient
+from regluon.primitives.matmul import Contract
 from regluon.primitives.sliding import Geometry
 from regluon.primitives.views import Transpose
 
 TO_CHANNELS_LAST = Transpose((0, 2, 3, 1))
 SHORTEST_ROW, MOST_TAPS = 12, 25
+MOST_CHANNELS, SHORTEST_PRODUCT_ROW = 4, 48
 
 
 def keep_planar(graph: Graph) -> Graph:
@@ -39,6 +42,8 @@ def keep_planar(graph: Graph) -> Graph:
         match node.op, operands:
             case Conv() as conv, (x, w) if is_planar(x) and _suits(conv, w):
                 return _convolved(conv.geometry, x.inputs[0], w)
+            case Conv(geometry, 1), (x, w) if x.op == TO_CHANNELS_LAST and _has_few_channels(geometry, w, node):
+                return TO_CHANNELS_LAST(_along_rows(geometry, x.inputs[0], w, x.inputs[0] in inputs))
             case ConvData(conv), (grad, w) if is_planar(grad) and _suits(conv, w):
                 return _convolved(_adjoint(conv.geometry, w), grad.inputs[0], P.flip(w, [0, 1]))
             case ConvFilter(conv), (x, grad) if is_planar(x) and is_planar(grad) and _suits(conv, node):
@@ -56,6 +61,21 @@ def _suits(conv: Conv, w: Value) -> bool:
     )
     is_dense = conv.geometry.strides == conv.geometry.dilation == (1, 1)
     return is_small and conv.groups > 1 and same(w.shape[2:], (1, conv.groups)) and is_dense
+
+
+def _has_few_channels(geometry: Geometry, w: Value, result: Value) -> bool:
+    are_few = all(1 <= hint(size) <= MOST_CHANNELS for size in w.shape[-2:])
+    is_wide = geometry.strides[-1] == 1 and hint(result.shape[2]) >= SHORTEST_PRODUCT_ROW
+    return are_few and is_wide and w.dtype == np.float32
+
+
+def _along_rows(geometry: Geometry, planes: Value, w: Value, is_stored: bool) -> Value:
+    """A matrix product for each row of the image: its rows are the filters, and its columns the pixels."""
+    padded = P.pad(planes, [(0, 0), (0, 0), *geometry.padding])
+    image = TO_CHANNELS_LAST(padded if is_stored else Copy()(padded))
+    windows = Geometry.of(2, geometry.strides, (), geometry.dilation).windows(image, w.shape[:2])
+    filters = Copy()(P.transpose(w, (3, 2, 0, 1)))
+    return Contract(3)(filters[None, :, None, None], P.transpose(windows, (0, 1, 2, 5, 3, 4))[:, None])
 
 
 def _adjoint(geometry: Geometry, w: Value) -> Geometry:

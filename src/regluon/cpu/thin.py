@@ -24,7 +24,7 @@ FEWEST_PRODUCTS = 1 << 17
 """A layer that does fewer is not worth a kernel of its own..."""
 MORE_FOR_FULL_TILES = 32
 """...and this many times as many, if a matrix product would have several full vectors, and so would lose little."""
-MOST_FILTERS = 48
+MOST_FILTERS, MOST_RAGGED_FILTERS = 48, 96
 MOST_WEIGHTS = 1 << 16
 """Of a group. Each strip reads them all, so they must stay in the second-level cache."""
 FEWEST_CHANNELS = 4
@@ -87,7 +87,8 @@ def _is_thin(op: Conv | ConvData, w: Value, pixels: int, target: Target) -> bool
     fills_tiles = filters > target.lanes() and filters % target.lanes() == 0
     if depth * filters > MOST_WEIGHTS or (fills_tiles and products < FEWEST_PRODUCTS * MORE_FOR_FULL_TILES):
         return False
-    return filters <= MOST_FILTERS or members < depth < SHALLOW
+    is_ragged = filters % target.lanes() != 0 and filters < MOST_RAGGED_FILTERS
+    return filters <= MOST_FILTERS or is_ragged or members < depth < SHALLOW
 
 
 def _apply_filters(taps: Value, w: Value, is_planar: bool, target: Target) -> Value:

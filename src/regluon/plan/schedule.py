@@ -20,7 +20,7 @@ from regluon.primitives.elementwise import Elementwise
 from regluon.primitives.indexing import ScatterAdd
 from regluon.primitives.lowered import Copy, Fused, Producer
 from regluon.primitives.procedures import Procedure
-from regluon.primitives.views import Reshape, Slice, Transpose, View, inverse, replaced
+from regluon.primitives.views import Broadcast, Reshape, Slice, Transpose, View, inverse, replaced
 
 
 def schedule(
@@ -68,6 +68,13 @@ class _Scheduler:
         self._emit(Copy(), [source], [target], in_step=[True])
         return target
 
+    def _reshaped_copy(self, source: Region, target: Region) -> Region:
+        """For a reshape that strides cannot express. It lands in `target`, if that can take the source's shape."""
+        if not target.reshaped(source.shape):
+            target = Region.whole(target.type)
+        self._copy(source, target.reshaped(source.shape))
+        return target
+
     def _move(self, source: Region, target: Region) -> Region:
         """Copy, unless it was computed in place."""
         return target if source.buffer is target.buffer and source.same_as(target) else self._copy(source, target)
@@ -89,7 +96,7 @@ class _Scheduler:
             case Output(index):
                 return reads[0][index]
             case View():
-                return reads[0].view(op) or self._copy(reads[0]).view(op)
+                return reads[0].view(op) or self._reshaped_copy(reads[0], self._home(node))
             case Full():
                 return Region(Buffer(1, node.dtype, op.scalar), 0, node.shape, (0,) * node.ndim)
             case Constant(array):
@@ -200,6 +207,8 @@ def _homes(graph: Graph) -> dict[tuple[Value, int], Region]:
     def place(value: Value, region: Region | None) -> None:
         while region and value not in outputs and isinstance(value.op, Reshape | Transpose):
             source = value.inputs[0]
+            if isinstance(source.op, Broadcast) and region.has_contiguous_rows:  # Repeated pixels take a copy.
+                homes.setdefault((value, 0), region)
             region = region.view(
                 Transpose(inverse(value.op.axes)) if isinstance(value.op, Transpose) else Reshape(source.shape)
             )

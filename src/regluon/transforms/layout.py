@@ -14,8 +14,10 @@ from regluon.ir import Graph, Shape, Value, hint, same, transform
 from regluon.primitives.assembly import Concat, Pad
 from regluon.primitives.constants import Full
 from regluon.primitives.elementwise import Elementwise
+from regluon.primitives.indexing import Gather
 from regluon.primitives.reduction import Reduce
 from regluon.primitives.views import Broadcast, Reshape, Slice, Transpose, inverse, permute
+from regluon.transforms.simplify import NARROW
 
 
 def sink_transposes(graph: Graph) -> Graph:
@@ -42,6 +44,8 @@ def _sink(node: Value, operands: tuple[Value, ...]) -> Value | None:
     op = node.op
     if isinstance(op, Transpose):
         return _transposed(operands[0], op.axes)
+    if isinstance(op, Gather):
+        return _gathered_pixels(op, *operands)
     if not isinstance(op, Elementwise | Reduce | Concat | Pad | Slice | Broadcast | Reshape):
         return None
     axes = _leading_order(operands)
@@ -63,6 +67,16 @@ def _sink(node: Value, operands: tuple[Value, ...]) -> Value | None:
         case Broadcast(shape):
             op = Broadcast(permute(shape, back))
     return P.transpose(op(*stored), axes)
+
+
+def _gathered_pixels(op: Gather, source: Value, indices: Value) -> Value | None:
+    """Resizing takes all of a pixel's channels together, which are whole vectors where channels are stored last."""
+    if not isinstance(source.op, Transpose) or source.ndim < 4 or source.op.axes[1] != source.ndim - 1:
+        return None
+    if op.axis == 1 or not same(indices.shape[1], 1) or hint(source.shape[1]) < NARROW:
+        return None
+    axes = source.op.axes
+    return P.transpose(Gather(axes[op.axis])(source.inputs[0], _transposed(indices, inverse(axes))), axes)
 
 
 def _reshaped(stored: Value, axes: tuple[int, ...], shape: Shape) -> Value | None:
