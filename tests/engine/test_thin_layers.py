@@ -134,3 +134,12 @@ def test_resizing_keeps_channels_last():
     arrays = draw(2, 5, 7, 12), np.array([0, 0, 1, 2, 3, 3, 4, 6, 6])
     check(function, *arrays)
     assert "copy" not in steps_run(function, arrays)
+
+
+def test_a_softmax_over_few_channels_comes_after_the_transposition():
+    def function(x, w):
+        return P.softmax(P.moveaxis(P.conv(x, w), -1, 1), 1)
+
+    arrays = draw(2, 9, 13, 6), draw(1, 1, 6, 5)
+    check(function, *arrays)
+    assert "exp" in steps_run(function, arrays)[-1]

@@ -1,8 +1,8 @@
 """Convolution with channels first, and vectors along the rows.
 
 An eager operator's image comes that way. Turning it to channels last, and the result back, costs more than a depthwise
-convolution, so each plane is convolved where it lies. A layer of a few channels in and out has only its rows to fill
-vectors with.
+convolution, so each plane is convolved where it lies. A layer of a few channels in and out, or a softmax over a few,
+has only its rows to fill vectors with.
 """
 
 from __future__ import annotations
@@ -24,21 +24,25 @@ from regluon.plan.regions import Region
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter
 from regluon.primitives.lowered import Copy, PlanarConv, PlanarGradient
 from regluon.primitives.matmul import Contract
+from regluon.primitives.reduction import Reduce
 from regluon.primitives.sliding import Geometry
 from regluon.primitives.views import Transpose
 
 TO_CHANNELS_LAST = Transpose((0, 2, 3, 1))
 SHORTEST_ROW, MOST_TAPS = 12, 25
+MOST_CLASSES, FEWEST_PIXELS = 48, 64
 MOST_CHANNELS, SHORTEST_PRODUCT_ROW = 4, 48
 
 
 def keep_planar(graph: Graph) -> Graph:
-    inputs = set(graph.inputs)
+    inputs, scores = set(graph.inputs), _class_scores(graph)
 
     def is_planar(x: Value) -> bool:
         return x.op == TO_CHANNELS_LAST and x.inputs[0] in inputs and hint(x.shape[2]) >= SHORTEST_ROW
 
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        if node in scores:
+            return Copy()(node.with_inputs(operands))
         match node.op, operands:
             case Conv() as conv, (x, w) if is_planar(x) and _suits(conv, w):
                 return _convolved(conv.geometry, x.inputs[0], w)
@@ -52,6 +56,19 @@ def keep_planar(graph: Graph) -> Graph:
         return None
 
     return transform(graph, visit)
+
+
+def _class_scores(graph: Graph) -> set[Value]:
+    """What a convolutional network gives to a softmax over a few channels. A copy makes it planar from there on."""
+    if not any(isinstance(node.op, Conv | ConvData) for node in graph.nodes):
+        return set()
+    return {
+        x
+        for x in (node.inputs[0] for node in graph.nodes if node.op == Reduce(P.maximum, (1,)))
+        if hint(x.shape[1]) <= MOST_CLASSES
+        and hint(math.prod(x.shape[2:])) >= FEWEST_PIXELS
+        and any(user.op is P.subtract for user in graph.users[x])
+    }
 
 
 def _suits(conv: Conv, w: Value) -> bool:

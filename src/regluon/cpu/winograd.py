@@ -35,7 +35,7 @@ POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 2), 4: (0, 1, -1, 2, -2)}
 # Costs are counted in multiply-adds: how many a core does in the time that it takes to...
 MOVE_ACTIVATION = 12
 """...transform an activation, and read it back,"""
-VISIT_PIXEL = 1000
+VISIT_PIXEL = 250
 """...find and guard a transformed pixel, however few its channels,"""
 STREAM_WEIGHT = 18
 """...fetch a weight from main memory, which overlaps with the arithmetic,"""
