@@ -130,7 +130,7 @@ class DeviceArray:
             if origin.nbytes <= SMALL_BYTES:
                 base.value = device.put(origin)
             else:
-                base.value = device.apply(_filled, (origin.shape,), np.asarray(origin.flat[0]))
+                base.value = device.full(origin.shape, np.asarray(origin.flat[0]))
         return base.value
 
     def exclusive_value(self) -> jax.Array:
@@ -325,10 +325,6 @@ def _joined_key(pattern: Key, indices: tuple[jax.Array, ...]) -> Key:
 
 
 # The helpers that `Device.apply` compiles.
-
-
-def _filled(shape: Shape, number: jax.Array) -> jax.Array:
-    return lax.broadcast(number, shape)
 
 
 def _cast(dtype: np.dtype, x: jax.Array) -> jax.Array:

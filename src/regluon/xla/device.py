@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
@@ -19,11 +21,13 @@ from regluon import settings
 from regluon.ir import TensorType
 
 MOST_HELPERS = 1024
+MOST_FILLED_BYTES = 1 << 26
 MOST_IN_FLIGHT = 256
 """How many of the latest calls `wait` looks at. A GPU runs them in order."""
 
 _OPTIONS: dict[str, Any] = {"xla_allow_excess_precision": False}  # A cast to float16 and back must round.
-_EMULATED: dict[str, Any] = _OPTIONS | {
+_UNTUNED: dict[str, Any] = _OPTIONS | {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+_EMULATED: dict[str, Any] = _UNTUNED | {
     # Emulation is for tests, which spend their time compiling. These three make that over ten times quicker.
     "xla_backend_optimization_level": 0,
     "xla_cpu_use_fusion_emitters": False,
@@ -59,6 +63,7 @@ class Device:
         self.is_emulated = handle.platform == "cpu"
         self._sharding = jax.sharding.SingleDeviceSharding(handle)
         self._helper = functools.lru_cache(MOST_HELPERS)(self._compile_helper)
+        self._fills = functools.lru_cache(MOST_HELPERS)(lambda shape: itertools.count(1))
         self._in_flight: deque[jax.Array] = deque(maxlen=MOST_IN_FLIGHT)
         self._process = os.getpid()
 
@@ -74,12 +79,12 @@ class Device:
             raise self.error(f"{self.name} {'is out of memory' if is_memory else 'failed'}: {failure}") from failure
 
     def compile(
-        self, function: Callable[..., object], types: Sequence[TensorType], donated: Sequence[int] = ()
+        self, function: Callable[..., object], types: Sequence[TensorType], donated: Sequence[int], tunes: bool
     ) -> jax.stages.Compiled:
-        """The memory of `donated` inputs is used for results."""
+        """The memory of `donated` inputs is used for results. If it `tunes`, XLA builds and times rival kernels."""
         abstract = [jax.ShapeDtypeStruct(shape, dtype, sharding=self._sharding) for shape, dtype in types]
         jitted = jax.jit(function, donate_argnums=tuple(donated), out_shardings=self._sharding)
-        options = _EMULATED if self.is_emulated else _OPTIONS
+        options = _EMULATED if self.is_emulated else _OPTIONS if tunes else _UNTUNED
         return self.call(lambda: jitted.lower(*abstract).compile(options))
 
     def apply(
@@ -100,11 +105,17 @@ class Device:
         types: Sequence[TensorType],
         donates: bool,
     ) -> jax.stages.Compiled:
-        return self.compile(functools.partial(helper, *static), types, [0] * donates)
+        return self.compile(functools.partial(helper, *static), types, [0] * donates, tunes=False)
 
     def put(self, values: jax.Array | np.ndarray) -> jax.Array:
         """A copy here, of an array on any device, or of one on the host that will never be written."""
         return self.call(functools.partial(jax.device_put, values, self._sharding, may_alias=False))
+
+    def full(self, shape: tuple[int, ...], number: np.ndarray) -> jax.Array:
+        """The first arrays of a shape are sent from the host, until compiling a kernel would have been as quick."""
+        if next(self._fills(shape)) * math.prod(shape) * number.itemsize <= MOST_FILLED_BYTES:
+            return self.put(np.full(shape, number))
+        return self.apply(_filled, (shape,), number)
 
     def note(self, status: jax.Array) -> None:
         """Remember a call by its smallest result, so that it can be waited for after the others are dropped."""
@@ -120,3 +131,7 @@ class Device:
             return stats["bytes_limit"] - stats["bytes_in_use"], stats["bytes_limit"]
         total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         return total - sum(x.nbytes for x in jax.live_arrays("cpu") if x.sharding == self._sharding), total
+
+
+def _filled(shape: tuple[int, ...], number: jax.Array) -> jax.Array:
+    return jax.lax.broadcast(number, shape)

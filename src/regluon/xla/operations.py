@@ -45,7 +45,7 @@ def _divide(a: Array, b: Array) -> Array:
     if a.dtype.kind in "iu":
         return jnp.where(b == 0, b, lax.div(a, b))
     # XLA multiplies by the reciprocal of a divisor that it sees to repeat, after which 49 / 49 is not 1.
-    return lax.div(a, lax.select(a != a, a, b))
+    return lax.div(a, lax.select(lax.ne(a, a), a, b))
 
 
 def _power(a: Array, b: Array) -> Array:
@@ -61,21 +61,28 @@ def _power(a: Array, b: Array) -> Array:
 
 
 _POINTWISE: dict[str, Callable[..., Array]] = {
+    "subtract": lax.sub,
+    "negative": lax.neg,
+    "equal": lax.eq,
+    "not_equal": lax.ne,
+    "less": lax.lt,
+    "less_equal": lax.le,
+    **{name: getattr(lax, name) for name in ("exp", "log", "sqrt", "tanh", "floor", "bitwise_and", "bitwise_xor")},
     "divide": _divide,
     "power": _power,
-    "relu": lambda x: lax.max(x, jnp.zeros_like(x)),
+    "relu": lambda x: lax.max(x, np.zeros((), x.dtype)),
     "sigmoid": lax.logistic,
     "erf": lax.erf,
     "multiply_add": lambda a, b, c: a * b + c,
 }
-"""The others have the names of NumPy's functions."""
+"""The others are `jax.numpy`'s functions of the same names, which take several times longer to trace."""
+_COMBINERS = {"add": lax.add, "multiply": lax.mul, "maximum": lax.max, "minimum": lax.min}
 
 
 def _combiner(op: Pointwise, dtype: np.dtype) -> Callable[[Array, Array], Array]:
     if dtype.kind == "b":
         return lax.bitwise_or if op.label in ("add", "maximum") else lax.bitwise_and
-    combiners = {"add": lax.add, "multiply": lax.mul, "maximum": lax.max, "minimum": lax.min}
-    return combiners[op.label]
+    return _COMBINERS[op.label]
 
 
 def _neutral(op: Pointwise, dtype: np.dtype) -> np.ndarray:
@@ -181,6 +188,8 @@ def translate(node: Value, operands: Sequence[Array], how: Arithmetic) -> Array:
             return jnp.asarray(array)
         case Iota(start, length), ():
             return lax.iota(INDEX, int(length)) + int(start)
+        case Pointwise(label) as op, (a, b) if label in _COMBINERS:
+            return _combiner(op, node.dtype)(a, b)
         case Pointwise(label), _:
             return (_POINTWISE.get(label) or getattr(jnp, label))(*operands)
         case Cast(dtype), (x,):

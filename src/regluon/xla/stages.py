@@ -17,6 +17,7 @@ from jax import lax
 
 from regluon import settings
 from regluon.backend import serialization, tracing
+from regluon.backend.evaluator import work
 from regluon.ir import Graph, Output, Value
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Constant, Full
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from regluon.xla.backend import XlaBackend
 
 MOST_EXECUTABLES = 1024
+LEAST_TUNED_WORK = 1 << 24
+"""Less takes a GPU about as long as its launch, whichever kernel does it."""
 Stage = Callable[[Sequence[DeviceArray]], list[DeviceArray]]
 
 
@@ -70,7 +73,7 @@ class _Function:
 def _compile(function: _Function, device: Device, how: Arithmetic, donated: tuple[int, ...]) -> jax.stages.Compiled:
     graph = function.graph
     types = [value.type for value in graph.inputs]
-    return device.compile(Traceable(graph, how).function, types, donated)
+    return device.compile(Traceable(graph, how).function, types, donated, tunes=work(graph) >= LEAST_TUNED_WORK)
 
 
 class _Compiled:

@@ -1,6 +1,7 @@
 """A graph as a function that JAX can trace.
 
 Compiled code cannot raise. So the function also gives a status: 0, or the number of the first check that failed.
+Without checks the status is empty, which costs no kernel, and only tells when the call has finished.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ class Traceable:
         self.checks = checks_in(graph)
 
     def function(self, *inputs: jax.Array) -> Results:
-        return self._trace(self._graph, inputs, jnp.zeros((), np.int32))
+        return self._trace(self._graph, inputs, jnp.zeros(() if self.checks else (0,), np.int32))
 
     def _trace(self, graph: Graph, inputs: Arrays, status: jax.Array) -> Results:
         values: dict[Value, Any] = dict(zip(graph.inputs, inputs, strict=True))
@@ -74,7 +75,7 @@ class Traceable:
 
         def goes_on(loop: tuple[jax.Array, Results, list[jax.Array]]) -> jax.Array:
             done, (carries, status), _ = loop
-            return (done < length) & carries[0] & (status == 0)
+            return (done < length) & carries[0] & ~status.any()
 
         def advance(loop: tuple[jax.Array, Results, list[jax.Array]]) -> tuple[jax.Array, Results, list[jax.Array]]:
             done, state, stacks = loop
