@@ -15,3 +15,13 @@ def exact_products(monkeypatch):
 @pytest.fixture
 def pair():
     return [mx.gpu(0), mx.gpu(1) if mx.context.num_gpus() > 1 else mx.cpu()]
+
+
+@pytest.fixture
+def host_steps(monkeypatch):
+    """The names of the steps that a GPU has left to the host."""
+    from regluon.xla import stages
+
+    names, plan = set(), stages._on_host
+    monkeypatch.setattr(stages, "_on_host", lambda node, backend: names.add(node.op.name) or plan(node, backend))
+    return names

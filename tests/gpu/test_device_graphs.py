@@ -77,13 +77,25 @@ def test_half_precision_products_sum_in_single_precision():
     assert nd.dot(ones, ones / 4, transpose_b=True).asscalar() == 1 << 15
 
 
-def test_arithmetic_is_not_loosened():
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_arithmetic_is_not_loosened(dtype):
     x = sym.var("x")
     results = sym.Group([x / 49, sym.cast(sym.cast(x + 2**-10, "float16"), "float32")])
     values = np.arange(1, 40) * 49
-    quotients, rounded = results.eval(GPU, x=nd.array(values, GPU, "float64"))
+    quotients, rounded = results.eval(GPU, x=nd.array(values, GPU, dtype))
     assert_array_equal(quotients.asnumpy(), np.arange(1, 40))
     assert_array_equal(rounded.asnumpy(), values)
+
+
+def test_a_loose_quotient_is_corrected():
+    from regluon.xla.operations import corrected
+
+    a, b = np.float32([[49, 14, 3e38, -0.0, 1, 1, 0], [49, 7, 1, 5, np.inf, 0, 0]])
+    with np.errstate(all="ignore"):
+        exact = a / b
+        found = corrected(np.concatenate([np.nextafter(exact[:3], 0), exact[3:]]), a, b)
+    assert_array_equal(np.signbit(found)[:-1], np.signbit(exact)[:-1])
+    assert_array_equal(found, exact)
 
 
 def test_integer_arithmetic_matches_the_cpu():
@@ -133,6 +145,27 @@ def test_a_training_step_copies_nothing_to_the_host(hybridized, monkeypatch):
     assert_allclose(trained(contexts, hybridized, step=without_reading), trained([mx.cpu()]), atol=1e-5)
 
 
+def test_synchronized_statistics_stay_on_the_devices(monkeypatch):
+    from regluon.xla.arrays import DeviceArray
+
+    def gradient(layer, contexts):
+        layer.initialize(ctx=contexts)
+        layer.hybridize()
+        parts = gluon.utils.split_and_load(np.random.default_rng(0).standard_normal((4, 3, 2)), contexts)
+        with autograd.record():
+            losses = [layer(part) ** 3 for part in parts]
+        autograd.backward(losses)
+        nd.waitall()
+        return layer.gamma.list_grad()
+
+    contexts, read = [mx.gpu(number) for number in range(min(2, mx.context.num_gpus()))], DeviceArray.__array__
+    with monkeypatch.context() as patch:
+        patch.setattr(DeviceArray, "__array__", lambda x, **how: read(x, **how) if x.on_host() is not None else 1 / 0)
+        found = gradient(gluon.contrib.nn.SyncBatchNorm(in_channels=3), contexts)
+    (wanted,) = gradient(nn.BatchNorm(in_channels=3), [mx.cpu()])
+    assert_allclose(sum(x.asnumpy() for x in found), wanted.asnumpy(), rtol=1e-4)
+
+
 def test_an_executor_takes_arguments_from_the_devices_of_their_groups(pair):
     with mx.AttrScope(ctx_group="far"):
         far = sym.var("far")
@@ -156,10 +189,24 @@ def test_a_sparse_gradient_updates_a_weight_on_the_device():
     on_both(compute)
 
 
-def test_clipping_by_the_global_norm():
-    arrays = [nd.full((256, 256), 3, GPU), nd.full((256, 256), 4, GPU)]
-    assert gluon.utils.clip_global_norm(arrays, 256) == 1280
-    assert_allclose(arrays[0].asnumpy(), 0.6)
+@pytest.mark.parametrize("check_isfinite", [True, False])
+def test_clipping_by_the_global_norm(check_isfinite, monkeypatch):
+    arrays = [nd.full((256, 256), 3, GPU), nd.full((256, 256), 4, GPU, "float16")]
+    with monkeypatch.context() as patch:
+        if not check_isfinite:
+            patch.setattr("regluon.xla.arrays.DeviceArray.__array__", None)
+        norm = gluon.utils.clip_global_norm(arrays, 256, check_isfinite)
+    assert norm == 1280
+    assert_allclose([x.asnumpy()[-1, -1] for x in arrays], [0.6, 0.8], rtol=1e-3)
+
+
+def test_an_eager_operator_reads_a_reshaped_view_without_a_copy(monkeypatch):
+    values = np.arange(1 << 15, dtype=np.float32)
+    x = nd.array(values, GPU)
+    monkeypatch.setattr("regluon.xla.device.Device.apply", None)
+    for shape in (8, 4096), (4096, 8):
+        assert_array_equal(x.reshape(shape).max(axis=0).asnumpy(), values.reshape(shape)[-1])
+        assert_array_equal(x.reshape(shape).copy().asnumpy(), values.reshape(shape))
 
 
 def test_the_command_line_runs_and_profiles_on_a_device(tmp_path, capsys):

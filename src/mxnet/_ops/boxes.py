@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from mxnet._ops import box_search
+from mxnet._ops import box_search, on_device
 from mxnet._ops.common import numbered
 from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, widen
 from mxnet._ops.schema import Dtypes, Operator, attr, operator
@@ -159,7 +159,14 @@ class BipartiteMatching(Operator):
     def lower(self, data: Value) -> Sequence[Value]:
         expect_rank(data.shape, 2)
         shapes = [data.shape[:-1], data.shape[:-2] + data.shape[-1:]]
-        return P.host(self.name, self._match, [widen(data)], [(shape, data.dtype) for shape in shapes])
+        types = [(shape, data.dtype) for shape in shapes]
+        return P.host(self.name, self._match, [widen(data)], types, on_device=self._match_on_device)
+
+    def _match_on_device(self, types: on_device.Types, scores: Value) -> list[Value]:
+        sign = -1 if self.is_ascend else 1
+        samples = P.reshape(sign * scores, (math.prod(scores.shape[:-2]), *scores.shape[-2:]))
+        pairs = on_device.match_greedily(samples, sign * self.threshold, self.topk)
+        return [P.reshape(x, shape) for x, (shape, _) in zip(pairs, types)]
 
     def _match(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (*batch, height, width), sign = scores.shape, -1 if self.is_ascend else 1

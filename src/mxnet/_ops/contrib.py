@@ -8,11 +8,13 @@ import numpy as np
 
 from mxnet._ops.common import MixedTypes
 from mxnet._ops.layer import expect_floats, expect_rank, expect_shape, round_half_away, widen
+from mxnet._ops.on_device import library_step
 from mxnet._ops.schema import Operator, attr, lookup, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
 from regluon.dtypes import is_float
 from regluon.ir import GraphError, Value
+from regluon.primitives.library import Signal, Spectrum
 
 
 def _with_slope(result: Value, data: Value, slope: float = 1) -> Value:
@@ -98,25 +100,15 @@ class CountSketch(Operator):
 
 
 def _spectrum(signal: Value) -> Value:
-    def transform(x: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(np.fft.fft(x), np.complex128).view(np.float64)
-
     if signal.shape[-1] < 1:
         raise GraphError("the last axis is empty")
-    shape = (*signal.shape[:-1], 2 * signal.shape[-1])
-    return P.host("fft", transform, [signal], (shape, signal.dtype), lambda grad, out, x: [_signal(grad)])
+    return library_step("fft", Spectrum(), signal, lambda grad, out, x: [_signal(grad)])[0]
 
 
 def _signal(spectrum: Value) -> Value:
-    """The adjoint of `_spectrum`."""
-
-    def transform(x: np.ndarray) -> np.ndarray:
-        return np.fft.ifft(x[..., ::2] + 1j * x[..., 1::2], norm="forward").real
-
     if spectrum.shape[-1] < 2:
         raise GraphError("the last axis holds no complex number")
-    shape = (*spectrum.shape[:-1], spectrum.shape[-1] // 2)
-    return P.host("ifft", transform, [spectrum], (shape, spectrum.dtype), lambda grad, out, x: [_spectrum(grad)])
+    return library_step("ifft", Signal(), spectrum, lambda grad, out, x: [_spectrum(grad)])[0]
 
 
 @operator("_contrib_fft")

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
+from mxnet._ops.rejection import Array, Sampler, drawn
 from mxnet._ops.special import log_gamma
 from regluon import primitives as P
 from regluon.ir import Value
-
-_LARGEST_RATE = 1e18  # NumPy's Poisson sampler refuses more.
 
 
 class Distribution(NamedTuple):
@@ -20,8 +18,8 @@ class Distribution(NamedTuple):
     defaults: dict[str, float]
     """The parameters, as attributes."""
     requirement: str
-    is_valid: Callable[..., bool | np.ndarray]
-    """(*parameters) -> whether they meet the requirement. Takes numbers or NumPy arrays."""
+    is_valid: Callable[..., object]
+    """(*parameters) -> whether they meet the requirement. Takes numbers, arrays or Values."""
     draw: Callable[..., Value]
     """(key, *parameters) -> one sample for each element of the parameters, which have one floating-point type."""
     log_density: Callable[..., Value]
@@ -42,38 +40,31 @@ def _exponential(key: Value, lam: Value) -> Value:
     return -P.log1p(-P.uniform(key, lam.shape, lam.dtype)) / lam
 
 
-def _by_numpy(
+def _by_rejection(
     name: str,
     defaults: dict[str, float],
     requirement: str,
-    is_valid: Callable[..., bool | np.ndarray],
-    sample: Callable[..., np.ndarray],
+    is_valid: Callable[..., bool | Array],
+    sample: Callable[..., Array],
     log_density: Callable[..., Value],
 ) -> Distribution:
-    """A distribution that needs rejection sampling, which a NumPy generator seeded with the key does.
+    """A distribution that `sample(sampler, keys, *parameters)` draws. Invalid parameters give NaN."""
 
-    Elements whose parameters are invalid give NaN.
-    """
+    def checked(sampler: Sampler[Array], keys: Array, *parameters: Array) -> Array:
+        valid, where = is_valid(*parameters), sampler.math.where
+        return where(valid, sample(sampler, keys, *(where(valid, x, 1) for x in parameters)), math.nan)
 
-    def step(key: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
-        valid = is_valid(*parameters)
-        safe = (np.where(valid, parameter, 1).astype(np.float64) for parameter in parameters)
-        return np.where(valid, sample(np.random.default_rng(int(key)), *safe), np.nan)
-
-    def draw(key: Value, *parameters: Value) -> Value:
-        return P.host(name, step, [key, *parameters], parameters[0].type)
-
-    return Distribution(name, defaults, requirement, is_valid, draw, log_density)
+    return Distribution(name, defaults, requirement, is_valid, functools.partial(drawn, name, checked), log_density)
 
 
-def _poisson(random: np.random.Generator, rate: np.ndarray | float) -> np.ndarray:
-    return np.where(rate < _LARGEST_RATE, random.poisson(np.fmin(rate, _LARGEST_RATE)), rate)
+def _negative_binomial(sampler: Sampler[Array], keys: Array, k: Array, p: Array) -> Array:
+    return sampler.poisson(sampler.fold_in(keys, 0), sampler.gamma(sampler.fold_in(keys, 1), k) * (1 - p) / p)
 
 
-def _generalized_negative_binomial(random: np.random.Generator, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    dispersed = alpha > 0
-    mixing = np.where(dispersed, random.gamma(1 / np.where(dispersed, alpha, 1), alpha), 1)
-    return _poisson(random, mu * mixing)
+def _generalized_negative_binomial(sampler: Sampler[Array], keys: Array, mu: Array, alpha: Array) -> Array:
+    dispersed, where = alpha > 0, sampler.math.where
+    mixing = where(dispersed, sampler.gamma(sampler.fold_in(keys, 1), 1 / where(dispersed, alpha, 1)) * alpha, 1)
+    return sampler.poisson(sampler.fold_in(keys, 0), mu * mixing)
 
 
 def _poisson_density(x: Value, lam: Value) -> Value:
@@ -117,40 +108,40 @@ DISTRIBUTIONS = (
     Distribution(
         "exponential", {"lam": 1.0}, "lam > 0", lambda lam: lam > 0, _exponential, lambda x, lam: P.log(lam) - lam * x
     ),
-    _by_numpy(
+    _by_rejection(
         "gamma",
         {"alpha": 1.0, "beta": 1.0},
         "alpha > 0 and beta > 0",
         lambda alpha, beta: (alpha > 0) & (beta > 0),
-        lambda random, alpha, beta: random.gamma(alpha, beta),
+        lambda sampler, keys, alpha, beta: sampler.gamma(keys, alpha) * beta,
         # As in MXNet, beta is a scale when sampling but a rate in the density.
         lambda x, alpha, beta: alpha * P.log(beta) + (alpha - 1) * P.log(x) - beta * x - log_gamma(alpha),
     ),
-    _by_numpy(
+    _by_rejection(
         "poisson",
         {"lam": 1.0},
         "lam >= 0",
         lambda lam: lam >= 0,
-        _poisson,
+        Sampler.poisson,
         _poisson_density,
     ),
-    _by_numpy(
+    _by_rejection(
         "binomial",
         {"n": 1.0, "p": 0.5},
         "n >= 0 and 0 <= p <= 1",
         lambda n, p: (n >= 0) & (p >= 0) & (p <= 1),
-        lambda random, n, p: random.binomial(n.astype(np.int64), p),
+        Sampler.binomial,
         _binomial_density,
     ),
-    _by_numpy(
+    _by_rejection(
         "negative_binomial",
         {"k": 1.0, "p": 1.0},
         "k >= 0 and 0 < p <= 1",
         lambda k, p: (k >= 0) & (p > 0) & (p <= 1),
-        lambda random, k, p: _poisson(random, random.gamma(k, (1 - p) / p)),
+        _negative_binomial,
         _negative_binomial_density,
     ),
-    _by_numpy(
+    _by_rejection(
         "generalized_negative_binomial",
         {"mu": 1.0, "alpha": 1.0},
         "mu >= 0 and alpha >= 0",

@@ -1,4 +1,4 @@
-"""Solvers and factorizations of batches of matrices: the engine's own, and host steps on LAPACK.
+"""Solvers and factorizations of batches of matrices: the engine's own, and LAPACK's.
 
 Their gradients are built from these same functions and from products, so derivatives of any order work.
 """
@@ -6,22 +6,21 @@ Their gradients are built from these same functions and from products, so deriva
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from mxnet._ops.common import expect
 from mxnet._ops.diagonals import diagonal_matrix, expect_square, triangle
+from mxnet._ops.on_device import library_step
 from mxnet._ops.products import transposed
 from mxnet.base import MXNetError
 from regluon import primitives as P
-from regluon.ir import Shape, Value
+from regluon.ir import Value
 from regluon.primitives.host import Gradient
+from regluon.primitives.library import LibraryCall, Lq, SymmetricEigen
 from regluon.primitives.linalg import Cholesky, LogDeterminant, Solve, TriangularSolve
 from regluon.primitives.procedures import Procedure
-
-Results = np.ndarray | Sequence[np.ndarray]
 
 
 def _common_dtype(operands: Sequence[Value]) -> np.dtype:
@@ -39,24 +38,10 @@ def _for_each(op: Procedure, *operands: Value) -> list[Value]:
     return [P.reshape(x, (*batch, *x.shape[1:])) for x in results]
 
 
-def lapack(
-    name: str,
-    function: Callable[..., Results],
-    operands: Sequence[Value],
-    shapes: Sequence[Shape],
-    gradient: Gradient | None,
-) -> Any:
-    """A NumPy function as a step, with a result of each of `shapes`. `name` is the routine to blame for a failure."""
-    dtype = _common_dtype(operands)
-
-    def step(*arrays: np.ndarray) -> Results:
-        try:
-            return function(*arrays)
-        except np.linalg.LinAlgError as error:
-            raise MXNetError(f"_linalg_{name}: {error}") from None
-
-    types = [(shape, dtype) for shape in shapes]
-    return P.host(name, step, operands, types if len(types) > 1 else types[0], gradient)
+def lapack(name: str, op: LibraryCall, a: Value, gradient: Gradient | None) -> Sequence[Value]:
+    """`name` is LAPACK's for the routine."""
+    _common_dtype([a])
+    return library_step(f"_linalg_{name}", op, a, gradient)
 
 
 def _symmetric(x: Value) -> Value:
@@ -145,11 +130,6 @@ def log_determinant(a: Value) -> Sequence[Value]:
     return sign, P.custom_vjp(magnitude, [a, sign], gradient)
 
 
-def _lq(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    q, r = np.linalg.qr(a.swapaxes(-1, -2))
-    return q.swapaxes(-1, -2), r.swapaxes(-1, -2)
-
-
 def lq(a: Value) -> Sequence[Value]:
     """Q with orthonormal rows and lower triangular L, for which L @ Q = a."""
     expect(a.ndim >= 2 and a.shape[-2] <= a.shape[-1], "A must be a matrix with no more rows than columns")
@@ -159,14 +139,7 @@ def lq(a: Value) -> Sequence[Value]:
         mixing = _mirror_lower(P.matmul(transposed(factor), of_factor) - P.matmul(of_q, transposed(q)))
         return [solve_triangular(transposed(factor), of_q + P.matmul(mixing, q), lower=False)]
 
-    return lapack("gelqf", _lq, [a], [a.shape, (*a.shape[:-1], a.shape[-2])], gradient)
-
-
-def _eigenvectors_as_rows(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, columns = np.linalg.eigh(a)
-    rows = columns.swapaxes(-1, -2)
-    # LAPACK leaves signs open. Each vector's largest entry is made positive.
-    return rows * np.sign(np.take_along_axis(rows, np.abs(rows).argmax(-1)[..., None], -1)), values
+    return lapack("gelqf", Lq(), a, gradient)
 
 
 def symmetric_eigen(a: Value) -> Sequence[Value]:
@@ -180,4 +153,4 @@ def symmetric_eigen(a: Value) -> Sequence[Value]:
         rotation = P.where(tied, 0, P.matmul(of_rows, transposed(rows)) / P.where(tied, 1, gaps))
         return [P.matmul(transposed(rows), P.matmul(_symmetric(rotation) + diagonal_matrix(of_values), rows))]
 
-    return lapack("syevd", _eigenvectors_as_rows, [a], [a.shape, a.shape[:-1]], gradient)
+    return lapack("syevd", SymmetricEigen(), a, gradient)

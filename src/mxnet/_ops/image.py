@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from mxnet._ops import pixels as _pixels
+from mxnet._ops import resampling
 from mxnet._ops.common import derive, last_derivative
 from mxnet._ops.layer import widen
+from mxnet._ops.on_device import Types
 from mxnet._ops.schema import Operator, attr, operator
 from mxnet._ops.shape_rules import SameShape
 from regluon import primitives as P
@@ -73,19 +75,37 @@ class CropImage(Operator):
         return data[..., self.y : self.y + self.height, self.x : self.x + self.width, :]
 
 
-def _resampled(
-    name: str, forward: Callable[..., np.ndarray], backward: Callable[..., np.ndarray], shape: Shape, *operands: Value
-) -> Value:
-    """A host step on the images that come last among `operands`. `backward` gets a head gradient before them."""
-    *others, data = operands
+class Resampling(Operator):
+    """Base of operators that OpenCV does on the host, and that a GPU does from OpenCV's weights."""
 
-    def gradient(head: Value, _: Value, *given: Value) -> list[Value | None]:
-        found = P.host(f"{name}_backward", backward, [head, *given], given[-1].type)
-        return [*[None] * len(others), last_derivative(name, found, [head])]
+    _forward: ClassVar[Callable[..., np.ndarray]]
+    """(*operands), of which the images come last."""
+    _gradient: ClassVar[Callable[..., np.ndarray]]
+    """(head, *operands)."""
+    _taps: ClassVar[Callable[..., Sequence[Value]]]
+    """(*operands), at fixed sizes."""
 
-    pixels = widen(data) if is_half(data.dtype) else data
-    rule = gradient if is_float(data.dtype) else None
-    return P.cast(P.host(name, forward, [*others, pixels], (shape, pixels.dtype), rule), data.dtype)
+    def resampled(self, shape: Shape, *operands: Value) -> Value:
+        *others, data = operands
+
+        def forward(types: Types, *given: Value) -> list[Value]:
+            return [P.reshape(resampling.resampled(_batch(given[-1]), self._taps(*given)), types[0].shape)]
+
+        def backward(types: Types, head: Value, *given: Value) -> list[Value]:
+            return [P.reshape(resampling.spread(_batch(head), self._taps(*given), types[0]), types[0].shape)]
+
+        def gradient(head: Value, _: Value, *given: Value) -> list[Value | None]:
+            found = P.host(f"{self.name}_backward", self._gradient, [head, *given], given[-1].type, on_device=backward)
+            return [*[None] * len(others), last_derivative(self.name, found, [head])]
+
+        pixels = widen(data) if is_half(data.dtype) else data
+        rule = gradient if is_float(data.dtype) else None
+        result = P.host(self.name, self._forward, [*others, pixels], (shape, pixels.dtype), rule, on_device=forward)
+        return P.cast(result, data.dtype)
+
+
+def _batch(images: Value) -> Value:
+    return images if images.ndim == 4 else images[None]
 
 
 def _each(images: np.ndarray) -> np.ndarray:
@@ -93,7 +113,7 @@ def _each(images: np.ndarray) -> np.ndarray:
 
 
 @operator("_image_resize")
-class ResizeImage(Operator):
+class ResizeImage(Resampling):
     """Resize with OpenCV's method `interp` to `size`: (width, height), or one number for a square.
 
     With `keep_ratio`, one number is the length of the shorter edge.
@@ -113,19 +133,23 @@ class ResizeImage(Operator):
         if len(self.size) not in (1, 2):
             raise GraphError(f"size should be one number or (width, height), not {self.size}")
         shape = (*data.shape[:-3], *self._size(data.shape)[::-1], data.shape[-1])
-        return _resampled(self.name, self._resize, self._gradient, shape, data)
+        return self.resampled(shape, data)
+
+    def _taps(self, images: Value) -> Sequence[Value]:
+        height, width = map(int, images.shape[-3:-1])
+        return list(map(P.constant, resampling.taps_of((0, 0, width, height), self._size(images.shape), [self.interp])))
 
     def _gradient(self, heads: np.ndarray, images: np.ndarray) -> np.ndarray:
         size = images.shape[-2], images.shape[-3]
         return np.reshape([_pixels.resize_gradient(x, size, self.interp, random) for x in _each(heads)], images.shape)
 
-    def _resize(self, images: np.ndarray) -> np.ndarray:
+    def _forward(self, images: np.ndarray) -> np.ndarray:
         size = self._size(images.shape)
         resized = [_pixels.resize(image, size, self.interp, random) for image in _each(images)]
         return np.reshape(resized, (*images.shape[:-3], *size[::-1], images.shape[-1]))
 
 
-class RandomBox(Operator):
+class RandomBox(Resampling):
     """Base of operators that cut one random box from all the images, and resize it to `width` by `height`."""
 
     width: int = attr(minimum=1)
@@ -143,7 +167,21 @@ class RandomBox(Operator):
     def lower(self, data: Value, *, scope: Scope) -> Value:
         _expect_images(data)
         shape = (*data.shape[:-3], self.height, self.width, data.shape[-1])
-        return _resampled(self.name, self._cut, self._gradient, shape, scope.draw_key(), data)
+        return self.resampled(shape, scope.draw_key(), data)
+
+    def _taps(self, key: Value, images: Value) -> Sequence[Value]:
+        """The size of the box is drawn, so the host finds its taps. It sees only the key."""
+        (count, height, width, _), size = map(int, _batch(images).shape), (self.width, self.height)
+        sets = count if self.interp == _pixels.RANDOM_METHOD else 1
+        counts = resampling.most_taps(height, self.height), resampling.most_taps(width, self.width)
+
+        def choose(key: np.ndarray) -> list[np.ndarray]:
+            box = self.choose_box((width, height), rng := random.Random(int(key)))
+            flags = [_pixels.interpolation(self.interp, rng, box[2:], size) for _ in range(sets)]
+            return resampling.taps_of(box, size, flags, counts)
+
+        types = [((sets, *sizes), dtype) for sizes in zip(size[::-1], counts) for dtype in (np.int64, np.float64)]
+        return P.host("random box", choose, [key], types)
 
     def _gradient(self, heads: np.ndarray, key: np.ndarray, images: np.ndarray) -> np.ndarray:
         rng, gradients = random.Random(int(key)), np.zeros(images.shape, images.dtype)
@@ -154,7 +192,7 @@ class RandomBox(Operator):
             cut[...] = _pixels.resize_gradient(head, box[2:], self.interp, rng) if was_resized else head
         return gradients
 
-    def _cut(self, key: np.ndarray, images: np.ndarray) -> np.ndarray:
+    def _forward(self, key: np.ndarray, images: np.ndarray) -> np.ndarray:
         rng, size = random.Random(int(key)), (self.width, self.height)
         box = self.choose_box((images.shape[-2], images.shape[-3]), rng)
         cuts = [_pixels.crop(image, box) for image in _each(images)]

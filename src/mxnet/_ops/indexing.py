@@ -329,6 +329,10 @@ def _selected(data: Value, mask: Value, axis: int, count: Dim) -> Value:
 
 
 def _put_back(slices: Value, mask: Value, axis: int) -> Value:
+    def on_gpu(types: on_device.Types, slices: Value, mask: Value) -> list[Value]:
+        is_taken = P.reshape(P.not_equal(mask, 0), replaced((1,) * slices.ndim, axis, mask.size))
+        return [P.where(is_taken, P.gather(slices, P.cumsum(P.cast(is_taken, np.int64), axis) - 1, axis), 0)]
+
     def spread(slices: np.ndarray, mask: np.ndarray) -> np.ndarray:
         whole = np.zeros(replaced(slices.shape, axis, len(mask)), slices.dtype)
         np.moveaxis(whole, axis, 0)[mask != 0] = np.moveaxis(slices, axis, 0)
@@ -338,7 +342,7 @@ def _put_back(slices: Value, mask: Value, axis: int) -> Value:
         return _selected(grad, mask, axis, slices.shape[axis]), None
 
     result = (replaced(slices.shape, axis, mask.size), slices.dtype)
-    return P.host("boolean_mask gradient", spread, [slices, mask], result, gradient)
+    return P.host("boolean_mask gradient", spread, [slices, mask], result, gradient, on_device=on_gpu)
 
 
 @operator("_ravel_multi_index", "ravel_multi_index")

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mxnet._ops import box_search
+from mxnet._ops import box_search, on_device
 from mxnet._ops.boxes import best_first, decode, encode, flagged_first, survivors
 from mxnet._ops.layer import expect_floats, expect_image, expect_shape, widen
 from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
 from regluon.ir import GraphError, Value
+from regluon.primitives import detection
 
 _VARIANCES = (0.1, 0.1, 0.2, 0.2)
 _LEAST_OVERLAP = 1e-6
@@ -88,7 +89,9 @@ class MultiBoxTarget(Operator):
         anchor, label = widen(anchor), widen(label)
         background = P.softmax(widen(cls_pred), 1)[:, 0]
         types = [((batch, count, 1), np.int64), ((batch, count), cls_pred.dtype)]
-        matches, classes = P.host(self.name, self._assign, [anchor[0], label, background], types)
+        matches, classes = P.host(
+            self.name, self._assign, [anchor[0], label, background], types, on_device=self._assign_on_device
+        )
         offsets = encode(P.gather(label[..., 1:5], matches, 1), anchor) / _variances(self.variances, anchor.dtype)
         matched = P.broadcast_to(matches >= 0, offsets.shape)
         flat = (
@@ -121,6 +124,24 @@ class MultiBoxTarget(Operator):
         count = max(int(positive.sum() * self.negative_mining_ratio), self.minimum_negative_samples)
         candidates = np.flatnonzero(~positive & (overlap < self.negative_mining_thresh))
         return candidates[box_search.best_first(-background[candidates], count)[:count]]
+
+    def _assign_on_device(self, _: on_device.Types, anchors: Value, labels: Value, background: Value) -> list[Value]:
+        is_object = P.equal(P.cumsum(P.cast(P.equal(labels[..., 0], -1), np.int32), 1), 0)
+        overlap = P.where(is_object[:, None], detection.overlap(anchors[:, None], labels[:, None, :, 1:5]), -1)
+        best, (matches, _) = P.reduce_max(overlap, 2), on_device.match_greedily(overlap, _LEAST_OVERLAP)
+        if self.overlap_threshold > 0:
+            matches = P.where((matches < 0) & (best > self.overlap_threshold), P.argmax(overlap, 2), matches)
+        positive = matches >= 0
+        negative = ~positive & is_object[:, :1]
+        if self.negative_mining_ratio > 0:
+            count = P.floor(P.reduce_sum(P.cast(positive, np.float64), 1, True) * self.negative_mining_ratio)
+            negative = negative & (best < self.negative_mining_thresh)
+            order = P.argsort(P.where(negative, background, np.inf), 1)
+            places = P.broadcast_to(P.iota(order.shape[1], np.float64), order.shape)
+            ranks = P.scatter_add(places, order, 1, order.shape[1])
+            negative = negative & (ranks < P.maximum(count, self.minimum_negative_samples))
+        targets = P.where(positive, P.gather(labels[..., 0], matches, 1) + 1, self.ignore_label)
+        return [matches[..., None], P.where(negative, 0, targets)]
 
 
 @operator("_contrib_MultiBoxDetection")

@@ -12,7 +12,7 @@ from random import Random
 from types import ModuleType
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from mxnet._formats.pictures import opencv
 from mxnet.base import MXNetError
@@ -30,7 +30,7 @@ IMAGENET_EIGENVECTORS = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, 
 _RGB_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
 LUMA = _RGB_TO_YIQ[0].astype(np.float32)
 _LINEAR, _CUBIC, _AREA = 1, 2, 3
-_AUTOMATIC, _RANDOM = 9, 10
+_AUTOMATIC, RANDOM_METHOD = 9, 10
 _CONSTANT_BORDER = 0
 _CROP_ATTEMPTS = 10
 _CHANNELS_AT_ONCE = 4
@@ -53,7 +53,7 @@ def size_of(image: ArrayLike) -> Size:
 
 def interpolation(method: int, rng: Rng, old: Size = (), new: Size = ()) -> int:
     """OpenCV's flag for a method: 0 to 6 are its own, 9 suits the change of size, and 10 is any at random."""
-    if method == _RANDOM:
+    if method == RANDOM_METHOD:
         return rng.randint(0, 4)
     if method == _AUTOMATIC:
         if all(after > before for before, after in zip(old, new)):
@@ -79,24 +79,31 @@ def transform(function: str, image: np.ndarray, *args: object, **kwargs: object)
 def resize(image: np.ndarray, size: Size, method: int, rng: Rng) -> np.ndarray:
     if min(size) < 1:
         raise MXNetError(f"cannot resize an image to {tuple(size)}")
-    flag = interpolation(method, rng, size_of(image), size)
+    return _resize(image, size, interpolation(method, rng, size_of(image), size))
+
+
+def _resize(image: np.ndarray, size: Size, flag: int) -> np.ndarray:
     new_size = int(size[0]), int(size[1])
     return _by_channel_groups(image, lambda group: transform("resize", image[..., group], new_size, interpolation=flag))
 
 
-def resize_gradient(head: np.ndarray, size: Size, method: int, rng: Rng) -> np.ndarray:
-    """The gradient of an image of `size`, given that of what `resize` made of it.
+def resize_weights(old: Size, new: Size, flag: int, dtype: DTypeLike) -> list[np.ndarray]:
+    """How an OpenCV method mixes rows, and columns, as matrices [new, old].
 
-    Every method mixes rows and columns separately, so resizing an identity matrix shows the weights of each.
+    Every method mixes the two separately, so resizing an identity matrix shows the weights of each.
     """
-    flag = interpolation(method, rng, size, size_of(head))
 
-    def weights(axis: int) -> np.ndarray:
-        old, new = size[::-1], head.shape
-        across = 1 + (new[1 - axis] > old[1 - axis])  # The area method changes if either edge grows.
-        return resize(np.eye(old[axis], dtype=head.dtype)[:, None], (across, new[axis]), flag, rng)[:, 0]
+    def weights(side: int) -> np.ndarray:
+        across = 1 + (new[1 - side] > old[1 - side])  # The area method changes if either edge grows.
+        return _resize(np.eye(old[side], dtype=dtype)[:, None], (across, new[side]), flag)[:, 0]
 
-    return np.einsum("yxc,yi,xj->ijc", head, weights(0), weights(1), optimize=True)
+    return [weights(1), weights(0)]
+
+
+def resize_gradient(head: np.ndarray, size: Size, method: int, rng: Rng) -> np.ndarray:
+    """The gradient of an image of `size`, given that of what `resize` made of it."""
+    weights = resize_weights(size, size_of(head), interpolation(method, rng, size, size_of(head)), head.dtype)
+    return np.einsum("yxc,yi,xj->ijc", head, *weights, optimize=True)
 
 
 def add_border(image: np.ndarray, sides: Sequence[int], kind: int, colour: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -33,13 +34,21 @@ def calling_context() -> Context:
 
 
 def python_step(
-    name: str, forward: Forward, inputs: Sequence[Value], types: Sequence[TensorType], arguments: int, outputs: int
+    name: str,
+    forward: Forward,
+    inputs: Sequence[Value],
+    types: Sequence[TensorType],
+    arguments: int,
+    outputs: int,
+    is_portable: bool = False,
 ) -> list[Value]:
     """Call `forward` at run time. Only its first `arguments` inputs and first `outputs` results take part in gradients.
 
     The backward function that it returns is kept with the frame. Its place there travels through the graph as data, so
     each step of a loop finds its own.
     """
+
+    step = functools.partial(P.host, stateful=True, is_portable=is_portable)
 
     def run_forward(*arrays: np.ndarray) -> list[np.ndarray | int]:
         results, backward = forward(arrays)
@@ -50,16 +59,16 @@ def python_step(
         return [*results, len(kept) - 1]
 
     def run_backward(ticket: np.ndarray, *heads: np.ndarray) -> list[np.ndarray]:
-        return list(call_state()[int(ticket)](heads))
+        return list(call_state()[int(np.asarray(ticket))](heads))
 
     def gradient(grads: Sequence[Value], results: Sequence[Value], *operands: Value) -> list[Value | None]:
         wanted = [operand.type for operand in operands[:arguments]]
-        found = P.host(f"{name}_backward", run_backward, [results[-1], *grads[:outputs]], wanted, stateful=True)
+        found = step(f"{name}_backward", run_backward, [results[-1], *grads[:outputs]], wanted)
         # The results vary with the operands, though they reach the backward step only through the ticket.
         guarded = [last_derivative(name, x, [*operands, *grads]) for x in found]
         return [*guarded, *[None] * (len(operands) - arguments)]
 
-    return list(P.host(name, run_forward, inputs, [*types, _TICKET], gradient, stateful=True)[:-1])
+    return list(step(name, run_forward, inputs, [*types, _TICKET], gradient)[:-1])
 
 
 class Description(Protocol):

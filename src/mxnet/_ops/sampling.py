@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from mxnet._ops import choosing
 from mxnet._ops.common import ShapeConvention, derive, expect, in_floats, numbered
 from mxnet._ops.creation import Creation
 from mxnet._ops.distributions import DISTRIBUTIONS, Distribution
@@ -187,9 +188,7 @@ class Multinomial(ShapeConvention):
         expect(data.ndim > 0, "data must have an axis of classes")
         *batch, classes = data.shape
         check_holds_positions(self.dtype, classes)
-        bounds = P.cumsum(P.cast(data, np.float64), -1)
-        points = P.uniform(scope.draw_key(), (*batch, math.prod(self.shape)), np.float64) * bounds[..., -1:]
-        drawn = P.reduce_sum(P.cast(bounds[..., None, :-1] <= points[..., None], np.int32), -1)
+        drawn = choosing.with_odds(scope.draw_key(), P.cast(data, np.float64), math.prod(self.shape))
         results = [P.cast(drawn, self.dtype)]
         if self.get_prob:
             results.append(in_floats(P.log)(P.gather(data, drawn, -1)))
@@ -210,13 +209,10 @@ class MultinomialCounts(Operator):
         n, p = P.stop_gradient(n), P.cast(P.stop_gradient(p), np.float64)
         p = P.check(p, p >= 0, f"{self.name}: probabilities must be at least 0", MXNetError)
         n = P.check(n, n >= 0, f"{self.name}: n must be at least 0", MXNetError)
-        result = (*n.shape, *self.shape, p.shape[-1]), self.dtype
-        return P.host("multinomial", self._count, [scope.draw_key(), n, p], result)
-
-    def _count(self, key: np.ndarray, n: np.ndarray, p: np.ndarray) -> np.ndarray:
+        p = P.check(p, P.reduce_sum(p, -1) > 0, f"{self.name}: probabilities must have a positive sum", MXNetError)
         spread = n.shape + (1,) * len(self.shape)
-        trials, chances = n.astype(np.int64).reshape(spread), (p / p.sum(-1, keepdims=True)).reshape(*spread, -1)
-        return np.random.default_rng(int(key)).multinomial(trials, chances, n.shape + self.shape)
+        trials = P.broadcast_to(P.reshape(n, spread), n.shape + self.shape)
+        return P.cast(choosing.counts(scope.draw_key(), trials, P.reshape(p, (*spread, p.shape[-1]))), self.dtype)
 
 
 @operator("_shuffle", "shuffle")
@@ -240,19 +236,7 @@ class UniqueZipfian(Operator):
 
     def lower(self, *, scope: Scope) -> Sequence[Value]:
         expect(len(self.shape) == 2 and self.shape[1] <= self.range_max, "shape must be (rows, at most range_max)")
-        types = [(self.shape, np.int64), (self.shape[:1], np.int64)]
-        return P.host("unique_zipfian", self._draw_rows, [scope.draw_key()], types)
+        return choosing.without_repeats(scope.draw_key(), self._classes, *self.shape)
 
-    def _draw_rows(self, key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        random = np.random.default_rng(int(key))
-        classes, trials = zip(*(self._draw_row(random) for _ in range(self.shape[0])))
-        return np.array(classes), np.array(trials)
-
-    def _draw_row(self, random: np.random.Generator) -> tuple[np.ndarray, int]:
-        wanted = self.shape[1]
-        draws = firsts = np.empty(0, np.int64)
-        while len(firsts) < wanted:
-            more = np.expm1(random.random(max(wanted, len(draws))) * math.log(self.range_max + 1)).astype(np.int64)
-            draws = np.concatenate([draws, np.minimum(more, self.range_max - 1)])
-            firsts = np.sort(np.unique(draws, return_index=True)[1])[:wanted]
-        return draws[firsts], firsts[-1] + 1
+    def _classes(self, noise: Value) -> Value:
+        return P.minimum(P.cast(P.expm1(noise * math.log(self.range_max + 1)), np.int64), self.range_max - 1)

@@ -53,18 +53,20 @@ class SyncBatchNorm(BatchNormFamily):
         own_mean, own_variance = P.cast(mean, np.float64), P.cast(variance, np.float64)
         moments = P.stack([P.full_like(own_mean, 1), own_mean, own_variance + own_mean * own_mean], 0)
         moments = moments * math.prod(x.shape[axis] for axis in axes)
-        (totals,) = python_step(self.name, self._add_up, [moments], [moments.type], arguments=1, outputs=1)
+        (totals,) = python_step(
+            self.name, self._add_up, [moments], [moments.type], arguments=1, outputs=1, is_portable=True
+        )
         count, total, total_of_squares = (totals[row] for row in range(3))
         wide_mean = total / count
         mean, variance = (P.cast(y, x.dtype) for y in (wide_mean, P.relu(total_of_squares / count - wide_mean**2)))
         return (x - mean) * P.rsqrt(variance + self.eps), mean, variance
 
     def _add_up(self, moments: Arrays) -> tuple[Arrays, Backward]:
-        count, own = int(min(self.ndev, _most_parts.get())), np.array(moments[0])
+        count, own = int(min(self.ndev, _most_parts.get())), moments[0].copy()
         total, company = sum_of_parts((self.key, count, own.shape), count, own, self._missed(count, "call"))
 
         def backward(heads: Arrays) -> Arrays:
-            return sum_of_parts(company, count, np.array(heads[0]), self._missed(count, "differentiate"))[:1]
+            return sum_of_parts(company, count, heads[0].copy(), self._missed(count, "differentiate"))[:1]
 
         return [total], backward
 

@@ -66,6 +66,8 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
     """
     if not arrays:
         raise AssertionError("clip_global_norm needs at least one array")
+    if not check_isfinite and all(array._is_dense and array.backend is not CPU for array in arrays):
+        return _clip_without_waiting(arrays, max_norm)
     stored = (array if array._is_dense else array.data for array in arrays)  # type: ignore[attr-defined]
     norm = math.sqrt(_sum_of_squares(stored))
     if check_isfinite and not math.isfinite(norm):
@@ -77,15 +79,34 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
 
 
 def _sum_of_squares(arrays: Iterable[NDArray]) -> float:
-    """A GPU sums its own arrays, and gives the host one number."""
-    total, parts = 0.0, dict[Context, list[NDArray]]()
+    """GPUs sum their own arrays, and give the host one number."""
+    total, on_gpus = 0.0, []
+    for array in arrays:
+        if array.backend is CPU:
+            total += np.square(array.host_values(), dtype=np.float64).sum()
+        else:
+            on_gpus.append(array)
+    return total + float(_squares_on_gpu(on_gpus).asscalar()) if on_gpus else total
+
+
+def _squares_on_gpu(arrays: Sequence[NDArray]) -> NDArray:
+    """The sum of all their squares, on the first one's device, from one call for each device and dtype."""
+    groups = dict[tuple[Context, np.dtype], list[NDArray]]()
     with ModeScope(False, None):
         for array in arrays:
-            if array.backend is CPU:
-                total += np.square(array.host_values(), dtype=np.float64).sum()
-            else:
-                parts.setdefault(array.context, []).append(array.as_nd_ndarray().astype(np.float64).square().sum())
-        return total + sum(nd.add_n(*sums).asscalar() for sums in parts.values())
+            groups.setdefault((array.context, array.element_type), []).append(array.as_nd_ndarray())
+        sums = [nd.multi_sum_sq(*group, num_arrays=len(group)).sum() for group in groups.values()]
+        return nd.add_n(*[total.as_in_context(arrays[0].context) for total in sums])
+
+
+def _clip_without_waiting(arrays: Sequence[NDArray], max_norm: float) -> NDArray:
+    with ModeScope(False, None):
+        norm = _squares_on_gpu(arrays).sqrt().reshape(1)
+        factor = nd.where(norm > max_norm, max_norm / norm, nd.ones_like(norm))
+        for array in arrays:
+            elements = array.as_nd_ndarray().reshape(-1)
+            elements *= factor.as_in_context(array.context).astype(array.dtype, copy=False)
+        return norm.astype(arrays[0].dtype, copy=False)
 
 
 def shape_is_known(shape: Sequence[int] | None) -> bool:

@@ -67,7 +67,16 @@ from regluon.primitives.narrow import saturate
 from regluon.primitives.normalization import log_softmax, normalize, softmax
 from regluon.primitives.pooling import max_pool, sum_pool
 from regluon.primitives.random import fold_in, normal, uniform
-from regluon.primitives.reduction import argmax, argmin, reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_sum
+from regluon.primitives.reduction import (
+    argmax,
+    argmin,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+)
 from regluon.primitives.views import (
     broadcast_shapes,
     broadcast_to,

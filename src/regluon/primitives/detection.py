@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from regluon.dtypes import finfo
 from regluon.ir import GraphError, TensorType, Value
 from regluon.ir.records import record
+from regluon.primitives.elementwise import maximum, minimum, relu
 from regluon.primitives.indexing import scatter_add
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.views import reshape
@@ -43,6 +45,14 @@ class Survivors(Procedure):
                 )
                 remain[best], undecided, count = True, rest[~clashes], count + 1
         return [kept]
+
+
+def overlap(a: Value, b: Value) -> Value:
+    """Intersection over union of boxes along the last axis. The other axes broadcast."""
+    width, height = (relu(minimum(a[..., at + 2], b[..., at + 2]) - maximum(a[..., at], b[..., at])) for at in range(2))
+    first, second = ((x[..., 2] - x[..., 0]) * (x[..., 3] - x[..., 1]) for x in (a, b))
+    shared = width * height
+    return shared / maximum(first + second - shared, finfo(a.dtype).tiny)
 
 
 def _overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from regluon.ir.records import record
 from regluon.primitives.constants import as_shape, checked_type, zeros_like
 
 Gradient = Callable[..., Sequence[Value | None]]
-DeviceForm = Callable[..., Sequence[Value] | None]
+DeviceForm = Callable[..., Sequence[Value]]
 
 
 @record
@@ -25,6 +25,7 @@ class Host(Primitive):
     gradient: Gradient | None
     stateful: bool
     on_device: DeviceForm | None = None
+    is_portable: bool = False
 
     @property
     def name(self) -> str:
@@ -123,17 +124,19 @@ def host(
     gradient: Gradient | None = None,
     stateful: bool = False,
     on_device: DeviceForm | None = None,
+    is_portable: bool = False,
 ) -> Any:
     """Run `function(*arrays)` as a step. `types` is one (shape, dtype), for one Value, or a list, for a tuple.
 
     `gradient(grad, out, *operands)` builds each operand's gradient; `grad` and `out` are sequences if there are several
     results. Without it, gradients are zero. The function must take its sizes from its arrays, since it serves every
     size of a symbolic dimension. A `stateful` step is never merged, moved out of a loop or cached.
-    `on_device(types, *operands)` builds the same results from primitives, for a GPU, or gives None if it cannot.
+    `on_device(types, *operands)` builds the same results from primitives, for a GPU.
+    If the function `is_portable`, it takes and gives the arrays of any back end, and nothing is copied for it.
     """
     listed = types if isinstance(types, list) else [types]
     checked = tuple(checked_type(as_shape(shape), np.dtype(dtype)) for shape, dtype in listed)
-    results = Host(name, function, checked, gradient, stateful, on_device)(*operands)
+    results = Host(name, function, checked, gradient, stateful, on_device, is_portable)(*operands)
     return results if isinstance(types, list) else results[0]
 
 

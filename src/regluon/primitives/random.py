@@ -18,6 +18,7 @@ KEY = np.dtype(np.uint64)
 # The increment and the two rounds of the SplitMix64 generator (Steele, Lea and Flood, 2014).
 _INCREMENT = 0x9E3779B97F4A7C15
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+_LAST_SHIFT = 31
 
 
 def fold_in(key: Value, counter: Value | int) -> Value:
@@ -28,14 +29,32 @@ def fold_in(key: Value, counter: Value | int) -> Value:
         bits = key + (counter + 1) * _INCREMENT % 2**64
     for shift, multiplier in _ROUNDS:
         bits = (bits ^ right_shift(bits, shift)) * multiplier
-    return bits ^ right_shift(bits, 31)
+    return bits ^ right_shift(bits, _LAST_SHIFT)
+
+
+def fold_in_array(keys: np.ndarray, counter: np.ndarray | int) -> np.ndarray:
+    """`fold_in` on NumPy, for host steps. One of the two has an axis."""
+    bits = keys + ((counter + 1) * _INCREMENT & 2**64 - 1)
+    for shift, multiplier in _ROUNDS:
+        bits ^= bits >> shift
+        bits *= multiplier
+    return bits ^ bits >> _LAST_SHIFT
+
+
+def unit(bits: Value, dtype: DTypeLike) -> Value:
+    """Random bits as floats in [0, 1)."""
+    digits = int(finfo(dtype).nmant) + 1
+    return cast(cast(right_shift(bits, 64 - digits), np.int32 if digits < 32 else np.int64), dtype) * 2.0**-digits
+
+
+def unit_array(bits: np.ndarray) -> np.ndarray:
+    """`unit` on NumPy, in float64."""
+    return (bits >> 11).view(np.int64) * 2.0**-53
 
 
 def uniform(key: Value, shape: Sequence[Dim], dtype: DTypeLike = np.float32) -> Value:
     """Floats in [0, 1)."""
-    digits = int(finfo(dtype).nmant) + 1
-    bits = right_shift(fold_in(key, reshape(iota(math.prod(shape)), shape)), 64 - digits)
-    return cast(cast(bits, np.int32 if digits < 32 else np.int64), dtype) * 2.0**-digits
+    return unit(fold_in(key, reshape(iota(math.prod(shape)), shape)), dtype)
 
 
 def normal(key: Value, shape: Sequence[Dim], dtype: DTypeLike = np.float32) -> Value:

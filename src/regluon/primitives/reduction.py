@@ -97,6 +97,11 @@ def reduce_min(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
     return _reduce(minimum, x, axes, keepdims)
 
 
+def reduce_any(flags: Value) -> Value:
+    """Whether any is set, as a scalar."""
+    return reduce_sum(cast(flags, np.int64)) > 0
+
+
 def reduce_mean(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
     if is_half(x.dtype):
         return cast(reduce_mean(cast(x, np.float32), axes, keepdims), x.dtype)

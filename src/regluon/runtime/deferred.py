@@ -8,6 +8,8 @@ Nothing here is reached while no job is `unfinished`.
 from __future__ import annotations
 
 import contextvars
+import functools
+import operator
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -144,7 +146,7 @@ def sum_of_parts(key: Hashable, count: int, part: np.ndarray, if_missed: Excepti
         meeting = _meetings.setdefault(key, _Meeting(if_missed))
         meeting.parts.append(part)
         if len(meeting.parts) == count:
-            _end(key, np.sort(meeting.parts, axis=0).sum(axis=0))  # Sorted, so that the order of arrival cannot show.
+            _end(key, _sum(meeting.parts))
         elif _is_worker():
             meeting.sleepers += 1
             _State.awake -= 1
@@ -156,6 +158,14 @@ def sum_of_parts(key: Hashable, count: int, part: np.ndarray, if_missed: Excepti
         raise meeting.outcome
     assert meeting.outcome is not None
     return meeting.outcome, meeting
+
+
+def _sum(parts: list[np.ndarray]) -> np.ndarray:
+    """On the first device that has a part, if any has. Parts are sorted, so that the order of arrival cannot show."""
+    terms = sorted((x for x in parts if not isinstance(x, np.ndarray)), key=operator.attrgetter("backend.name"))
+    if on_host := [x for x in parts if isinstance(x, np.ndarray)]:
+        terms.append(np.sort(on_host, axis=0).sum(axis=0))
+    return functools.reduce(operator.add, terms)
 
 
 # All that follows, but for the workers' two functions, is called with `_changed` held.

@@ -108,16 +108,22 @@ class DeviceArray:
         origin = self.base.origin
         return self._window_of(origin) if origin is not None and origin.nbytes <= SMALL_BYTES else None
 
-    def value(self) -> jax.Array:
-        """The values on the device, to pass to a call at once."""
+    @property
+    def stored_shape(self) -> Shape:
+        """The shape under which `value` needs no copy, if there is one."""
         whole = self.base.value
-        if whole is not None and whole.shape == self.shape:
+        return whole.shape if whole is not None and self.size == self.base.size else self.shape
+
+    def value(self, shape: Shape | None = None) -> jax.Array:
+        """The values on the device, to pass to a call at once: under this array's shape, or another of its size."""
+        whole, shape = self.base.value, self.shape if shape is None else shape
+        if whole is not None and whole.shape == shape:
             return whole
         with replacing:
             whole = self._whole()
-            if whole.shape == self.shape:
+            if whole.shape == shape:
                 return whole
-            value = self.backend.device.apply(_window, (self.shape,), whole, np.asarray(self.offset))
+            value = self.backend.device.apply(_window, (shape,), whole, np.asarray(self.offset))
             if self.size == self.base.size and not self.base.is_lent:  # The next use is likelier under this shape.
                 self.base.value, self.base.is_shared = value, False
             return value
@@ -151,9 +157,9 @@ class DeviceArray:
         values = self.on_host()
         if values is None:
             with replacing:
-                value = self.value()
+                value = self.value(self.stored_shape)
                 self.base.is_shared |= value is self.base.value  # NumPy may get a view of it.
-            values = self.backend.device.call(np.asarray, value)
+            values = self.backend.device.call(np.asarray, value).reshape(self.shape)
         return np.array(values, dtype, order="C") if copy else np.asarray(values, dtype, order="C")
 
     def lend(self) -> jax.Array:
@@ -171,11 +177,11 @@ class DeviceArray:
         with replacing:
             if self.base.value is None and self.base.origin is not None:
                 return DeviceArray.from_host(self.backend, self._window_of(self.base.origin))
-            value = self.value()
+            value = self.value(self.stored_shape)
             twin = DeviceArray.holding(self.backend, self.backend.device.put(value) if self.base.is_lent else value)
             if twin.base.value is self.base.value:
                 twin.base.is_shared = self.base.is_shared = True
-            return twin
+            return twin._view(self.shape)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> DeviceArray:
         dtype = np.dtype(dtype)

@@ -33,7 +33,7 @@ def avoid_host_steps(graph: Graph) -> Graph:
         if not isinstance(node.op, Host) or not node.op.on_device or not all(x.size for x in operands):
             return None
         results = node.op.on_device(node.op.types, *operands)
-        return None if results is None else [cast(x, dtype) for x, (_, dtype) in zip(results, node.op.types)]
+        return [cast(x, dtype) for x, (_, dtype) in zip(results, node.op.types)]
 
     return transform(graph, visit)
 

@@ -30,8 +30,8 @@ class Arithmetic(NamedTuple):
 
     precision: lax.Precision
     """DEFAULT lets a GPU round float32 operands to TensorFloat-32."""
-    has_cudnn: bool
-    """cuDNN sums 16-bit products in float32 and then rounds the sums to 16 bits. It takes no integers."""
+    on_gpu: bool
+    """There, cuDNN takes no integers and rounds sums of 16-bit products to 16 bits, and float32 division is loose."""
 
 
 def convert(x: Array, dtype: np.dtype) -> Array:
@@ -46,6 +46,12 @@ def _divide(a: Array, b: Array) -> Array:
         return jnp.where(b == 0, b, lax.div(a, b))
     # XLA multiplies by the reciprocal of a divisor that it sees to repeat, after which 49 / 49 is not 1.
     return lax.div(a, lax.select(lax.ne(a, a), a, b))
+
+
+def corrected(quotient: Array, a: Array, b: Array) -> Array:
+    """One step of Newton's method. A GPU's quotient can be two units in the last place out, even where it is whole."""
+    correction = _divide(a - quotient * b, b)
+    return lax.select(lax.is_finite(correction) & (correction != 0), quotient + correction, quotient)
 
 
 def _power(a: Array, b: Array) -> Array:
@@ -146,9 +152,9 @@ def _convolution(op: Conv | ConvData | ConvFilter, result: TensorType, a: Array,
     conv = op if isinstance(op, Conv) else op.conv
     rank, geometry = conv.geometry.rank, conv.geometry
     if result.dtype.kind in "iu":
-        dtype = np.dtype(np.float64) if how.has_cudnn else result.dtype
+        dtype = np.dtype(np.float64) if how.on_gpu else result.dtype
     else:
-        dtype = np.dtype(a.dtype) if how.has_cudnn else result.dtype
+        dtype = np.dtype(a.dtype) if how.on_gpu else result.dtype
     a, b, wide = convert(a, dtype), convert(b, dtype), TensorType(result.shape, dtype)
     data = (0, rank + 1, *range(1, rank + 1))
     layout = lax.ConvDimensionNumbers(data, (rank + 1, rank, *range(rank)), data)
@@ -190,6 +196,8 @@ def translate(node: Value, operands: Sequence[Array], how: Arithmetic) -> Array:
             return lax.iota(INDEX, int(length)) + int(start)
         case Pointwise(label) as op, (a, b) if label in _COMBINERS:
             return _combiner(op, node.dtype)(a, b)
+        case Pointwise("divide"), (a, b) if how.on_gpu and node.dtype == np.float32:
+            return corrected(_divide(a, b), a, b)
         case Pointwise(label), _:
             return (_POINTWISE.get(label) or getattr(jnp, label))(*operands)
         case Cast(dtype), (x,):

@@ -18,7 +18,7 @@ from jax import lax
 from regluon import settings
 from regluon.backend import serialization, tracing
 from regluon.backend.evaluator import work
-from regluon.ir import Graph, Output, Value
+from regluon.ir import Graph, Output, Shape, TensorType, Value
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Constant, Full
 from regluon.primitives.control import Cond, Scan
@@ -27,13 +27,16 @@ from regluon.primitives.procedures import Procedure
 from regluon.primitives.residuals import closed
 from regluon.xla.arrays import SMALL_BYTES, DeviceArray, replacing
 from regluon.xla.device import Device
+from regluon.xla.library import IN_LIBRARY
 from regluon.xla.operations import Arithmetic
-from regluon.xla.translation import Traceable
+from regluon.xla.translation import Traceable, checks_in
 
 if TYPE_CHECKING:
     from regluon.xla.backend import XlaBackend
 
 MOST_EXECUTABLES = 1024
+MOST_RESHAPING_NODES, MOST_VARIANTS = 64, 8
+"""A graph this small takes a reshaped view as it is stored. That spares a copy, and a kernel to compile for it."""
 LEAST_TUNED_WORK = 1 << 24
 """Less takes a GPU about as long as its launch, whichever kernel does it."""
 Stage = Callable[[Sequence[DeviceArray]], list[DeviceArray]]
@@ -50,6 +53,8 @@ def stage_for(graph: Graph, backend: XlaBackend, overwrites: Mapping[int, int] |
 
 
 def _needs_host(node: Value) -> bool:
+    if isinstance(node.op, IN_LIBRARY):
+        return not all(x.size for x in node.inputs)
     if isinstance(node.op, Host | Procedure):
         return True
     return node.is_tuple and any(any(map(_needs_host, body.nodes)) for body in subgraphs(node.op).values())
@@ -70,9 +75,12 @@ class _Function:
 
 
 @functools.lru_cache(MOST_EXECUTABLES)
-def _compile(function: _Function, device: Device, how: Arithmetic, donated: tuple[int, ...]) -> jax.stages.Compiled:
+def _compile(
+    function: _Function, device: Device, how: Arithmetic, donated: tuple[int, ...], shapes: tuple[Shape, ...]
+) -> jax.stages.Compiled:
+    """The inputs come under `shapes`, which need only have as many elements as the graph's."""
     graph = function.graph
-    types = [value.type for value in graph.inputs]
+    types = [TensorType(shape, value.dtype) for shape, value in zip(shapes, graph.inputs)]
     return device.compile(Traceable(graph, how).function, types, donated, tunes=work(graph) >= LEAST_TUNED_WORK)
 
 
@@ -83,33 +91,38 @@ class _Compiled:
         self._used = [at for at, value in enumerate(graph.inputs) if graph.users[value] or value in outputs]
         self._graph = Graph([graph.inputs[at] for at in self._used], graph.outputs)
         precision = lax.Precision.DEFAULT if settings.allows_tensor_float() else lax.Precision.HIGHEST
-        how = Arithmetic(precision, has_cudnn=not device.is_emulated)
-        self._checks = Traceable(graph, how).checks
+        how = Arithmetic(precision, on_gpu=not device.is_emulated)
+        self._checks = checks_in(graph)
         # A call that may fail a check must leave its inputs whole.
         large = {at for at in overwrites.values() if _bytes(graph.inputs[at]) > SMALL_BYTES and not self._checks}
         self._donated = tuple(place for place, at in enumerate(self._used) if at in large)
-        self._executable = _compile(_Function(self._graph), device, how, self._donated)
+        self._shapes = tuple(value.shape for value in self._graph.inputs)
+        self._reshapes = len(graph.nodes) <= MOST_RESHAPING_NODES and not self._donated
+        compile_for = functools.partial(_compile, _Function(self._graph), device, how, self._donated)
+        self._executable_for = functools.lru_cache(MOST_VARIANTS)(compile_for)
 
     def __call__(self, inputs: Sequence[DeviceArray]) -> list[DeviceArray]:
         backend, device = self._backend, self._backend.device
+        shapes = tuple([inputs[at].stored_shape for at in self._used]) if self._reshapes else self._shapes
+        executable = self._executable_for(shapes)
         start = time.perf_counter_ns() if tracing.listeners else 0
         with replacing:
-            values = [inputs[at].value() for at in self._used]
+            values = [inputs[at].value(shape) for at, shape in zip(self._used, shapes)]
             for place in self._donated:
                 if (array := inputs[self._used[place]]).size == array.base.size:  # A view's value is a copy already.
                     values[place] = array.exclusive_value()
-            results, status = device.call(self._executable, *values)
+            results, status = device.call(executable, *values)
         if self._checks and (failed := device.call(int, status)):
             check = self._checks[failed - 1]
             raise check.error(check.message)
         device.note(status)
         if start:
             device.wait()
-            tracing.report([self._event(start)])
+            tracing.report([self._event(executable, start)])
         return [DeviceArray.holding(backend, result) for result in results]
 
-    def _event(self, start: int) -> tracing.Event:
-        duration, cost = time.perf_counter_ns() - start, self._executable.cost_analysis() or {}
+    def _event(self, executable: jax.stages.Compiled, start: int) -> tracing.Event:
+        duration, cost = time.perf_counter_ns() - start, executable.cost_analysis() or {}
         kinds = dict.fromkeys(node.op.name for node in self._graph.nodes if node.inputs)
         name = f"{self._backend.device.name} {'+'.join(kinds) if len(kinds) < 5 else f'{len(self._graph.nodes)} nodes'}"
         flops, size = (max(0, int(cost.get(key, 0))) for key in ("flops", "bytes accessed"))
@@ -184,6 +197,8 @@ def _on_host(node: Value, backend: XlaBackend) -> Stage:
     if isinstance(op, Scan):
         body, stacks = stage_for(op.body, backend), node.type[op.carries :]
         return lambda operands: op.iterate(body, operands, [backend.allocate(*stack) for stack in stacks])
+    if isinstance(op, Host) and op.is_portable:
+        return lambda operands: [backend.copy(x, dtype) for x, (_, dtype) in zip(op.function(*operands), op.types)]
 
     def step(operands: Sequence[DeviceArray]) -> list[DeviceArray]:
         with np.errstate(all="ignore"):

@@ -19,6 +19,7 @@ from regluon.ir import Graph, Output, Value
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.control import Cond, Scan, While
 from regluon.primitives.host import Check
+from regluon.xla.library import IN_LIBRARY, call_library
 from regluon.xla.operations import Arithmetic, translate
 
 Arrays = Sequence[jax.Array]
@@ -38,7 +39,8 @@ class Traceable:
         self.checks = checks_in(graph)
 
     def function(self, *inputs: jax.Array) -> Results:
-        return self._trace(self._graph, inputs, jnp.zeros(() if self.checks else (0,), np.int32))
+        operands = [lax.reshape(x, value.shape) for x, value in zip(inputs, self._graph.inputs)]
+        return self._trace(self._graph, operands, jnp.zeros(() if self.checks else (0,), np.int32))
 
     def _trace(self, graph: Graph, inputs: Arrays, status: jax.Array) -> Results:
         values: dict[Value, Any] = dict(zip(graph.inputs, inputs, strict=True))
@@ -54,6 +56,8 @@ class Traceable:
                 values[node], status = lax.cond(operands[0], *branches, operands[1:], status)
             elif isinstance(op, Scan):
                 values[node], status = self._loop(op, node, operands, status)
+            elif isinstance(op, IN_LIBRARY):
+                values[node] = call_library(op, operands)
             else:
                 values[node] = translate(node, operands, self._how)
         return [values[output] for output in graph.outputs], status

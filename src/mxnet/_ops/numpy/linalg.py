@@ -17,13 +17,8 @@ from mxnet._ops.products import transposed
 from mxnet._ops.schema import attr, operator
 from regluon import primitives as P
 from regluon.ir import Value
+from regluon.primitives.library import RealEigen, ThinSvd
 from regluon.primitives.reduction import collapsed, normalize_axes
-
-
-def _thin_svd(a: np.ndarray) -> Sequence[np.ndarray]:
-    if not np.isfinite(a).all():  # LAPACK would never return.
-        raise np.linalg.LinAlgError("the matrix holds an infinity or a NaN")
-    return np.linalg.svd(a, full_matrices=False)
 
 
 def _reciprocal(x: Value, where: Value | None = None) -> Value:
@@ -46,10 +41,7 @@ def _svd_gradient(grads: Sequence[Value], results: Sequence[Value], a: Value) ->
 
 def _svd(a: Value) -> Sequence[Value]:
     expect(a.ndim >= 2, "a matrix has two axes")
-    *batch, rows, columns = a.shape
-    rank = min(rows, columns)
-    shapes = [(*batch, rows, rank), (*batch, rank), (*batch, rank, columns)]
-    return factorizations.lapack("gesvd", _thin_svd, [widen(a)], shapes, _svd_gradient)
+    return factorizations.lapack("gesvd", ThinSvd(), widen(a), _svd_gradient)
 
 
 def _solve(a: Value, b: Value) -> Value:
@@ -154,14 +146,6 @@ class TensorSolve(Solve):
         return P.reshape(_solve(P.reshape(a, (size, size)), P.reshape(b, (size, 1))), shape)
 
 
-def _real_eigen(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = np.linalg.eig(a)
-    # Rounding can part a repeated real eigenvalue into a complex pair, by about the root of the precision.
-    if (np.abs(values.imag) > math.sqrt(np.finfo(a.dtype).eps) * np.abs(a).max(initial=0)).any():
-        raise np.linalg.LinAlgError("the eigenvalues are complex, and arrays cannot be")
-    return values.real, vectors.real
-
-
 @operator("_npi_eig")
 class Eigen(OfMatrix):
     """The eigenvalues, which must be real, and the eigenvectors as columns. Neither has a gradient."""
@@ -170,7 +154,7 @@ class Eigen(OfMatrix):
 
     def lower(self, a: Value) -> Sequence[Value]:
         expect_square(a)
-        return factorizations.lapack("geev", _real_eigen, [widen(a)], [a.shape[:-1], a.shape], None)[: self.results]
+        return factorizations.lapack("geev", RealEigen(), widen(a), None)[: self.results]
 
 
 @operator("_npi_eigvals")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from mxnet._ops import choosing
 from mxnet._ops.common import InvalidValue, derive, expect
 from mxnet._ops.distributions import DISTRIBUTIONS
 from mxnet._ops.numpy.common import FLOAT32, INT64
@@ -16,6 +17,11 @@ from mxnet._ops.schema import Operator, attr, operator
 from regluon import primitives as P
 from regluon.dtypes import finfo, is_float
 from regluon.ir import Scope, Shape, Value
+
+_MOST_SINGLE_TRIALS = 1 << 12
+"""More are counted without drawing each."""
+_MOST_RACED = 1 << 16
+"""From a population that is larger, and far larger than the sample, it is quicker to draw until enough differ."""
 
 
 class Limit(NamedTuple):
@@ -148,24 +154,15 @@ class Bernoulli(Sampler):
         return P.cast(noise < (P.sigmoid(given) if self.is_logit else given), self.dtype)
 
 
-class ByNumpy(Random):
-    """Base of operators whose int64 samples come from a NumPy generator that is seeded with the key."""
-
+class Discrete(Random):
     fixed_dtype = INT64
-    sample: ClassVar[Callable[..., ArrayLike]]
 
-    def _step(self, key: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
-        try:
-            return np.asarray(self.sample(np.random.default_rng(int(key)), *arrays))
-        except ValueError as error:
-            raise InvalidValue(f"{self.name}: {error}") from None
-
-    def drawn(self, scope: Scope, operands: Sequence[Value], event: Shape = ()) -> Value:
-        return P.host(self.name, self._step, [scope.draw_key(), *operands], ((*(self.size or ()), *event), INT64))
+    def checked(self, x: Value, condition: Value, requirement: str) -> Value:
+        return P.check(x, condition, f"{self.name}: {requirement}", InvalidValue)
 
 
 @operator("_npi_choice")
-class Choice(ByNumpy):
+class Choice(Discrete):
     """Draws positions below `a`, or along the first input's first axis. If `weighted`, the last input has odds."""
 
     inputs = ("input1", "input2")
@@ -177,21 +174,37 @@ class Choice(ByNumpy):
     def input_names(self) -> tuple[str, ...]:
         return self.inputs[: (self.a is None) + self.weighted]
 
-    def sample(self, random: np.random.Generator, count: np.ndarray, odds: np.ndarray | None = None) -> ArrayLike:
-        if odds is not None and not odds.sum() > 0:
-            raise ValueError("the probabilities must have a positive sum")
-        return random.choice(int(count), self.size, self.replace, None if odds is None else odds / odds.sum())
-
     def lower(self, *inputs: Value, scope: Scope) -> Value:
         expect(self.a is not None or inputs[0].ndim > 0, "there must be an axis to choose along")
-        count = inputs[0].shape[0] if self.a is None else self.a
-        odds = [P.cast(inputs[-1], np.float64)] if self.weighted else []
-        expect(not odds or odds[0].shape == (count,), f"there must be {count} probabilities")
-        return self.drawn(scope, [P.size_value(count, INT64), *odds])
+        count, shape = int(inputs[0].shape[0]) if self.a is None else self.a, self.size or ()
+        expect(not self.weighted or inputs[-1].shape == (count,), f"there must be {count} probabilities")
+        key, wanted = scope.draw_key(), math.prod(shape)
+        if not wanted:
+            return P.full(shape, 0, INT64)
+        if count < (1 if self.replace else wanted):
+            raise InvalidValue(f"{self.name}: cannot take a larger sample than the population, of {count}")
+
+        def evenly(noise: Value) -> Value:
+            return P.cast(noise * count, INT64)
+
+        if self.weighted:
+            odds = P.cast(inputs[-1], np.float64)
+            odds = self.checked(odds, odds >= 0, "the probabilities must be at least 0")
+            is_enough = P.reduce_sum(P.cast(odds > 0, INT64)) >= (1 if self.replace else wanted)
+            odds = self.checked(odds, is_enough, "too few of the probabilities are positive")
+        elif self.replace:
+            return evenly(P.uniform(key, shape, np.float64))
+        elif count > _MOST_RACED + 8 * wanted:
+            return P.reshape(choosing.without_repeats(key, evenly, 1, wanted)[0], shape)
+        else:
+            odds = P.full((count,), 1, np.float64)
+        if self.replace:
+            return P.cast(P.reshape(choosing.with_odds(key, odds, wanted), shape), INT64)
+        return P.reshape(choosing.by_race(key, odds)[:wanted], shape)
 
 
 @operator("_npi_multinomial")
-class Multinomial(ByNumpy):
+class Multinomial(Discrete):
     """How often each outcome occurs in n trials. The last outcome has whatever probability the others leave."""
 
     inputs = ("a",)
@@ -201,14 +214,16 @@ class Multinomial(ByNumpy):
     def input_names(self) -> tuple[str, ...]:
         return self.inputs if self.pvals is None else ()
 
-    def sample(self, random: np.random.Generator, pvals: np.ndarray) -> ArrayLike:
-        total = pvals[:-1].sum()
-        is_rounded_up = 1 < total < 1 + 1e-5  # As probabilities in float32 can be.
-        return random.multinomial(self.n, pvals / total if is_rounded_up else pvals, self.size)
-
     def lower(self, a: Value | None = None, *, scope: Scope) -> Value:
         pvals = P.constant(self.pvals or (), np.float64) if a is None else P.cast(a, np.float64)
         expect(pvals.ndim == 1, "the probabilities must be a vector")
         if pvals.size == 0:
             return P.full((*(self.size or ()), 0), 0, INT64)
-        return self.drawn(scope, [pvals], pvals.shape)
+        pvals = self.checked(pvals, PROBABILITY.holds(pvals), f"the probabilities must be {PROBABILITY.words}")
+        rest = 1 - P.reduce_sum(pvals[:-1], keepdims=True)  # Probabilities in float32 can leave a little less than 0.
+        rest = self.checked(rest, rest > -1e-5, "the probabilities must not add up to more than 1")
+        key, odds, shape = scope.draw_key(), P.concat([pvals[:-1], P.relu(rest)], 0), self.size or ()
+        if not 0 < self.n * math.prod(shape) <= _MOST_SINGLE_TRIALS:
+            return P.cast(choosing.counts(key, P.full(shape, self.n, np.float64), odds), INT64)
+        outcomes = P.reshape(choosing.with_odds(key, odds, self.n * math.prod(shape)), (*shape, self.n))
+        return P.scatter_add(P.full(outcomes.shape, 1, INT64), outcomes, -1, odds.size)
