@@ -262,3 +262,29 @@ def test_a_process_stores_only_its_first_small_programs(compiled, monkeypatch):
     for size in (3, 4, 5) * 2:
         check(P.exp, draw(size), gradients=False)
     assert [graph.inputs[0].shape for graph in compiled] == [(3,), (4,), (5,), (5,)]
+
+
+def test_programs_of_one_graph_share_what_they_derive_alike(compiled):
+    def build(xs, scope):
+        x, v, w = xs
+        return [x * P.exp(v) + (P.sin(w) if scope.training else P.cos(w))]
+
+    for is_warm in False, True:
+        compiled.clear()
+        graph, x, parameters = CachedGraph(build), [Tensor(draw(5))], (Tensor(draw(5)), Tensor(draw(5)))
+        first, second = (graph._bind(x, parameters, training, None)[2] for training in (False, True))
+        assert len({*map(id, first), *map(id, second)}) == 3 and bool(compiled) != is_warm
+        for changed in parameters:
+            changed.overwrite(draw(5))
+            for training, function in (True, np.sin), (False, np.cos):
+                expected = x[0].array * np.exp(parameters[0].array) + function(parameters[1].array)
+                np.testing.assert_allclose(graph.run(x, parameters, training)[0], expected, rtol=1e-5, atol=1e-6)
+
+
+def test_nothing_derived_is_shared_where_another_parameter_differs_or_is_trained():
+    graph = CachedGraph(lambda xs, scope: [xs[0] * P.exp(xs[1]) * P.reduce_sum(P.exp(xs[2]))])
+    x, common = [Tensor(draw(5))], Tensor(draw(5))
+    calls = [(9, None), (2, None), (2, (False, False, True))]
+    derived = [graph._bind(x, (common, Tensor(draw(size))), False, wanted) for size, wanted in calls]
+    makers = [maker for call, _, _ in derived for maker in call.program.derivation._makers]
+    assert len(set(makers)) == len(makers) == 3

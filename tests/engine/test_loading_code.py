@@ -43,7 +43,7 @@ def test_a_warm_start_imports_no_compiler_and_nothing_for_training(tmp_path):
     )
     compilers = {"llvmlite.binding", "regluon.cpu.assembler"}
     assert compilers <= cold
-    assert not warm & {*compilers, "mxnet._ops.every_family", "mxnet.module", "mxnet.optimizer", "mxnet.io"}
+    assert not warm & {*compilers, "mxnet._ops.every_family", "mxnet.module", "mxnet.optimizer", "mxnet.ndarray.sparse"}
 
 
 def test_what_is_kept_of_one_processor_does_not_describe_another(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from mxnet._ops.attributes import spell
 from mxnet._support.absent import why_absent
 from mxnet.base import MXNetError
 from mxnet.util import is_np_shape, np_shape
+from regluon.collector import collector_paused
 
 VERSION = 10901
 OLDEST_VERSION = 800
@@ -30,9 +31,11 @@ Record = dict[str, Any]
 """A JSON object."""
 
 _ATTRIBUTE_KEYS = ("param", "attr", "attrs")
+_CONTAINERS = {**dict.fromkeys(_ATTRIBUTE_KEYS, dict), "subgraphs": list}
 _NODE_KEYS = {"op", "name", "inputs", "control_deps", "subgraphs", "backward_source_id", *_ATTRIBUTE_KEYS}
 
 
+@collector_paused()
 def loads(text: str) -> SourceGraph:
     try:
         document = json.loads(text.removeprefix("\ufeff"))
@@ -109,8 +112,8 @@ def _records(document: object, depth: int = 0) -> Iterator[Record]:
             case {"op": str(), "name": str(name), "inputs": list()}:
                 if unknown := record.keys() - _NODE_KEYS:
                     raise MXNetError(f"node {name!r} has unknown keys: {', '.join(sorted(unknown)):.200}")
-                for key, kind in {**dict.fromkeys(_ATTRIBUTE_KEYS, dict), "subgraphs": list}.items():
-                    if not isinstance(record.get(key) or kind(), kind):
+                for key, kind in _CONTAINERS.items():
+                    if (given := record.get(key)) and not isinstance(given, kind):
                         raise MXNetError(f'node {name!r} has a malformed "{key}"')
             case _:
                 raise MXNetError(f'node {position} needs an "op", a "name" and a list of "inputs"')

@@ -15,7 +15,6 @@ from mxnet._support.nesting import flatten, map_leaves
 from mxnet._tape.nodes import ModeScope, Node, modes
 from mxnet.base import MXNetError
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.ndarray.sparse._arrays import Saved
 from regluon.ir import GraphError, Value
 
 __all__ = ["Function"]
@@ -87,6 +86,8 @@ class _Call(Node):
     prescribes_gradient = True
 
     def __init__(self, function: Function, inputs: Sequence[NDArray], outputs: Sequence[NDArray]) -> None:
+        from mxnet.ndarray.sparse._arrays import Saved  # Most programs are spared its import.
+
         super().__init__(inputs)
         self.function, self.results = function, [(x.shape, x.dtype, x.context) for x in outputs]
         # Other arrays on the function may be state that is shared on purpose, such as a running total.

@@ -19,11 +19,13 @@ from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.arguments import by_name, dtypes_given
 from mxnet.symbol.backends import partition_by_default
 from mxnet.symbol.symbol import Symbol
+from regluon.collector import collector_paused
 
 Bound = Sequence[NDArray | None] | Mapping[str, NDArray | None]
 Requests = str | Sequence[str] | Mapping[str, str]
 
 
+@collector_paused()
 def bind(
     symbol: Symbol,
     ctx: Context | None,
@@ -80,6 +82,7 @@ class Pool:
         return array
 
 
+@collector_paused()
 def simple_bind(
     symbol: Symbol,
     pool: Pool,

@@ -26,6 +26,7 @@ from mxnet.monitor import Monitor
 from mxnet.name import NameManager
 from mxnet.optimizer import Optimizer
 from mxnet.symbol import Symbol
+from regluon.collector import collector_paused
 
 Generated = tuple[Symbol, Sequence[str] | None, Sequence[str] | None]
 SymbolGenerator = Callable[[Hashable], Generated]
@@ -73,7 +74,7 @@ class BucketingModule(BaseModule):
         return Module(symbol, data_names, label_names, self.logger, self._context, *options, self._compression_params)
 
     def _call_sym_gen(self, key: Hashable) -> Generated:
-        with NameManager():  # Unnamed layers must get the same names in every bucket.
+        with NameManager(), collector_paused():  # Unnamed layers must get the same names in every bucket.
             return self._sym_gen(key)
 
     @property

@@ -14,7 +14,6 @@ from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.ndarray.dispatch import call, invoke
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.ndarray.sparse._dispatch import stand_ins
 
 if TYPE_CHECKING:
     from mxnet.symbol.symbol import Symbol
@@ -140,6 +139,8 @@ def call_program(
     """Run a program under the current autograd modes, stage by stage where one call will not do."""
     if is_one_call(program, (*data, *parameters)):
         return call(program.engine, data, parameters, None, ctx, _Source(program, inlined=True))
+    from mxnet.ndarray.sparse._dispatch import stand_ins  # Dense programs are spared its import.
+
     arrays = {(variable, 0): array for variable, array in zip(program.inputs, (*data, *parameters))}
     for step, inputs, outputs in program.stages(tuple(array.stype for array in arrays.values())):
         given = tuple(arrays[entry] for entry in inputs)

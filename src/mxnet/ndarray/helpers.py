@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mxnet._ops import methods
+from mxnet._ops.casts import AllFinite, MultiAllFinite
 from mxnet._ops.functions import Function
 from mxnet.base import numeric_types
 from mxnet.context import opened_gpus
@@ -114,4 +115,4 @@ def _finiteness_check(name: str) -> Function:
 
 
 # With init_output=False these keep a 0 that `out` already holds, so that several calls give one verdict.
-all_finite, multi_all_finite = _finiteness_check("all_finite"), _finiteness_check("multi_all_finite")
+all_finite, multi_all_finite = _finiteness_check(AllFinite.name), _finiteness_check(MultiAllFinite.name)

@@ -14,7 +14,6 @@ from mxnet.base import MXNetError
 from mxnet.context import gpu, num_gpus
 from mxnet.ndarray.creation import array, empty, zeros
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.ndarray.sparse._arrays import BaseSparseNDArray, from_record
 from mxnet.util import is_np_shape
 
 __all__ = ["array", "empty", "load", "load_frombuffer", "save", "zeros"]
@@ -42,7 +41,7 @@ def _as_arrays(records: params.Records, name: str, gpus: params.Gpus) -> Any:
 
     def as_array(position: int, record: params.Record) -> NDArray:
         try:
-            array = from_record(record) if isinstance(record, params.Sparse) else NDArray(record)
+            array = _sparse_array(record) if isinstance(record, params.Sparse) else NDArray(record)
             return array.as_in_context(gpu(gpus[position])) if gpus.get(position) in present else array
         except MXNetError as error:
             raise MXNetError(f"cannot load arrays from {name}: {error}") from None
@@ -50,6 +49,12 @@ def _as_arrays(records: params.Records, name: str, gpus: params.Gpus) -> Any:
     if isinstance(records, dict):
         return {key: as_array(position, record) for position, (key, record) in enumerate(records.items())}
     return [as_array(position, record) for position, record in enumerate(records)]
+
+
+def _sparse_array(record: params.Sparse) -> NDArray:
+    from mxnet.ndarray.sparse._arrays import from_record  # Dense programs are spared its import.
+
+    return from_record(record)
 
 
 def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
@@ -71,4 +76,4 @@ def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArr
 def _as_record(value: object) -> Stored:
     if not isinstance(value, NDArray):
         raise TypeError(f"save takes NDArrays, not {type(value).__name__}")
-    return value._record() if isinstance(value, BaseSparseNDArray) else value.host_values()
+    return value.host_values() if value._is_dense else value._record()  # type: ignore[attr-defined]

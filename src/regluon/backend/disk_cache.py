@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import glob
 import hashlib
 import os
 import random
@@ -31,9 +30,12 @@ _chance = random.Random()
 
 def _engine_digest() -> bytes:
     digest = hashlib.sha256(f"{regluon.__version__} {llvmlite.__version__} {np.__version__}".encode())
-    for path in sorted(glob.glob(os.path.join(glob.escape(regluon.__path__[0]), "**", "*.py"), recursive=True)):
-        with open(path, "rb", buffering=0) as file:
-            digest.update(file.read())
+    for folder, inner, names in os.walk(regluon.__path__[0]):
+        inner[:] = sorted(set(inner) - {"__pycache__"})
+        for name in sorted(names):
+            if name.endswith(".py"):
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                    digest.update(file.read())
     return digest.digest()
 
 

@@ -66,20 +66,21 @@ def loads(data: bytes, symbols: Symbols, borrowed: Sequence[object]) -> Any:
 
 
 @functools.cache
-def _field_names(kind: type) -> tuple[str, ...] | None:
-    """None unless it is one of the engine's dataclasses or named tuples."""
+def _layout(kind: type) -> tuple[str, tuple[str, ...]] | None:
+    """Its path and the names of its fields. None unless it is one of the engine's dataclasses or named tuples."""
     if not kind.__module__.startswith("regluon."):
         return None
+    path = f"{kind.__module__.removeprefix('regluon.')}:{kind.__name__}"
     if dataclasses.is_dataclass(kind):
-        return tuple(field.name for field in dataclasses.fields(kind))
-    return getattr(kind, "_fields", None)
+        return path, tuple(field.name for field in dataclasses.fields(kind))
+    return (path, kind._fields) if hasattr(kind, "_fields") else None
 
 
 @functools.cache
 def _record_class(path: str) -> type:
     module, _, name = path.partition(":")
     kind = getattr(importlib.import_module(f"regluon.{module}"), name)
-    if not isinstance(kind, type) or _field_names(kind) is None:
+    if not isinstance(kind, type) or _layout(kind) is None:
         raise ValueError(f"{path} is not a record of the engine's")
     return kind
 
@@ -91,41 +92,43 @@ class _Writer:
         """Where each starts."""
         self._borrowed, self._origins, self._blob_bytes = borrowed, origins, 0
         self._by_row: dict[Row, Field] = {}
-        self._by_identity: dict[int, tuple[Field, object]] = {}
-        """It keeps each object alive, so that no other can take its address."""
+        self._by_identity: dict[int, Field] = {}
+        self._met: list[object] = []
+        """Keeps each object alive, so that no other can take its address."""
 
     def field(self, item: Any) -> Field:
-        if type(item) in _ATOMS:
+        kind = type(item)
+        if kind in _ATOMS:
             return item
-        if known := self._by_identity.get(id(item)):
-            return known[0]
-        kind, *parts = self._parts(item)
+        if found := self._by_identity.get(id(item)):
+            return found
+        if kind is tuple:
+            row: tuple[Any, ...] = ("tuple", *item)
+        elif kind is Value:
+            row = ("value", item.op, item.type, item.origin if self._origins else None, *item.inputs)
+        else:
+            row = self._parts(item)
+        if not _ATOMS.issuperset(map(type, row)):
+            row = tuple(map(self.field, row))
+        found = new = (len(self.rows),)
         # Two equal values are two nodes still: merging them is a pass's decision, and wrong for inputs.
-        found = self._place((kind, *[x if type(x) in _ATOMS else self.field(x) for x in parts]), kind != "value")
-        self._by_identity[id(item)] = found, item
-        return found
-
-    def _place(self, row: Row, is_shared: bool) -> Field:
-        new = (len(self.rows),)
-        found = self._by_row.setdefault(row, new) if is_shared else new
-        if found is new:
+        if kind is Value or (found := self._by_row.setdefault(row, new)) is new:
             self.rows.append(row)
+        self._by_identity[id(item)] = found
+        self._met.append(item)
         return found
 
-    def _parts(self, item: Any) -> Sequence[Any]:
+    def _parts(self, item: Any) -> tuple[Any, ...]:
         """The kind of row, and what its fields stand for."""
         kind: type = type(item)
-        if kind is Value:
-            return "value", item.op, item.type, item.origin if self._origins else None, *item.inputs
-        if kind is Origin:
-            return self._borrow(item)
-        if kind is tuple or kind is list:
-            return kind.__name__, *item
         if kind is elementwise.Pointwise and vars(elementwise).get(name := item.name) is item:
             return "pointwise", name  # Passes know these by identity.
-        if (names := _field_names(kind)) is not None:
-            path = f"{kind.__module__.removeprefix('regluon.')}:{kind.__name__}"
-            return path, *[getattr(item, name) for name in names]
+        if layout := _layout(kind):
+            return layout[0], *(item if isinstance(item, tuple) else [getattr(item, name) for name in layout[1]])
+        if kind is Origin:
+            return self._borrow(item)
+        if kind is list:
+            return "list", *item
         match item:
             case Graph():
                 for value in (*item.inputs, *item.nodes):  # Operands first, so that nothing recurses over its depth.
@@ -153,7 +156,7 @@ class _Writer:
         return "borrowed", self._borrowed.setdefault(item, len(self._borrowed))
 
 
-def _dimension_parts(dim: Expr) -> Sequence[object]:
+def _dimension_parts(dim: Expr) -> tuple[object, ...]:
     """Quotients are written out, since their numbers depend on the order in which a process came to need them."""
     match dim.terms:
         case (((atom,), 1),):

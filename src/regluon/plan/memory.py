@@ -6,11 +6,13 @@ import bisect
 import heapq
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from regluon.ir import Dim, Sizes, evaluate
-from regluon.plan.regions import Buffer
-from regluon.plan.steps import Schedule
+
+if TYPE_CHECKING:  # Loading a stored plan needs neither.
+    from regluon.plan.regions import Buffer
+    from regluon.plan.steps import Schedule
 
 ALIGNMENT = 64
 MOST_WASTE = 16

@@ -30,6 +30,8 @@ class Gather(Primitive):
         return TensorType(shape, x.dtype)
 
     def evaluate(self, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        if x.flags.c_contiguous and 0 < indices.size == indices.shape[self.axis]:  # Whole rows are far faster.
+            return x.take(indices.reshape(-1), self.axis, mode="clip")
         return np.take_along_axis(x, _clipped(indices, x.shape[self.axis]), self.axis)
 
     def vjp(self, grad: Value, out: Value, x: Value, indices: Value) -> tuple[Value, None]:

@@ -18,6 +18,12 @@ class KeyStream:
         entropy = os.urandom(16) if seed is None else str(int(seed)).encode()
         self._counter = int.from_bytes(hashlib.blake2b(entropy, digest_size=8).digest(), "little")
 
+    def __copy__(self) -> KeyStream:
+        """A stream that repeats this one's draws. An executor takes one at each pass, for which the default is slow."""
+        twin = object.__new__(KeyStream)
+        twin._counter = self._counter
+        return twin
+
     def reserve(self, count: int) -> np.ndarray:
         """The first of `count` unused counters, as a uint64 scalar."""
         with _lock:  # Reentrant, for signal handlers. One cannot run between these two lines, which make no call.

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,15 @@ import numpy as np
 from regluon.backend import Backend
 from regluon.backend.building import building
 from regluon.ir import Dim, Expr, Graph, Sizes, Symbols, TensorType, Value, hint
+from regluon.ir.records import unique_record
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Full
 from regluon.primitives.control import Scan
 from regluon.primitives.elementwise import log
 from regluon.runtime.bounded import BoundedCache
 from regluon.runtime.call import Call
-from regluon.runtime.program import Build, Derivations, Mode, Program, Source
+from regluon.runtime.derived import Makers
+from regluon.runtime.program import Build, Mode, Program, Source
 
 MOST_CALLS = 64
 MOST_PROGRAMS = 16
@@ -30,7 +31,7 @@ TUNING_RANGE = 8
 """A program is tuned for the sizes at which it is built, and serves those up to this many times larger or smaller."""
 
 
-@dataclass(eq=False)
+@unique_record
 class _Candidate:
     program: Program
     dims: list[Dim]
@@ -55,7 +56,7 @@ class PlanCache:
         self._build, self._backend, self._eager, self._checkpoint = build, backend, eager, checkpoint
         self._calls: BoundedCache[Hashable, Call] = BoundedCache(MOST_CALLS)
         self._candidates: BoundedCache[_Candidate, Hashable] = BoundedCache(MOST_PROGRAMS)
-        self._derivations: Derivations = weakref.WeakValueDictionary()
+        self._makers: Makers = weakref.WeakValueDictionary()
 
     def lookup(self, key: tuple[Any, ...]) -> Call:
         """`key` is the fields of a Mode, and then the shape and dtype of each input."""
@@ -69,7 +70,7 @@ class PlanCache:
     def _program(self, mode: Mode, types: list[TensorType]) -> tuple[Program, Sizes]:
         source = Source(self._build, types, mode) if self._eager else None
         if source and (delegate := self._backend.delegate(source.graph, eager=True)) is not self._backend:
-            return Program(source, Symbols(()), delegate, self._derivations), []
+            return Program(source, Symbols(()), delegate, self._makers), []
         data_count = len(types) - mode.parameters
         family = mode, *[(len(shape), dtype) for shape, dtype in types[:data_count]], *types[data_count:]
         dims = [dim for shape, _ in types for dim in shape]
@@ -93,7 +94,7 @@ class PlanCache:
         backend = self._backend.delegate(source.graph)
         if self._keeps_subnormals(source.graph):
             backend = backend.keeping_subnormals()
-        candidate = _Candidate(Program(source, symbols, backend, self._derivations, self._checkpoint), pattern)
+        candidate = _Candidate(Program(source, symbols, backend, self._makers, self._checkpoint), pattern)
         self._candidates.put(candidate, family)
         return candidate.program, symbols.hints[:]
 
@@ -105,10 +106,11 @@ class PlanCache:
 
 def _shows_subnormals(node: Value) -> bool:
     """Whether flushing could make an infinity or a NaN here: at a logarithm, or an epsilon that is itself subnormal."""
+    if node.is_tuple:
+        return any(_shows_subnormals(part) for graph in subgraphs(node.op).values() for part in graph.nodes)
     if isinstance(node.op, Full) and node.dtype.kind == "f" and node.dtype.itemsize > 2:
         return bool(0 < abs(node.op.scalar) < np.finfo(node.dtype).tiny)
-    inner = (part for graph in subgraphs(node.op).values() for part in graph.nodes)
-    return node.op is log or any(map(_shows_subnormals, inner))
+    return node.op is log
 
 
 def _number(dim: Dim) -> int | None:

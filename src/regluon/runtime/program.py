@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,12 +11,11 @@ from regluon.ir import Graph, Scope, Sizes, Symbols, TensorType, Value, placehol
 from regluon.primitives import fold_in
 from regluon.primitives.random import KEY
 from regluon.runtime.bounded import BoundedCache
-from regluon.runtime.derived import Derivation, Recipe
+from regluon.runtime.derived import Derivation, Makers, Recipe, recipes_for
 from regluon.runtime.executable_cache import ExecutableCache
 from regluon.transforms.gradients import Backward, Joint, cut, differentiate
 
 Build = Callable[[Sequence[Value], Scope], Sequence[Value]]
-Derivations = MutableMapping[Hashable, Derivation]
 BACKWARD_VARIANTS = 16
 
 
@@ -80,8 +79,10 @@ class Compiled(NamedTuple):
     """A program as plain data."""
 
     forward: Executable
-    """It takes the source graph's inputs, and then what the recipe gives."""
-    recipe: Recipe | None
+    """It takes the source graph's inputs, and then what the recipes give."""
+    recipes: list[Recipe]
+    ahead: Graph | bytes
+    """From the parameters to what the recipes give."""
     saved: list[int]
     """Positions among the source graph's inputs and then the forward routine's results."""
     backward: Backward | bytes | None
@@ -92,14 +93,14 @@ class Program:
     """The forward routine, and the backward ones, for every size that the guards of `symbols` admit."""
 
     def __init__(
-        self, source: Source, symbols: Symbols, backend: Backend, derivations: Derivations, checkpoint: bool = False
+        self, source: Source, symbols: Symbols, backend: Backend, makers: Makers, checkpoint: bool = False
     ) -> None:
         self.source, self.symbols, self._backend = source, symbols, backend
         request = Request.of(source, backend, checkpoint)
         self._cache = ExecutableCache(backend, symbols, request)
-        forward, recipe, self.saved, self._backward = self._cache.fetch(None, partial(self._compile, request))
+        forward, recipes, ahead, self.saved, self._backward = self._cache.fetch(None, partial(self._compile, request))
         self.forward = forward.load()
-        self.derivation = derivations.setdefault(recipe.key, Derivation(recipe, backend)) if recipe else None
+        self.derivation = Derivation(recipes, makers, backend, partial(self._deriving, ahead)) if recipes else None
         self._variants: BoundedCache[Hashable, tuple[Routine, list[int]]] = BoundedCache(BACKWARD_VARIANTS)
 
     def _compile(self, request: Request) -> Compiled:
@@ -110,9 +111,18 @@ class Program:
         else:
             graph = backend.optimize(request.graph, False)
         ahead, rest = backend.lower(graph, [graph.inputs[at] for at in request.steady])
-        recipe = Recipe.compile(Graph(graph.inputs[slice(*request.parameters)], ahead), backend) if ahead else None
+        derived = Graph(graph.inputs[slice(*request.parameters)], ahead) if ahead else Graph((), ())
         forward = backend.compile(rest, dict(enumerate(request.updates, request.output_count)), self.symbols.hints)
-        return Compiled(forward, recipe, *((backward.saved, self._cache.seal(backward)) if backward else ([], None)))
+        saved, sealed = (backward.saved, self._cache.seal(backward)) if backward else ([], None)
+        return Compiled(forward, recipes_for(derived, request.steady), self._cache.seal(derived), saved, sealed)
+
+    def _deriving(self, ahead: Graph | bytes, positions: list[int]) -> Executable:
+        def build() -> Executable:
+            whole = self._cache.unseal(ahead)
+            graph = Graph(whole.inputs, [whole.outputs[at] for at in positions])
+            return self._backend.delegate(graph, eager=True).compile(graph, {}, [])
+
+        return self._cache.fetch(positions, build)
 
     def backward_at(
         self, has_head: tuple[bool, ...], add: tuple[bool, ...], sizes: Sizes

@@ -17,6 +17,7 @@ from mxnet.gluon.block.base import Block
 from mxnet.gluon.parameter import Parameter
 from mxnet.gluon.parameter.captured import Captured
 from mxnet.symbol import Symbol
+from regluon.collector import collector_paused
 
 if TYPE_CHECKING:
     from mxnet.gluon.block.hybrid import HybridBlock
@@ -98,6 +99,7 @@ def _outline(graph: SourceGraph, describe: Callable[[Node], Hashable]) -> Hashab
     return tuple((describe(node), numbered(node.inputs)) for node in graph.nodes), numbered(graph.heads)
 
 
+@collector_paused()
 @boundary
 def trace_code(block: HybridBlock, signature: Signature, tracer: Tracer) -> Trace:
     """Run a block's code once, on symbols for the arrays of a typed signature."""
