@@ -100,3 +100,13 @@ def test_a_quantized_layer_takes_the_dot_product_instruction():
     layer = Graph([x, w], [P.saturate(P.cast(P.conv(x, w, wide=True), np.float32) * 0.1, U8)])
     kinds = {type(node.op) for node in CPU.lower(CPU.optimize(layer, False), [w])[1].nodes}
     assert {WordProduct, Round} <= kinds
+
+
+@pytest.mark.parametrize("dtype", [U8, S8])
+def test_pooling_of_bytes(dtype):
+    x = extremes(1, 6, 7, 128, dtype=dtype)
+    graph = cached(lambda x: [P.max_pool(x, (3, 3), (2, 2)), P.sum_pool(P.cast(x, np.float32), (3, 3), (), (1, 1))])
+    maxima, sums = graph.run([Tensor(x)])
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2))
+    assert_array_equal(maxima, windows[:, 1:-1:2, 1:-1:2].max((4, 5)))
+    assert_array_equal(sums, windows.sum((4, 5), np.int64))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from regluon import primitives as P
 from regluon import settings
 from regluon.cpu.depthwise import choose_depthwise
-from regluon.cpu.narrowing import expand_narrow_products, round_directly, suit_operands
+from regluon.cpu.narrowing import expand_narrow_products, round_directly, suit_operands, sum_bytes_in_windows
 from regluon.cpu.packing import pack_operands
 from regluon.cpu.planar import keep_planar
 from regluon.cpu.smallest import choose_smallest
@@ -39,7 +39,14 @@ def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     graph = run_passes(graph, nested(expand_narrow_products))
     if settings.enabled("winograd"):
         graph = run_passes(graph, winograd(training, target))
-    return run_passes(graph, *expansion, nested(simplify_late), nested(round_directly), nested(join_multiply_add))
+    return run_passes(
+        graph,
+        *expansion,
+        nested(sum_bytes_in_windows),
+        nested(simplify_late),
+        nested(round_directly),
+        nested(join_multiply_add),
+    )
 
 
 def _is_empty(value: Value) -> bool:

@@ -7,17 +7,20 @@ import math
 import numpy as np
 
 from regluon import primitives as P
+from regluon.cpu.depthwise import before_widening
 from regluon.cpu.dots import Dot, dot_for
 from regluon.cpu.packing import in_words, layout_of
 from regluon.cpu.target import Target
 from regluon.ir import Graph, Value, hint, same, transform
 from regluon.primitives.constants import Full
-from regluon.primitives.convolution import Conv, ConvData, apply_filters
+from regluon.primitives.convolution import Conv, ConvData, ConvFilter, apply_filters
 from regluon.primitives.elementwise import Cast, Pointwise
 from regluon.primitives.lowered import Copy, Round
 from regluon.primitives.matmul import MatMul
 from regluon.primitives.narrow import FLOAT32, INT32, is_byte
+from regluon.primitives.reduction import Reduce
 from regluon.primitives.sliding import Geometry
+from regluon.primitives.views import Windows, permute
 from regluon.transforms.pipeline import Pass
 from regluon.transforms.widening import is_narrow_product, widen_product
 
@@ -33,18 +36,14 @@ def suit_operands(target: Target) -> Pass:
         if not is_narrow_product(node):
             return None
         op, dot = node.op, dot_for(operands[0].dtype, target)
-        conv = op.conv if isinstance(op, ConvData) else op
+        conv = op.conv if isinstance(op, ConvData | ConvFilter) else op
         if isinstance(conv, Conv) and conv.groups > 1 and hint(operands[1].shape[-1]) < conv.groups * target.lanes():
             return _as_floats(node, operands) or widen_product(node, operands)
         if dot and node.dtype == INT32 and isinstance(op, MatMul | Conv):
             return _integer_product(op, *operands, dot)
         if dot and isinstance(op, Conv):
             return _in_whole_words(op, *operands, dot.group, 0)
-        return (
-            None
-            if dot and node.dtype == FLOAT32 and isinstance(op, MatMul | ConvData)
-            else widen_product(node, operands)
-        )
+        return None if dot and node.dtype == FLOAT32 else widen_product(node, operands)
 
     def suit_operands(graph: Graph) -> Graph:
         return transform(graph, visit)
@@ -107,7 +106,7 @@ def expand_narrow_products(graph: Graph) -> Graph:
             return None
         if isinstance(node.op, Conv | ConvData):
             return node.op.expand_by(_apply_filters, *operands)
-        return node.op.expand(*operands)
+        return _filter_gradient(node.op, *operands) if isinstance(node.op, ConvFilter) else node.op.expand(*operands)
 
     return transform(graph, visit)
 
@@ -119,6 +118,32 @@ def _apply_filters(windows: Value, w: Value) -> Value:
         words = Copy()(in_words(image))
         windows = windows.op(P.reshape(words, (*image.shape[:-1], math.prod(words.shape[-2:])))[..., : image.shape[-1]])
     return apply_filters(windows, w)
+
+
+def _filter_gradient(op: ConvFilter, x: Value, grad: Value) -> Value:
+    """A word holds neighbouring samples of the batch, since pixels would be paired anew for each tap."""
+    geometry, rank = op.conv.geometry, len(op.kernel)
+    padded = P.pad(x, [(0, 0), *geometry.padding, (0, 0)])
+    image, heads = (P.moveaxis(in_words(P.moveaxis(operand, 0, -1)), -2, 0) for operand in (padded, grad))
+    *pixels, channels, group = image.shape
+    windows = Windows(grad.shape[1:-1], op.kernel, geometry.strides, geometry.dilation)
+    near = windows(P.reshape(Copy()(image), (*pixels, channels * group)))
+    near = P.reshape(near, (*near.shape[:-1], channels, group))
+    return op.correlate(P.moveaxis(near, -1, rank + 1), P.moveaxis(heads, -1, rank + 1))
+
+
+def sum_bytes_in_windows(graph: Graph) -> Graph:
+    """Average pooling reads bytes as they are, so that no copy of them is stored as floats."""
+
+    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        match node.op, operands:
+            case Reduce(Pointwise("add"), axes), (Value(Windows() as windows, (image,)) as taps,):
+                narrow, terms = before_widening(image), math.prod(permute(taps.shape, axes))
+                if node.dtype == FLOAT32 and is_byte(narrow.dtype) and isinstance(terms, int) and terms < 2**16:
+                    return P.cast(node.op(P.cast(windows(narrow), INT32)), FLOAT32)
+        return None
+
+    return transform(graph, visit)
 
 
 def round_directly(graph: Graph) -> Graph:

@@ -193,8 +193,9 @@ def launch_nest(
         lanes = row_lanes
     elif scatters and _may_collide(builder, outer):
         lanes = 1
-    elif not is_window and not is_small and is_dense:
-        lanes *= _widening(vector_axis.length, lanes, builder)
+    elif not is_small and is_dense:
+        widening = 1 if is_window else _widening(vector_axis.length, lanes, builder)
+        lanes *= max(widening, _narrowness(vector_axis.length, lanes, builder))
 
     arguments = Arguments()
     body = builder.finish(arguments, outer + reduced, vector_loop)
@@ -241,6 +242,12 @@ def _widening(length: Dim, lanes: int, builder: BodyBuilder) -> int:
     else:
         factors = []
     return next((k for k in factors if same(length % (k * lanes), 0)), 1)
+
+
+def _narrowness(length: Dim, lanes: int, builder: BodyBuilder) -> int:
+    """Work on narrow types alone fills a register with more lanes."""
+    widest = max(x.type.size for x in builder.instructions)
+    return next((k for k in (4, 2) if k * widest <= 4 and same(length % (k * lanes), 0)), 1)
 
 
 def _may_collide(builder: BodyBuilder, loops: Sequence[Axis]) -> bool:

@@ -54,8 +54,6 @@ def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> 
             if rhs not in packed:
                 packed[rhs] = _panels(P.moveaxis(in_words(rhs), node.ndim - 1, -2), node.ndim - 1, width, -2)
             words = packed_left[lhs] if lhs in packed_left else packed_left.setdefault(lhs, _zipped(in_words(lhs)))
-            if hint(columns) >= PANELS_WORTH_TURNING * width and _strides_far(words, -2):
-                words = Copy()(words)
             return WordProduct(depth + 1, columns)(words, packed[rhs])
         matrix = P.moveaxis(rhs, node.ndim - 1, -1)
         rows = math.prod(hint(size) for size, other in zip(node.shape[:-1], rhs.shape) if same(other, 1))
@@ -79,10 +77,10 @@ def _gathers_scattered_rows(op: Gather, source: Value, indices: Value) -> bool:
     return takes_rows and is_repeated and not layout_of(source).has_unit_stride
 
 
-def _strides_far(lhs: Value, axis: int = -1) -> bool:
+def _strides_far(lhs: Value) -> bool:
     """Overlapping windows do not count, since a copy of them is larger than their source."""
     region = layout_of(lhs)
-    is_far = hint(region.strides[axis]) * lhs.dtype.itemsize >= FAR_BYTES
+    is_far = hint(region.strides[-1]) * lhs.dtype.itemsize >= FAR_BYTES
     return is_far and hint(lhs.size) <= hint(region.buffer.length)
 
 

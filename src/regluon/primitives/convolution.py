@@ -136,15 +136,19 @@ class ConvFilter(Primitive):
         return cast(ConvData(self.conv, x.shape[1:-1])(source, grad), x.dtype), cast(self.conv(x, grad), source.dtype)
 
     def expand(self, x: Value, grad: Value) -> Value:
-        rank, groups, shape = len(self.kernel), self.conv.groups, self.infer(x.type, grad.type).shape
-        near, places = self.conv.geometry.windows(x, self.kernel), range(rank + 1)
+        return self.correlate(self.conv.geometry.windows(x, self.kernel), grad)
+
+    def correlate(self, near: Value, grad: Value) -> Value:
+        """Windows [*places, *kernel, channel] times gradients [*places, filter], summed over the places."""
+        rank, groups, places = len(self.kernel), self.conv.groups, range(grad.ndim - 1)
+        shape = (*self.kernel, near.shape[-1] // groups, grad.shape[-1])
         if shape[-2:] == (1, groups):
             return reshape(reduce_sum(_times(near, grad[(..., *[None] * rank, slice(None))]), places), shape)
         # The result is [group, channel, *kernel, filter]: one matrix transposition away from how filters are stored.
-        lhs = transpose(_split_channels(near, groups), (-2, -1, *range(rank + 1, 2 * rank + 1), *places))
+        lhs = transpose(_split_channels(near, groups), (-2, -1, *range(len(places), near.ndim - 1), *places))
         rhs = transpose(_split_channels(grad, groups), (-2, -1, *places))
         keep = slice(None)
-        product = Contract(rank + 1)(lhs[(*[keep] * (rank + 2), None)], rhs[(keep, *[None] * (rank + 1))])
+        product = Contract(len(places))(lhs[(*[keep] * (rank + 2), None)], rhs[(keep, *[None] * (rank + 1))])
         return moveaxis(moveaxis(reshape(moveaxis(product, -1, 1), (shape[-1], *product.shape[1:-1])), 1, -1), 0, -1)
 
 
