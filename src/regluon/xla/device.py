@@ -26,10 +26,9 @@ MOST_IN_FLIGHT = 256
 """How many of the latest calls `wait` looks at. A GPU runs them in order."""
 
 _OPTIONS: dict[str, Any] = {"xla_allow_excess_precision": False}  # A cast to float16 and back must round.
-_UNTUNED: dict[str, Any] = _OPTIONS | {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
-_EMULATED: dict[str, Any] = _UNTUNED | {
-    # Emulation is for tests, which spend their time compiling. These three make that over ten times quicker.
-    "xla_backend_optimization_level": 0,
+_UNTUNED: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+_EMULATED: dict[str, Any] = {
+    # Emulation is for tests, which spend their time compiling. These two, and little optimisation, shorten that.
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_cpu_experimental_ynn_fusion_type": "",  # That library's maxima lose NaNs.
@@ -81,10 +80,12 @@ class Device:
     def compile(
         self, function: Callable[..., object], types: Sequence[TensorType], donated: Sequence[int], tunes: bool
     ) -> jax.stages.Compiled:
-        """The memory of `donated` inputs is used for results. If it `tunes`, XLA builds and times rival kernels."""
+        """The memory of `donated` inputs is used for results. If it `tunes`, XLA takes longer, for faster kernels."""
         abstract = [jax.ShapeDtypeStruct(shape, dtype, sharding=self._sharding) for shape, dtype in types]
         jitted = jax.jit(function, donate_argnums=tuple(donated), out_shardings=self._sharding)
-        options = _EMULATED if self.is_emulated else _OPTIONS if tunes else _UNTUNED
+        options = _OPTIONS if tunes else _OPTIONS | _UNTUNED
+        if self.is_emulated:
+            options = options | _EMULATED | {"xla_backend_optimization_level": int(tunes)}
         return self.call(lambda: jitted.lower(*abstract).compile(options))
 
     def apply(

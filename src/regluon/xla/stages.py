@@ -22,6 +22,7 @@ from regluon.ir import Graph, Output, Shape, TensorType, Value
 from regluon.ir.rewrite import subgraphs
 from regluon.primitives.constants import Constant, Full
 from regluon.primitives.control import Cond, Scan
+from regluon.primitives.convolution import Conv, ConvData, ConvFilter
 from regluon.primitives.host import Host
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.residuals import closed
@@ -81,7 +82,18 @@ def _compile(
     """The inputs come under `shapes`, which need only have as many elements as the graph's."""
     graph = function.graph
     types = [TensorType(shape, value.dtype) for shape, value in zip(shapes, graph.inputs)]
-    return device.compile(Traceable(graph, how).function, types, donated, tunes=work(graph) >= LEAST_TUNED_WORK)
+    return device.compile(Traceable(graph, how).function, types, donated, tunes=_repays_tuning(graph, device))
+
+
+def _repays_tuning(graph: Graph, device: Device) -> bool:
+    if not device.is_emulated:
+        return work(graph) >= LEAST_TUNED_WORK
+    # On a CPU, most products go to a library, but float64 convolutions do not.
+    return any(
+        x.size >= LEAST_TUNED_WORK or (x.dtype == np.float64 and isinstance(x.op, Conv | ConvData | ConvFilter))
+        for x in graph.nodes
+        if not x.is_tuple
+    )
 
 
 class _Compiled:
