@@ -87,6 +87,15 @@ def test_arithmetic_is_not_loosened(dtype):
     assert_array_equal(rounded.asnumpy(), values)
 
 
+@pytest.mark.parametrize("dtype, tolerance", [(np.float16, 2e-2), (np.float32, 1e-4)])
+def test_the_arithmetic_of_a_real_gpu_also_holds_when_emulated(dtype, tolerance, monkeypatch):
+    from regluon.xla.operations import Arithmetic
+
+    monkeypatch.setattr("regluon.xla.stages.Arithmetic", lambda precision, on_gpu: Arithmetic(precision, True))
+    x = sym.Convolution(sym.var("x"), kernel=(3, 3), stride=(2, 1), num_filter=4, num_group=2)
+    on_both(lambda: outputs_and_gradients(x / (1 + x * x), dtype, x=(2, 4, 6, 5)), tolerance)
+
+
 def test_a_loose_quotient_is_corrected():
     from regluon.xla.operations import corrected
 

@@ -131,14 +131,14 @@ class _OnNumpy(Sampler[np.ndarray]):
 
     def repeat(self, step: Step[np.ndarray], wanted: np.ndarray, *states: np.ndarray) -> np.ndarray:
         results, places, pending = np.zeros(wanted.size), np.arange(wanted.size), wanted
+        arrays = list(states)
         for at in range(MOST_ROUNDS):
             if not (left := pending.nonzero()[0]).size:
                 break
             if left.size < places.size:
-                places, *rest = (x.take(left) for x in (places, *states))
-                states = tuple(rest)
-            is_done, results[places], *rest = step(at, *states)
-            pending, states = ~is_done, tuple(rest)
+                places, *arrays = (x.take(left) for x in (places, *arrays))
+            is_done, results[places], *arrays = step(at, *arrays)
+            pending = ~is_done
         return results
 
 
