@@ -1,4 +1,4 @@
-"""Loops whose samples are independent run as a chain, with a part of the batch on each thread."""
+"""Loops: each thread takes a part of the batch, and a gradient keeps only the steps that ran."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ import pytest
 
 from engine.differential import cached, check, draw
 from regluon import primitives as P
+from regluon.backend import tracing
 from regluon.cpu import CPU, lowering
 from regluon.cpu.chaining import chain_steps
 from regluon.ir import Graph, placeholder
@@ -14,7 +15,7 @@ from regluon.plan.checker import PlanError, check_plan
 from regluon.plan.memory import lay_out, lifetimes
 from regluon.plan.schedule import schedule
 from regluon.plan.steps import Chain
-from regluon.primitives.control import scan
+from regluon.primitives.control import Loop, While, scan
 from regluon.runtime import Tensor
 
 WIDTH = 40
@@ -82,3 +83,18 @@ def test_the_checker_refuses_parts_that_overlap_in_a_stack():
     layout = lay_out(list(temporaries.values()), [])
     with pytest.raises(PlanError, match="meet"):
         check_plan(plan, dict(zip(temporaries, layout.offsets)), layout.size, [])
+
+
+def test_a_while_loops_gradient_touches_only_the_steps_that_ran(monkeypatch):
+    def squaring(x):
+        goes_on, count, state = placeholder((), bool), placeholder((), "f4"), placeholder(*x.type)
+        carries = {goes_on: P.full((), True, bool), count: P.full((), 0, "f4"), state: x}
+        return Loop(carries, [count < 2, count + 1, state * state], {}, {}, []).run(While, 100_000)[0][2]
+
+    monkeypatch.setattr(tracing, "listeners", [(events := []).extend])
+    x = draw(100)
+    (y,), frame = cached(squaring).record([Tensor(x)], (), True, (True,))
+    (gradient,) = frame.backward([np.ones_like(x)], [None], [False])
+    np.testing.assert_allclose(y.array, x**8, 1e-5, 1e-30)
+    np.testing.assert_allclose(gradient, 8 * x**7, 1e-5, 1e-30)
+    assert events and not any("100000" in event.name for event in events)

@@ -15,7 +15,7 @@ from regluon.plan.regions import Buffer, Region
 from regluon.plan.steps import Border, Schedule, Step
 from regluon.primitives.assembly import Assembly, Pad
 from regluon.primitives.constants import Constant, Full, Iota
-from regluon.primitives.control import Cond, Scan, While
+from regluon.primitives.control import Cond, OpenWhile, Scan, While
 from regluon.primitives.elementwise import Elementwise
 from regluon.primitives.indexing import ScatterAdd
 from regluon.primitives.lowered import Copy, Fused, Producer
@@ -156,7 +156,7 @@ class _Scheduler:
         carries, reads = [self._copy(first) for first in reads[: op.carries]], reads[op.carries :]
         stacks = [Region.whole(result) for result in types[op.carries :]]
         spares = [Region.whole(carry.type) for carry in carries]
-        for stack in stacks if isinstance(op, While) else ():
+        for stack in stacks if isinstance(op, While) and not isinstance(op, OpenWhile) else ():
             self._fill(stack, 0)
         rows = [x._replace(shape=x.shape[1:], strides=x.strides[1:]) for x in reads[: op.sequences]]
         states = [placeholder(*carry.type) for carry in carries]

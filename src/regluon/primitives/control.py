@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from regluon.ir import Built, Dim, Graph, GraphError, Primitive, TensorType, Value, interpret, placeholder
+from regluon.ir import Built, Dim, Graph, GraphError, Primitive, TensorType, Value, inline, interpret, placeholder
 from regluon.ir.graph import Pullback
 from regluon.ir.records import record
 from regluon.primitives.autodiff import Gradients, active_values
@@ -46,6 +46,10 @@ class Loop:
         op = kind(closed(list(operands), outputs), length, len(self.carries), len(sequences), reverse)
         results = list(op(*operands.values()))
         return results[: op.carries], results[op.carries :]
+
+
+_Forward = tuple[list[Value], list[Value], Callable[[Value], Value], Callable[[Loop], list[Value]]]
+"""A loop's last carries and stacks; what makes a stack fit to give out; and what builds a loop back over its steps."""
 
 
 @record
@@ -116,7 +120,7 @@ class Scan(Primitive):
         emitted = step.outputs[self.carries :]
         extra = [residual for residual in step.residuals if residual not in emitted]
         forward = replace(loop, following=step.outputs[: self.carries], emitted=emitted + extra)
-        results, stacks, run_backward = self._run_forward(forward)
+        results, stacks, completed, run_backward = self._run_forward(forward)
         stack_of = dict(zip(forward.emitted, stacks))
 
         def pull_back(heads: Sequence[Value | None]) -> Gradients:
@@ -144,7 +148,7 @@ class Scan(Primitive):
             found = dict(zip(carried + summed + stacked, run_backward(backward), strict=True))
             return [found.get(i) for i in range(len(operands))]
 
-        return (*results, *stacks[: len(emitted)]), pull_back
+        return (*results, *map(completed, stacks[: len(emitted)])), pull_back
 
     def _ever_wanted(self, wanted: Sequence[bool]) -> list[bool]:
         """A carry needs a gradient if it varies with something wanted at any step."""
@@ -168,14 +172,12 @@ class Scan(Primitive):
             for i in joining:
                 has_head[i] = True
 
-    def _run_forward(self, loop: Loop) -> tuple[list[Value], list[Value], Callable[[Loop], list[Value]]]:
-        """The loop's last carries and stacks, and a function that builds a loop over the same steps, backwards."""
-
+    def _run_forward(self, loop: Loop) -> _Forward:
         def run_backward(backward: Loop) -> list[Value]:
             last, stacks = backward.run(Scan, self.length, not self.reverse)
             return last + stacks
 
-        return *loop.run(Scan, self.length, self.reverse), run_backward
+        return *loop.run(Scan, self.length, self.reverse), lambda stack: stack, run_backward
 
 
 @record
@@ -190,30 +192,43 @@ class While(Scan):
     def goes_on(self, carries: list[np.ndarray]) -> bool:
         return bool(np.asarray(carries[0]))
 
-    def _run_forward(self, loop: Loop) -> tuple[list[Value], list[Value], Callable[[Loop], list[Value]]]:
-        """The forward loop counts its steps. The backward loop takes as many, over rows mirrored in advance."""
+    def _run_forward(self, loop: Loop) -> _Forward:
+        """The forward loop counts its steps. The backward loop counts them down, and fetches the row of each."""
         counter, goes_on = placeholder((), INDEX), placeholder(*PREDICATE)
         counting = replace(
             loop, carries=loop.carries | {counter: zeros_like(counter)}, following=[*loop.following, counter + 1]
         )
-        (*last, steps), stacks = counting.run(While, self.length, self.reverse)
+        (*last, steps), stacks = counting.run(OpenWhile, self.length, self.reverse)
         # Row i of the backward loop is the i-th last step that was taken. The mirror is its own inverse.
         positions = iota(self.length)
         mirror = (2 * self.length - 1 - positions - steps) if self.reverse else (steps - 1 - positions)
-        reached = (mirror >= 0) & (mirror < self.length)
+
+        def where_reached(rows: Value) -> Value:
+            reached = (mirror >= 0) & (mirror < self.length)
+            return where(reshape(reached, (self.length,) + (1,) * (rows.ndim - 1)), rows, 0)
 
         def run_backward(backward: Loop) -> list[Value]:
-            counted = replace(
-                backward,
+            wholes = {placeholder(*rows.type): rows for rows in backward.sequences.values()}
+            kept = [*backward.carries, *backward.captured]
+            step = Graph([*kept, *backward.sequences], [*backward.following, *backward.emitted])
+            row = self.length - counter if self.reverse else counter - 1
+            results = inline(step, [*kept, *(take(whole, row) for whole in wholes)])
+            counted = Loop(
                 carries={goes_on: steps > 0, counter: steps} | backward.carries,
-                following=[counter > 1, counter - 1, *backward.following],
-                sequences={row: take(rows, mirror) for row, rows in backward.sequences.items()},
+                following=[counter > 1, counter - 1, *results[: len(backward.carries)]],
+                sequences={},
+                captured=backward.captured | wholes,
+                emitted=results[len(backward.carries) :],
             )
-            (_, _, *totals), mirrored = counted.run(While, self.length, self.reverse)
-            masks = (reshape(reached, (self.length,) + (1,) * (rows.ndim - 1)) for rows in mirrored)
-            return totals + [where(mask, take(rows, mirror), 0) for mask, rows in zip(masks, mirrored)]
+            (_, _, *totals), mirrored = counted.run(OpenWhile, self.length, self.reverse)
+            return totals + [where_reached(take(rows, mirror)) for rows in mirrored]
 
-        return last, stacks, run_backward
+        return last, stacks, where_reached, run_backward
+
+
+@record
+class OpenWhile(While):
+    """The rows that it never reaches are left open. They take no time, and no memory but addresses."""
 
 
 @record

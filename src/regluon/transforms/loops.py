@@ -48,7 +48,7 @@ def _shrink_loops(graph: Graph) -> Graph:
 def _shrink_while(op: While, operands: Sequence[Value]) -> list[Value]:
     loop = op.open(operands)
     fixed = _invariants(op.body, loop.captured, may_not_run=True)
-    last, stacks = replace(loop, captured=_worth_capturing(fixed)).run(While, op.length, op.reverse)
+    last, stacks = replace(loop, captured=_worth_capturing(fixed)).run(type(op), op.length, op.reverse)
     return last + stacks
 
 
