@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from engine.differential import cached, check, draw, reference
+from engine.differential import cached, check, draw, reference, steps_run
 from regluon import primitives as P
 from regluon.primitives import elementwise
 from regluon.runtime import Tensor
@@ -243,3 +243,13 @@ def test_functions_worked_in_float64_are_within_one_unit_in_the_last_place(dtype
             is_close = (got == want) | (abs(got - want) <= abs(np.spacing(want))) | (np.isnan(got) & np.isnan(want))
         assert is_close.all(), (op.name, a[~is_close], b[~is_close])
         assert op.name == "mod" or (np.signbit(got) == np.signbit(want))[want == 0].all(), op.name
+
+
+@pytest.mark.parametrize("rows", [(3,), (37,), (2, 5)])
+def test_trained_weights_are_read_where_they_lie(guarded_kernels, rows):
+    def dense(x, w):
+        return P.relu(P.matmul(x, P.transpose(w)) * 0.1)
+
+    arrays = draw(*rows, 301), draw(203, 301)
+    check(dense, *arrays)
+    assert steps_run(dense, arrays)[-3:] == ["product", "copy", "multiply+relu"]

@@ -25,6 +25,9 @@ PANELS_WORTH_TURNING = 8
 FAR_BYTES = 1024
 """...and its summed elements lie this far apart, where they crowd into a few of the cache's sets."""
 SHORTEST_ROW = 4
+FEWEST_SWAPPED_ROWS = 2
+SWAP_GAIN = 2.5
+"""Operands swap places if that turns this many times fewer elements. It costs the product its epilogue."""
 
 
 def tile_vectors(columns: Dim, item_size: int, target: Target) -> int:
@@ -55,6 +58,8 @@ def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> 
                 packed[rhs] = _panels(P.moveaxis(in_words(rhs), node.ndim - 1, -2), node.ndim - 1, width, -2)
             words = packed_left[lhs] if lhs in packed_left else packed_left.setdefault(lhs, _zipped(in_words(lhs)))
             return WordProduct(depth + 1, columns)(words, packed[rhs])
+        if node.inputs[1] not in invariant and _is_cheaper_swapped(lhs, rhs, depth):
+            return _swapped(lhs, rhs, target)
         matrix = P.moveaxis(rhs, node.ndim - 1, -1)
         rows = math.prod(hint(size) for size, other in zip(node.shape[:-1], rhs.shape) if same(other, 1))
         stays_cached = hint(columns) <= 2 * width or hint(rhs.size) * node.dtype.itemsize <= CACHED_BYTES
@@ -68,6 +73,24 @@ def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> 
         return PanelProduct(depth, columns)(lhs, panels)
 
     return transform(graph, visit)
+
+
+def _is_cheaper_swapped(lhs: Value, rhs: Value, depth: int) -> bool:
+    """Whether it is one matrix product, by weights so many that turning the rows and the result moves far less."""
+    if depth != 1 or not same(math.prod(rhs.shape[:-2]), 1) or not isinstance(rhs.shape[-2], int):
+        return False
+    rows, (columns, length) = hint(math.prod(lhs.shape[:-1])), map(hint, rhs.shape[-2:])
+    is_turned = layout_of(rhs).has_unit_stride and same(lhs.shape[-2], 1) and length > 1
+    return is_turned and rows >= FEWEST_SWAPPED_ROWS and SWAP_GAIN * rows * (length + columns) <= length * columns
+
+
+def _swapped(lhs: Value, rhs: Value, target: Target) -> Value:
+    """(rhs lhs')', which reads weights where they lie. Training would otherwise pack them again at every step."""
+    rows, (columns, length), size = math.prod(lhs.shape[:-1]), rhs.shape[-2:], lhs.dtype.itemsize
+    turned = P.transpose(P.reshape(lhs, (1, rows, length)), (0, 2, 1))
+    panels = _panels(turned, 1, tile_vectors(rows, size, target) * target.lanes(size))
+    product = PanelProduct(1, rows)(P.reshape(rhs, (columns, 1, length)), panels)
+    return P.reshape(Copy()(P.transpose(product)), (*lhs.shape[:-2], columns))
 
 
 def _gathers_scattered_rows(op: Gather, source: Value, indices: Value) -> bool:
