@@ -97,3 +97,12 @@ def test_a_large_arena_borrows_an_idle_block_that_is_larger(monkeypatch):
     borrowed = memory.allocate_arena(8 << 20, byte)
     assert borrowed.ctypes.data == address
     assert not np.shares_memory(memory.allocate_arena(8 << 20, byte), borrowed)
+
+
+def test_a_small_block_is_lent_again_once_its_last_view_is_gone():
+    first = memory.allocate((12_345,), np.dtype("f4"))
+    address, view = first.ctypes.data, first[5:].data
+    del first
+    assert (other := memory.allocate((12_345,), np.dtype("f4"))).ctypes.data != address
+    del view
+    assert memory.allocate((12_345,), np.dtype("f4")).ctypes.data == address != other.ctypes.data

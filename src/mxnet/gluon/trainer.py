@@ -223,13 +223,14 @@ class Trainer:
             store._allreduce(list(trained), [parameter.list_grad() for parameter in trained.values()])
 
     def _update(self, ignore_stale_grad: bool = False) -> None:
-        indices, weights, grads = [], [], []
+        indices, weights, grads, variables = [], [], [], []
         for index, parameter in enumerate(self._params):
             if parameter.grad_req == "null" or (ignore_stale_grad and parameter._data is None):
                 continue
-            replicas = parameter._replicas()
+            replicas, fresh = parameter._replicas(), []
             for weight in replicas:
-                if not weight._fresh_grad:
+                fresh.append(variable := weight._variable)
+                if variable is None or not variable.fresh:
                     if ignore_stale_grad:
                         break
                     raise UserWarning(
@@ -240,12 +241,12 @@ class Trainer:
                 indices.append(index)
                 weights.append(replicas)
                 grads.append(parameter.list_grad())
+                variables += fresh
         scaler = getattr(self, "_amp_loss_scaler", None)
         if scaler is None or not scaler.has_overflow([self._params[index] for index in indices]):
             self._replicas.update(indices, grads, weights)
-        for replicas in weights:
-            for weight in replicas:
-                weight._fresh_grad = False
+        for variable in variables:
+            variable.fresh = False
 
 
 def _parameter_list(params: Parameters) -> list[Parameter]:

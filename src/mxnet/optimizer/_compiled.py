@@ -22,6 +22,7 @@ from regluon import primitives as P
 from regluon.dtypes import is_half
 from regluon.ir import GraphError, Scope, Value
 from regluon.runtime import CPU, CachedGraph, Tensor
+from regluon.runtime.cached_graph import FixedCall
 from regluon.runtime.deferred import settle, unfinished
 
 _IS_DENSE = operator.attrgetter("_is_dense")
@@ -211,6 +212,7 @@ class JointUpdate:
         self._indices = indices
         self._members: list[object] = []
         self._form: tuple[object, ...] = ()
+        self._fixed: FixedCall | None = None
 
     def __call__(
         self, optimizer: RuleOptimizer, weights: Sequence[NDArray], grads: Sequence[NDArray], states: Sequence[State]
@@ -227,8 +229,11 @@ class JointUpdate:
             dtype = np.dtype(np.float64 if any(weight.dtype == np.float64 for weight in weights) else np.float32)
             self._placed = self._graph.on(weights[0].backend if weights else CPU)
             self._members, self._settings = members, Tensor(np.empty(len(numbers), dtype))
+            self._fixed = None
         self._settings.overwrite(numbers)
-        _run(optimizer, self._placed, (self._settings,), self._operands)
+        if unfinished or not (self._fixed and self._fixed.repeat()):
+            _run(optimizer, self._placed, (self._settings,), self._operands)
+            self._fixed = self._placed.fix((self._settings,), self._operands, False, ())
 
     def _collect(self, optimizer: Optimizer, *columns: Sequence[State]) -> Structure:
         """Lay the arrays out as the graph takes them. The engine knows that tuple again at a glance."""

@@ -20,13 +20,15 @@ from regluon.primitives.constants import Full
 from regluon.primitives.convolution import Conv, ConvData
 from regluon.primitives.elementwise import Elementwise, Pointwise
 from regluon.primitives.host import Host
+from regluon.primitives.indexing import Gather
 from regluon.primitives.matmul import MatMul
+from regluon.primitives.normalization import Softmax
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.views import Broadcast, View, viewed
 
 Function = Callable[..., np.ndarray]
 Result = TypeVar("Result")
-SMALL_WORK = 1 << 16
+SMALL_WORK, SMALL_RECORDED_WORK = 1 << 16, 1 << 9
 _SLOWER = {"erf": 64, "where": 16, "exp": 8, "softmax": 16, "normalize": 16, "pool": 8, "relu": 4, "argsort": 16}
 """How many simple operations NumPy could do in the time that it takes over one of these."""
 
@@ -34,6 +36,12 @@ _SLOWER = {"erf": 64, "where": 16, "exp": 8, "softmax": 16, "normalize": 16, "po
 def work(graph: Graph) -> float:
     """Roughly how many simple element operations NumPy would need, in steps that could be compiled."""
     return sum(map(_node_work, graph.nodes))
+
+
+def is_small(graph: Graph, recorded: bool) -> bool:
+    """Whether compiling would not repay. In training it does sooner, unless NumPy needs just a call or two each way."""
+    is_awkward = recorded and any(isinstance(node.op, Gather | MatMul | Softmax) for node in graph.nodes)
+    return work(graph) < (SMALL_RECORDED_WORK if is_awkward else SMALL_WORK)
 
 
 def _node_work(node: Value) -> float:

@@ -80,8 +80,11 @@ class Backend(ABC):
 
     name: str
 
-    def delegate(self, graph: Graph, eager: bool = False) -> Backend:
-        """What should run the graph: this back end, or one that shares its memory. An `eager` graph has fixed sizes."""
+    def delegate(self, graph: Graph, eager: bool = False, recorded: bool = False) -> Backend:
+        """What should run the graph: this back end, or one that shares its memory.
+
+        An `eager` graph has fixed sizes. One that is `recorded` will be differentiated, and probably at every step.
+        """
         return self
 
     def keeping_subnormals(self) -> Backend:

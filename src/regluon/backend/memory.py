@@ -19,6 +19,7 @@ SMALLEST_POOLED = 1 << 15
 PROMPTLY_SHELVED = 1 << 22
 """A smaller block is taken back at the next allocation, which is cheaper."""
 FEW_CHANNELS = 4
+RECENT_LEASES, LARGEST_RECENT = 16, 1 << 20
 MOST_IDLE = 1 << 30
 HEADROOM = 1.25
 """The pool holds, busy and idle together, at most this much of the most that was ever busy at once."""
@@ -140,6 +141,30 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.after_fork)
 
 
+class _Recent:
+    """The last few small leases. One that nothing else refers to is lent again at a fraction of the pool's cost.
+
+    A borrower holds a block before it counts the references, so two that come at once both see the other's.
+    """
+
+    def __init__(self) -> None:
+        self._blocks: deque[tuple[int, np.ndarray]] = deque([(0, np.empty(0))], RECENT_LEASES)
+        for _, block in tuple(self._blocks):  # Counted just as below, since interpreters differ.
+            self._unused = sys.getrefcount(block)
+
+    def lease(self, size: int, is_brief: bool = False) -> np.ndarray:
+        if size > LARGEST_RECENT:
+            return _pool.lease(size, is_brief)
+        for length, block in tuple(self._blocks):
+            if length == size and sys.getrefcount(block) == self._unused:
+                return block
+        self._blocks.append((size, block := _pool.lease(size)))
+        return block
+
+
+_recent = _Recent()
+
+
 def is_pooled(size: int) -> bool:
     return size >= SMALLEST_POOLED
 
@@ -147,12 +172,12 @@ def is_pooled(size: int) -> bool:
 def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An uninitialised array. Large ones start on a cache line."""
     size = math.prod(shape) * dtype.itemsize
-    return np.ndarray(shape, dtype, _pool.lease(size)) if is_pooled(size) else np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, _recent.lease(size)) if size >= SMALLEST_POOLED else np.empty(shape, dtype)
 
 
 def allocate_arena(length: int, dtype: np.dtype) -> np.ndarray:
     """Bytes for `length` elements or more, to be dropped when the call ends."""
-    return _pool.lease(length * dtype.itemsize, is_brief=True)
+    return _recent.lease(length * dtype.itemsize, is_brief=True)
 
 
 def _has_short_runs(values: np.ndarray) -> bool:
@@ -168,7 +193,11 @@ class HostBackend(Backend):
     allocate = staticmethod(allocate)
 
     def full(self, shape: tuple[int, ...], number: float, dtype: np.dtype) -> np.ndarray:
-        return np.full(shape, number, dtype) if number else np.zeros(shape, dtype)  # Fresh zeros take no memory.
+        if not number:
+            return np.zeros(shape, dtype)  # Fresh zeros take no memory.
+        result = np.empty(shape, dtype)
+        result[...] = number  # Every backward pass starts here, and `np.full` takes three times as long.
+        return result
 
     def copy(self, values: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
         result = allocate(values.shape, values.dtype if dtype is None else dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from regluon import settings
 from regluon.backend import Backend, Executable, Peaks
-from regluon.backend.evaluator import EVALUATOR, SMALL_WORK, work
+from regluon.backend.evaluator import EVALUATOR, is_small
 from regluon.backend.memory import HostBackend
 from regluon.cpu import jit
 from regluon.cpu.target import target
@@ -33,9 +33,9 @@ class CpuBackend(HostBackend):
 
         return POOL.set_flushing(allowed)
 
-    def delegate(self, graph: Graph, eager: bool = False) -> Backend:
+    def delegate(self, graph: Graph, eager: bool = False, recorded: bool = False) -> Backend:
         """NumPy takes eager work that is too small to repay compiling, and whatever could not run here."""
-        if (eager and work(graph) < SMALL_WORK) or not settings.enabled("compile"):
+        if (eager and is_small(graph, recorded)) or not settings.enabled("compile"):
             return EVALUATOR
         if not jit.may_execute():
             warnings.warn("this system forbids executable memory, so graphs run on NumPy, which is slow", stacklevel=1)

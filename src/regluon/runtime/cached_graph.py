@@ -18,7 +18,7 @@ from regluon.runtime.frame import Frame, HostState, aliased, run_into, writable_
 from regluon.runtime.keys import UNSEEDED, KeyStream
 from regluon.runtime.plan_cache import MOST_CALLS, PlanCache
 from regluon.runtime.program import Build
-from regluon.runtime.storage import Snapshot, Tensor, last_watched_write
+from regluon.runtime.storage import Snapshot, Tensor, last_watched_write, touch_all
 
 _Binding = tuple[Sequence[Tensor] | None, list[object], int | None, Any, list[np.ndarray], list[np.ndarray]]
 """The latest call: its parameters, key, stamp of the last watched write, Call, parameter arrays and derived arrays."""
@@ -128,10 +128,13 @@ class CachedGraph:
         if last_parameters is not parameters or (last_stamp != stamp and call.program.derivation):
             return None
         call, inputs, derived = self._bind(data, parameters, training, None)
-        arrays = [tensor.array for tensor in out]
-        if not (call.is_plain and call.is_on_host) or self.meets or aliased(arrays, inputs):
+        tensors = (*data, *parameters)
+        targets = [*out, *(tensors[at] for at in call.updates)]
+        if call.draws or call.stateful or self.meets or not call.is_on_host:
             return None
-        return FixedCall(call.forward, inputs + derived, out, stamp)
+        if aliased([x.array for x in targets], [inputs[at] for at in call.read_only]):
+            return None
+        return FixedCall(call.forward, inputs + derived, targets, stamp if derived else None)
 
     def record(
         self,
@@ -157,13 +160,13 @@ class CachedGraph:
 class FixedCall:
     """A call from the same tensors into the same tensors, with nothing left to look up."""
 
-    def __init__(self, routine: Runnable, inputs: list[np.ndarray], out: Sequence[Tensor], stamp: int) -> None:
+    def __init__(self, routine: Runnable, inputs: list[np.ndarray], out: Sequence[Tensor], stamp: int | None) -> None:
         self._routine, self._inputs, self._stamp = routine, inputs, stamp
         self._outputs, self._storages = [x.array for x in out], [x.storage for x in out]
 
     def repeat(self) -> bool:
         """Run it, unless what it derived from its parameters may be stale. Returns whether it ran."""
-        if last_watched_write[0] != self._stamp:
+        if self._stamp is not None and last_watched_write[0] != self._stamp:
             return False
         for storage in self._storages:
             if storage.snapshots or storage.writer:
@@ -171,8 +174,7 @@ class FixedCall:
         try:
             self._routine.run(self._inputs, self._outputs)
         finally:
-            for storage in self._storages:
-                storage.touch()
+            touch_all(self._storages)
         return True
 
 

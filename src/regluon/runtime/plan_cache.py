@@ -69,7 +69,7 @@ class PlanCache:
 
     def _program(self, mode: Mode, types: list[TensorType]) -> tuple[Program, Sizes]:
         source = Source(self._build, types, mode) if self._eager else None
-        if source and (delegate := self._backend.delegate(source.graph, eager=True)) is not self._backend:
+        if source and (delegate := self._backend.delegate(source.graph, True, bool(mode.wanted))) is not self._backend:
             return Program(source, Symbols(()), delegate, self._makers), []
         data_count = len(types) - mode.parameters
         family = mode, *[(len(shape), dtype) for shape, dtype in types[:data_count]], *types[data_count:]

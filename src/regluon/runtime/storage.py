@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,6 +64,15 @@ class Storage(Resource):
     def touch(self) -> None:
         self.version = stamp = next(_stamps)
         if self.watched:
+            last_watched_write[0] = stamp
+
+
+def touch_all(storages: Iterable[Storage]) -> None:
+    """`touch` for what one call has written."""
+    stamp = next(_stamps)
+    for storage in storages:
+        storage.version = stamp
+        if storage.watched:
             last_watched_write[0] = stamp
 
 

@@ -36,7 +36,7 @@ class XlaBackend(DeviceBackend):
         self._for_small_work = _SmallWork(self)
         devices.append(self)
 
-    def delegate(self, graph: Graph, eager: bool = False) -> Backend:
+    def delegate(self, graph: Graph, eager: bool = False, recorded: bool = False) -> Backend:
         return self._for_small_work if eager and work(graph) < SMALL_WORK else self
 
     def prepare(self, graph: Graph, heads: int) -> Graph:
