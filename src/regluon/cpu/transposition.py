@@ -9,7 +9,7 @@ from regluon.cpu.builder import F32, Builder, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
 from regluon.cpu.loops import dot, lane_mask, runs, share, share_out
 from regluon.cpu.target import Target
-from regluon.cpu.words import word_loops
+from regluon.cpu.words import Words, word_loops
 from regluon.ir import ceil_div, hint, same
 from regluon.plan.regions import Axis, Region
 
@@ -24,6 +24,7 @@ AHEAD = 64
 class Transposition:
     """The last two loops count squares: along the source's contiguous axis, then along the target's."""
 
+    words: Words
     source: Argument
     target: Argument
     lengths: tuple[Argument, ...]
@@ -34,7 +35,7 @@ class Transposition:
 
     def emit(self, target: Target) -> Builder:
         b, lanes = KernelBuilder(), target.lanes()
-        vector = F32._replace(lanes=lanes)
+        load, element = self.words.load, self.words.element
         source, result, tasks = b.address(self.source), b.address(self.target), b.size(self.tasks)
         lengths, (source_strides, target_strides) = b.sizes(self.lengths), map(b.sizes, self.strides)
         along_source, along_target, target_pitch, source_pitch = b.sizes(self.sides)
@@ -44,20 +45,21 @@ class Transposition:
                 # The same number, but LLVM can no longer spend most of its time on how to step so many addresses.
                 square = counter.min(lengths[-1])
                 height = (along_target - square * lanes).min(lanes)
-                read = source.offset(dot([*indices, square], source_strides), F32)
+                read = source.offset(dot([*indices, square], source_strides), element)
                 write = result.offset(dot([*indices, square], target_strides), F32)
                 is_whole = (width + height).equals(2 * lanes)
                 with b.when(is_whole):
-                    rows = [read.offset(source_pitch * k, F32).load(vector) for k in range(lanes)]
+                    rows = [load(b, read.offset(source_pitch * k, element), lanes) for k in range(lanes)]
                     for k, column in enumerate(transposed(rows)):
                         write.offset(target_pitch * k, F32).store(column)
                         # Processors follow a few streams by themselves, but not this many.
-                        read.offset(source_pitch * k + AHEAD, F32).prefetch(level=2)
+                        read.offset(source_pitch * k + AHEAD, element).prefetch(level=2)
                         write.offset(target_pitch * k + AHEAD, F32).prefetch(for_writing=True)
                 with b.when(~is_whole):
                     mask, done = lane_mask(b, width, lanes), b.fresh("stored")
                     rows = [
-                        read.offset(source_pitch * (height - 1).min(k), F32).load(vector, mask) for k in range(lanes)
+                        load(b, read.offset(source_pitch * (height - 1).min(k), element), lanes, mask)
+                        for k in range(lanes)
                     ]
                     mask = lane_mask(b, height, lanes)
                     for k, column in enumerate(transposed(rows)):
@@ -80,7 +82,8 @@ def transposed(rows: list[Register]) -> list[Register]:
 
 def launch_transposition(source: Region, result: Region, target: Target) -> Launch | None:
     """None if this copy is not a transposition of four-byte elements, or of words of narrow ones."""
-    axes, lanes = word_loops(source, result), target.lanes()
+    arguments, lanes = Arguments(), target.lanes()
+    words, axes = word_loops(source, result, arguments)
     contiguous = [next((at for at, axis in enumerate(axes) if same(axis.strides[side], 1)), None) for side in (0, 1)]
     first, second = contiguous
     if source.buffer.counts or first is None or second is None or first == second:
@@ -92,8 +95,8 @@ def launch_transposition(source: Region, result: Region, target: Target) -> Laun
     loops = [Axis(1, (0, 0))] * (OTHER_AXES - len(others)) + others
     loops += [Axis(ceil_div(axis.length, lanes), tuple(stride * lanes for stride in axis.strides)) for axis in (a, c)]
     tasks = share_out(math.prod(loop.length for loop in loops), lanes * lanes)
-    arguments = Arguments()
     spec = Transposition(
+        words,
         arguments.address(source),
         arguments.address(result),
         arguments.add_all([loop.length for loop in loops]),
