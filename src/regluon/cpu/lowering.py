@@ -31,7 +31,7 @@ from regluon.transforms.simplify import join_multiply_add, simplify_late
 
 def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     """Settle the layout, and expand products, convolutions and pooling by the best method for each."""
-    graph = optimize_for_any_device(run_passes(graph, nested(suit_operands(target))))
+    graph = optimize_for_any_device(run_passes(graph, nested(suit_operands(target, training))))
     expansion = nested(choose_direct(target)), nested(choose_depthwise(target)), nested(expand_products)
     if not settings.enabled("simplify"):
         return run_passes(graph, nested(expand_narrow_products), *expansion)

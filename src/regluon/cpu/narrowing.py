@@ -7,10 +7,12 @@ import math
 import numpy as np
 
 from regluon import primitives as P
+from regluon import settings
 from regluon.cpu.depthwise import before_widening
 from regluon.cpu.dots import Dot, dot_for
 from regluon.cpu.packing import in_words, layout_of
 from regluon.cpu.target import Target
+from regluon.cpu.winograd import tile_for
 from regluon.ir import Graph, Value, hint, same, transform
 from regluon.primitives.constants import Full
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter, apply_filters
@@ -29,7 +31,7 @@ MOST_EXACT_TERMS = 2**24 // 255**2
 """float32 sums this many products of bytes without rounding."""
 
 
-def suit_operands(target: Target) -> Pass:
+def suit_operands(target: Target, training: bool) -> Pass:
     """Give each narrow product the types that an instruction multiplies, or else widen it."""
 
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
@@ -41,6 +43,8 @@ def suit_operands(target: Target) -> Pass:
             return _as_floats(node, operands) or widen_product(node, operands)
         if dot and node.dtype == INT32 and isinstance(op, MatMul | Conv):
             return _integer_product(op, *operands, dot)
+        if dot and node.dtype == FLOAT32 and isinstance(conv, Conv) and _is_quicker_wide(node, training):
+            return widen_product(node, operands)
         if dot and isinstance(op, Conv):
             return _in_whole_words(op, *operands, dot.group, 0)
         return None if dot and node.dtype == FLOAT32 else widen_product(node, operands)
@@ -49,6 +53,11 @@ def suit_operands(target: Target) -> Pass:
         return transform(graph, visit)
 
     return suit_operands
+
+
+def _is_quicker_wide(node: Value, training: bool) -> bool:
+    """Winograd's method, which needs float32, often saves more than the instruction for bfloat16 does."""
+    return settings.enabled("winograd") and tile_for(node, training, direct_speed=2) is not None
 
 
 def _as_floats(node: Value, operands: tuple[Value, ...]) -> Value | None:

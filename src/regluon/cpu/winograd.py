@@ -77,8 +77,10 @@ def _cost_in_cache(tiles: int) -> int:
     return MAKE_WEIGHT * ceil_div(tiles, TALL_BLOCK)
 
 
-def best_tile(batch: int, space: Shape, channels: int, filters: int, training: bool) -> int | None:
-    """The cheapest tile size, or None if the direct method is."""
+def best_tile(
+    batch: int, space: Shape, channels: int, filters: int, training: bool, direct_speed: int = 1
+) -> int | None:
+    """The cheapest tile size, or None if the direct method is. That may have instructions so many times faster."""
 
     def cost(tile: int, products: int, per_pixel: int) -> float:
         count = hint(batch) * ceil_div(hint(space[0]), tile) * ceil_div(hint(space[1]), tile)
@@ -88,7 +90,7 @@ def best_tile(batch: int, space: Shape, channels: int, filters: int, training: b
 
     moved = VISIT_PIXEL + MOVE_ACTIVATION * (channels + filters)
     costs: dict[int | None, float] = {tile: cost(tile, (tile + 2) ** 2, moved) for tile in POINTS}
-    costs[None] = 0.9 * cost(1, TAPS, 0)
+    costs[None] = 0.9 * cost(1, TAPS, 0) / direct_speed
     return min(costs, key=costs.__getitem__)
 
 
@@ -195,22 +197,29 @@ class _Layer:
         return mixed - own * MOST_TOTAL_CONTRAST <= 0  # As a difference, so that two infinities give False.
 
 
+def tile_for(node: Value, training: bool, direct_speed: int = 1) -> int | None:
+    """The size of tile for a convolution or a gradient of one, or None if the method does not apply or pay."""
+    op = node.op
+    assert isinstance(op, Conv | ConvData | ConvFilter)
+    conv, w = op if isinstance(op, Conv) else op.conv, node if isinstance(op, ConvFilter) else node.inputs[1]
+    output = node if isinstance(op, Conv) else node.inputs[1 if isinstance(op, ConvFilter) else 0]
+    channels, filters = map(hint, w.shape[-2:])
+    plain = conv.groups == 1 and conv.geometry.strides == conv.geometry.dilation == (1, 1)
+    if not plain or w.shape[:-2] != (3, 3) or min(channels, filters) < 16 or not hint(output.size):
+        return None
+    tile = best_tile(output.shape[0], output.shape[1:3], channels, filters, training, direct_speed)
+    return tile if tile and all(0 <= width <= 2 for pair in conv.geometry.padding for width in pair) else None
+
+
 def winograd(training: bool, target: Target) -> Callable[[Graph], Graph]:
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
         op = node.op
         if not isinstance(op, Conv | ConvData | ConvFilter) or {node.dtype, operands[0].dtype} != {np.dtype("f4")}:
             return None
-        conv = op if isinstance(op, Conv) else op.conv
-        w = node if isinstance(op, ConvFilter) else operands[1]
-        output = node if isinstance(op, Conv) else operands[1 if isinstance(op, ConvFilter) else 0]
-        padding, (channels, filters) = conv.geometry.padding, map(hint, w.shape[-2:])
-        plain = conv.groups == 1 and conv.geometry.strides == conv.geometry.dilation == (1, 1)
-        if not plain or w.shape[:-2] != (3, 3) or min(channels, filters) < 16 or not hint(output.size):
+        if (tile := tile_for(node, training)) is None:
             return None
-        tile = best_tile(output.shape[0], output.shape[1:3], channels, filters, training)
-        if tile is None or not all(0 <= width <= 2 for pair in padding for width in pair):
-            return None
-        layer = _Layer(w.shape, padding, tile, training, target)
+        conv, w = op if isinstance(op, Conv) else op.conv, node if isinstance(op, ConvFilter) else operands[1]
+        layer = _Layer(w.shape, conv.geometry.padding, tile, training, target)
         if isinstance(op, ConvFilter):
             return layer.filter_gradient(*operands)
         return layer.convolve(operands[0], w, node.shape, isinstance(op, ConvData))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from regluon import primitives as P
-from regluon.dtypes import is_float
+from regluon.dtypes import is_float, is_half
 from regluon.ir import Graph, Rule, Shape, TensorType, Value, hint, rewrite, same, transform
 from regluon.primitives.assembly import Concat, Pad
 from regluon.primitives.constants import Full
@@ -70,6 +70,22 @@ def cheapen_power(value: Value) -> Value | None:
     return None
 
 
+def skip_widening(value: Value) -> Value | None:
+    """A 16-bit float is the same number in float32, so a cast from there may as well start from it."""
+    match value:
+        case Value(Cast(dtype), (Value(Cast(wide), (x,)),)) if is_half(x.dtype) and wide == np.float32:
+            return P.cast(x, dtype)
+    return None
+
+
+def cast_in_source_order(value: Value) -> Value | None:
+    """A narrow layer's weight gradient is rounded as it comes out of its product, before it is transposed."""
+    match value:
+        case Value(Cast(dtype), (Value(Transpose() as transpose, (x,)),)) if is_half(dtype) or is_half(x.dtype):
+            return transpose(P.cast(x, dtype))
+    return None
+
+
 def compute_before_broadcast(value: Value) -> Value | None:
     """Work whose operands all repeat along an axis is done once for that axis."""
     if not all(isinstance(operand.op, Broadcast | Full) for operand in value.inputs):
@@ -125,6 +141,10 @@ def transpose_product(value: Value) -> Value | None:
     match value:
         case Value(Transpose((1, 0)), (Value(MatMul() as product, (Value(Transpose(), (a,)), b)),)):
             return product(P.transpose(b), a)
+        case Value(
+            Transpose((1, 0)), (Value(Cast(dtype), (Value(MatMul() as product, (Value(Transpose(), (a,)), b)),)),)
+        ):
+            return P.cast(product(P.transpose(b), a), dtype)
     return None
 
 
@@ -190,7 +210,7 @@ def _move_between(piece: Value, following: Value) -> tuple[int, int] | None:
 _ELEMENTWISE = (fold_scalars, compute_before_broadcast)
 RULES: dict[type, tuple[Rule, ...]] = {
     Pointwise: (fold_scalars, drop_neutral_operand, cheapen_power, compute_before_broadcast),
-    Cast: _ELEMENTWISE,
+    Cast: (*_ELEMENTWISE, skip_widening),
     Where: _ELEMENTWISE,
     Reshape: (view_of_scalar, merge_views),
     Transpose: (view_of_scalar, merge_views, transpose_product),
@@ -200,7 +220,11 @@ RULES: dict[type, tuple[Rule, ...]] = {
     Concat: (join_rows,),
     Reduce: (reduce_of_units,),
 }
-LATE_RULES = RULES | {Transpose: (*RULES[Transpose], transpose_of_units), Pad: (pad_in_source_order,)}
+LATE_RULES = RULES | {
+    Transpose: (*RULES[Transpose], transpose_of_units),
+    Cast: (*RULES[Cast], cast_in_source_order),
+    Pad: (pad_in_source_order,),
+}
 
 
 def join_multiply_add(graph: Graph) -> Graph:
