@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from regluon.cpu.nest import TINY_WORK
+from regluon.cpu.product import SHARING
 from regluon.ir import Dim, ceil_div, hint, same
 from regluon.plan.slicing import Slicing
 from regluon.plan.steps import Border, Chain, Step
@@ -92,7 +93,7 @@ class Model:
     def alone(self, cut: Slicing) -> float:
         """For the step outside any chain."""
         divided, common = traffic(cut)
-        readers = self.threads if common < divided else 1
+        readers = self.threads if common < SHARING * divided else 1
         return self.shared(work(cut.step) + misses(divided, self.threads) + common * readers * self.weight + CALL)
 
     def extra_costs(self, cut: Slicing, counts: Sequence[Dim]) -> Iterator[tuple[Dim, float]]:
