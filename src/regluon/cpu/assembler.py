@@ -205,7 +205,7 @@ class _Assembler:
                 end, flops = self._launch(step, launch, locate), launch.flops
             else:
                 end, flops = self._call_host(step, locate), 0
-            touched = sum(region.bytes_touched for region in step.regions)
+            touched = sum(step.footprints)
             self.steps.append(
                 StepRecord(describe(step), reads, depth, end, flops, touched, step.origins, self._strands)
             )

@@ -60,8 +60,9 @@ def _split_loop(step: Step, threads: int) -> Step | None:
 
 
 def _by_images(step: Step) -> Slicing | None:
-    cut = slicing(step, 0)
-    return cut if cut and hint(cut.count) > 1 and all(fills_slabs(cut)[len(step.reads) :]) else None
+    shape = step.writes[0].shape if step.writes else ()
+    cut = slicing(step, 0) if shape and hint(shape[0]) > 1 else None
+    return cut if cut and all(fills_slabs(cut)[len(step.reads) :]) else None
 
 
 def _part_counts(cut: Slicing) -> list[Dim]:
@@ -76,6 +77,8 @@ def _part_counts(cut: Slicing) -> list[Dim]:
 
 def _stretches(steps: list[Step], cuts: list[Slicing | None], threads: int) -> Iterator[tuple[int, int, Dim | None]]:
     """The cheapest division of the steps, by Viterbi's method: each stretch, and a chain's count of parts."""
+    if not any(all(pair) for pair in itertools.pairwise(cuts)):
+        return iter([(0, len(steps), None)])
     model, counts = costs.Model(steps, threads), dict[str, Dim]()
     best: dict[str, float] = {"": 0}
     """For each count of parts, and for none, the least cost of the steps so far if the last runs that way."""
@@ -93,7 +96,7 @@ def _stretches(steps: list[Step], cuts: list[Slicing | None], threads: int) -> I
             following[way] = (best[way] if goes_on else best[leader] + toll) + extra
             origins[-1][way] = None if goes_on else leader
         best = following
-    toll = model.toll(sum(hint(x.bytes_touched) for x in steps[-1].writes))
+    toll = model.toll(costs.bytes_written(steps[-1]))
     way, stop, found = min(best, key=lambda way: best[way] + toll * bool(way)), len(steps), []
     for at in reversed(range(len(steps))):
         if (before := origins[at][way]) is not None:
@@ -114,7 +117,7 @@ def _breaks(cuts: list[Slicing | None]) -> Iterator[bool]:
 
 
 def _crossings(steps: list[Step]) -> Iterator[int]:
-    reads = [{x.buffer: hint(x.bytes_touched) for x in step.reads} for step in steps]
+    reads = list(map(costs.bytes_read, steps))
     written: set[Buffer] = set()
     for at, step in enumerate(steps):
         wanted = dict(itertools.chain.from_iterable(x.items() for x in reads[at : at + LOOKAHEAD]))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from regluon.cpu.nest import TINY_WORK
 from regluon.cpu.product import SHARING
 from regluon.ir import Dim, ceil_div, hint, same
+from regluon.plan.regions import Buffer
 from regluon.plan.slicing import Slicing
 from regluon.plan.steps import Border, Chain, Step
 from regluon.primitives.lowered import Fused, PanelProduct, SlidingProducer
@@ -37,7 +39,7 @@ def work(step: Step) -> float:
             products = hint(node.size) * hint(node.inputs[1].size) // max(hint(node.shape[-1]), 1)
         elif isinstance(node.op, TileConv):
             products = hint(node.size * node.inputs[0].shape[-1]) * node.op.method.places // node.op.method.tile**2
-    return products * MULTIPLY_ADD + sum(hint(x.bytes_touched) for x in step.regions) * CACHED_BYTE
+    return products * MULTIPLY_ADD + sum(map(hint, step.footprints)) * CACHED_BYTE
 
 
 def misses(size: float, parts: int) -> float:
@@ -45,12 +47,30 @@ def misses(size: float, parts: int) -> float:
     return sum(max(size - capacity * parts, 0) * cost for capacity, cost in CACHES)
 
 
-def traffic(cut: Slicing) -> tuple[int, int]:
-    """The bytes that the slices divide between them, and the bytes that each of them reads."""
-    sizes = [0, 0]
-    for region, stride in zip(cut.step.regions, cut.strides()) if not isinstance(cut.step.op, Border) else ():
-        sizes[same(stride, 0)] += hint(region.bytes_touched)
-    return sizes[0], sizes[1]
+def bytes_read(step: Step) -> dict[Buffer, int]:
+    return {region.buffer: hint(size) for region, size in zip(step.reads, step.footprints)}
+
+
+def bytes_written(step: Step) -> int:
+    return sum(map(hint, step.footprints[len(step.reads) :]))
+
+
+class Load(NamedTuple):
+    """What a step that can be cut into slices asks of the machine."""
+
+    work: float
+    divided: int
+    """The bytes that the slices divide between them."""
+    common: int
+    """The bytes that each of them reads."""
+
+    @staticmethod
+    def of(cut: Slicing) -> Load:
+        step, strides = cut.step, () if isinstance(cut.step.op, Border) else cut.strides()
+        sizes = [(hint(size), same(stride, 0)) for size, stride in zip(step.footprints, strides)]
+        return Load(
+            work(step), sum(size for size, stays in sizes if not stays), sum(size for size, stays in sizes if stays)
+        )
 
 
 def may_divide(cut: Slicing, parts: int) -> bool:
@@ -70,7 +90,7 @@ class Model:
 
     def __init__(self, steps: Sequence[Step], threads: int) -> None:
         written = {x.buffer for step in steps for x in step.writes}
-        given = {x.buffer: hint(x.bytes_touched) for step in steps[1:] for x in step.reads if x.buffer not in written}
+        given = {x: size for step in steps[1:] for x, size in bytes_read(step).items() if x not in written}
         self.threads = threads
         self.weight = RESIDENT_WEIGHT if sum(given.values()) <= RESIDENT_BYTES else STREAMED_WEIGHT
         self.barrier = BARRIER * threads * math.log2(threads)
@@ -90,15 +110,16 @@ class Model:
         in_turn = rest * self.shared(each)
         return in_turn + (rounds + UNEVENNESS * (rounds > 0 and self.threads > 1)) * each * self.threads
 
-    def alone(self, cut: Slicing) -> float:
+    def alone(self, load: Load) -> float:
         """For the step outside any chain."""
-        divided, common = traffic(cut)
+        time, divided, common = load
         readers = self.threads if common < SHARING * divided else 1
-        return self.shared(work(cut.step) + misses(divided, self.threads) + common * readers * self.weight + CALL)
+        return self.shared(time + misses(divided, self.threads) + common * readers * self.weight + CALL)
 
     def extra_costs(self, cut: Slicing, counts: Sequence[Dim]) -> Iterator[tuple[Dim, float]]:
         """Each count of parts, and what the step costs in such a chain beyond what it costs alone."""
-        (divided, common), time, alone = traffic(cut), work(cut.step), self.alone(cut)
+        time, divided, common = load = Load.of(cut)
+        alone = self.alone(load)
         for count in counts:
             if 2 * (parts := hint(count)) > max(self.threads, 2):
                 total = time + misses(divided, parts) + parts * (common * self.weight + CALL)

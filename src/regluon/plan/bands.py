@@ -28,8 +28,7 @@ def by_rows(step: Step) -> Slicing | None:
     cut = slicing(step, next((axis for axis, size in enumerate(shape) if size != 1), 0))
     if not cut or not math.prod(shape):
         return None
-    rising = (stride > 0 for stride, reach in zip(cut.strides(), cut.reaches) if reach)
-    return cut if all(list(rising)[-cut.results :]) else None
+    return cut if all(stride > 0 for stride in cut.strides()[len(step.reads) :]) else None
 
 
 def band(cuts: Sequence[Slicing], outside: set[Buffer], height: int, number: int) -> Band | None:

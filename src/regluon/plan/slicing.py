@@ -30,10 +30,6 @@ class Slicing(NamedTuple):
     reaches: tuple[Reach | None, ...]
     """For each of the step's regions. None where every slice uses all of it."""
 
-    @property
-    def results(self) -> int:
-        return len(self.step.writes)
-
     def strides(self) -> list[Dim]:
         """How many elements each region moves by, from one slice to the next."""
         pairs = zip(self.step.regions, self.reaches)

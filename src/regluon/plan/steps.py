@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -64,6 +65,11 @@ class Step:
     @property
     def regions(self) -> tuple[Region, ...]:
         return self.reads + self.writes
+
+    @functools.cached_property
+    def footprints(self) -> list[Dim]:
+        """The bytes that it touches of each region."""
+        return [region.bytes_touched for region in self.regions]
 
     def may_overwrite(self, buffer: Buffer, written: Region) -> bool:
         """Whether `written` could lie where `buffer` does, as far as this step's own reads go."""
