@@ -51,7 +51,7 @@ def test_use_np_shape_covers_a_class_and_restores_the_switch():
 
 def test_features_and_bulk_size():
     features = mx.runtime.Features()
-    assert features.is_enabled("int64_tensor_size") and not features.is_enabled("CUDA")
+    assert features.is_enabled("int64_tensor_size") and not features.is_enabled("TENSORRT")
     with mx.engine.bulk(8):
         assert mx.engine.set_bulk_size(2) == 8
     assert mx.engine.set_bulk_size(0) == 0
