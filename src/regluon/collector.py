@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import gc
 from collections.abc import Iterator
 
 WORTH_PROMOTING = 5000
 """So many new objects would otherwise be traversed once in each of the collector's generations."""
+
+# Python would collect once after its exit handlers, and then again as it unloads modules, which finds the same garbage.
+atexit.register(gc.disable)
 
 
 @contextlib.contextmanager

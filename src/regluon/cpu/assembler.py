@@ -34,6 +34,7 @@ from regluon.cpu.launch import Launch, Workspace
 from regluon.cpu.selection import describe, select_kernel
 from regluon.cpu.strands import Strand
 from regluon.cpu.target import Target
+from regluon.cpu.threads import Worker
 from regluon.ir import Dim, Expr, Sizes, TensorType, hint, same
 from regluon.ir.dims import Terms
 from regluon.plan.checker import check_plan
@@ -65,7 +66,9 @@ def assemble(
 ) -> NativeExecutable:
     """The memory plan is checked at `sizes`."""
     batch = KernelBatch(target)
-    batch.add(driver.Driver())  # It is no part of the plan, but its first call should not wait for it.
+    batch.add(driver.Driver())  # These are no part of the plan, but its first call should not wait for them.
+    if settings.thread_count() > 1:
+        batch.add(Worker())
     table = _Assembler(schedule, target, batch)
     table.words[driver.FLUSH_WORD] = int(flushes)
     audit = partial(_audit, table.lifetimes)
