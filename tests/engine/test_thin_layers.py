@@ -95,7 +95,7 @@ def test_tasks_share_the_groups_of_a_small_image():
     check(lambda x, w: P.conv(x, w, (), (1, 1), (), 67), draw(1, 5, 9, 536), draw(3, 3, 8, 536), gradients=False)
 
 
-@pytest.mark.parametrize(("channels", "filters", "dilation"), [(3, 3, 1), (1, 1, 2), (4, 2, 1)])
+@pytest.mark.parametrize(("channels", "filters", "dilation"), [(3, 3, 1), (1, 2, 2), (4, 2, 1)])
 def test_a_few_channels_are_convolved_along_rows(channels, filters, dilation):
     def function(x, w):
         y = P.conv(P.moveaxis(x, 1, -1), w, (2, 1), (1, 2), (dilation, dilation))

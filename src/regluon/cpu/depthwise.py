@@ -26,7 +26,8 @@ from regluon.primitives.views import Windows
 from regluon.settings import thread_count
 from regluon.transforms.pipeline import Pass
 
-BAND_HEIGHTS = (7, 6, 5, 4)
+BAND_HEIGHTS = (7, 4)
+"""Each is another kernel to compile."""
 MOST_TAPS = 9
 """Along each axis. A column of the filter must fit in registers, beside the sums of the shortest band."""
 MOST_MIXED_TAPS = 25

@@ -81,7 +81,7 @@ def _suits(conv: Conv, w: Value) -> bool:
 
 
 def _has_few_channels(geometry: Geometry, w: Value, result: Value) -> bool:
-    are_few = all(1 <= hint(size) <= MOST_CHANNELS for size in w.shape[-2:])
+    are_few = all(1 <= hint(size) <= MOST_CHANNELS for size in w.shape[-2:]) and not same(w.shape[-2:], (1, 1))
     is_wide = geometry.strides[-1] == 1 and hint(result.shape[2]) >= SHORTEST_PRODUCT_ROW
     return are_few and is_wide and w.dtype == np.float32
 
