@@ -16,13 +16,14 @@ from regluon.plan.regions import Axis, Region, loops_over
 from regluon.primitives.lowered import DirectConv
 
 MOST_PIXELS = 16
-TILE_VECTORS = 64
-"""Room for a strip's results, and for what the epilogue loads beyond them."""
-STRIPS_IN_STRETCH = 16
+"""In a strip."""
+TILE_VECTORS = 32
+"""A tile has as many strips as give this many results. It has as much room again, for whole vectors at its end."""
+TILES_IN_STRETCH = 8
 """A stretch of the image stays in the cache while each block of the filters passes over it."""
 PIXEL_LOOPS = 3
 """Fewer are padded to this many, so that layers share kernels."""
-FEWEST_STRIPS = 3
+FEWEST_TILES = 3
 """For each task. With fewer, tasks take some of the groups each, so that they stay even."""
 PRODUCTS_PER_ELEMENT = 8
 
@@ -30,15 +31,15 @@ PRODUCTS_PER_ELEMENT = 8
 @dataclass(frozen=True)
 class Direct:
     """for each stretch of a row, block of groups and panel of filters:
-        for each strip of the stretch: call a microkernel, then run the epilogue on its tile
+        for each tile of the stretch: call a microkernel, then run the epilogue on the tile
 
-    A row's last strip reaches back over the one before. A row shorter than a strip is done pixel by pixel.
+    A row's last tile reaches back until it has a whole strip. A row shorter than that is done pixel by pixel.
     """
 
     epilogue: Body
     """Its loops are those of the pixels, and then the channels."""
     lanes: int
-    """Of the epilogue, which takes all of a panel's results at once, or all of a strip's if there is one filter."""
+    """Of the epilogue, which takes all of a panel's results at once, or all of a tile's if there is one filter."""
     pitch: int
     """Results from one pixel of a tile to the next."""
     along_row: bool
@@ -54,11 +55,12 @@ class Direct:
     """How many there are, the bytes, channels and results from one to the next, and all the channels and results."""
     panels: Numbers
     """How many a block has, and the weights in each."""
-    pixels: Argument
+    pixels: Numbers
+    """In a strip, and in a tile."""
     microkernels: Numbers
     """For a strip, and for one pixel."""
     shares: Numbers
-    """Into how many parts tasks cut the blocks, and the strips."""
+    """Into how many parts tasks cut the blocks, and the tiles."""
 
     def emit(self, target: Target) -> Builder:
         b, last = KernelBuilder(), len(self.lengths) - 1
@@ -66,26 +68,27 @@ class Direct:
         image, packed, strides = b.address(self.image), b.address(self.packed), b.sizes(self.strides)
         (*lengths, width), (panels, panel_size) = b.sizes(self.lengths), b.sizes(self.panels)
         blocks, block_bytes, block_channels, block_results, channels, results = b.sizes(self.blocks)
-        fits = width >= b.size(self.pixels)
-        pixels, function = fits.select(b.size(self.pixels), 1), fits.select(*map(b.function, self.microkernels))
-        tile, table = b.stack(F32, TILE_VECTORS * target.lanes()), b.table(self.strip_strides)
+        strip, pixels = b.sizes(self.pixels)
+        fits = width >= strip
+        strip, function = fits.select(strip, 1), fits.select(*map(b.function, self.microkernels))
+        tile, table = b.stack(F32, 2 * TILE_VECTORS * target.lanes()), b.table(self.strip_strides)
         lengths.append((width + pixels - 1) / pixels)
-        block_shares, strip_shares = b.sizes(self.shares)
+        block_shares, tile_shares = b.sizes(self.shares)
         own_blocks = share(b.task % block_shares, block_shares, blocks)
-        for indices, first, stop in runs(b, lengths, *share(b.task / block_shares, strip_shares, math.prod(lengths))):
+        for indices, first, stop in runs(b, lengths, *share(b.task / block_shares, tile_shares, math.prod(lengths))):
             row, source = place.enter(dict(enumerate(indices))), image.offset(dot(indices, strides))
-            with b.loop(first, stop, STRIPS_IN_STRETCH) as stretch, b.loop(*own_blocks) as block:
+            with b.loop(first, stop, TILES_IN_STRETCH) as stretch, b.loop(*own_blocks) as block:
                 available, end = channels - block * block_channels, ((block + 1) * block_results).min(results)
                 with b.loop(0, panels) as panel:
                     weights = packed.offset((block * panels + panel) * panel_size, F32)
                     result = block * block_results + panel * self.pitch
                     mask = lane_mask(b, (end - result).min(self.pitch), self.lanes) if self.ragged else None
                     columns = row.enter({last + 1: result}, mask)
-                    with b.loop(stretch, (stretch + STRIPS_IN_STRETCH).min(stop)) as strip:
-                        start = (strip * pixels).min(width - pixels)
-                        corner = source.offset(start * strides[-1] + block * block_bytes)
-                        b.call(function, None, corner, weights, tile, table, available)
-                        self._finish(columns, tile.offset(-start * self.pitch, F32), strip * pixels, start + pixels)
+                    with b.loop(stretch, (stretch + TILES_IN_STRETCH).min(stop)) as index:
+                        left, right = (index * pixels).min(width - strip), ((index + 1) * pixels).min(width)
+                        corner = source.offset(left * strides[-1] + block * block_bytes)
+                        b.call(function, None, corner, weights, tile, table, available, right - left)
+                        self._finish(columns, tile.offset(-left * self.pitch, F32), index * pixels, right)
         return b
 
     def _finish(self, place: Place, row: Register, first: Register, stop: Register) -> None:
@@ -147,11 +150,12 @@ def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyB
     kept = min(pitch, op.filters * abreast, results)
     kept_lanes = lanes if along_row else ceil_div(kept, lanes) * lanes if kept > lanes else 1 << (kept - 1).bit_length()
     depth, rows = math.prod(kernel) * members, math.prod(loop.length for loop in loops[:-1])
-    work = strip.pixels * panels * vectors * lanes * (depth / fold + 8) / PRODUCTS_PER_ELEMENT
-    strips, arguments = rows * ceil_div(width, strip.pixels), Arguments()
-    tasks = share_out(strips * blocks, work)
-    block_shares = 1 if hint(strips) >= FEWEST_STRIPS * tasks else min(blocks, tasks)
-    strip_shares = max(1, min(hint(strips), tasks // block_shares))
+    pixels = strip.pixels * (1 if along_row else max(1, TILE_VECTORS * lanes // (strip.pixels * pitch)))
+    work = min(pixels, hint(width)) * panels * vectors * lanes * (depth / fold + 8) / PRODUCTS_PER_ELEMENT
+    tiles, arguments = rows * ceil_div(width, pixels), Arguments()
+    tasks = share_out(tiles * blocks, work)
+    block_shares = 1 if hint(tiles) >= FEWEST_TILES * tasks else min(blocks, tasks)
+    tile_shares = max(1, min(hint(tiles), tasks // block_shares))
     block_bytes = abreast * members * strides[-1] * element.size
     channel_axis = Axis(results, tuple(region.strides[-1] for region in epilogue.regions))
     direct = Direct(
@@ -167,8 +171,8 @@ def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyB
         arguments.add_all(strides)[0],
         arguments.add_all([blocks, block_bytes, abreast * members, abreast * op.filters, image.shape[-1], results]),
         arguments.add_all([panels, math.prod(packed.shape[2:])]),
-        arguments.add(strip.pixels),
+        arguments.add_all([strip.pixels, pixels]),
         (arguments.add(strip), arguments.add(strip if isinstance(width, int) else replace(strip, pixels=1))),
-        arguments.add_all([block_shares, strip_shares]),
+        arguments.add_all([block_shares, tile_shares]),
     )
-    return Launch(direct, arguments, block_shares * strip_shares, 2 * math.prod(shape) * depth)
+    return Launch(direct, arguments, block_shares * tile_shares, 2 * math.prod(shape) * depth)

@@ -19,6 +19,7 @@ from regluon.cpu.vector_math import cast
 class Strip:
     """tile[pixel, group, filter] = the sum over taps and a group's channels of image[...] * weights[...].
 
+    It does `count` pixels, which are at least a strip. The last strip reaches back over the one before.
     `weights` points to one panel of a DirectConv's filters. `channels` is how many the image has from `image` on.
     `strides` points to the image's: between pixels, along each axis of the kernel, and between channels.
     """
@@ -48,33 +49,36 @@ class Strip:
 class _Emitter:
     def __init__(self, strip: Strip, target: Target) -> None:
         self.strip, self.vector = strip, F32._replace(lanes=target.lanes())
-        b = self.b = Builder([POINTER] * 4 + [I64])
-        image, weights, tile, table, channels = b.parameters
+        b = self.b = Builder([POINTER] * 4 + [I64] * 2)
+        image, weights, tile, table, channels, count = b.parameters
         strides = [table.offset(k, I64).load() if x is None else x for k, x in enumerate(strip.strides)]
-        self.per_pixel, *per_tap, per_channel = strides
-        self.per_tap = per_tap[-1]
-        self.sums = [
-            [b.variable(b.constant(self.vector, 0)) for _ in range(strip.vectors)] for _ in range(strip.pixels)
-        ]
+        self.per_pixel, *self.per_taps, self.per_channel = strides
+        mask = lane_mask(b, channels, self.vector.lanes) if strip.masked else None
+        pitch = strip.vectors * self.vector.lanes // strip.fold
+        with b.loop(0, count, strip.pixels) as position:
+            start = position.min(count - strip.pixels)
+            self._sum(image.offset(start * self.per_pixel, strip.element), weights, mask)
+            self._store(tile.offset(start * pitch, F32))
 
+    def _sum(self, image: Register, weights: Register, mask: Register | None) -> None:
+        b, strip, zero = self.b, self.strip, self.b.constant(self.vector, 0)
+        self.sums = [[b.variable(zero) for _ in range(strip.vectors)] for _ in range(strip.pixels)]
         whole, rest = divmod(strip.members, strip.fold)
         step_size = strip.vectors * self.vector.lanes
         self.tap_size = (whole + bool(rest)) * step_size
-        mask = lane_mask(b, channels, self.vector.lanes) if strip.masked else None
         row = b.variable(weights)
         with contextlib.ExitStack() as loops:
             taps = [self._count(loops, length) for length in strip.kernel[: -1 if strip.holds_taps else None]]
-            corner, first = image.offset(dot(taps, per_tap), strip.element), row.get()
+            corner, first = image.offset(dot(taps, self.per_taps), strip.element), row.get()
             with contextlib.ExitStack() as inner:
                 step = self._count(inner, whole)
-                source = corner.offset(dot([step * strip.fold], [per_channel]), strip.element)
+                source = corner.offset(dot([step * strip.fold], [self.per_channel]), strip.element)
                 if whole:
                     self._multiply(source, first.offset(step * step_size, F32), mask)
             if rest:
                 source = corner.offset(whole * strip.fold, strip.element)
                 self._multiply(source, first.offset(whole * step_size, F32), lane_mask(b, b.index(rest), strip.fold))
             row.set(first.offset(self.tap_size * (strip.kernel[-1] if strip.holds_taps else 1), F32))
-        self._store(tile)
 
     def _count(self, loops: contextlib.ExitStack, length: int) -> Index:
         return loops.enter_context(self.b.loop(0, length)) if length > 1 else 0
@@ -86,7 +90,7 @@ class _Emitter:
         taps = range(strip.kernel[-1] if strip.holds_taps else 1)
         for pixel, sums in enumerate(self.sums):
             for tap in taps:
-                uses[dot([pixel, tap], [self.per_pixel, self.per_tap])].append((tap, sums))
+                uses[dot([pixel, tap], [self.per_pixel, self.per_taps[-1]])].append((tap, sums))
 
         def weight(tap: int, at: int) -> Register:
             return weights.offset(tap * self.tap_size + at * lanes, F32).load(self.vector)
