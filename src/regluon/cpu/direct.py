@@ -39,11 +39,13 @@ class Direct:
     epilogue: Body
     """Its loops are those of the pixels, and then the channels."""
     lanes: int
-    """Of the epilogue, which takes all of a panel's results at once, or all of a tile's if there is one filter."""
+    """Of the epilogue's vectors."""
+    masked: tuple[bool, ...]
+    """For each vector of a panel's results, whether it may be only partly there."""
     pitch: int
     """Results from one pixel of a tile to the next."""
     along_row: bool
-    ragged: bool
+    """Whether there is one filter, so that the epilogue's vector is a tile's pixels."""
     image: Argument
     packed: Argument
     lengths: Numbers
@@ -82,8 +84,7 @@ class Direct:
                 with b.loop(0, panels) as panel:
                     weights = packed.offset((block * panels + panel) * panel_size, F32)
                     result = block * block_results + panel * self.pitch
-                    mask = lane_mask(b, (end - result).min(self.pitch), self.lanes) if self.ragged else None
-                    columns = row.enter({last + 1: result}, mask)
+                    columns = self._columns(row, result, (end - result).min(self.pitch))
                     with b.loop(stretch, (stretch + TILES_IN_STRETCH).min(stop)) as index:
                         left, right = (index * pixels).min(width - strip), ((index + 1) * pixels).min(width)
                         corner = source.offset(left * strides[-1] + block * block_bytes)
@@ -91,15 +92,25 @@ class Direct:
                         self._finish(columns, tile.offset(-left * self.pitch, F32), index * pixels, right)
         return b
 
-    def _finish(self, place: Place, row: Register, first: Register, stop: Register) -> None:
-        b, loop = place.b, len(self.lengths) - 1
+    def _columns(self, row: Place, first: Register, count: Register) -> list[Place]:
+        """A place for each vector of a panel's results."""
+        places = []
+        for k, masked in enumerate(self.masked):
+            mask = lane_mask(row.b, count - k * self.lanes, self.lanes) if masked else None
+            places.append(row.enter({len(self.lengths): first + k * self.lanes}, mask))
+        return places
+
+    def _finish(self, columns: list[Place], row: Register, first: Register, stop: Register) -> None:
+        b, loop = row.builder, len(self.lengths) - 1
         if self.along_row:
             sums = row.offset(first * self.pitch, F32).load(F32._replace(lanes=self.lanes * self.pitch))
             sums = sums.shuffle(sums, range(0, sums.type.lanes, self.pitch))
-            place.enter({loop: first}, lane_mask(b, stop - first, self.lanes)).finish(sums)
+            columns[0].enter({loop: first}, lane_mask(b, stop - first, self.lanes)).finish(sums)
             return
         with b.loop(first, stop) as x:
-            place.enter({loop: x}).finish(row.offset(x * self.pitch, F32).load(F32._replace(lanes=self.lanes)))
+            for k, place in enumerate(columns):
+                sums = row.offset(x * self.pitch + k * self.lanes, F32).load(F32._replace(lanes=self.lanes))
+                place.enter({loop: x}).finish(sums)
 
 
 def holds_taps(taps: int, vectors: int, target: Target) -> bool:
@@ -118,6 +129,14 @@ def strip_length(width: int, longest: int) -> int:
     """As long as may be, with strips that overlap as little as may be."""
     lengths = range(min(width, longest), 0, -1)
     return min(lengths, key=lambda length: ceil_div(width, length) * (length + 0.1 * longest), default=1)
+
+
+def _epilogue_vectors(op: DirectConv, abreast: int, pitch: int, lanes: int) -> tuple[int, tuple[bool, ...]]:
+    """Their lanes, and which are masked: those beyond the results of the last panel of the last block."""
+    most = min(pitch, op.filters * min(abreast, op.groups))
+    fewest = (op.filters * (op.groups % abreast or abreast)) % pitch or pitch
+    lanes = min(lanes, 1 << (most - 1).bit_length())
+    return lanes, tuple(first + lanes > fewest for first in range(0, most, lanes))
 
 
 def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyBuilder, target: Target) -> Launch:
@@ -147,8 +166,6 @@ def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyB
         holds_taps(kernel[-1], vectors, target),
         op.groups % abreast != 0,
     )
-    kept = min(pitch, op.filters * abreast, results)
-    kept_lanes = lanes if along_row else ceil_div(kept, lanes) * lanes if kept > lanes else 1 << (kept - 1).bit_length()
     depth, rows = math.prod(kernel) * members, math.prod(loop.length for loop in loops[:-1])
     pixels = strip.pixels * (1 if along_row else max(1, TILE_VECTORS * lanes // (strip.pixels * pitch)))
     work = min(pixels, hint(width)) * panels * vectors * lanes * (depth / fold + 8) / PRODUCTS_PER_ELEMENT
@@ -160,10 +177,9 @@ def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyB
     channel_axis = Axis(results, tuple(region.strides[-1] for region in epilogue.regions))
     direct = Direct(
         epilogue.finish(arguments, [*loops, channel_axis], len(loops) - along_row),
-        kept_lanes,
+        *((lanes, (False,)) if along_row else _epilogue_vectors(op, abreast, pitch, lanes)),
         pitch,
         along_row,
-        not along_row and (kept != kept_lanes or strip.masked or op.filters * abreast % kept != 0),
         arguments.address(image),
         arguments.address(packed),
         arguments.add_all([loop.length for loop in loops]),

@@ -26,7 +26,7 @@ from regluon.primitives.reduction import identity
 
 TINY_WORK = 2048
 POLYNOMIAL_COST = 12
-SHORT_ROW_REGISTERS, MOST_ROW_OPERATIONS = 3, 96
+MOST_ROW_OPERATIONS = 96
 MOST_UNROLLED = 25
 """Windows of up to this many taps are written out, unless each would be loaded lane by lane."""
 
@@ -226,9 +226,9 @@ def launch_nest(
 
 def _lanes_for_row(length: Dim, lanes: int, operations: int, across: bool) -> int:
     """Of a vector that holds a whole row, or 0. A loop over so few registers costs more than the work in it."""
-    if not isinstance(length, int) or not 1 < length <= (SHORT_ROW_REGISTERS + across) * lanes:
+    if not isinstance(length, int) or not 1 < length <= (4 if across else 2) * lanes:
         return 0
-    row_lanes = 1 << (length - 1).bit_length() if across or length < lanes else ceil_div(length, lanes) * lanes
+    row_lanes = 1 << (length - 1).bit_length()  # LLVM moves vectors of other lengths lane by lane.
     return row_lanes if row_lanes <= lanes or row_lanes // lanes * operations <= MOST_ROW_OPERATIONS else 0
 
 
