@@ -17,7 +17,7 @@ from regluon.ir import Graph, Value, hint, same, transform
 from regluon.primitives.constants import Full
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter, apply_filters
 from regluon.primitives.elementwise import Cast, Pointwise
-from regluon.primitives.lowered import Copy, Round
+from regluon.primitives.lowered import Copy, Round, Whole
 from regluon.primitives.matmul import MatMul
 from regluon.primitives.narrow import FLOAT32, INT32, is_byte
 from regluon.primitives.reduction import Reduce
@@ -65,7 +65,7 @@ def _as_floats(node: Value, operands: tuple[Value, ...]) -> Value | None:
     x, w = operands
     if not isinstance(node.op, Conv) or not is_byte(x.dtype) or math.prod(w.shape[:-1]) > MOST_EXACT_TERMS:
         return None
-    return Round(is_exact=True)(node.op(P.cast(x, FLOAT32), P.cast(w, FLOAT32)))
+    return Whole()(node.op(P.cast(x, FLOAT32), P.cast(w, FLOAT32)))
 
 
 def _integer_product(op: MatMul | Conv, x: Value, w: Value, dot: Dot) -> Value:
@@ -160,7 +160,7 @@ def round_directly(graph: Graph) -> Graph:
 
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
         match node.op, operands:
-            case Cast(dtype), (Value(Round(is_exact=True), (whole,)),) if dtype == FLOAT32:
+            case Cast(dtype), (Value(Whole(), (whole,)),) if dtype == FLOAT32:
                 return whole
             case Cast(dtype), (Value(Pointwise("rint"), (x,)),) if is_byte(dtype) and _is_clipped(x):
                 return P.cast(Round()(x), dtype)

@@ -92,7 +92,7 @@ class _Emitter:
         self.row_loops = range(batch_count, batch_count + len(product.rows[0]))
         self.tile_rows, tiles, block_columns, self.block_depth = b.sizes(product.blocks)
         columns, self.width, self.panel_stride = b.sizes(product.columns)
-        self.tile_bytes = widest_tile(target) * target.vector_bytes
+        self.tile_columns = widest_tile(target) * target.lanes(product.element.size)
         self.span = self.width * product.abreast
 
         row_blocks, row_period, column_blocks, column_period, batches, batch_period = b.sizes(product.order)
@@ -181,7 +181,7 @@ class _Emitter:
             for at, (operand, origin, table) in enumerate(zip(body.operands, self.place.origins, self.offsets)):
                 if table is not None and operand.strides[-1] == 1 and not operand.counts:
                     first = origin.offset(table.offset(i, I64).load() + column, operand.type)
-                    for line in range(0, self.tile_bytes, LINE_BYTES):
+                    for line in range(0, self.tile_columns * operand.type.size, LINE_BYTES):
                         first.offset(line).prefetch(at in written, level=2)
 
     def _finish_tile(self, tile: Register, row: Register, rows: Register, column: Register, columns: Register) -> None:
@@ -262,7 +262,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
         lanes * epilogue_registers(epilogue, span, op.columns, lanes),
         ragged,
         abreast,
-        hint(math.prod(shape)) * element.size >= LARGE_BYTES,
+        hint(math.prod(shape)) * epilogue.regions[result].buffer.dtype.itemsize >= LARGE_BYTES,
         arguments.address(left),
         arguments.address(right),
         sizes(batch, -2, -1),

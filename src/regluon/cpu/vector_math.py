@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 
 from regluon.cpu import float32_math, float64_math
-from regluon.cpu.builder import BF16, F16, F32, I32, I64, Register, Type
+from regluon.cpu.builder import BF16, BYTE, F16, F32, I32, I64, Register, Type
 from regluon.cpu.target import target
 
 
@@ -92,7 +92,7 @@ _FUNCTIONS: dict[str, Callable[..., Register]] = {
     "left_shift": _shift(left=True),
     "right_shift": _shift(left=False),
     "where": Register.select,
-    "round": lambda x: (x + float32_math.ROUNDER).convert("bitcast", I32) - 0x4B400000,
+    "round": lambda x: (x + float32_math.ROUNDER).convert("bitcast", I32).convert("trunc", BYTE),
     "whole": lambda x: x.convert("fptosi", I32),
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
     **{name: float64_math.function(symbol) for name, symbol in _LIBRARY_NAMES.items()},

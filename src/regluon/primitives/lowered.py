@@ -13,6 +13,7 @@ from regluon.primitives.constants import INDEX, convert
 from regluon.primitives.convolution import Conv
 from regluon.primitives.elementwise import Elementwise
 from regluon.primitives.matmul import Contract
+from regluon.primitives.narrow import INT32, UINT8
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.reduction import Reduce, identity
 from regluon.primitives.sliding import Geometry
@@ -32,22 +33,24 @@ class Copy(Primitive):
 
 @record
 class Round(Elementwise):
-    """The nearest int32 to a float32. Either that is whole already, or its size is below 2^22 or it is NaN.
-
-    NaN gives a number whose lowest byte is 0.
-    """
-
-    is_exact: bool = False
-
-    @property
-    def name(self) -> str:
-        return "whole" if self.is_exact else "round"
+    """The lowest byte of the nearest integer to a float32, whose size is below 2^22. NaN gives 0."""
 
     def infer(self, x: TensorType) -> TensorType:
-        return TensorType(x.shape, np.dtype(np.int32))
+        return TensorType(x.shape, UINT8)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return convert(np.rint(x), np.dtype(np.int32))
+        return convert(np.rint(x), UINT8)
+
+
+@record
+class Whole(Elementwise):
+    """As int32, a float32 that is known to be one."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(x.shape, INT32)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return convert(x, INT32)
 
 
 @record
