@@ -69,6 +69,10 @@ def test_convolutions(channels, filters, stride, groups):
     check(convolution(stride, groups), [(3, channels, 7, 9), (filters, channels // groups, 3, 3)])
 
 
+def test_a_thin_layer_large_enough_to_be_convolved_directly():
+    check(convolution(2, 1), [(2, 10, 49, 51), (12, 10, 3, 3)])
+
+
 @pytest.mark.parametrize(("function", "shapes"), [(dense, [(8, 6)] * 2), (convolution(1, 1), [(2, 2, 3, 3)] * 2)])
 def test_all_three_products_take_the_instruction_where_there_is_one(function, shapes):
     inputs = [placeholder(shape, bfloat16()) for shape in shapes]

@@ -13,7 +13,7 @@ from regluon.cpu import CPU
 from regluon.cpu.dots import dot_for
 from regluon.cpu.target import target
 from regluon.ir import Graph, placeholder
-from regluon.primitives.lowered import Round, WordProduct
+from regluon.primitives.lowered import DirectConv, Round, WordProduct
 from regluon.runtime import Tensor
 
 U8, S8 = np.uint8, np.int8
@@ -80,6 +80,22 @@ def test_convolutions(channels, filters, kernel, stride, groups, dtype):
         x = extremes(2, channels, *size, dtype=dtype)
         for got in (*reference(layer, [x, w]), *graph.run([Tensor(x)], (Tensor(w),))):
             assert_array_equal(got, correlate(x, w, stride, kernel // 2, groups))
+
+
+@pytest.mark.parametrize(
+    ("channels", "filters", "stride", "groups"),
+    [(3, 21, 1, 1), (16, 13, 2, 1), (44, 1, 1, 1), (72, 72, 1, 18), (48, 48, 1, 6)],
+)
+def test_thin_layers_are_convolved_directly(channels, filters, stride, groups):
+    def layer(x, w):
+        return P.conv(x, w, (stride,) * 2, (1, 1), (), groups, wide=True)
+
+    x, w = extremes(2, 29, 37, channels, dtype=S8), extremes(3, 3, channels // groups, filters, dtype=S8)
+    expected = correlate(x.transpose(0, 3, 1, 2), w.transpose(3, 2, 0, 1), stride, 1, groups)
+    assert_array_equal(cached(layer).run([Tensor(x)], (Tensor(w),))[0], expected.transpose(0, 2, 3, 1))
+    inputs = [placeholder(array.shape, S8) for array in (x, w)]
+    kinds = {type(node.op) for node in CPU.optimize(Graph(inputs, [layer(*inputs)]), False).nodes}
+    assert DirectConv in kinds or dot_for(x.dtype, target()) is None
 
 
 def test_saturation_rounds_ties_to_even():

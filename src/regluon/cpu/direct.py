@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from regluon.cpu.body import Body, BodyBuilder, Place
 from regluon.cpu.builder import F32, Builder, Register, Type
+from regluon.cpu.dots import dot_for
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
 from regluon.cpu.loops import dot, lane_mask, runs, share, share_out
 from regluon.cpu.strip import Strip
@@ -38,6 +39,7 @@ class Direct:
 
     epilogue: Body
     """Its loops are those of the pixels, and then the channels."""
+    total: Type
     lanes: int
     """Of the epilogue's vectors."""
     masked: tuple[bool, ...]
@@ -103,13 +105,13 @@ class Direct:
     def _finish(self, columns: list[Place], row: Register, first: Register, stop: Register) -> None:
         b, loop = row.builder, len(self.lengths) - 1
         if self.along_row:
-            sums = row.offset(first * self.pitch, F32).load(F32._replace(lanes=self.lanes * self.pitch))
+            sums = row.offset(first * self.pitch, F32).load(self.total._replace(lanes=self.lanes * self.pitch))
             sums = sums.shuffle(sums, range(0, sums.type.lanes, self.pitch))
             columns[0].enter({loop: first}, lane_mask(b, stop - first, self.lanes)).finish(sums)
             return
         with b.loop(first, stop) as x:
             for k, place in enumerate(columns):
-                sums = row.offset(x * self.pitch + k * self.lanes, F32).load(F32._replace(lanes=self.lanes))
+                sums = row.offset(x * self.pitch + k * self.lanes, F32).load(self.total._replace(lanes=self.lanes))
                 place.enter({loop: x}).finish(sums)
 
 
@@ -143,7 +145,10 @@ def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyB
     assert packed.is_contiguous
     shape, rank, lanes = epilogue.shape, len(op.windows.kernel), target.lanes()
     blocks, panels, *kernel, _, filters, abreast, fold = map(int, packed.shape)
-    members, results, pitch = int(image.shape[-1]) // op.groups, op.groups * op.filters, filters * abreast
+    instruction = dot_for(packed.buffer.dtype, target)
+    word = instruction.group if instruction else 1
+    channels, fold = int(image.shape[-1]) // word, fold // word
+    members, results, pitch = channels // op.groups, op.groups * op.filters, filters * abreast
     window_strides = op.windows.result_strides(image.strides)
     loops = loops_over(range(rank + 1), shape, [*(x.strides for x in epilogue.regions), window_strides])
     loops = loops or [Axis(1, (0,) * (len(epilogue.regions) + 1))]
@@ -162,9 +167,10 @@ def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyB
         vectors,
         abreast,
         fold,
-        (*built_in, 1 if same(strides[-1], 1) else None),
+        (*built_in, word if same(strides[-1], 1) else None),
         holds_taps(kernel[-1], vectors, target),
         op.groups % abreast != 0,
+        instruction,
     )
     depth, rows = math.prod(kernel) * members, math.prod(loop.length for loop in loops[:-1])
     pixels = strip.pixels * (1 if along_row else max(1, TILE_VECTORS * lanes // (strip.pixels * pitch)))
@@ -173,10 +179,11 @@ def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyB
     tasks = share_out(tiles * blocks, work)
     block_shares = 1 if hint(tiles) >= FEWEST_TILES * tasks else min(blocks, tasks)
     tile_shares = max(1, min(hint(tiles), tasks // block_shares))
-    block_bytes = abreast * members * strides[-1] * element.size
+    block_bytes = abreast * members * word * strides[-1] * element.size
     channel_axis = Axis(results, tuple(region.strides[-1] for region in epilogue.regions))
     direct = Direct(
         epilogue.finish(arguments, [*loops, channel_axis], len(loops) - along_row),
+        instruction.total if instruction else F32,
         *((lanes, (False,)) if along_row else _epilogue_vectors(op, abreast, pitch, lanes)),
         pitch,
         along_row,
@@ -185,10 +192,10 @@ def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyB
         arguments.add_all([loop.length for loop in loops]),
         arguments.add_all([loop.strides[-1] * element.size for loop in loops]),
         arguments.add_all(strides)[0],
-        arguments.add_all([blocks, block_bytes, abreast * members, abreast * op.filters, image.shape[-1], results]),
-        arguments.add_all([panels, math.prod(packed.shape[2:])]),
+        arguments.add_all([blocks, block_bytes, abreast * members, abreast * op.filters, channels, results]),
+        arguments.add_all([panels, math.prod(packed.shape[2:]) // word]),
         arguments.add_all([strip.pixels, pixels]),
         (arguments.add(strip), arguments.add(strip if isinstance(width, int) else replace(strip, pixels=1))),
         arguments.add_all([block_shares, tile_shares]),
     )
-    return Launch(direct, arguments, block_shares * tile_shares, 2 * math.prod(shape) * depth)
+    return Launch(direct, arguments, block_shares * tile_shares, 2 * math.prod(shape) * depth * word)

@@ -8,7 +8,8 @@ import numpy as np
 
 from regluon.cpu.builder import Register, Type
 from regluon.cpu.target import Target
-from regluon.primitives.narrow import INT8, INT16, UINT8, is_byte
+from regluon.dtypes import is_bfloat16
+from regluon.primitives.narrow import INT8, INT16, UINT8, accumulator, is_byte
 
 WORD_BYTES = 4
 
@@ -27,6 +28,10 @@ class Dot(NamedTuple):
         """How many elements make a word."""
         return WORD_BYTES // self.left.itemsize
 
+    @property
+    def total(self) -> Type:
+        return Type.of(accumulator(self.left))
+
     def add_to(self, total: Register, left: Register, right: Register) -> Register:
         b, operand = total.builder, Type("i", self.element_bits, total.type.lanes * 32 // self.element_bits)
         factors = [b.assign(operand, f"bitcast {words} to {operand}") for words in (left, right)]
@@ -35,10 +40,14 @@ class Dot(NamedTuple):
         return total + b.call(f"@llvm.{self.intrinsic}", total.type, *factors)
 
 
+def add_product(total: Register, left: Register, right: Register, dot: Dot | None) -> Register:
+    return dot.add_to(total, left, right) if dot else left.fma(right, total)
+
+
 def dot_for(dtype: np.dtype, target: Target) -> Dot | None:
     """The best instruction for products of `dtype`, which may first have to become its `left` and `right` types."""
     bits = 8 * target.vector_bytes
-    if dtype.name == "bfloat16" and target.has("avx512bf16"):
+    if is_bfloat16(dtype) and target.has("avx512bf16"):
         return Dot(f"x86.avx512bf16.dpbf16ps.{bits}", dtype, dtype, 32)
     if dtype not in (INT8, UINT8, INT16):
         return None

@@ -34,9 +34,9 @@ def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     graph = optimize_for_any_device(run_passes(graph, nested(suit_operands(target, training))))
     expansion = nested(choose_direct(target)), nested(choose_depthwise(target)), nested(expand_products)
     if not settings.enabled("simplify"):
-        return run_passes(graph, nested(expand_narrow_products), *expansion)
+        return run_passes(graph, nested(expand_narrow_products(target)), *expansion)
     graph = run_passes(graph, nested(choose_smallest), keep_planar, nested(sink_transposes))
-    graph = run_passes(graph, nested(expand_narrow_products))
+    graph = run_passes(graph, nested(expand_narrow_products(target)))
     if settings.enabled("winograd"):
         graph = run_passes(graph, winograd(training, target))
     return run_passes(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from regluon.cpu.builder import I64, POINTER, Builder, Register, Type
-from regluon.cpu.dots import Dot
+from regluon.cpu.builder import I64, POINTER, Builder, Type
+from regluon.cpu.dots import Dot, add_product
 from regluon.cpu.loops import lane_mask
 from regluon.cpu.target import Target
 
@@ -67,7 +67,7 @@ class Microkernel:
                 for left, totals in zip(lefts, sums):
                     factor = left.offset(left_at.get()).load(self.element).splat(lanes)
                     for value, total in zip(row, totals):
-                        total.set(self._multiply_add(factor, value, total.get()))
+                        total.set(add_product(total.get(), factor, value, self.dot))
                 left_at.set(left_at.get() + left_step)
                 right_at.set(right_at.get().offset(right_step))
                 fetched.set(fetched.get().offset(ahead_step))
@@ -76,6 +76,3 @@ class Microkernel:
         for slot, total in cells:
             slot.store(total.get())
         return b
-
-    def _multiply_add(self, left: Register, right: Register, total: Register) -> Register:
-        return self.dot.add_to(total, left, right) if self.dot else left.fma(right, total)

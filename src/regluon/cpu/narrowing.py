@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from regluon.cpu.depthwise import before_widening
 from regluon.cpu.dots import Dot, dot_for
 from regluon.cpu.packing import in_words, layout_of
 from regluon.cpu.target import Target
+from regluon.cpu.thin import apply_directly, is_thin
 from regluon.cpu.winograd import tile_for
-from regluon.ir import Graph, Value, hint, same, transform
+from regluon.ir import Graph, Primitive, Value, hint, same, transform
 from regluon.primitives.constants import Full
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter, apply_filters
 from regluon.primitives.elementwise import Cast, Pointwise
@@ -38,21 +40,26 @@ def suit_operands(target: Target, training: bool) -> Pass:
         if not is_narrow_product(node):
             return None
         op, dot = node.op, dot_for(operands[0].dtype, target)
-        conv = op.conv if isinstance(op, ConvData | ConvFilter) else op
-        if isinstance(conv, Conv) and conv.groups > 1 and hint(operands[1].shape[-1]) < conv.groups * target.lanes():
+        if _has_small_groups(op, operands[1], dot, target):
             return _as_floats(node, operands) or widen_product(node, operands)
         if dot and node.dtype == INT32 and isinstance(op, MatMul | Conv):
             return _integer_product(op, *operands, dot)
-        if dot and node.dtype == FLOAT32 and isinstance(conv, Conv) and _is_quicker_wide(node, training):
+        if not dot or node.dtype == INT32 or (not isinstance(op, MatMul) and _is_quicker_wide(node, training)):
             return widen_product(node, operands)
-        if dot and isinstance(op, Conv):
-            return _in_whole_words(op, *operands, dot.group, 0)
-        return None if dot and node.dtype == FLOAT32 else widen_product(node, operands)
+        return _in_whole_words(op, *operands, dot.group, 0) if isinstance(op, Conv) else None
 
     def suit_operands(graph: Graph) -> Graph:
         return transform(graph, visit)
 
     return suit_operands
+
+
+def _has_small_groups(op: Primitive, second: Value, dot: Dot | None, target: Target) -> bool:
+    """Whether a group's filters leave a vector part empty, and words cannot fill it, as in a depthwise layer."""
+    conv = op.conv if isinstance(op, ConvData | ConvFilter) else op
+    if not isinstance(conv, Conv) or conv.groups == 1 or hint(second.shape[-1]) >= conv.groups * target.lanes():
+        return False
+    return not (dot and op is conv and same(second.shape[-2] % dot.group, 0))
 
 
 def _is_quicker_wide(node: Value, training: bool) -> bool:
@@ -61,7 +68,7 @@ def _is_quicker_wide(node: Value, training: bool) -> bool:
 
 
 def _as_floats(node: Value, operands: tuple[Value, ...]) -> Value | None:
-    """Groups that do not fill a vector have kernels of their own, in float32. None if that could round."""
+    """A convolution of bytes, by the kernels that small groups have in float32. None if that could round."""
     x, w = operands
     if not isinstance(node.op, Conv) or not is_byte(x.dtype) or math.prod(w.shape[:-1]) > MOST_EXACT_TERMS:
         return None
@@ -107,26 +114,32 @@ def _in_whole_words(op: Conv, x: Value, w: Value, group: int, zero: int) -> Valu
     return unpadded(P.pad(x, [(0, 0), *geometry.padding, (0, extra)], zero), w)
 
 
-def expand_narrow_products(graph: Graph) -> Graph:
+def expand_narrow_products(target: Target) -> Pass:
     """Once the layout is settled, and before the methods that are for float32 are chosen."""
 
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+        op = node.op
         if not is_narrow_product(node):
             return None
-        if isinstance(node.op, Conv | ConvData):
-            return node.op.expand_by(_apply_filters, *operands)
-        return _filter_gradient(node.op, *operands) if isinstance(node.op, ConvFilter) else node.op.expand(*operands)
+        if not isinstance(op, Conv | ConvData):
+            return _filter_gradient(op, *operands) if isinstance(op, ConvFilter) else op.expand(*operands)
+        is_direct = is_thin(op, operands[1], hint(math.prod(node.shape[:-1])), target)
+        apply = partial(apply_directly, is_planar=False, target=target) if is_direct else apply_filters
+        return op.expand_by(lambda windows, w: apply(_with_adjacent_channels(windows), w), *operands)
 
-    return transform(graph, visit)
+    def expand_narrow_products(graph: Graph) -> Graph:
+        return transform(graph, visit)
+
+    return expand_narrow_products
 
 
-def _apply_filters(windows: Value, w: Value) -> Value:
-    """A word's channels must be adjacent. It is cheaper to copy the image than its windows."""
+def _with_adjacent_channels(windows: Value) -> Value:
+    """It is cheaper to copy the image than its windows."""
     (image,) = windows.inputs
-    if not layout_of(image).has_unit_stride:
-        words = Copy()(in_words(image))
-        windows = windows.op(P.reshape(words, (*image.shape[:-1], math.prod(words.shape[-2:])))[..., : image.shape[-1]])
-    return apply_filters(windows, w)
+    if layout_of(image).has_unit_stride:
+        return windows
+    words = Copy()(in_words(image))
+    return windows.op(P.reshape(words, (*image.shape[:-1], math.prod(words.shape[-2:])))[..., : image.shape[-1]])
 
 
 def _filter_gradient(op: ConvFilter, x: Value, grad: Value) -> Value:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from regluon.cpu.builder import F32, I64, POINTER, Builder, Index, Register, Type, Variable
+from regluon.cpu.dots import Dot, add_product
 from regluon.cpu.loops import dot, lane_mask
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import cast
@@ -41,6 +42,8 @@ class Strip:
     """Whether a row of taps stays in registers, so that a pixel is loaded once for all the windows that hold it."""
     masked: bool
     """Whether the channels may end within a vector of groups."""
+    dot: Dot | None = None
+    """With one, a word of narrow channels counts as one channel everywhere but in `strides`."""
 
     def emit(self, target: Target) -> Builder:
         return _Emitter(self, target).b
@@ -48,7 +51,7 @@ class Strip:
 
 class _Emitter:
     def __init__(self, strip: Strip, target: Target) -> None:
-        self.strip, self.vector = strip, F32._replace(lanes=target.lanes())
+        self.strip, self.vector = strip, (strip.dot.total if strip.dot else F32)._replace(lanes=target.lanes())
         b = self.b = Builder([POINTER] * 4 + [I64] * 2)
         image, weights, tile, table, channels, count = b.parameters
         strides = [table.offset(k, I64).load() if x is None else x for k, x in enumerate(strip.strides)]
@@ -76,7 +79,7 @@ class _Emitter:
                 if whole:
                     self._multiply(source, first.offset(step * step_size, F32), mask)
             if rest:
-                source = corner.offset(whole * strip.fold, strip.element)
+                source = corner.offset(whole * strip.fold * self.per_channel, strip.element)
                 self._multiply(source, first.offset(whole * step_size, F32), lane_mask(b, b.index(rest), strip.fold))
             row.set(first.offset(self.tap_size * (strip.kernel[-1] if strip.holds_taps else 1), F32))
 
@@ -100,21 +103,22 @@ class _Emitter:
             for at in range(strip.vectors):
                 factor = weight(0, at)
                 for value, sums in zip(values, self.sums):
-                    sums[at].set(value.fma(factor, sums[at].get()))
+                    sums[at].set(add_product(sums[at].get(), value, factor, strip.dot))
             return
         held = [[weight(tap, at) for at in range(strip.vectors)] for tap in taps]
         for offset, windows in uses.items():
             value = self._spread(source, offset, mask)
             for tap, sums in windows:
                 for factor, total in zip(held[tap], sums):
-                    total.set(value.fma(factor, total.get()))
+                    total.set(add_product(total.get(), value, factor, strip.dot))
 
     def _spread(self, source: Register, offset: Index, mask: Register | None) -> Register:
         """A step's channels, repeated to fill a vector. Processors do that as they load."""
-        span, lanes, element = self.strip.abreast * self.strip.fold, self.vector.lanes, self.strip.element
+        span, lanes, total = self.strip.abreast * self.strip.fold, self.vector.lanes, self.vector.element
+        address, element = source.offset(offset, self.strip.element), total if self.strip.dot else self.strip.element
         if span == 1:
-            return cast(source.offset(offset, element).load(element), F32).splat(lanes)
-        channels = cast(source.offset(offset, element).load(element._replace(lanes=span), mask), F32)
+            return cast(address.load(element), total).splat(lanes)
+        channels = cast(address.load(element._replace(lanes=span), mask), total)
         return channels if span == lanes else channels.shuffle(channels, [lane % span for lane in range(lanes)])
 
     def _store(self, tile: Register) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from regluon import primitives as P
 from regluon.cpu.depthwise import before_widening
 from regluon.cpu.direct import holds_taps, longest_strip, strip_length
+from regluon.cpu.dots import WORD_BYTES
 from regluon.cpu.target import Target
 from regluon.ir import Graph, Value, ceil_div, hint, transform
 from regluon.primitives.convolution import Conv, ConvData, apply_filters
@@ -59,12 +60,10 @@ def choose_direct(target: Target) -> Pass:
         if not isinstance(op, Conv | ConvData) or any(x.dtype != np.float32 for x in operands):
             return None
         x, w = operands
-        if not all(isinstance(size, int) and size > 0 for size in w.shape):
-            return None
-        if not _is_thin(op, w, hint(math.prod(node.shape[:-1])), target):
+        if not is_thin(op, w, hint(math.prod(node.shape[:-1])), target):
             return None
         is_planar = isinstance(x.op, Transpose) and hint(x.shape[-1]) < NARROW
-        return op.expand_by(partial(_apply_filters, is_planar=is_planar, target=target), x, w)
+        return op.expand_by(partial(apply_directly, is_planar=is_planar, target=target), x, w)
 
     def choose_direct(graph: Graph) -> Graph:
         return transform(graph, visit)
@@ -72,13 +71,17 @@ def choose_direct(target: Target) -> Pass:
     return choose_direct
 
 
-def _is_thin(op: Conv | ConvData, w: Value, pixels: int, target: Target) -> bool:
+def is_thin(op: Conv | ConvData, w: Value, pixels: int, target: Target) -> bool:
+    """Here and below, a word of narrow channels counts as one channel."""
+    if not all(isinstance(size, int) and size > 0 for size in w.shape):
+        return False
     conv, (*kernel, members, filters) = op if isinstance(op, Conv) else op.conv, map(int, w.shape)
     filters //= conv.groups
     products = pixels * hint(w.size)
     if isinstance(op, ConvData):
         members, filters = filters, members
-    if products < FEWEST_PRODUCTS:
+    members, odd = divmod(members, WORD_BYTES // w.dtype.itemsize)
+    if odd or products < FEWEST_PRODUCTS:
         return False
     if members == filters == 1:  # Filters of up to 3 by 3 wait for memory, which the depthwise kernel spares.
         is_plain = len(kernel) == 2 and max(kernel) <= 3 and conv.geometry.dilation == (1, 1)
@@ -91,15 +94,17 @@ def _is_thin(op: Conv | ConvData, w: Value, pixels: int, target: Target) -> bool
     return filters <= MOST_FILTERS or is_ragged or members < depth < SHALLOW
 
 
-def _apply_filters(taps: Value, w: Value, is_planar: bool, target: Target) -> Value:
+def apply_directly(taps: Value, w: Value, is_planar: bool, target: Target) -> Value:
     windows, (image,), (*kernel, members, groups, filters) = taps.op, taps.inputs, map(int, w.shape)
     assert isinstance(windows, Windows)
-    layer = Layer(tuple(kernel), members, groups, filters, hint(windows.positions[-1]), is_planar)
+    word = WORD_BYTES // w.dtype.itemsize
+    layer = Layer(tuple(kernel), members // word, groups, filters, hint(windows.positions[-1]), is_planar)
     best = min(_blockings(layer, target), key=lambda blocking: _cycles(layer, blocking, target))
     if layer.width * _vectors(best, target) < BUSY_SUMS and filters > target.lanes():
         return apply_filters(taps, w)  # A product's tile takes pixels from several short rows.
-    direct = DirectConv(windows, groups, filters, (0,) if best.abreast * best.fold > 1 else ())
-    return direct(before_widening(image) if best.abreast > 1 else image, _packed(w, best))
+    direct = DirectConv(windows, groups, filters, (0,) if best.abreast * best.fold * word > 1 else ())
+    packed = _packed(w, best._replace(fold=best.fold * word))
+    return direct(before_widening(image) if best.abreast > 1 and word == 1 else image, packed)
 
 
 def _vectors(blocking: Blocking, target: Target) -> int:

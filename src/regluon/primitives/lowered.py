@@ -13,7 +13,7 @@ from regluon.primitives.constants import INDEX, convert
 from regluon.primitives.convolution import Conv
 from regluon.primitives.elementwise import Elementwise
 from regluon.primitives.matmul import Contract
-from regluon.primitives.narrow import INT32, UINT8
+from regluon.primitives.narrow import INT32, UINT8, accumulator
 from regluon.primitives.procedures import Procedure
 from regluon.primitives.reduction import Reduce, identity
 from regluon.primitives.sliding import Geometry
@@ -160,16 +160,15 @@ class DirectConv(SlidingProducer):
         covers = blocks * abreast >= self.groups and panels * width >= self.filters
         if not covers or steps * fold * self.groups < image.shape[-1] or tuple(kernel) != self.windows.kernel:
             raise GraphError(f"filters {packed} do not suit the windows of {image}")
-        return TensorType(
-            (*self.windows.infer(image).shape[: len(kernel) + 1], self.groups * self.filters), packed.dtype
-        )
+        pixels = self.windows.infer(image).shape[: len(kernel) + 1]
+        return TensorType((*pixels, self.groups * self.filters), accumulator(packed.dtype))
 
     def evaluate(self, image: np.ndarray, packed: np.ndarray) -> np.ndarray:
         blocks, panels, *kernel, steps, width, abreast, fold = packed.shape
         taps, members = math.prod(kernel), image.shape[-1] // self.groups
         w = packed.reshape(blocks, panels, taps, steps, width, abreast, fold).transpose(2, 0, 5, 3, 6, 1, 4)
         w = w.reshape(taps, blocks * abreast, steps * fold, panels * width)[:, : self.groups, :members, : self.filters]
-        windows = self.windows.evaluate(image.astype(packed.dtype))
+        windows, w = (x.astype(accumulator(w.dtype)) for x in (self.windows.evaluate(image), w))
         sums = np.einsum("ptgm,tgmf->pgf", windows.reshape(-1, taps, self.groups, members), w, optimize=True)
         return sums.reshape(*windows.shape[: len(kernel) + 1], self.groups * self.filters)
 
