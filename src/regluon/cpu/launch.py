@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from regluon.cpu.builder import I64, POINTER, Builder, Index, Register
+from regluon.cpu.builder import I64, POINTER, Builder, Index, Register, Type
 from regluon.cpu.codegen import Spec
 from regluon.ir import Dim, same
 from regluon.plan.regions import Region
@@ -65,9 +65,14 @@ class Launch(NamedTuple):
 
 
 class KernelBuilder(Builder):
-    def __init__(self) -> None:
-        super().__init__([POINTER, POINTER, I64])
-        self._arguments, self._bases, self.task = self.parameters
+    def __init__(self, more: Sequence[Type] = ()) -> None:
+        """A function that a kernel `delegate`s to may have `more` parameters."""
+        super().__init__([POINTER, POINTER, I64, *more])
+        self._arguments, self._bases, self.task = self.parameters[:3]
+
+    def delegate(self, function: Argument, *given: Index) -> None:
+        """Call a function that reads this kernel's arguments too. The first of `given` takes the task's place."""
+        self.call(self.function(function), None, self._arguments, self._bases, *given)
 
     def size(self, argument: Argument) -> Register:
         return self._arguments.offset(argument.position, I64).load()

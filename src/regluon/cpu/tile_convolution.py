@@ -16,13 +16,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regluon.cpu.body import Body, BodyBuilder, Place
+from regluon.cpu.body import BodyBuilder
 from regluon.cpu.builder import F32, I64, POINTER, Builder, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers, Workspace
-from regluon.cpu.loops import dot, runs, share, task_count, vectors
+from regluon.cpu.loops import dot, runs, share, task_count
 from regluon.cpu.microkernel import MOST_ROWS, tallest_tile, widest_tile
 from regluon.cpu.product import epilogue_registers
 from regluon.cpu.target import Target
+from regluon.cpu.tile_epilogue import TileEpilogue
 from regluon.cpu.tile_guard import Guard
 from regluon.cpu.tiles import (
     LINE,
@@ -51,6 +52,8 @@ CACHED_INPUTS = 3 << 17
 """A block of more transformed inputs than this is read from the third-level cache."""
 FEWEST_SHARED_TILES = 24
 """Threads with fewer each would wait for the filters, which all of them read. They split the panels instead."""
+MOST_PIXELS = 16
+"""Of a tile."""
 _IDENTITY: Matrix = tuple(map(tuple, np.eye(3).tolist()))
 
 
@@ -60,28 +63,27 @@ def filter_matrix(matrix: Matrix, mirrored: bool) -> Matrix:
 
 @dataclass(frozen=True)
 class Convolution:
-    epilogue: Body
-    """Its loops are the batch, the height, the width and the filters."""
-    lanes: int
-    """Of the epilogue."""
-    ragged: bool
     image: TiledImage
-    guard: Guard
     products: PlaceProducts
+    magnitudes: Argument
+    magnitude_strides: Numbers
+    limit: Argument
     weights: Argument
     weight_strides: Numbers
     filters: Argument | None
     """Where they are, if they were transformed ahead."""
     functions: Numbers
-    """To transform a block of weights, to lay out their taps, and to transform a tile's sums."""
+    """To transform a block of weights, to lay out their taps, to guard a tile, and to transform its sums."""
     sizes: Numbers
-    """The result's height and width, the channels and the filters."""
+    """The channels, the filters, and the tap that applies first."""
     blocks: Numbers
     """Tasks, blocks of tiles, filters in a panel, and channels in a block."""
     workspace: Argument
     parts: Numbers
     """Where each part of a task's workspace ends."""
     pitches: Numbers
+    epilogue: Argument
+    """A TileEpilogue. Its own arguments follow all these, so that one kernel serves all layers."""
 
     def emit(self, target: Target) -> Builder:
         return _Emitter(self, target).b
@@ -89,18 +91,17 @@ class Convolution:
 
 class _Emitter:
     def __init__(self, kernel: Convolution, target: Target) -> None:
-        self.kernel, self.lanes, self.tile = kernel, kernel.lanes, kernel.image.tile
         b = self.b = KernelBuilder()
-        *self.space, self.channels, self.filter_count = b.sizes(kernel.sizes)
+        self.kernel, self.tile, self.places = kernel, b.size(kernel.image.tile), b.size(kernel.products.places)
+        self.channels, self.filter_count, self.first_tap = b.sizes(kernel.sizes)
         tasks, blocks, self.width, self.depth = b.sizes(kernel.blocks)
-        self.transform_weights, self.lay_out_taps, self.transform_sums = map(b.function, kernel.functions)
+        self.transform_weights, self.lay_out_taps, self.guard, self.transform_sums = map(b.function, kernel.functions)
         *starts, size = b.sizes(kernel.parts)
         workspace = b.address(kernel.workspace).offset(b.task * size, F32)
         *addresses, self.taps = [workspace, *(workspace.offset(start, F32) for start in starts)]
         strides = self.depth, self.width, self.width
         self.data, self.filters, self.sums = map(Planes, addresses, b.sizes(kernel.pitches), strides)
-        self.pixels = b.stack(F32, (self.tile**2 + MOST_ROWS) * widest_tile(target) * target.lanes())
-        self.place = Place.start(b, kernel.epilogue, self.lanes, 3)
+        self.pixels = b.stack(F32, (MOST_PIXELS + MOST_ROWS) * widest_tile(target) * target.lanes())
 
         tiles, rows = b.index(math.prod(b.sizes(kernel.image.counts))), b.size(kernel.products.rows)
         panels = (self.filter_count + self.width - 1) / self.width
@@ -118,7 +119,7 @@ class _Emitter:
                     self._finish(first, last, panel * self.width, columns)
 
     def _inputs(self, channel: Register) -> Planes:
-        return self.data.moved(channel / self.depth * self.data.pitch * self.kernel.products.places)
+        return self.data.moved(channel / self.depth * self.data.pitch * self.places)
 
     def _weights(self, channel: Register | int, column: Register) -> Register:
         channel_stride, filter_stride = self.b.sizes(self.kernel.weight_strides)
@@ -129,8 +130,8 @@ class _Emitter:
         if kernel.filters:
             pitch = (self.channels + 1) * self.width
             filters = Planes(b.address(kernel.filters), pitch, self.width)
-            filters = filters.moved(panel * pitch * kernel.products.places + channel * self.width)
-            ahead = Stretches(filters.moved(pitch).address, b.index(kernel.products.places), depth * self.width, pitch)
+            filters = filters.moved(panel * pitch * self.places + channel * self.width)
+            ahead = Stretches(filters.moved(pitch).address, self.places, depth * self.width, pitch)
         else:
             filters, column = self.filters, panel * self.width
             channel_stride, filter_stride = strides = b.sizes(kernel.weight_strides)
@@ -147,12 +148,14 @@ class _Emitter:
 
     def _finish(self, first: Register, last: Register, column: Register, columns: Register) -> None:
         b, kernel, tile = self.b, self.kernel, self.tile
-        occupied, sums, done, has_taps = b.stack(F32, tile * tile), b.stack(POINTER, 1), b.variable(0), b.variable(0)
+        occupied, sums, done, has_taps = b.stack(F32, MOST_PIXELS), b.stack(POINTER, 1), b.variable(0), b.variable(0)
+        apart, down = b.sizes(kernel.magnitude_strides)
         sums.store(self.sums.address)
         for (sample, row), start, stop in runs(b, b.sizes(kernel.image.counts), first, last):
             with b.loop(start, stop) as across:
                 corner = sample, row * tile, across * tile
-                is_safe = kernel.guard.assess(b, corner, occupied)
+                magnitudes = b.address(kernel.magnitudes).offset(dot(corner, [apart, down, 1]), F32)
+                is_safe = b.call(self.guard, I64, magnitudes, b.address(kernel.limit), occupied, down).differs(0)
                 with b.when(is_safe):
                     sizes = 1, done.get() * self.width, columns, self.sums.pitch * (tile + 2), self.sums.pitch
                     b.call(self.transform_sums, None, sums, self.pixels, self.width, 0, *sizes)
@@ -163,19 +166,20 @@ class _Emitter:
                         b.call(self.lay_out_taps, None, self._weights(0, column), *taps, *sizes)
                         has_taps.set(1)
                     self._sum_directly(self.corners.offset(done.get(), I64).load(POINTER), columns)
-                self._run_epilogue(corner, column, columns, occupied)
+                b.delegate(kernel.epilogue, *corner, column, columns, self.pixels, occupied)
                 done.set(done.get() + 1)
 
     def _sum_directly(self, corner: Register, columns: Register) -> None:
         """The tile's pixels are the rows of a product, which has a run for each tap."""
-        b, kernel, count = self.b, self.kernel, self.tile**2
+        b, kernel, count = self.b, self.kernel, self.tile * self.tile
         (_, down, across), rows = b.sizes(kernel.image.strides), b.size(kernel.products.rows)
-        lefts, table = b.stack(POINTER, count + MOST_ROWS), b.stack(I64, 3 * TAPS)
+        lefts, table = b.stack(POINTER, MOST_PIXELS + MOST_ROWS), b.stack(I64, 3 * TAPS)
         with b.loop(0, count + MOST_ROWS) as row:
             pixel = row.min(count - 1)
             lefts.offset(row, I64).store(corner.offset(pixel / self.tile * down + pixel % self.tile * across, F32))
         with b.loop(0, TAPS) as tap:
-            left, right = tap / 3 * down + tap % 3 * across, tap * self.channels * self.width
+            left = tap / 3 * down + tap % 3 * across
+            right = (tap - self.first_tap).max(self.first_tap - tap) * self.channels * self.width
             for k, number in enumerate([left * F32.size, right * F32.size, self.channels]):
                 table.offset(tap * 3 + k, I64).store(number)
         function, _ = kernel.products.kernels(b, columns < self.width)
@@ -183,30 +187,6 @@ class _Emitter:
             operands = lefts.offset(row, I64), self.taps, self.pixels.offset(row * self.width, F32)
             steps = self.taps, 0, F32.size, self.width * F32.size
             b.call(function, None, *operands, table, table.offset(3 * TAPS, I64), *steps, 0, 0)
-
-    def _run_epilogue(
-        self, corner: Sequence[Register], column: Register, columns: Register, occupied: Register
-    ) -> None:
-        b, tile, body, vector = self.b, self.tile, self.kernel.epilogue, F32._replace(lanes=self.lanes)
-        (sample, top, left), (height, width) = corner, self.space
-        is_last, written = left + tile >= width, {store.operand for store in body.stores}
-        to_next_tile = {
-            at: dot([is_last.select(tile, 0), is_last.select(-left, tile)], self.place.strides[at][1:3])
-            for at, operand in enumerate(body.operands)
-            if operand.strides[2] != 0 and operand.strides[3] == 1 and not operand.counts
-        }
-        with b.loop(0, (height - top).min(tile)) as y:
-            row = self.place.enter({0: sample, 1: top + y})
-            with b.loop(0, (width - left).min(tile)) as x:
-                pixel, factor = row.enter({2: left + x}), occupied.offset(y * tile + x, F32).load(F32)
-                for position, mask in vectors(b, 0, columns, self.lanes, self.kernel.ragged):
-                    total = self.pixels.offset((y * tile + x) * self.width + position, F32).load(vector)
-                    strip = pixel.enter({3: column + position}, mask)
-                    for at, distance in to_next_tile.items():
-                        for line in range(0, self.lanes, LINE):
-                            strip.origins[at].offset(distance + line, body.operands[at].type).prefetch(at in written)
-                    # Unlike a selection, a product with 0 still passes on a weight that is NaN.
-                    strip.finish(total.fma(factor.splat(self.lanes), 0))
 
 
 def _blocking(
@@ -236,24 +216,31 @@ def launch_convolution(op: TileConv, operands: Sequence[Region], epilogue: BodyB
     taps = TAPS * ceil_div(channels, LINE) * LINE * blocking.width
     parts = [data * ceil_div(channels, blocking.depth), 0 if ahead else made, sums, taps]
     prefetches = not ahead or parts[0] > CACHED_INPUTS
-    transforms = (FilterBlock(filter_matrix(matrix, op.mirrored)) for matrix in (method.filter, _IDENTITY))
+    functions = FilterBlock(filter_matrix(method.filter, op.mirrored)), FilterBlock(_IDENTITY), Guard(method.tile)
     kernel = Convolution(
-        epilogue.finish(arguments, epilogue.axes(), 3),
-        lanes * epilogue_registers(epilogue, blocking.width, filters, lanes),
-        filters % lanes != 0,
         TiledImage.of(image, counts, method.tile, TileRun(method.data, channels % lanes != 0, 1), arguments),
-        Guard.of(method.tile, magnitudes, limit, arguments),
         PlaceProducts.of(method.places, tiles, filters, blocking, prefetches, arguments, lanes),
+        arguments.address(magnitudes),
+        arguments.add_all(magnitudes.strides[:2]),
+        arguments.address(limit),
         arguments.address(weights),
         arguments.add_all(weights.strides[:2]),
         arguments.address(ahead[0]) if ahead else None,
-        tuple(map(arguments.add, [*transforms, TileRun(method.output)])),
-        arguments.add_all([*op.space, channels, filters]),
+        tuple(map(arguments.add, [*functions, TileRun(method.output)])),
+        arguments.add_all([channels, filters, TAPS - 1 if op.mirrored else 0]),
         arguments.add_all([tasks, blocks, blocking.width, blocking.depth]),
         arguments.address(Workspace(tasks * sum(parts) * F32.size)),
         arguments.add_all(list(itertools.accumulate(parts))),
         arguments.add_all(blocking.pitches),
+        arguments.add(0),
     )
+    slot = len(arguments.items) - 1
+    sizes = arguments.add_all([*op.space, method.tile, blocking.width])
+    body, registers = (
+        epilogue.finish(arguments, epilogue.axes(), 3),
+        epilogue_registers(epilogue, blocking.width, filters, lanes),
+    )
+    arguments.items[slot] = TileEpilogue(body, lanes * registers, filters % lanes != 0, sizes)
     return Launch(kernel, arguments, tasks, 2 * method.places * tiles * channels * filters, True)
 
 

@@ -62,7 +62,8 @@ class Gradient:
     pitches: Numbers
 
     def emit(self, target: Target) -> Builder:
-        b, places, height = KernelBuilder(), self.products.places, BLOCK_FILTERS
+        b, height = KernelBuilder(), BLOCK_FILTERS
+        places = b.size(self.products.places)
         (parts, filters, channels), (tasks, width, depth) = b.sizes(self.sizes), b.sizes(self.blocks)
         pitches, tiles = b.sizes(self.pitches), math.prod(b.sizes(self.image.counts))
         starts = itertools.accumulate(pitches[:-1], initial=b.task * sum(pitches))

@@ -231,7 +231,7 @@ def _interleaved(taps: Sequence[Register]) -> list[Register]:
 class TiledImage:
     """A kernel's view of [batch, row, column, channel], with the function that transforms its tiles."""
 
-    tile: int
+    tile: Argument
     address: Argument
     counts: Numbers
     """Of samples, and of tiles down and across."""
@@ -241,14 +241,14 @@ class TiledImage:
     @staticmethod
     def of(image: Region, counts: Sequence[Dim], tile: int, run: TileRun, arguments: Arguments) -> TiledImage:
         lengths, strides = arguments.add_all([image.shape[0], *counts]), arguments.add_all(image.strides[:3])
-        return TiledImage(tile, arguments.address(image), lengths, strides, arguments.add(run))
+        return TiledImage(arguments.add(tile), arguments.address(image), lengths, strides, arguments.add(run))
 
     def corners(self, b: KernelBuilder, first: Register, last: Register) -> Register:
         """A table of where tiles `first` to `last` start, and the few that follow them."""
         entry = b.variable(table := b.stack(POINTER, MOST_HEIGHT + MOST_LEAD))
         for (sample, row), start, stop in runs(b, b.sizes(self.counts), first, last + MOST_LEAD):
             with b.loop(start, stop) as column:
-                pixel = sample, row * self.tile, column * self.tile
+                pixel = sample, row * b.size(self.tile), column * b.size(self.tile)
                 entry.get().store(b.address(self.address).offset(dot(pixel, b.sizes(self.strides)), F32))
                 entry.set(entry.get().offset(1, I64))
         return table
@@ -268,11 +268,11 @@ class TiledImage:
 
 @dataclass(frozen=True)
 class PlaceProducts:
-    places: int
+    places: Argument
     rows: Argument
     microkernels: Numbers
     """For a whole tile of sums, the last rows, the last panel, and both."""
-    prefetches: bool
+    prefetches: Argument
     """Whether blocks outgrow the second-level cache, so that each tile's left operand and sums are prefetched."""
 
     @staticmethod
@@ -287,7 +287,8 @@ class PlaceProducts:
             for width in widths
             for height in (blocking.rows, last_rows or blocking.rows)
         ]
-        return PlaceProducts(places, arguments.add(blocking.rows), tuple(map(arguments.add, kernels)), prefetches)
+        add = arguments.add
+        return PlaceProducts(add(places), add(blocking.rows), tuple(map(add, kernels)), add(int(prefetches)))
 
     def kernels(self, b: KernelBuilder, is_narrow: Register) -> list[Register]:
         """For a whole tile of sums, and for the last rows."""
@@ -311,11 +312,11 @@ class PlaceProducts:
             lefts.offset(row, I64).store(left.moved(row.min(rows - 1) * left.stride).address)
         run.offset(1, I64).store(0)
         run.offset(2, I64).store(depth)
-        fetcher = _Fetcher(b, ahead, ((rows - 1) / tile_rows + 1) * self.places, depth)
-        with b.loop(0, self.places) as place:
+        fetcher = _Fetcher(b, ahead, ((rows - 1) / tile_rows + 1) * b.size(self.places), depth)
+        with b.loop(0, b.size(self.places)) as place:
             run.store(place * left.pitch * F32.size)
             with b.loop(0, rows, tile_rows) as row:
-                if self.prefetches:
+                with b.when(b.size(self.prefetches).differs(0)):
                     is_last = rows - row <= tile_rows
                     for planes in left, sums:
                         first = is_last.select(planes.pitch, (row + tile_rows) * planes.stride) + place * planes.pitch
