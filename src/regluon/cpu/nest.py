@@ -24,7 +24,7 @@ from regluon.plan.regions import Axis, loops_over
 from regluon.primitives import elementwise
 from regluon.primitives.reduction import identity
 
-TINY_WORK = 2048
+TINY_WORK = 6144
 POLYNOMIAL_COST = 12
 MOST_ROW_OPERATIONS = 96
 MOST_UNROLLED = 25
