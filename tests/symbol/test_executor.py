@@ -197,17 +197,31 @@ def test_a_repeated_pass_sees_every_change():
     assert executor._fixed
     weight[:] = 2
     close(executor.forward(x=ones)[0], [[6, 6]])
-    executor.arg_dict["x"].__setstate__((ones * 5).__getstate__())
-    close(executor.forward()[0], [[30, 30]])
-    np.from_dlpack(weight)  # From now on it can be written unseen.
-    for value in 3, 4, 5:
-        weight.array[...] = value
-        close(executor.forward(x=ones)[0], [[3 * value] * 2])
     with pytest.raises(ValueError, match="bound with shape"):
         executor.forward(x=nd.ones(3))
     seen = watch(executor)
     executor.forward()
-    assert seen[b"fc_output"] == [[15, 15]]
+    assert seen[b"fc_output"] == [[6, 6]]
+
+
+@pytest.mark.parametrize("name", ["x", "fc_weight", "fc_bias", "output"])
+@pytest.mark.parametrize("width", [1, 100], ids=["nothing derived", "packed weight"])
+@pytest.mark.parametrize("change", ["other memory", "outside write"])
+def test_a_repeated_pass_follows_its_arrays(name, width, change):
+    executor = sym.FullyConnected(x, num_hidden=width, name="fc").simple_bind(mx.cpu(), "null", x=(1, 3))
+    arrays = executor.arg_dict | {"output": executor.outputs[0]}
+    for array in arrays.values():
+        array[:] = 1
+    for _ in range(2):
+        executor.forward()
+    lent = arrays[name].lend() if change == "outside write" else None
+    for value in 2, 3:
+        if lent is None:
+            arrays[name].__setstate__(nd.full(arrays[name].shape, value).__getstate__())
+        else:
+            lent[...] = value
+        data, weight, bias = (value if name == key else 1 for key in ("x", "fc_weight", "fc_bias"))
+        close(executor.forward()[0], np.full((1, width), 3 * data * weight + bias))
 
 
 def test_a_repeated_pass_spares_what_a_recording_saved():

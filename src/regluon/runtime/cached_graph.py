@@ -18,11 +18,13 @@ from regluon.runtime.frame import Frame, HostState, aliased, run_into, writable_
 from regluon.runtime.keys import UNSEEDED, KeyStream
 from regluon.runtime.plan_cache import MOST_CALLS, PlanCache
 from regluon.runtime.program import Build
-from regluon.runtime.storage import Snapshot, Tensor, last_watched_write, touch_all
+from regluon.runtime.storage import Snapshot, Tensor, last_retirement, last_watched_write, touch_all
 
-_Binding = tuple[Sequence[Tensor] | None, list[object], int | None, Any, list[np.ndarray], list[np.ndarray]]
+_Binding = tuple[Sequence[Tensor] | None, list[object], int, Any, list[np.ndarray], list[np.ndarray]]
 """The latest call: its parameters, key, stamp of the last watched write, Call, parameter arrays and derived arrays."""
-_UNBOUND: _Binding = (None, [], None, None, [], [])
+_NEVER = -1
+"""The stamp of derived arrays that do not last."""
+_UNBOUND: _Binding = (None, [], _NEVER, None, [], [])
 
 
 class CachedGraph:
@@ -87,7 +89,7 @@ class CachedGraph:
             key.append((array.shape, array.dtype))
         last_parameters, last_key, last_stamp, call, arrays, derived = self._last
         stamp = last_watched_write[0]
-        if last_parameters is not parameters or last_key != key:
+        if last_parameters is not parameters or last_key != key or last_retirement[0] > last_stamp:
             arrays = [tensor.array for tensor in parameters]
             call = self._plans.lookup((*key, *[(array.shape, array.dtype) for array in arrays]))
         elif last_stamp == stamp or not derived:
@@ -98,7 +100,7 @@ class CachedGraph:
             self._last = _UNBOUND
             derived, lasts = call.program.derivation.arrays(parameters)
         if type(parameters) is tuple and not (self._eager and parameters):
-            self._last = parameters, key, stamp if lasts else None, call, arrays, derived
+            self._last = parameters, key, stamp if lasts else _NEVER, call, arrays, derived
         return call, inputs + arrays, derived
 
     def run(
@@ -123,7 +125,7 @@ class CachedGraph:
         self, data: Sequence[Tensor], parameters: tuple[Tensor, ...], training: bool, out: Sequence[Tensor]
     ) -> FixedCall | None:
         """A call that `run` has just made, ready to be repeated. None if it needs more than its arrays each time."""
-        stamp = last_watched_write[0]
+        stamp, retired = last_watched_write[0], last_retirement[0]
         last_parameters, _, last_stamp, call, _, _ = self._last
         if last_parameters is not parameters or (last_stamp != stamp and call.program.derivation):
             return None
@@ -134,7 +136,8 @@ class CachedGraph:
             return None
         if aliased([x.array for x in targets], [inputs[at] for at in call.read_only]):
             return None
-        return FixedCall(call.forward, inputs + derived, targets, stamp if derived else None)
+        watch = (last_watched_write, stamp) if derived else (last_retirement, retired)
+        return FixedCall(call.forward, inputs + derived, targets, *watch)
 
     def record(
         self,
@@ -160,13 +163,16 @@ class CachedGraph:
 class FixedCall:
     """A call from the same tensors into the same tensors, with nothing left to look up."""
 
-    def __init__(self, routine: Runnable, inputs: list[np.ndarray], out: Sequence[Tensor], stamp: int | None) -> None:
-        self._routine, self._inputs, self._stamp = routine, inputs, stamp
+    def __init__(
+        self, routine: Runnable, inputs: list[np.ndarray], out: Sequence[Tensor], clock: list[int], stamp: int
+    ) -> None:
+        """It holds for as long as the `clock` shows the `stamp`."""
+        self._routine, self._inputs, self._clock, self._stamp = routine, inputs, clock, stamp
         self._outputs, self._storages = [x.array for x in out], [x.storage for x in out]
 
     def repeat(self) -> bool:
-        """Run it, unless what it derived from its parameters may be stale. Returns whether it ran."""
-        if self._stamp is not None and last_watched_write[0] != self._stamp:
+        """Run it, unless its arrays, or what it derived from them, may be stale. Returns whether it ran."""
+        if self._clock[0] != self._stamp:
             return False
         for storage in self._storages:
             if storage.snapshots or storage.writer:

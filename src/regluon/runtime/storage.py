@@ -22,6 +22,8 @@ _stamps = itertools.count(1)
 
 last_watched_write = [0]
 """Changes with every write to a watched storage. While it stands still, nothing derived needs checking."""
+last_retirement = [0]
+"""The same, for the rare write that gives a tensor other memory."""
 
 
 def backend_of(array: np.ndarray) -> Backend:
@@ -58,8 +60,8 @@ class Storage(Resource):
 
     def retire(self) -> None:
         """A tensor is about to take other memory, so no call may go on with the array that it found there."""
-        self.watched = True
         self.touch()
+        last_watched_write[0] = last_retirement[0] = self.version
 
     def touch(self) -> None:
         self.version = stamp = next(_stamps)
