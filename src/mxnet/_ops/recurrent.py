@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class RNN(Operator):
     follow in the same order. States have a row for each layer and direction. `p` is the dropout between layers.
     """
 
-    inputs = ("data", "parameters", "state", "state_cell", "sequence_length")
+    inputs: ClassVar[tuple[str, ...]] = ("data", "parameters", "state", "state_cell", "sequence_length")
 
     state_size: int = attr(minimum=1)
     num_layers: int = attr(minimum=1, maximum=4096)

@@ -111,7 +111,7 @@ class QuantizedOperator(Operator):
             operands[name] = Quantized(given[name], low, high)
         return list(operands.values())
 
-    def lower(self, *inputs: Value) -> Sequence[Value] | Value:
+    def lower(self, *inputs: Value, scope: Scope) -> Operand:
         return self.compute(*self.operands(inputs)) if self.quantized_names() else self.real(inputs)
 
 

@@ -100,7 +100,7 @@ class FusedLayer(Fused):
         return function_of(last) in _NEVER_NEGATIVE or (last.name == "clip" and last.attributes()["a_min"] >= 0)
 
     def lower(self, *inputs: Value, scope: Scope) -> Operand:
-        return self.compute(*self.operands(inputs)) if self.quantized else self.real(inputs, scope)
+        return super().lower(*inputs, scope=scope) if self.quantized else self.real(inputs, scope)
 
     def real(self, operands: Sequence[Value], scope: Scope | None = None) -> Value:
         given = dict(zip(self.operand_names(), operands))

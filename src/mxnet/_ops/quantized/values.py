@@ -90,7 +90,7 @@ def rounded(steps: Value, dtype: np.dtype) -> Value:
 
 def sums_of(values: Value, step: Value) -> Quantized:
     """int32 values with the range in which 1 stands for `step`."""
-    high = settled(step * np.iinfo(INT32).max)
+    high = settled(step * np.iinfo(np.int32).max)
     return Quantized(values, settled(-high), high)
 
 
