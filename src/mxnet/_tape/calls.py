@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,14 @@ from mxnet._tape.keys import stream
 from mxnet._tape.nodes import Array, Gradients, Node, Source, Targets, in_place_error, modes, prepare_write
 from mxnet.base import MXNetError
 from mxnet.context import Context, backend_for, opened_gpus, resolve
+from regluon.backend.evaluator import Interpreted
+from regluon.backend.tracing import listeners
 from regluon.ir import GraphError
-from regluon.runtime import CachedGraph, Frame
+from regluon.runtime import CachedGraph, Frame, Storage
 from regluon.runtime.deferred import in_turn, must_defer, unfinished
 
 Arrays = Sequence[Array]
+_new = object.__new__
 
 observers: list[Callable[[Source, int], None]] = []
 """Told of each call as it ends: what it was, and when it started on the clock of `time.perf_counter_ns`."""
@@ -41,7 +44,8 @@ def call(
     else:
         kind, ctx = Array._result_type, resolve(ctx)
     if out is None and not (parameters or modes.recording or opened_gpus or observers or unfinished):
-        key, arrays = (modes.training,), []
+        key: tuple[Hashable, ...] = (modes.training,)
+        arrays = []
         for x in data:
             arrays.append(array := x.array)
             key += array.shape, array.dtype
@@ -75,6 +79,31 @@ def call(
     if out is not None:
         return list(out)
     return [kind.wrap(arrays[0], ctx)] if len(arrays) == 1 else _wrapped(kind, arrays, ctx)
+
+
+def binary_method(
+    find: Callable[[str], tuple[CachedGraph, Operator]], name: str, otherwise: Callable[[Any, Any], Any]
+) -> Callable[[Any, Any], Any]:
+    """A method that calls NumPy at once where `call` has found that to be all that the named operator does.
+
+    On small arrays, each further Python call would add a twentieth to the time.
+    """
+
+    def method(self: Array, other: Array) -> Any:
+        kind = type(self)
+        if kind is type(other) is Array._result_type and not (
+            modes.recording or modes.tracer or opened_gpus or observers or listeners or unfinished
+        ):
+            lhs, rhs = self.array, other.array
+            routine = find(name)[0].shortcuts.get((modes.training, lhs.shape, lhs.dtype, rhs.shape, rhs.dtype))
+            if type(routine) is Interpreted and routine.ufunc:
+                result = _new(kind)
+                result.array, result.storage = routine.quiet().run(routine.ufunc, lhs, rhs), Storage()
+                result._ctx, result._entry = self._ctx, None
+                return result
+        return otherwise(self, other)
+
+    return method
 
 
 def _wrapped(kind: type[Array], arrays: Sequence[np.ndarray], ctx: Context) -> list[Array]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from mxnet._ops.methods import Binary
 from mxnet._ops.precision import Conversion, automatic, cast_to, converted
 from mxnet._ops.schema import FLOAT32, Dtypes, Operator, lookup
 from mxnet._sparse.rules import makes_sparse
-from mxnet._tape.calls import call
+from mxnet._tape.calls import binary_method, call
 from mxnet._tape.nodes import Array, modes
 from mxnet.base import MXNetError, numeric_types
 from mxnet.context import Context, cpu, resolve
@@ -235,10 +235,15 @@ def combine(array: Array, operation: Binary, other: Any, reflected: bool = False
         name = operation.reflected_scalar if reflected else operation.scalar
         if not other:
             other = str(float(other))  # As keys of a cache, the two zeros would be one.
-        return _run(_parsed(lookup(name), is_np_shape(), scalar=other), (array,), out, None)
+        return _run(_parsed(lookup(name), is_np_shape(), scalar=other), (array,), out, None)  # type: ignore[arg-type]
     if isinstance(other, Array):
         return other._combine_into_dense(array, operation, reflected, out)  # type: ignore[attr-defined]
     raise TypeError(f"NDArray cannot be combined with {not_an_array(other)}")
+
+
+def infix(operation: Binary) -> Callable[[Any, Any], Any]:
+    """An array's method for a Python operator."""
+    return binary_method(_broadcasting, operation.broadcast, lambda array, other: array._combine(operation, other))
 
 
 def not_an_array(value: object) -> str:

@@ -25,7 +25,7 @@ from mxnet._tape.nodes import Array, Node, Variable, modes, retained_by, variabl
 from mxnet.base import DTYPE_OF_FLAG, STORAGE_TYPES, MXNetError, as_dtype, as_numbers
 from mxnet.context import Context, cpu, gpu, num_gpus, opened_gpus, resolve
 from mxnet.ndarray import _capsules, indexing
-from mxnet.ndarray.dispatch import combine, functions, output_shape
+from mxnet.ndarray.dispatch import combine, functions, infix, output_shape
 from mxnet.util import is_np_shape
 from regluon.runtime import CPU, Tensor, backend_of
 
@@ -205,6 +205,7 @@ class NDArray(Array, Operand):
         """As `slice_assign`, with a number."""
         return self.slice_assign(value, begin, end, step)
 
+    __add__, __sub__, __mul__ = infix(ADD), infix(SUBTRACT), infix(MULTIPLY)
     __iadd__, __isub__, __imul__ = _in_place(ADD), _in_place(SUBTRACT), _in_place(MULTIPLY)
     __itruediv__, __imod__ = _in_place(DIVIDE), _in_place(MODULO)
 

@@ -102,19 +102,21 @@ class Interpreted:
         uses = Counter(graph.outputs)
         self._results = [(place[x], isinstance(x.op, Elementwise | MatMul) and uses[x] == 1) for x in graph.outputs]
         needs_context = any(isinstance(x.op, Host) or subgraphs(x.op) for x in calls)
-        self._quiet = _Errstate if needs_context else _quiet
-        self._ufunc = _lone_ufunc(graph, *calls[graph.outputs[0]]) if len(calls) == len(graph.outputs) == 1 else None
+        self.quiet = _Errstate if needs_context else _quiet
+        """Gives what runs a function with NumPy's warnings off."""
+        self.ufunc = _lone_ufunc(graph, *calls[graph.outputs[0]]) if len(calls) == len(graph.outputs) == 1 else None
+        """The whole graph, if it is one ufunc of its inputs."""
 
     def _literal(self, scalar: np.ndarray) -> int:
         self._literals.append(scalar)
         return -len(self._literals)
 
     def run(self, inputs: list[np.ndarray], outputs: Sequence[np.ndarray | None] | None) -> list[np.ndarray]:
-        if self._ufunc and not outputs and not tracing.listeners:
-            return [_quiet().run(self._ufunc, *inputs)]
+        if self.ufunc and not outputs and not tracing.listeners:
+            return [self.quiet().run(self.ufunc, *inputs)]
         start = time.perf_counter_ns() if tracing.listeners else 0
         values, results = inputs + self._padding, []
-        self._quiet().run(self._compute, values)
+        self.quiet().run(self._compute, values)
         for at, is_fresh in self._results:
             results.append(np.asarray(values[at], order="C") if is_fresh else _copy(values[at]))
         for at, target in enumerate(outputs or ()):
