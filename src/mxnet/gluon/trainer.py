@@ -229,14 +229,14 @@ class Trainer:
                 continue
             replicas, fresh = parameter._replicas(), []
             for weight in replicas:
-                fresh.append(variable := weight._variable)
-                if variable is None or not variable.fresh:
+                if (variable := weight._variable) is None or not variable.fresh:
                     if ignore_stale_grad:
                         break
                     raise UserWarning(
                         f"no backward has reached parameter {parameter.name!r} on {weight.context} since the last"
                         " step; if the network is meant to use only some parameters, pass ignore_stale_grad=True"
                     )
+                fresh.append(variable)
             else:
                 indices.append(index)
                 weights.append(replicas)

@@ -18,6 +18,7 @@ import numpy as np
 
 from regluon.cpu.body import BodyBuilder
 from regluon.cpu.builder import F32, I64, POINTER, Builder, Register
+from regluon.cpu.codegen import Spec
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers, Workspace
 from regluon.cpu.loops import dot, runs, share, task_count
 from regluon.cpu.microkernel import MOST_ROWS, tallest_tile, widest_tile
@@ -162,8 +163,8 @@ class _Emitter:
                 with b.when(~is_safe):
                     with b.when(has_taps.get().equals(0)):
                         taps = self.taps, self.channels * self.width, self.width
-                        sizes = self.channels, columns, *b.sizes(kernel.weight_strides)
-                        b.call(self.lay_out_taps, None, self._weights(0, column), *taps, *sizes)
+                        shape = self.channels, columns, *b.sizes(kernel.weight_strides)
+                        b.call(self.lay_out_taps, None, self._weights(0, column), *taps, *shape)
                         has_taps.set(1)
                     self._sum_directly(self.corners.offset(done.get(), I64).load(POINTER), columns)
                 b.delegate(kernel.epilogue, *corner, column, columns, self.pixels, occupied)
@@ -216,7 +217,8 @@ def launch_convolution(op: TileConv, operands: Sequence[Region], epilogue: BodyB
     taps = TAPS * ceil_div(channels, LINE) * LINE * blocking.width
     parts = [data * ceil_div(channels, blocking.depth), 0 if ahead else made, sums, taps]
     prefetches = not ahead or parts[0] > CACHED_INPUTS
-    functions = FilterBlock(filter_matrix(method.filter, op.mirrored)), FilterBlock(_IDENTITY), Guard(method.tile)
+    for_filters = FilterBlock(filter_matrix(method.filter, op.mirrored))
+    functions: list[Spec] = [for_filters, FilterBlock(_IDENTITY), Guard(method.tile), TileRun(method.output)]
     kernel = Convolution(
         TiledImage.of(image, counts, method.tile, TileRun(method.data, channels % lanes != 0, 1), arguments),
         PlaceProducts.of(method.places, tiles, filters, blocking, prefetches, arguments, lanes),
@@ -226,7 +228,7 @@ def launch_convolution(op: TileConv, operands: Sequence[Region], epilogue: BodyB
         arguments.address(weights),
         arguments.add_all(weights.strides[:2]),
         arguments.address(ahead[0]) if ahead else None,
-        tuple(map(arguments.add, [*functions, TileRun(method.output)])),
+        tuple(map(arguments.add, functions)),
         arguments.add_all([channels, filters, TAPS - 1 if op.mirrored else 0]),
         arguments.add_all([tasks, blocks, blocking.width, blocking.depth]),
         arguments.address(Workspace(tasks * sum(parts) * F32.size)),

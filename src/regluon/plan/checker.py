@@ -22,6 +22,10 @@ def check_plan(schedule: Schedule, offsets: Mapping[Buffer, int], arena_size: in
     _Replay(schedule, offsets, arena_size, sizes).run()
 
 
+def _stacks(step: Step) -> tuple[Region, ...]:
+    return step.writes[step.op.carries : len(step.writes) - step.op.carries] if isinstance(step.op, Scan) else ()
+
+
 def _hull(a: range, b: range | None) -> range:
     return range(min(a.start, b.start), max(a.stop, b.stop)) if a and b else a or b or range(0)
 
@@ -98,10 +102,8 @@ class _Replay:
                 if (buffer := walks[region.buffer].buffer) not in unwritten:
                     raise PlanError(f"step {time} writes to a buffer that it does not declare")
                 unwritten[buffer] -= count * evaluate(math.prod(region.shape), self.sizes)
-            for loop in (x for x in schedule.steps if isinstance(x.op, Scan)):
-                for stack in loop.writes[loop.op.carries : len(loop.writes) - loop.op.carries]:
-                    if stack.buffer in walks:
-                        periods[walks[stack.buffer].buffer] = evaluate(stack.strides[0], self.sizes)
+            for stack in (x for inner in schedule.steps for x in _stacks(inner) if x.buffer in walks):
+                periods[walks[stack.buffer].buffer] = evaluate(stack.strides[0], self.sizes)
             # Strides are constant, so the first two parts and the last stand for all.
             for part in sorted({*range(count)[:2], *range(count)[-1:]}):
                 claims.append({})

@@ -65,26 +65,28 @@ def recurrence(step: Step) -> Recurrence | None:
     paces = _paces(sliced[0], samples)
     if paces is None:
         return None
-    # What the body sees of each region: carries, rows of sequences, captured values, rows of stacks.
-    carries, spares = step.writes[: op.carries], step.writes[len(step.writes) - op.carries :]
-    stacks = step.writes[op.carries : len(step.writes) - op.carries]
-    seen = [
-        *body.inputs[op.carries :],
-        *body.inputs[: op.carries],
-        *body.outputs[op.carries :],
-        *body.outputs[: op.carries],
-    ]
-    candidates = [int(at < op.sequences) for at in range(len(step.reads))] + [0] * len(carries) + [1] * len(stacks)
     axes: list[int | None] = []
-    for at, (region, buffer, axis) in enumerate(zip(step.regions, seen, candidates + [0] * len(spares), strict=True)):
-        has_samples = len(region.shape) > axis and same(region.shape[axis], samples)
-        if at < len(step.reads) and same(paces.get(buffer, 0), 0):
+    for at, (region, (buffer, axis)) in enumerate(zip(step.regions, _seen(op, body), strict=True)):
+        pace, has_samples = paces.get(buffer), len(region.shape) > axis and same(region.shape[axis], samples)
+        if at < len(step.reads) and (pace is None or same(pace, 0)):
             axes.append(None)
-        elif has_samples and same(paces.get(buffer, region.strides[axis]), region.strides[axis]):
+        elif has_samples and (pace is None or same(pace, region.strides[axis])):
             axes.append(axis)
         else:
             return None
     return Recurrence(step, samples, sliced, axes)
+
+
+def _seen(op: Scan, body: Schedule) -> list[tuple[Buffer, int]]:
+    """For each region of the loop's step: the body's buffer for it, and which of its axes is the body's first."""
+    carries, captured = op.carries, op.carries + op.sequences
+    groups = [
+        (body.inputs[carries:captured], 1),
+        (body.inputs[captured:] + body.inputs[:carries], 0),
+        (body.outputs[carries:], 1),
+        (body.outputs[:carries], 0),
+    ]
+    return [(buffer, axis) for buffers, axis in groups for buffer in buffers]
 
 
 def _paces(cuts: Sequence[Slicing], samples: int) -> dict[Buffer, Dim] | None:
