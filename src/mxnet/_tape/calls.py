@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,17 +43,12 @@ def call(
         kind, ctx = first._result_type, ctx or first._ctx
     else:
         kind, ctx = Array._result_type, resolve(ctx)
-    if out is None and not (parameters or modes.recording or opened_gpus or observers or unfinished):
-        key: tuple[Hashable, ...] = (modes.training,)
-        arrays = []
-        for x in data:
-            arrays.append(array := x.array)
-            key += array.shape, array.dtype
-        if routine := graph.shortcuts.get(key):
-            try:
-                arrays = routine.run(arrays, None)
-            except (GraphError, MemoryError) as error:
-                raise _blamed(source, error) from error
+    if out is None and not (modes.recording or opened_gpus or observers or unfinished):
+        try:
+            arrays = graph.repeat(data, parameters, modes.training)
+        except (GraphError, MemoryError) as error:
+            raise _blamed(source, error) from error
+        if arrays is not None:
             return [kind.wrap(arrays[0], ctx)] if len(arrays) == 1 else _wrapped(kind, arrays, ctx)
     if opened_gpus:
         graph, home = graph.on(backend_for(ctx)), first._ctx if data or parameters else ctx

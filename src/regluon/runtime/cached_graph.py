@@ -121,6 +121,23 @@ class CachedGraph:
             self.shortcuts[(training, *itertools.chain(*call.input_types))] = call.forward
         return call.forward.run(inputs + derived if derived else inputs, None)
 
+    def repeat(self, data: Sequence[Tensor], parameters: Sequence[Tensor], training: bool) -> list[np.ndarray] | None:
+        """The short way to `run` on the host, for a call like an earlier one that only made new arrays. Else None."""
+        if not parameters:
+            types: tuple[Hashable, ...] = (training,)
+            inputs = []
+            for tensor in data:
+                inputs.append(array := tensor.array)
+                types += array.shape, array.dtype
+            routine = self.shortcuts.get(types)
+            return routine.run(inputs, None) if routine else None
+        last_parameters, key, stamp, call, arrays, derived = self._last
+        if last_parameters is parameters and stamp == last_watched_write[0] and len(data) == 1 and call.is_plain:
+            array = data[0].array
+            if key == [training, None, len(parameters), (array.shape, array.dtype)]:
+                return call.forward.run([array, *arrays, *derived], None)
+        return None
+
     def fix(
         self, data: Sequence[Tensor], parameters: tuple[Tensor, ...], training: bool, out: Sequence[Tensor]
     ) -> FixedCall | None:
