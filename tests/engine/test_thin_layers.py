@@ -91,8 +91,18 @@ def test_a_narrow_image_is_converted_as_it_is_loaded(dtype, taps):
     assert "cast" not in steps_run(function, arrays)
 
 
-def test_tasks_share_the_groups_of_a_small_image():
-    check(lambda x, w: P.conv(x, w, (), (1, 1), (), 67), draw(1, 5, 9, 536), draw(3, 3, 8, 536), gradients=False)
+@pytest.mark.parametrize("strides", [(1, 1), (2, 2)])
+def test_tasks_share_the_groups_of_a_small_image(strides):
+    check(lambda x, w: P.conv(x, w, strides, (1, 1), (), 67), draw(1, 5, 9, 536), draw(3, 3, 8, 536), gradients=False)
+
+
+def test_a_transposed_convolution_to_few_channels_is_direct():
+    def function(x, w):
+        return P.conv_transpose(x, w, (2, 2), (1, 1))
+
+    arrays = draw(2, 5, 19, 21), draw(4, 4, 3, 21)
+    check(function, *arrays, gradients=False)
+    assert is_direct(function, *arrays)
 
 
 @pytest.mark.parametrize(("channels", "filters", "dilation"), [(3, 3, 1), (1, 2, 2), (4, 2, 1)])

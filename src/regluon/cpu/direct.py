@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from regluon.cpu.body import Body, BodyBuilder, Place
 from regluon.cpu.builder import F32, Builder, Register, Type
 from regluon.cpu.dots import dot_for
@@ -15,6 +17,7 @@ from regluon.cpu.target import Target
 from regluon.ir import Dim, ceil_div, hint, same
 from regluon.plan.regions import Axis, Region, loops_over
 from regluon.primitives.lowered import DirectConv
+from regluon.primitives.views import Windows
 
 MOST_PIXELS = 16
 """In a strip."""
@@ -27,6 +30,8 @@ PIXEL_LOOPS = 3
 FEWEST_TILES = 3
 """For each task. With fewer, tasks take some of the groups each, so that they stay even."""
 PRODUCTS_PER_ELEMENT = 8
+FAR_BYTES = 2048
+"""Processors do not foresee a block's cache lines if they lie this far apart, so those of the next row are fetched."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,9 @@ class Direct:
     """For a strip, and for one pixel."""
     shares: Numbers
     """Into how many parts tasks cut the blocks, and the tiles."""
+    new_pixels: Numbers
+    """Bytes from a window's corner to each pixel that is prefetched for the window below."""
+    prefetches_results: bool
 
     def emit(self, target: Target) -> Builder:
         b, last = KernelBuilder(), len(self.lengths) - 1
@@ -90,6 +98,8 @@ class Direct:
                     with b.loop(stretch, (stretch + TILES_IN_STRETCH).min(stop)) as index:
                         left, right = (index * pixels).min(width - strip), ((index + 1) * pixels).min(width)
                         corner = source.offset(left * strides[-1] + block * block_bytes)
+                        if self.new_pixels:
+                            self._prefetch_image(b, corner, right - left, strides[-1])
                         b.call(function, None, corner, weights, tile, table, available, right - left)
                         self._finish(columns, tile.offset(-left * self.pitch, F32), index * pixels, right)
         return b
@@ -102,6 +112,12 @@ class Direct:
             places.append(row.enter({len(self.lengths): first + k * self.lanes}, mask))
         return places
 
+    def _prefetch_image(self, b: KernelBuilder, corner: Register, count: Register, step: Register) -> None:
+        distances = b.sizes(self.new_pixels)
+        with b.loop(0, count) as x:
+            for distance in distances:
+                corner.offset(x * step + distance).prefetch(level=2)
+
     def _finish(self, columns: list[Place], row: Register, first: Register, stop: Register) -> None:
         b, loop = row.builder, len(self.lengths) - 1
         if self.along_row:
@@ -112,7 +128,11 @@ class Direct:
         with b.loop(first, stop) as x:
             for k, place in enumerate(columns):
                 sums = row.offset(x * self.pitch + k * self.lanes, F32).load(self.total._replace(lanes=self.lanes))
-                place.enter({loop: x}).finish(sums)
+                pixel = place.enter({loop: x})
+                pixel.finish(sums)
+                for at in (store.operand for store in self.epilogue.stores if self.prefetches_results):
+                    below = pixel.origins[at].offset(pixel.strides[at][loop - 1], self.epilogue.operands[at].type)
+                    below.prefetch(level=2)
 
 
 def holds_taps(taps: int, vectors: int, target: Target) -> bool:
@@ -139,6 +159,15 @@ def _epilogue_vectors(op: DirectConv, abreast: int, pitch: int, lanes: int) -> t
     fewest = (op.filters * (op.groups % abreast or abreast)) % pitch or pitch
     lanes = min(lanes, 1 << (most - 1).bit_length())
     return lanes, tuple(first + lanes > fewest for first in range(0, most, lanes))
+
+
+def _new_pixels(windows: Windows, image: Region) -> list[Dim]:
+    """At a stride of 2, what the window below adds to the image that has been read."""
+    if len(windows.kernel) != 2 or windows.dilation != (1, 1) or max(windows.strides) != 2:
+        return []
+    down, across = (stride * image.buffer.dtype.itemsize for stride in image.strides[1:3])
+    taps = np.ndindex(windows.strides) if hint(across) * windows.strides[1] >= FAR_BYTES else ()
+    return [(windows.kernel[0] + i) * down + j * across for i, j in taps]
 
 
 def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyBuilder, target: Target) -> Launch:
@@ -197,5 +226,7 @@ def launch_direct(op: DirectConv, image: Region, packed: Region, epilogue: BodyB
         arguments.add_all([strip.pixels, pixels]),
         (arguments.add(strip), arguments.add(strip if isinstance(width, int) else replace(strip, pixels=1))),
         arguments.add_all([block_shares, tile_shares]),
+        arguments.add_all(_new_pixels(op.windows, image) if blocks > 1 else []),
+        blocks > 1 and hint(loops[-1].strides[epilogue.stores[0].operand]) * F32.size >= FAR_BYTES,
     )
     return Launch(direct, arguments, block_shares * tile_shares, 2 * math.prod(shape) * depth * word)

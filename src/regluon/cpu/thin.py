@@ -77,16 +77,17 @@ def is_thin(op: Conv | ConvData, w: Value, pixels: int, target: Target) -> bool:
         return False
     conv, (*kernel, members, filters) = op if isinstance(op, Conv) else op.conv, map(int, w.shape)
     filters //= conv.groups
-    products = pixels * hint(w.size)
-    if isinstance(op, ConvData):
-        members, filters = filters, members
+    taps = math.prod(kernel)
+    if isinstance(op, ConvData):  # Each pixel meets only the taps of its phase.
+        members, filters, taps = filters, members, ceil_div(taps, math.prod(conv.geometry.strides))
+    products = pixels * taps * members * conv.groups * filters
     members, odd = divmod(members, WORD_BYTES // w.dtype.itemsize)
     if odd or products < FEWEST_PRODUCTS:
         return False
     if members == filters == 1:  # Filters of up to 3 by 3 wait for memory, which the depthwise kernel spares.
         is_plain = len(kernel) == 2 and max(kernel) <= 3 and conv.geometry.dilation == (1, 1)
         return conv.groups >= FEWEST_CHANNELS and not (is_plain and conv.groups > NARROW)
-    depth = math.prod(kernel) * members
+    depth = taps * members
     fills_tiles = filters > target.lanes() and filters % target.lanes() == 0
     if depth * filters > MOST_WEIGHTS or (fills_tiles and products < FEWEST_PRODUCTS * MORE_FOR_FULL_TILES):
         return False
