@@ -31,6 +31,7 @@ LAYERS = {
     "first 3 to 64": Layer((1, 3, 160, 160), 64, 3, 2),
     "first 3 to 64, 7x7": Layer((1, 3, 128, 128), 64, 7, 2),
     "first 1 to 1, 5x5": Layer((1, 1, 256, 256), 1, 5),
+    "first, joined 6 to 32": Layer((1, 6, 128, 128), 32, 3, 2),
     "8 to 8": Layer((1, 8, 128, 128), 8, 3),
     "10 to 16": Layer((1, 10, 96, 96), 16, 3),
     "16 to 16": Layer((2, 16, 32, 32), 16, 3),
@@ -61,7 +62,10 @@ def build(name):
     """A call of the layer, between cheap ones that give it the layouts that it would meet in a network."""
     shape, filters, kernel, stride, groups = LAYERS[name]
     net = nn.HybridSequential()
-    if not name.startswith("first"):
+    if "joined" in name:
+        net.add(nn.HybridLambda(lambda F, x: F.concat(x, F.square(x))))
+        shape = (shape[0], shape[1] // 2, *shape[2:])
+    elif not name.startswith("first"):
         net.add(nn.Conv2D(shape[1], 1))
         shape = (shape[0], 1, *shape[2:])
     net.add(nn.Conv2D(filters, kernel, stride, kernel // 2, groups=groups, activation="relu", prefix="measured_"))

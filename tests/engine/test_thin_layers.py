@@ -153,3 +153,11 @@ def test_a_softmax_over_few_channels_comes_after_the_transposition():
     arrays = draw(2, 9, 13, 6), draw(1, 1, 6, 5)
     check(function, *arrays)
     assert "exp" in steps_run(function, arrays)[-1]
+
+
+def test_a_max_feature_map_and_its_pooling_are_one_step():
+    def function(x):
+        return P.max_pool(P.maximum(x[..., :12], x[..., 12:]), (2, 2), (2, 2))
+
+    check(function, draw(2, 15, 18, 24))
+    assert steps_run(function, [draw(2, 15, 18, 24)]) == ["maximum+reduce"]

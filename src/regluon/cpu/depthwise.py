@@ -31,14 +31,14 @@ BAND_HEIGHTS = (7, 4)
 MOST_TAPS = 9
 """Along each axis. A column of the filter must fit in registers, beside the sums of the shortest band."""
 MOST_MIXED_TAPS = 25
-"""In all, for groups of several channels, whose code is written out for each member."""
+"""In all, for the gradient of groups of several channels, whose code is written out for each member."""
 BAND_PIXELS = 96
 """Enough that adding a band's sums to the totals takes little of its time."""
 PIXELS_IN_PART, MOST_PARTS = 256, 32
 
 
 def choose_depthwise(target: Target) -> Pass:
-    """Expand the convolutions whose groups have as many filters as channels, and fit in a vector."""
+    """Expand depthwise convolutions, and the filters' gradient for groups that fit in a vector and keep their size."""
 
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
         op = node.op

@@ -97,7 +97,7 @@ class PanelProduct(Producer):
 
     depth: int
     columns: Dim
-    vector_operands = (1,)
+    vector_operands = Producer.vector_operands[1:]
 
     @property
     def name(self) -> str:

@@ -15,7 +15,7 @@ from regluon.primitives.constants import Full
 from regluon.primitives.elementwise import Cast, Pointwise, Where, multiply_add
 from regluon.primitives.matmul import MatMul
 from regluon.primitives.reduction import Reduce
-from regluon.primitives.views import Broadcast, Reshape, Slice, Transpose, inverse, permute, replaced
+from regluon.primitives.views import Broadcast, Reshape, Slice, Transpose, Windows, inverse, permute, replaced
 from regluon.transforms.batching import end_to_end
 
 NARROW = 8
@@ -136,6 +136,15 @@ def pad_in_source_order(value: Value) -> Value | None:
     return None
 
 
+def pool_slices_at_once(value: Value) -> Value | None:
+    """A max-feature-map, the larger of two slices of the channels, joins a pooling whose windows do not overlap."""
+    match value:
+        case Value(Windows() as windows, (Value(Pointwise("maximum"), (Value(Slice()) as a, Value(Slice()) as b)),)):
+            if same(windows.kernel, windows.strides):
+                return P.maximum(windows(a), windows(b))
+    return None
+
+
 def transpose_product(value: Value) -> Value | None:
     """A dense layer's weight gradient comes out in the order in which the weight is stored."""
     match value:
@@ -224,6 +233,7 @@ LATE_RULES = RULES | {
     Transpose: (*RULES[Transpose], transpose_of_units),
     Cast: (*RULES[Cast], cast_in_source_order),
     Pad: (pad_in_source_order,),
+    Windows: (pool_slices_at_once,),
 }
 
 
