@@ -8,9 +8,10 @@ from dataclasses import replace
 from regluon import primitives as P
 from regluon import settings
 from regluon.cpu.depthwise import choose_depthwise
-from regluon.cpu.narrowing import expand_narrow_products, round_directly, suit_operands, sum_bytes_in_windows
+from regluon.cpu.narrowing import expand_narrow_products, suit_operands
 from regluon.cpu.packing import pack_operands
 from regluon.cpu.planar import keep_planar
+from regluon.cpu.requantization import round_directly, sum_bytes_in_windows
 from regluon.cpu.smallest import choose_smallest
 from regluon.cpu.target import Target
 from regluon.cpu.thin import choose_direct

@@ -9,22 +9,18 @@ import numpy as np
 
 from regluon import primitives as P
 from regluon import settings
-from regluon.cpu.depthwise import before_widening
 from regluon.cpu.dots import Dot, dot_for
 from regluon.cpu.packing import in_words, layout_of
 from regluon.cpu.target import Target
 from regluon.cpu.thin import apply_directly, is_thin
 from regluon.cpu.winograd import tile_for
-from regluon.ir import Graph, Primitive, Value, hint, same, transform
-from regluon.primitives.constants import Full
+from regluon.ir import Built, Graph, Primitive, Value, hint, same, transform
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter, apply_filters
-from regluon.primitives.elementwise import Cast, Pointwise
-from regluon.primitives.lowered import Copy, Round, Whole
+from regluon.primitives.lowered import Copy, Whole
 from regluon.primitives.matmul import MatMul
 from regluon.primitives.narrow import FLOAT32, INT32, is_byte
-from regluon.primitives.reduction import Reduce
 from regluon.primitives.sliding import Geometry
-from regluon.primitives.views import Windows, permute
+from regluon.primitives.views import Windows
 from regluon.transforms.pipeline import Pass
 from regluon.transforms.widening import is_narrow_product, widen_product
 
@@ -39,14 +35,15 @@ def suit_operands(target: Target, training: bool) -> Pass:
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
         if not is_narrow_product(node):
             return None
-        op, dot = node.op, dot_for(operands[0].dtype, target)
-        if _has_small_groups(op, operands[1], dot, target):
+        op, (a, b) = node.op, operands
+        dot = dot_for(a.dtype, target)
+        if _has_small_groups(op, b, dot, target):
             return _as_floats(node, operands) or widen_product(node, operands)
         if dot and node.dtype == INT32 and isinstance(op, MatMul | Conv):
-            return _integer_product(op, *operands, dot)
+            return _integer_product(op, a, b, dot)
         if not dot or node.dtype == INT32 or (not isinstance(op, MatMul) and _is_quicker_wide(node, training)):
             return widen_product(node, operands)
-        return _in_whole_words(op, *operands, dot.group, 0) if isinstance(op, Conv) else None
+        return _in_whole_words(op, a, b, dot.group, 0) if isinstance(op, Conv) else None
 
     def suit_operands(graph: Graph) -> Graph:
         return transform(graph, visit)
@@ -80,9 +77,9 @@ def _integer_product(op: MatMul | Conv, x: Value, w: Value, dot: Dot) -> Value:
     (left, left_offset), (right, right_offset) = _moved_into(x, dot.left), _moved_into(w, dot.right)
 
     def times(factors: Value) -> Value:
-        return (
-            op(left, factors) if isinstance(op, MatMul) else _in_whole_words(op, left, factors, dot.group, left_offset)
-        )
+        if isinstance(op, MatMul):
+            return op(left, factors)
+        return _in_whole_words(op, left, factors, dot.group, left_offset)
 
     sums = times(right)
     if right_offset:
@@ -117,7 +114,7 @@ def _in_whole_words(op: Conv, x: Value, w: Value, group: int, zero: int) -> Valu
 def expand_narrow_products(target: Target) -> Pass:
     """Once the layout is settled, and before the methods that are for float32 are chosen."""
 
-    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
+    def visit(node: Value, operands: tuple[Value, ...]) -> Built | None:
         op = node.op
         if not is_narrow_product(node):
             return None
@@ -152,42 +149,3 @@ def _filter_gradient(op: ConvFilter, x: Value, grad: Value) -> Value:
     near = windows(P.reshape(Copy()(image), (*pixels, channels * group)))
     near = P.reshape(near, (*near.shape[:-1], channels, group))
     return op.correlate(P.moveaxis(near, -1, rank + 1), P.moveaxis(heads, -1, rank + 1))
-
-
-def sum_bytes_in_windows(graph: Graph) -> Graph:
-    """Average pooling reads bytes as they are, so that no copy of them is stored as floats."""
-
-    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
-        match node.op, operands:
-            case Reduce(Pointwise("add"), axes), (Value(Windows() as windows, (image,)) as taps,):
-                narrow, terms = before_widening(image), math.prod(permute(taps.shape, axes))
-                if node.dtype == FLOAT32 and is_byte(narrow.dtype) and isinstance(terms, int) and terms < 2**16:
-                    return P.cast(node.op(P.cast(windows(narrow), INT32)), FLOAT32)
-        return None
-
-    return transform(graph, visit)
-
-
-def round_directly(graph: Graph) -> Graph:
-    """Floats that are known to fit an integer type need none of the care that a cast takes."""
-
-    def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
-        match node.op, operands:
-            case Cast(dtype), (Value(Whole(), (whole,)),) if dtype == FLOAT32:
-                return whole
-            case Cast(dtype), (Value(Pointwise("rint"), (x,)),) if is_byte(dtype) and _is_clipped(x):
-                return P.cast(Round()(x), dtype)
-            case Pointwise("maximum"), (Value(Pointwise("relu"), (x,)) as rectified, Value(Full() as low)):
-                return P.maximum(x, 0) if low.scalar <= 0 and rectified.dtype == FLOAT32 else None
-        return None
-
-    return transform(graph, visit)
-
-
-def _is_clipped(x: Value) -> bool:
-    match x:
-        case Value(
-            Pointwise("minimum"), (Value(Pointwise("maximum"), (_, Value(Full() as low))), Value(Full() as high))
-        ):
-            return x.dtype == FLOAT32 and -256 <= low.scalar <= high.scalar <= 256
-    return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Container
 
@@ -39,7 +40,7 @@ def tile_vectors(columns: Dim, item_size: int, target: Target) -> int:
 def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> Graph:
     """Turn each contraction into a PanelProduct. Packing an `invariant` operand is free, since it is done once."""
     packed: dict[Value, Value] = {}
-    packed_left: dict[Value, Value] = {}
+    zipped = functools.cache(lambda lhs: _zipped(in_words(lhs)))
     copies: dict[Value, Value] = {}
 
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
@@ -56,8 +57,7 @@ def pack_operands(graph: Graph, invariant: Container[Value], target: Target) -> 
         if is_narrow:
             if rhs not in packed:
                 packed[rhs] = _panels(P.moveaxis(in_words(rhs), node.ndim - 1, -2), node.ndim - 1, width, -2)
-            words = packed_left[lhs] if lhs in packed_left else packed_left.setdefault(lhs, _zipped(in_words(lhs)))
-            return WordProduct(depth + 1, columns)(words, packed[rhs])
+            return WordProduct(depth + 1, columns)(zipped(lhs), packed[rhs])
         if node.inputs[1] not in invariant and _is_cheaper_swapped(lhs, rhs, depth):
             return _swapped(lhs, rhs, target)
         matrix = P.moveaxis(rhs, node.ndim - 1, -1)

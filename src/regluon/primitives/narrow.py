@@ -38,5 +38,5 @@ def multiply_matrices(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def saturate(x: Value, dtype: DTypeLike) -> Value:
     """Floats as the nearest values of a short integer type. Ties go to the even one, and NaN gives 0."""
-    limits = np.iinfo(np.dtype(dtype))
+    limits = np.iinfo(np.dtype(dtype).name)
     return cast(rint(clip(x, limits.min, limits.max)), dtype)
