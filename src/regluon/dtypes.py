@@ -43,7 +43,7 @@ def kind_of(dtype: np.dtype) -> str:
 
 def finfo(dtype: DTypeLike) -> np.finfo:
     if not is_bfloat16(np.dtype(dtype)):
-        return np.finfo(np.dtype(dtype))
+        return np.finfo(np.dtype(dtype).name)
     import ml_dtypes
 
     return ml_dtypes.finfo(dtype)

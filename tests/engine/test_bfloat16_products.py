@@ -15,6 +15,7 @@ from regluon.dtypes import bfloat16
 from regluon.ir import Graph, placeholder
 from regluon.primitives.autodiff import linearize
 from regluon.primitives.lowered import PanelProduct, WordProduct
+from regluon.primitives.tiled import TileConv
 from regluon.runtime import Tensor
 
 
@@ -81,3 +82,10 @@ def test_all_three_products_take_the_instruction_where_there_is_one(function, sh
     graph = CPU.lower(CPU.optimize(Graph([*inputs, head], [sums, *pull_back([head])]), True), [])[1]
     products = [type(node.op) for node in graph.nodes if isinstance(node.op, PanelProduct)]
     assert products == [WordProduct if target().has("avx512bf16") else PanelProduct] * 3
+
+
+@pytest.mark.parametrize(("channels", "side", "by_tiles"), [(128, 28, True), (512, 7, False)])
+def test_winograds_method_is_kept_where_it_saves_more(channels, side, by_tiles):
+    inputs = [placeholder(shape, bfloat16()) for shape in ((1, channels, side, side), (channels, channels, 3, 3))]
+    graph = CPU.optimize(Graph(inputs, [convolution(1, 1)(*inputs)]), False)
+    assert any(isinstance(node.op, TileConv) for node in graph.nodes) == (by_tiles or not target().has("avx512bf16"))

@@ -282,6 +282,14 @@ def test_a_converted_model_is_saved_and_run(target, cast_optional_params, tmp_pa
     assert result.dtype == np.float32 and 0 < np.abs(result - exact).max() < 0.05
 
 
+def test_onnx_export_refuses_bfloat16(tmp_path):
+    pytest.importorskip("onnx")
+    layer = sym.FullyConnected(sym.var("data"), sym.var("w"), num_hidden=1, no_bias=True)
+    with pytest.raises(mx.MXNetError, match="bfloat16"):
+        converted = amp.convert_symbol(layer, "bfloat16")
+        mx.onnx.export_model(converted, {"w": nd.ones((1, 1))}, [(1, 1)], [np.float32], str(tmp_path / "m.onnx"))
+
+
 def test_a_converted_block_is_a_copy_with_float32_results(target):
     net, x = small_network(), nd.random.normal(shape=(2, 3, 8, 8))
     net.hybridize()

@@ -22,13 +22,13 @@ def _is_cast(node: Node) -> bool:
 
 def with_casts(node: Node, policy: Policy, rule: Rule | None = None) -> Node:
     """The node with the casts that the policy wants before it. They suit inputs of any dtype."""
-    assert node.op is not None
     if any(_is_sparse(source) for source, _ in node.inputs):  # A cast would make it dense.
         return node
     # A loop's states keep one dtype from step to step, and so must the two results of a branch.
     node = _map_bodies(node, lambda body: SourceGraph(_cast_output(head, FLOAT32) for head in body.heads))
+    assert node.op is not None
     conversions = policy.conversions(node.op, rule)
-    names = (f"{node.name}_{node.op.input_names()[slots[0]]}_{op.name}" for op, slots in conversions)
+    names = iter([f"{node.name}_{node.op.input_names()[slots[0]]}_{op.name}" for op, slots in conversions])
     inputs = converted(node.inputs, conversions, lambda op, given: _node(op, next(names), given, node).outputs)
     return node.copy(inputs) if conversions else node
 

@@ -12,7 +12,7 @@ from mxnet._graph.node import is_annotation
 from mxnet._ops.functions import Functions
 from mxnet._ops.methods import Binary
 from mxnet._ops.precision import Conversion, automatic, cast_to, converted
-from mxnet._ops.schema import FLOAT32, Dtypes, Operator, lookup
+from mxnet._ops.schema import FLOAT32, Operator, lookup
 from mxnet._sparse.rules import makes_sparse
 from mxnet._tape.calls import binary_method, call
 from mxnet._tape.nodes import Array, modes
@@ -104,8 +104,8 @@ class _Mixed(_Eager):
         return super().run_sparse(widened, out, ctx)
 
 
-def _cast_dtypes(cast: Operator, dtypes: list[Any]) -> Dtypes:
-    return cast.output_dtypes(dtypes)
+def _cast_dtypes(cast: Operator, dtypes: list[np.dtype]) -> list[np.dtype]:
+    return [found or given for found, given in zip(cast.output_dtypes(dtypes), dtypes)]
 
 
 def _as_dtype(array: Array, dtype: np.dtype) -> Array:

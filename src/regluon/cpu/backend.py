@@ -14,7 +14,7 @@ from regluon.backend.memory import HostBackend
 from regluon.cpu import jit
 from regluon.cpu.target import target
 from regluon.ir import Graph, Sizes, Value
-from regluon.ir.rewrite import subgraphs
+from regluon.ir.rewrite import has_dtype
 from regluon.transforms.rolling import roll
 
 
@@ -40,7 +40,8 @@ class CpuBackend(HostBackend):
         if not jit.may_execute():
             warnings.warn("this system forbids executable memory, so graphs run on NumPy, which is slow", stacklevel=1)
             return EVALUATOR
-        return self if target().converts_halves or not _has_halves(graph) else EVALUATOR
+        can_compile = target().converts_halves or not has_dtype(graph, lambda dtype: dtype == np.float16)
+        return self if can_compile else EVALUATOR
 
     def signature(self) -> str:
         return f"{target()} {settings.thread_count()} {self._flushes} {list(filter(settings.enabled, settings.STAGES))}"
@@ -78,11 +79,6 @@ class CpuBackend(HostBackend):
         from regluon.cpu import peaks
 
         return peaks.measure_peaks()
-
-
-def _has_halves(graph: Graph) -> bool:
-    values = (*graph.inputs, *graph.nodes)
-    return any(any(map(_has_halves, subgraphs(x.op).values())) if x.is_tuple else x.dtype == np.float16 for x in values)
 
 
 CPU = CpuBackend()

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from regluon.ir.graph import Built, Graph, Output, Primitive, Value, postorder
 from regluon.ir.origin import current, origin_restored
 
@@ -76,3 +78,11 @@ def rewrite(graph: Graph, rules: Mapping[type, Sequence[Rule]]) -> Graph:
         else:
             final[node] = final[rebuilt] = merged[key] = rebuilt
     return Graph(graph.inputs, [final[output] for output in graph.outputs])
+
+
+def has_dtype(graph: Graph, matches: Callable[[np.dtype], bool]) -> bool:
+    """Whether any value has such a dtype, in the graph or in its subgraphs."""
+    return any(
+        any(has_dtype(inner, matches) for inner in subgraphs(x.op).values()) if x.is_tuple else matches(x.dtype)
+        for x in (*graph.inputs, *graph.nodes)
+    )

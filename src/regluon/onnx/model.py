@@ -8,7 +8,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from regluon.ir import Expr, Graph, Value
+from regluon.dtypes import is_bfloat16
+from regluon.ir import Expr, Graph, GraphError, Value
+from regluon.ir.rewrite import has_dtype
 from regluon.onnx.builder import IR_VERSION, OPSET, Root
 from regluon.onnx.guards import sizes_are_admitted
 from regluon.onnx.prepare import prepare
@@ -29,15 +31,18 @@ def export(
     refuses sizes at which the graph would have been built differently.
     """
     fixed = [value for value, _ in weights.values()]
-    graph = prepare(Graph([*inputs.values(), *fixed], [value for _, value in outputs]), fixed)
+    graph = Graph([*inputs.values(), *fixed], [value for _, value in outputs])
+    if has_dtype(graph, is_bfloat16):
+        raise GraphError("ONNX runtimes compute little in bfloat16, so export the float32 or float16 model")
+    graph = prepare(graph, fixed)
     dynamic = [(x, name, axis) for name in inputs for axis, x in enumerate(inputs[name].shape) if isinstance(x, Expr)]
     axes = {dim.symbol: (symbol_names[dim.symbol], name, axis) for dim, name, axis in reversed(dynamic)}
     root = Root(inputs, axes)
     output_names = [root.fresh(name) for name, _ in outputs]
 
     operands: dict[str, Held] = {name: name for name in inputs}
-    if dynamic and (holds := sizes_are_admitted(root, dynamic[0][0].symbols)):
-        operands |= {name: root.require(name, holds, _SIZE_CHECK) for name in dict.fromkeys(x[1] for x in dynamic)}
+    if dynamic and (admitted := sizes_are_admitted(root, dynamic[0][0].symbols)):
+        operands |= {name: root.require(name, admitted, _SIZE_CHECK) for name in dict.fromkeys(x[1] for x in dynamic)}
     known = [Known(array, name) for name, (_, array) in weights.items()]
     for name, result in zip(output_names, Translation(root, graph, [*operands.values(), *known]).results):
         root.nodes.append(helper.make_node("Identity", [result], [name], name))

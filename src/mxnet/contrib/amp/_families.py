@@ -20,7 +20,9 @@ _PRODUCTS = re.compile(
 _NORMALIZATIONS = re.compile(r"(Batch|Layer|Instance|Group)Norm.*|_contrib_(Sync)?BatchNorm.*")
 """They compute in float32, whatever their data is stored in."""
 
-_AS_GIVEN = re.compile(r"Cast|amp_(multi)?cast|(multi_)?all_finite|.*Embedding|.*update.*|.*quantiz.*|multi_sum_sq")
+_AS_GIVEN = re.compile(
+    r"Cast|amp_(multi)?cast|(multi_)?all_finite|.*Embedding|(?!_npx_).*update.*|.*quantiz.*|multi_sum_sq"
+)
 """They choose their own types, or write to their inputs, or read few of their elements."""
 
 _MOVING_FAMILIES = ("slicing", "reshaping", "repeating", "sequence", "sparse", "numpy.shapes")
@@ -41,13 +43,14 @@ def natural_rule(kind: type[Operator]) -> Rule:
         return Rule.NARROWEST
     if _NORMALIZATIONS.fullmatch(kind.name):
         return Rule.FIRST_AS_GIVEN
-    writes_elements = kind.name.startswith("_npx_index")
-    return Rule.AS_GIVEN if _AS_GIVEN.fullmatch(kind.name) and not writes_elements else Rule.WIDEST
+    return Rule.AS_GIVEN if _AS_GIVEN.fullmatch(kind.name) else Rule.WIDEST
 
 
 def sort_operators(narrow: Collection[str]) -> tuple[list[str], list[str], list[str]]:
     """The other operators' names: those that take either type, those that take the widest, and those for float32."""
-    either, widest, single = [], [], []
+    either: list[str] = []
+    widest: list[str] = []
+    single: list[str] = []
     for kind in _table():
         moves = kind.__module__.removeprefix("mxnet._ops.") in _MOVING_FAMILIES and kind.name != "_np_trace"
         if kind.name in narrow:

@@ -30,7 +30,7 @@ from mxnet.ndarray import NDArray
 from mxnet.ndarray.dispatch import forget_operators
 
 if TYPE_CHECKING:
-    from mxnet.gluon import Trainer
+    from mxnet.gluon.trainer import Trainer
 
 __all__ = [
     "convert_bucketing_module",
@@ -104,14 +104,14 @@ def scale_loss(loss: NDArray | Sequence[NDArray], optimizer_or_trainer: Trainer)
 
     Layers such as SoftmaxOutput ignore the gradient that reaches them, so a loss that comes from one is not scaled.
     """
-    trainer, losses = optimizer_or_trainer, list(loss) if isinstance(loss, list | tuple) else [loss]
+    trainer, losses = optimizer_or_trainer, [loss] if isinstance(loss, NDArray) else list(loss)
     scale = _scaler_of(trainer).loss_scale
     if reaches_loss_layer(losses):
         scale = 1.0
     trainer._scale = trainer._amp_original_scale / scale
     # The first scale is already beyond float16.
     scaled = [(x.astype("float32") if x.element_type.itemsize == 2 else x) * scale for x in losses]
-    yield scaled if isinstance(loss, list | tuple) else scaled[0]
+    yield scaled[0] if isinstance(loss, NDArray) else scaled
 
 
 def unscale(optimizer_or_trainer: Trainer) -> None:

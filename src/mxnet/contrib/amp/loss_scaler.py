@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from mxnet._tape.nodes import ModeScope
 from mxnet.ndarray.dispatch import functions
+from mxnet.ndarray.sparse import BaseSparseNDArray
 
 if TYPE_CHECKING:
-    from mxnet.gluon import Parameter
+    from mxnet.gluon.parameter import Parameter
 
 _LEAST_SCALE = 2.0**-24
 """Gradients that are never finite must not drive the scale to zero."""
@@ -33,7 +34,7 @@ class LossScaler:
     def has_overflow(self, params: Iterable[Parameter]) -> bool:
         """Whether a gradient holds an infinity or NaN. Call it once a step, since it also moves the scale."""
         grads = [grad for p in params if p.grad_req != "null" and p._data is not None for grad in p.list_grad()[:1]]
-        stored = [grad if grad.stype == "default" else grad.data for grad in grads]
+        stored = [grad.data if isinstance(grad, BaseSparseNDArray) else grad for grad in grads]
         with ModeScope(recording=False, training=None):
             overflowed = bool(stored) and not functions["multi_all_finite"](*stored, num_arrays=len(stored))
         self._unskipped = 0 if overflowed else self._unskipped + 1
