@@ -203,12 +203,12 @@ def test_the_checker_objects_to_parts_that_meet_stray_or_fall_short():
 
     def moving_by(change):
         walks = [x._replace(stride=x.stride + change) if x.buffer in plan.outputs else x for x in series.walks]
-        return replace(step, op=Chain((series._replace(walks=walks),)))
+        return replace(step, op=Chain((replace(series, walks=walks),)))
 
     for wrong, message in [
         (moving_by(-1), "meet in a buffer"),
         (moving_by(1), "outside a buffer"),
-        (replace(step, op=Chain((series._replace(count=series.count - 1),))), "do not write all"),
+        (replace(step, op=Chain((replace(series, count=series.count - 1),))), "do not write all"),
         (replace(step, reads=step.reads[:1]), "has not written"),
         (replace(step, writes=()), "does not declare"),
     ]:

@@ -78,7 +78,7 @@ def test_the_checker_refuses_parts_that_overlap_in_a_stack():
     walks = chain.op.series[0].walks
     stack = next(x.buffer for x in chain.writes if len(x.shape) == 3)
     crowded = tuple(walk._replace(stride=walk.stride - 1) if walk.buffer is stack else walk for walk in walks)
-    plan.steps[plan.steps.index(chain)] = replace(chain, op=Chain((chain.op.series[0]._replace(walks=crowded),)))
+    plan.steps[plan.steps.index(chain)] = replace(chain, op=Chain((replace(chain.op.series[0], walks=crowded),)))
     temporaries = lifetimes(plan)
     layout = lay_out(list(temporaries.values()), [])
     with pytest.raises(PlanError, match="meet"):

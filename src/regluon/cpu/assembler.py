@@ -304,9 +304,9 @@ class _Assembler:
         stop = first + sum(series.count for series, _ in listed)
         top, cost, ends = self._emit(JUMP_IF_PAST, 0, part, stop), self._cost, []
         start = len(self.words)
-        for (count, walks, _), schedule in listed:
-            to_next, external = self._emit(JUMP_IF_PAST, 0, part, first + count), []
-            for buffer, offset, stride in walks:
+        for series, schedule in listed:
+            to_next, external = self._emit(JUMP_IF_PAST, 0, part, first + series.count), []
+            for buffer, offset, stride in series.walks:
                 address = locate(Region(buffer, offset - first * stride, (), ()))
                 if not same(stride, 0):
                     self._emit(COMPUTE, moved := next(self._registers), address, part, stride * buffer.dtype.itemsize)
@@ -315,7 +315,7 @@ class _Assembler:
             nested(schedule, external)
             ends.append(self._emit(JUMP_IF_EQUAL, 0, ZERO, 0, 0))
             self._land(to_next)
-            first += count
+            first += series.count
         for jump in ends:
             self._land(jump)
         body = start, len(self.words)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from regluon.ir import Dim, same
@@ -22,7 +22,8 @@ class Share(NamedTuple):
     pace: Dim
 
 
-class Parts(NamedTuple):
+@dataclass(frozen=True)
+class Parts:
     """Consecutive parts of one form, described by the first."""
 
     count: Dim

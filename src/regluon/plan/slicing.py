@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from regluon.ir import Dim, Graph, Primitive, TensorType, Value, placeholder, same
@@ -21,7 +21,8 @@ class Reach(NamedTuple):
     overlap: int = 0
 
 
-class Slicing(NamedTuple):
+@dataclass(frozen=True)
+class Slicing:
     """A step as `count` independent slices along an axis."""
 
     step: Step
@@ -59,7 +60,8 @@ class Slicing(NamedTuple):
 
     def border(self, op: Border, start: int, stop: Dim) -> Border:
         inside, axis, length = op.inside, self.axis, stop - start
-        first, count = 0, length
+        first: Dim = 0
+        count = length
         if not same(inside.shape[axis], self.count):
             top = inside.starts[axis] - start
             first = min(max(top, 0), length)

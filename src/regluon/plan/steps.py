@@ -26,7 +26,8 @@ class Walk(NamedTuple):
     stride: Dim
 
 
-class Series(NamedTuple):
+@dataclass(frozen=True)
+class Series:
     """Consecutive parts of a chain that run the same schedule."""
 
     count: Dim
