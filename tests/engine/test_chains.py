@@ -64,8 +64,8 @@ def across_samples(x, w):
 NETWORKS = [
     (inverted_residual, (9, 7, 5), [(1, 1, 5, 20), (3, 3, 1, 20), (1, 1, 20, 5)]),
     (branches, (13, 10, 16), [(3, 3, 16, 18), (1, 1, 16, 7)]),
-    (attention, (47, 12), [(12, 12)]),
-    (across_samples, (231, 9), [(9, 9)]),
+    (attention, (83, 12), [(12, 12)]),
+    (across_samples, (701, 9), [(9, 9)]),
 ]
 
 
