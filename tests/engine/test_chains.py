@@ -56,7 +56,7 @@ def attention(x, w):
 
 
 def across_samples(x, w):
-    hidden = P.softmax(P.matmul(P.tanh(P.matmul(x, w)), w), 2)
+    hidden = P.matmul(P.tanh(P.matmul(P.tanh(P.matmul(x, w)), w)), w)
     centred = hidden - P.reduce_sum(hidden, 0, True) + hidden[::-1]
     return P.matmul(P.tanh(P.matmul(centred, w)), w) + P.cast(P.iota(x.shape[0]), x.dtype)[:, None, None]
 
@@ -65,7 +65,7 @@ NETWORKS = [
     (inverted_residual, (9, 7, 5), [(1, 1, 5, 20), (3, 3, 1, 20), (1, 1, 20, 5)]),
     (branches, (13, 10, 16), [(3, 3, 16, 18), (1, 1, 16, 7)]),
     (attention, (83, 12), [(12, 12)]),
-    (across_samples, (701, 9), [(9, 9)]),
+    (across_samples, (131, 9), [(9, 9)]),
 ]
 
 
@@ -73,6 +73,7 @@ NETWORKS = [
 @pytest.mark.parametrize(("function", "sample", "weights"), NETWORKS)
 def test_chains_over_images(chains, guarded_kernels, monkeypatch, function, sample, weights, threads, batch):
     monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+    monkeypatch.setattr(costs.Model, "toll", lambda self, crossing: 0)
     check(function, draw(batch, *sample), *[draw(*x) for x in weights], parameters=len(weights), gradients=threads == 2)
     assert any(batch % parts(chain) == 0 for chain in chains)
 

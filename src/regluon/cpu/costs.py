@@ -12,7 +12,9 @@ from regluon.ir import Dim, ceil_div, hint, same
 from regluon.plan.regions import Buffer
 from regluon.plan.slicing import Slicing
 from regluon.plan.steps import Border, Chain, Step
+from regluon.primitives.elementwise import maximum, minimum
 from regluon.primitives.lowered import Fused, PanelProduct, SlidingProducer
+from regluon.primitives.reduction import Reduce
 from regluon.primitives.tiled import TileConv
 
 MULTIPLY_ADD, CACHED_BYTE = 0.01, 0.012
@@ -74,9 +76,13 @@ class Load(NamedTuple):
 
 
 def may_divide(cut: Slicing, parts: int) -> bool:
-    """A tiny reduction adds in another order, and results must not depend on how a plan is divided."""
+    """A tiny sum adds in another order, and results must not depend on how a plan is divided."""
     op = cut.step.op
-    return not (isinstance(op, Fused) and op.axes and TINY_WORK <= hint(math.prod(op.shape)) < TINY_WORK * parts)
+    if not isinstance(op, Fused) or all(
+        x.op.combine in (maximum, minimum) for x in op.body.nodes if isinstance(x.op, Reduce)
+    ):
+        return True
+    return not TINY_WORK <= hint(math.prod(op.shape)) < TINY_WORK * parts
 
 
 def left_over(count: Dim, threads: int) -> Dim:

@@ -197,7 +197,10 @@ def _blocking(
     count, width, lanes = max(hint(tiles), 1), panel_width(filters, target), target.lanes()
     panels, tasks = ceil_div(filters, width), task_limit(places * count * channels * filters)
     fed = max(1, min(tasks, count // FEWEST_SHARED_TILES))
-    shares = next(k for k in range(fed, tasks + 1) if tasks % k == 0 and panels % (tasks // k) == 0)
+    # Tasks divide the panels evenly, even if that leaves a few of many threads idle.
+    abreast = next(k for k in range(tasks // fed, 0, -1) if panels % k == 0 and 8 * (tasks % k) < tasks)
+    shares = min(tasks // abreast, count)
+    tasks = shares * abreast
     is_cached = is_ahead and places * channels * filters <= CACHED_FILTERS
     per_block = even_part(ceil_div(count, shares), SHORT_BLOCK if is_cached else TALL_BLOCK)
     rows = even_part(per_block, tallest_tile(target, width // lanes))
