@@ -11,8 +11,9 @@ LEFT_TO_THE_HOST = {
     "_npi_unique": {"unique"},
     "_image_random_crop": {"random box"},
     "_image_random_resized_crop": {"random box"},
+    "_contrib_calibrate_entropy": {"_contrib_calibrate_entropy"},
 }
-"""All the host steps of built-in operators. Each finds a size from data, or from a draw."""
+"""All the host steps of built-in operators. Each finds a size from data or from a draw, or calibrates."""
 OPEN_SIGNS = {"_npi_svd", "_npi_eig"}
 """cuSOLVER may choose other signs for their vectors than LAPACK."""
 
