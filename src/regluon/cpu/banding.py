@@ -41,7 +41,7 @@ def chain_bands(schedule: Schedule, threads: int) -> Schedule:
     @functools.cache
     def member(at: int) -> _Member | None:
         cut = None if schedule.overwrites_in(steps[at]) else by_rows(steps[at])
-        return cut and _Member(cut, load := costs.Load.of(cut), model.alone(load))
+        return _Member(cut, load := costs.Load.of(cut), model.alone(load)) if cut else None
 
     best = [_Option(0)] * (len(steps) + 1)  # Each saving includes those of the steps that follow.
     for start in reversed(range(len(steps))):
