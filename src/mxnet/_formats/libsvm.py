@@ -82,7 +82,7 @@ def _read_plain(lines: list[str], allowed: range) -> _Examples | None:
 
 def _read_each(lines: Iterable[tuple[str, str]], allowed: range, weighted: set[bool]) -> _Examples:
     """Line by line, each given with what errors call it. `weighted` notes whether the file's labels have weights."""
-    labels, counts, indices, values = [], [], [], []
+    labels, counts, indices, values = list[float](), list[int](), list[int](), list[float]()
     for place, line in lines:
         if fields := _BETWEEN_FEATURES.sub(" ", line.partition("#")[0]).split():
             try:

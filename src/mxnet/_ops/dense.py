@@ -92,7 +92,7 @@ class Attention(Operator):
     def mix(self, attention: Value, values: Value, wide: bool = False) -> Value:
         batch, heads, length, depth = values.shape
         expect_shape("attention", attention, batch * heads, "queries", length)
-        mixed = P.matmul(P.reshape(attention, (batch, heads, *attention.shape[1:])), values, wide)
+        mixed = P.matmul(P.reshape(attention, (batch, heads, *attention.shape[1:])), values, wide=wide)
         return P.reshape(P.moveaxis(mixed, 2, 0), (attention.shape[1], batch, heads * depth))
 
 

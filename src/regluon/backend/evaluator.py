@@ -157,7 +157,8 @@ class Evaluator(HostBackend):
 EVALUATOR = Evaluator()
 
 
-def _copy(values: np.ndarray) -> np.ndarray:
+def _copy(values: np.ndarray | None) -> np.ndarray:
+    assert values is not None
     return EVALUATOR.copy(values) if is_pooled(values.size) else np.array(values, order="C")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Size
 from regluon.cpu.loops import dot
 from regluon.cpu.vector_math import cast, pointwise
 from regluon.ir import Dim, Graph, Shape, Value
+from regluon.ir.records import record
 from regluon.plan.regions import Axis, Region
 from regluon.primitives.elementwise import Elementwise, Pointwise
 from regluon.primitives.indexing import Gather
@@ -154,7 +155,7 @@ def dependencies(
     return loops
 
 
-@dataclass(frozen=True)
+@record
 class Place:
     """A point in a kernel's loops, with the values known there. Each is computed as far out as it can be."""
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from dataclasses import dataclass
 
 from regluon.cpu.builder import BYTE, Builder, Type
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
 from regluon.cpu.loops import runs, share, share_out, vectors
 from regluon.cpu.target import Target
 from regluon.ir import hint, same
+from regluon.ir.records import record
 from regluon.plan.regions import Region
 from regluon.primitives.views import Slice
 
 
-@dataclass(frozen=True)
+@record
 class BorderFill:
     """The array is taken as lines. The last entry of each tuple is about a line, and the others count lines."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from regluon.cpu.procedures import Array, ItemWriter, launch_items
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import cast
 from regluon.ir import Graph, Value, ceil_div, hint, same, transform
+from regluon.ir.records import record
 from regluon.plan.regions import Region
 from regluon.primitives.assembly import Pad
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter, apply_filters
@@ -105,7 +105,7 @@ def _member(address: Register, lanes: int, mask: Register | None, member: int, m
     return channels.shuffle(channels, picks) if members > 1 else channels
 
 
-@dataclass(frozen=True)
+@record
 class DepthwiseKernel:
     epilogue: Body
     """Its loops are the batch, the height, the width and the channels."""
@@ -189,7 +189,7 @@ def launch_depthwise(op: Depthwise, image: Region, filters: Region, epilogue: Bo
     return Launch(kernel, arguments, tasks, 2 * math.prod(epilogue.shape) * depth)
 
 
-@dataclass(frozen=True)
+@record
 class GradientSums(ItemWriter):
     """A part is some rows of the gradient. For each band of them and vector of channels, as many of the filter's
     elements as fit in registers are summed over the band, and then added to the part's totals."""

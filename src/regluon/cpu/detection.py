@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from regluon.cpu.builder import I32, I64, Builder, Register
@@ -11,9 +9,10 @@ from regluon.cpu.loops import vectors
 from regluon.cpu.procedures import Array, ItemWriter
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import cast, pointwise
+from regluon.ir.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Suppression(ItemWriter):
     """Each box that remains clears the flags of the later ones that it beats, a vector of them at a time."""
 
@@ -44,7 +43,7 @@ def _overlap(a: list[Register], b: list[Register]) -> Register:
     return shared / pointwise("maximum_with_number", union, union.lift(float(np.finfo(f"f{union.type.size}").tiny)))
 
 
-@dataclass(frozen=True)
+@record
 class RegionMaxima(ItemWriter):
     """Vectors run along the channels, several registers side by side."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from regluon.cpu.loops import dot, lane_mask, runs, share, share_out
 from regluon.cpu.strip import Strip
 from regluon.cpu.target import Target
 from regluon.ir import Dim, ceil_div, hint, same
+from regluon.ir.records import record
 from regluon.plan.regions import Axis, Region, loops_over
 from regluon.primitives.lowered import DirectConv
 from regluon.primitives.views import Windows
@@ -34,7 +35,7 @@ FAR_BYTES = 2048
 """Processors do not foresee a block's cache lines if they lie this far apart, so those of the next row are fetched."""
 
 
-@dataclass(frozen=True)
+@record
 class Direct:
     """for each stretch of a row, block of groups and panel of filters:
         for each tile of the stretch: call a microkernel, then run the epilogue on the tile

@@ -6,7 +6,6 @@ Vectors run along rows. Factorizations work in float64, as NumPy's do, on a copy
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from regluon.cpu.builder import BOOL, BYTE, Builder, Index, Register
 from regluon.cpu.float64_math import F64
@@ -14,12 +13,13 @@ from regluon.cpu.loops import vectors
 from regluon.cpu.procedures import Array, ItemWriter
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import cast, pointwise
+from regluon.ir.records import record
 
 LARGEST_FACTORED = 64
 """Rows, and columns of a right side. The caller must know for certain that a matrix has no more."""
 
 
-@dataclass(frozen=True)
+@record
 class Substitution(ItemWriter):
     lower: bool
     registers: int
@@ -96,7 +96,7 @@ class _Tableau:
         return parity.get()
 
 
-@dataclass(frozen=True)
+@record
 class Elimination(ItemWriter):
     def write(self, b: Builder, target: Target, item: Register, *arrays: Array) -> None:
         matrix, given, result, failed = (array.part(item) for array in arrays)
@@ -113,7 +113,7 @@ class Elimination(ItemWriter):
         failed.address.store(cast(is_singular.get(), BYTE))
 
 
-@dataclass(frozen=True)
+@record
 class PivotProduct(ItemWriter):
     def write(self, b: Builder, target: Target, item: Register, matrices: Array, signs: Array, logs: Array) -> None:
         tableau = _Tableau(b, target, matrices.part(item))
@@ -126,7 +126,7 @@ class PivotProduct(ItemWriter):
         logs.at(item).store(total.get())
 
 
-@dataclass(frozen=True)
+@record
 class CholeskyFactor(ItemWriter):
     """It makes the factor's transpose in the upper triangle, whose rows are the factor's columns."""
 

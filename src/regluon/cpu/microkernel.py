@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from regluon.cpu.builder import I64, POINTER, Builder, Type
 from regluon.cpu.dots import Dot, add_product
 from regluon.cpu.loops import lane_mask
 from regluon.cpu.target import Target
+from regluon.ir.records import record
 
 MOST_ROWS = 8
 """Each row needs a general register for its address."""
@@ -24,7 +23,7 @@ def tallest_tile(target: Target, vectors: int, dot: Dot | None = None) -> int:
     return min(MOST_ROWS, (target.registers - vectors - spare) // vectors)
 
 
-@dataclass(frozen=True)
+@record
 class Microkernel:
     """tile[row, column] (+)= the sum over runs, and steps within each, of left[row][...] * right[...][column].
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from regluon.cpu.loops import lane_mask, runs, share, share_out, vectors
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import is_polynomial, pointwise
 from regluon.ir import Dim, ceil_div, hint, same
+from regluon.ir.records import record
 from regluon.plan.regions import Axis, loops_over
 from regluon.primitives import elementwise
 from regluon.primitives.reduction import identity
@@ -31,7 +31,7 @@ MOST_UNROLLED = 25
 """Windows of up to this many taps are written out, unless each would be loaded lane by lane."""
 
 
-@dataclass(frozen=True)
+@record
 class Nest:
     body: Body
     outer: tuple[Argument, ...]

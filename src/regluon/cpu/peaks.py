@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import time
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from regluon.cpu.builder import F32, Builder
 from regluon.cpu.launch import Argument, KernelBuilder
 from regluon.cpu.target import Target, target
 from regluon.cpu.threads import POOL
+from regluon.ir.records import record
 from regluon.settings import thread_count
 
 CHAINS = 12
@@ -21,7 +21,7 @@ CHAINS = 12
 STREAMED_BYTES = 256 << 20
 
 
-@dataclass(frozen=True)
+@record
 class _Probe:
     """Each task does `steps` rounds of CHAINS multiply-adds, on vectors that it loads if `streams`."""
 

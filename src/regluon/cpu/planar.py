@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from regluon.cpu.loops import lane_mask, unravel, vectors
 from regluon.cpu.procedures import Array, ItemWriter, launch_items
 from regluon.cpu.target import Target
 from regluon.ir import Graph, Value, hint, same, transform
+from regluon.ir.records import record
 from regluon.plan.regions import Region
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter
 from regluon.primitives.lowered import Copy, PlanarConv, PlanarGradient
@@ -106,7 +106,7 @@ def _convolved(geometry: Geometry, planes: Value, w: Value) -> Value:
     return TO_CHANNELS_LAST(*PlanarConv(geometry)(planes, P.moveaxis(w[:, :, 0], -1, 0)))
 
 
-@dataclass(frozen=True)
+@record
 class _Sliding(ItemWriter):
     """An item is a plane. A vector of columns goes down it, and loads each row once for all the windows that hold it.
 

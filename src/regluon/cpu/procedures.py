@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from regluon.cpu.builder import BOOL, BYTE, Builder, Index, Register, Type
@@ -11,6 +10,7 @@ from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbe
 from regluon.cpu.loops import dot, share, share_out
 from regluon.cpu.target import Target
 from regluon.ir import Dim
+from regluon.ir.records import record
 from regluon.plan.regions import Region
 
 
@@ -49,7 +49,7 @@ class _Operand(NamedTuple):
     strides: Numbers
 
 
-@dataclass(frozen=True)
+@record
 class EachItem:
     writer: ItemWriter
     operands: tuple[_Operand, ...]

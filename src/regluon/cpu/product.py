@@ -7,7 +7,6 @@ move the left; the column axis, which moves the right; and summed axes. Windows 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from regluon.cpu.body import Body, BodyBuilder, Place
 from regluon.cpu.builder import I64, POINTER, Builder, Register, Type
@@ -19,6 +18,7 @@ from regluon.cpu.microkernel import Microkernel, tallest_tile, widest_tile
 from regluon.cpu.packing import tile_vectors
 from regluon.cpu.target import Target
 from regluon.ir import Dim, ceil_div, hint, same
+from regluon.ir.records import record
 from regluon.plan.regions import Axis, Region, loops_over, merged
 from regluon.primitives.lowered import PanelProduct, WordProduct
 from regluon.primitives.narrow import accumulator
@@ -40,7 +40,7 @@ PRODUCTS_PER_ELEMENT = 10
 """About how many multiply-adds take as long as one element of a loop nest."""
 
 
-@dataclass(frozen=True)
+@record
 class Product:
     epilogue: Body
     """Its loops are the batch axes, the row axes, and the columns."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from regluon.cpu.builder import I64, Builder, Register
 from regluon.cpu.launch import Launch
@@ -11,6 +10,7 @@ from regluon.cpu.loops import vectors
 from regluon.cpu.procedures import Array, ItemWriter, launch_items
 from regluon.cpu.target import Target
 from regluon.ir import ceil_div, hint
+from regluon.ir.records import record
 from regluon.plan.regions import Region
 from regluon.primitives.region_mean import FIELDS, SPARE_SAMPLES, RegionMean, RegionSpread
 
@@ -26,7 +26,7 @@ def launch_region_mean(op: RegionMean | RegionSpread, regions: Sequence[Region],
     return launch_items(Spreading(mean, lanes), regions, work_each * hint(count), ceil_div(channels, lanes))
 
 
-@dataclass(frozen=True)
+@record
 class _Sampling(ItemWriter):
     op: RegionMean
     lanes: int

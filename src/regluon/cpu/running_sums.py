@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from regluon.cpu.builder import Builder, Register
 from regluon.cpu.launch import Launch
@@ -11,10 +10,11 @@ from regluon.cpu.loops import vectors
 from regluon.cpu.procedures import Array, ItemWriter, launch_items
 from regluon.cpu.target import Target
 from regluon.ir import hint, same
+from regluon.ir.records import record
 from regluon.plan.regions import Region
 
 
-@dataclass(frozen=True)
+@record
 class RunningSums(ItemWriter):
     """Along the middle one of three axes."""
 

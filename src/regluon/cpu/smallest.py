@@ -6,7 +6,6 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from regluon import primitives as P
 from regluon.cpu.builder import Builder, Index, Register
@@ -14,6 +13,7 @@ from regluon.cpu.procedures import Array, ItemWriter, any_lane
 from regluon.cpu.target import Target
 from regluon.dtypes import is_float, is_half
 from regluon.ir import Graph, Value, hint, same, transform
+from regluon.ir.records import record
 from regluon.primitives.indexing import ArgSort
 from regluon.primitives.lowered import Smallest
 from regluon.primitives.views import Slice
@@ -45,7 +45,7 @@ def choose_smallest(graph: Graph) -> Graph:
     return transform(graph, visit) if any(type(node.op) is ArgSort for node in graph.nodes) else graph
 
 
-@dataclass(frozen=True)
+@record
 class HeapSelection(ItemWriter):
     """The results hold a heap of the best so far, with the worst at its root. Few elements beat that one, so most
     stretches of a line cost one test. At the end the heap is sorted in place."""

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from regluon.cpu.builder import I64, Builder
 from regluon.cpu.driver import ARENA, FILE_BYTES_WORD, SCRATCH, Instruction
 from regluon.cpu.launch import Argument, KernelBuilder
 from regluon.cpu.loops import share
 from regluon.cpu.target import Target
 from regluon.cpu.threads import update
+from regluon.ir.records import record
 
 FORK_ARGUMENTS = 8
 
 
-@dataclass(frozen=True)
+@record
 class Strand:
     """The kernel of a FORK, with a task for each strand. It takes the parts of its own share, and then helps others.
 

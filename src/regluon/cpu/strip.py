@@ -7,16 +7,16 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from dataclasses import dataclass
 
 from regluon.cpu.builder import F32, I64, POINTER, Builder, Index, Register, Type, Variable
 from regluon.cpu.dots import Dot, add_product
 from regluon.cpu.loops import dot, lane_mask
 from regluon.cpu.target import Target
 from regluon.cpu.vector_math import cast
+from regluon.ir.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Strip:
     """tile[pixel, group, filter] = the sum over taps and a group's channels of image[...] * weights[...].
 

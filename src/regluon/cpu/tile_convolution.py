@@ -12,7 +12,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -40,6 +39,7 @@ from regluon.cpu.tiles import (
     task_limit,
 )
 from regluon.ir import Dim, ceil_div, hint
+from regluon.ir.records import record
 from regluon.plan.regions import Region
 from regluon.primitives.tiled import TAPS, Matrix, TileConv, TileFilters
 
@@ -62,7 +62,7 @@ def filter_matrix(matrix: Matrix, mirrored: bool) -> Matrix:
     return tuple(row[::-1] for row in matrix) if mirrored else matrix
 
 
-@dataclass(frozen=True)
+@record
 class Convolution:
     image: TiledImage
     products: PlaceProducts
@@ -249,7 +249,7 @@ def launch_convolution(op: TileConv, operands: Sequence[Region], epilogue: BodyB
     return Launch(kernel, arguments, tasks, 2 * method.places * tiles * channels * filters, True)
 
 
-@dataclass(frozen=True)
+@record
 class Filters:
     """A task transforms some channels of every panel."""
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from regluon.cpu.body import Body, Place
 from regluon.cpu.builder import F32, I64, POINTER, Builder
 from regluon.cpu.launch import KernelBuilder, Numbers
 from regluon.cpu.loops import dot, vectors
 from regluon.cpu.target import Target
 from regluon.cpu.tiles import LINE
+from regluon.ir.records import record
 
 
-@dataclass(frozen=True)
+@record
 class TileEpilogue:
     """Takes the tile's corner, its first column and how many, its pixels, and a factor of 0 or 1 for each pixel."""
 

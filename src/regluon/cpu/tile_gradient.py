@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
 
 from regluon.cpu.builder import F32, Builder
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers, Workspace
@@ -31,6 +30,7 @@ from regluon.cpu.tiles import (
     task_limit,
 )
 from regluon.ir import ceil_div, hint
+from regluon.ir.records import record
 from regluon.plan.regions import Region
 from regluon.primitives.tiled import TAPS, Matrix, TileGradient
 
@@ -47,7 +47,7 @@ def gradient_parts(tiles: int, channels: int, target: Target) -> int:
     return 1 << max(0, most.bit_length() - 1)
 
 
-@dataclass(frozen=True)
+@record
 class Gradient:
     image: TiledImage
     heads: TiledImage

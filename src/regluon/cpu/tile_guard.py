@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from regluon.cpu.builder import F32, I64, POINTER, Builder, Register, Type
 from regluon.cpu.target import Target
+from regluon.ir.records import record
 
 LARGEST_INPUT = 1e30
 """The transforms could overflow on more."""
@@ -15,7 +15,7 @@ _BITS = Type("u", 32)
 """Read as these, magnitudes keep their order, and NaN is the largest."""
 
 
-@dataclass(frozen=True)
+@record
 class Guard:
     """Gives 1 if a tile may be transformed. Stores in `occupied` 0 for each window of zeros, and 1 for any other."""
 

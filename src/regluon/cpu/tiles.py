@@ -7,7 +7,6 @@ their strides count elements.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from regluon.cpu.builder import F32, I64, POINTER, Builder, Index, Register
@@ -19,6 +18,7 @@ from regluon.cpu.product import PRODUCTS_PER_ELEMENT
 from regluon.cpu.target import Target
 from regluon.cpu.transposition import transposed
 from regluon.ir import Dim, ceil_div
+from regluon.ir.records import record
 from regluon.plan.regions import Region
 from regluon.primitives.tiled import TAPS, Matrix
 from regluon.settings import thread_count
@@ -129,7 +129,7 @@ def _store_places(cells: Sequence[Register], first: Register, pitch: Register) -
         first = first.offset(pitch, F32)
 
 
-@dataclass(frozen=True)
+@record
 class TileRun:
     """Transforms `count` tiles, each into a row of Planes, which it fills to a whole vector.
 
@@ -159,7 +159,7 @@ class TileRun:
         return b
 
 
-@dataclass(frozen=True)
+@record
 class FilterBlock:
     """Transforms weights that are stored with their taps adjacent, into Planes of [channel, filter].
 
@@ -187,7 +187,7 @@ class FilterBlock:
         return b
 
 
-@dataclass(frozen=True)
+@record
 class TapBlock:
     """Transforms Planes of [filter, channel] into 3 by 3 taps, and stores or adds those as [filter, channel, tap]."""
 
@@ -227,7 +227,7 @@ def _interleaved(taps: Sequence[Register]) -> list[Register]:
     return results
 
 
-@dataclass(frozen=True)
+@record
 class TiledImage:
     """A kernel's view of [batch, row, column, channel], with the function that transforms its tiles."""
 
@@ -266,7 +266,7 @@ class TiledImage:
         b.call(b.function(self.transform), None, corners, *planes, count, first, channels, *b.sizes(self.strides[1:]))
 
 
-@dataclass(frozen=True)
+@record
 class PlaceProducts:
     places: Argument
     rows: Argument

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from regluon.cpu.builder import F32, Builder, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch
@@ -11,6 +10,7 @@ from regluon.cpu.loops import dot, lane_mask, runs, share, share_out
 from regluon.cpu.target import Target
 from regluon.cpu.words import Words, word_loops
 from regluon.ir import ceil_div, hint, same
+from regluon.ir.records import record
 from regluon.plan.regions import Axis, Region
 
 OTHER_AXES = 3
@@ -20,7 +20,7 @@ AHEAD = 64
 """How many elements ahead to prefetch."""
 
 
-@dataclass(frozen=True)
+@record
 class Transposition:
     """The last two loops count squares: along the source's contiguous axis, then along the target's."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from regluon.cpu.builder import F32, Builder, Register, Type
@@ -14,6 +13,7 @@ from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbe
 from regluon.cpu.loops import dot, runs, share, share_out, vectors
 from regluon.cpu.target import Target
 from regluon.ir import hint, same
+from regluon.ir.records import record
 from regluon.plan.regions import Axis, Region, merged
 
 LOOPS = 5
@@ -59,7 +59,7 @@ def word_loops(source: Region, result: Region, arguments: Arguments, word: Type 
     return words, [Axis(axis.length, tuple(map(operator.floordiv, axis.strides, units))) for axis in axes]
 
 
-@dataclass(frozen=True)
+@record
 class Zip:
     words: Words
     source: Argument

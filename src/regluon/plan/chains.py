@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from regluon.ir import Dim, same
 from regluon.ir.dims import exact_quotient, formula
+from regluon.ir.records import record
 from regluon.plan.regions import Buffer, Region
 from regluon.plan.slicing import Slicing
 from regluon.plan.steps import Chain, Schedule, Series, Step, Walk
@@ -22,7 +23,7 @@ class Share(NamedTuple):
     pace: Dim
 
 
-@dataclass(frozen=True)
+@record
 class Parts:
     """Consecutive parts of one form, described by the first."""
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from regluon.ir import Dim, Graph, Primitive, TensorType, Value, placeholder, same
+from regluon.ir.records import record
 from regluon.plan.regions import Region
 from regluon.plan.steps import Border, Step
 from regluon.primitives.indexing import Gather
@@ -21,7 +22,7 @@ class Reach(NamedTuple):
     overlap: int = 0
 
 
-@dataclass(frozen=True)
+@record
 class Slicing:
     """A step as `count` independent slices along an axis."""
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from regluon.ir import Dim, Origin, Primitive
+from regluon.ir.records import record, unique_record
 from regluon.plan.regions import Buffer, Region
 from regluon.primitives.views import Slice
 
 
-@dataclass(frozen=True)
+@record
 class Border(Primitive):
     """As a step, writes the one number that it reads all over a contiguous region, except `inside`."""
 
@@ -26,7 +27,7 @@ class Walk(NamedTuple):
     stride: Dim
 
 
-@dataclass(frozen=True)
+@record
 class Series:
     """Consecutive parts of a chain that run the same schedule."""
 
@@ -36,7 +37,7 @@ class Series:
     """Whether its parts run in turn, each on all the threads, because they are too few to go round. These come last."""
 
 
-@dataclass(frozen=True)
+@record
 class Chain(Primitive):
     """As a step, runs an inner schedule for each of its parts, such as the images of a batch or bands of rows.
 
@@ -47,7 +48,7 @@ class Chain(Primitive):
     series: tuple[Series, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@unique_record
 class Step:
     """A primitive applied to regions.
 

@@ -71,7 +71,7 @@ class Contract(Primitive):
         return product.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
-def matmul(a: Value, b: Value, wide: bool = False) -> Value:
+def matmul(a: Value, b: Value, *, wide: bool = False) -> Value:
     """As NumPy's, for operands of at least two dimensions. If `wide`, the sums stay in the accumulator's type."""
     if a.ndim < 2 or b.ndim < 2 or not (a.dtype == b.dtype or wide):
         raise GraphError(f"cannot multiply matrices {a.type} and {b.type}")

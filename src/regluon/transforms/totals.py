@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from regluon import primitives as P
 from regluon.ir import Graph, Value
 from regluon.ir.graph import postorder
+from regluon.ir.records import record
 from regluon.primitives.assembly import Concat, Pad
 from regluon.primitives.convolution import ConvFilter
 from regluon.primitives.indexing import ScatterAdd
@@ -17,7 +17,7 @@ from regluon.primitives.views import Reshape, Slice, Transpose
 from regluon.transforms.batching import end_to_end
 
 
-@dataclass(frozen=True)
+@record
 class Total:
     """At each step, `carry` gains `increment`, which is linear in `terms`. Each of those is a sum over rows."""
 

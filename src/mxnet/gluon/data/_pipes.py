@@ -27,14 +27,14 @@ class Parcel(NamedTuple):
 
 
 class _Pickler(ForkingPickler):
-    def reducer_override(self, value: object) -> object:
+    def reducer_override(self, value: object) -> tuple:
         if isinstance(value, NDArray) and value._is_dense and value.backend is CPU:
             return _rebuild, (type(value), value.host_values())
         return NotImplemented
 
 
 def _rebuild(kind: type[NDArray], values: np.ndarray) -> NDArray:
-    return kind.wrap(np.require(values, requirements="CAW"), cpu())
+    return kind.wrap(np.require(values, requirements=("C", "A", "W")), cpu())
 
 
 def pack(value: object) -> Parcel:
