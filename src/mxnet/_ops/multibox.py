@@ -125,7 +125,9 @@ class MultiBoxTarget(Operator):
         candidates = np.flatnonzero(~positive & (overlap < self.negative_mining_thresh))
         return candidates[box_search.best_first(-background[candidates], count)[:count]]
 
-    def _assign_on_device(self, _: on_device.Types, anchors: Value, labels: Value, background: Value) -> list[Value]:
+    def _assign_on_device(
+        self, types: on_device.Types, anchors: Value, labels: Value, background: Value
+    ) -> list[Value]:
         is_object = P.equal(P.cumsum(P.cast(P.equal(labels[..., 0], -1), np.int32), 1), 0)
         overlap = P.where(is_object[:, None], detection.overlap(anchors[:, None], labels[:, None, :, 1:5]), -1)
         best, (matches, _) = P.reduce_max(overlap, 2), on_device.match_greedily(overlap, _LEAST_OVERLAP)

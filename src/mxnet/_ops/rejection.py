@@ -10,7 +10,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -107,9 +107,9 @@ class Sampler(Generic[Array]):
         count = m.where(is_large, self.repeat(attempt, is_large, keys, trials, rarer), m.minimum(found, trials))
         return m.where(chance > 0.5, trials - count, count)
 
-    def _is_reached(self, count: Value | int, left: Array, mass: Array) -> tuple[Array, Value | int]:
+    def _is_reached(self, count: Value | int, left: Array, mass: Array) -> tuple[Array, Array]:
         """A search takes each count's probability from a uniform number. Rounding may leave some of that for ever."""
-        return left < mass + 2.0**-48 * count, count
+        return left < mass + 2.0**-48 * count, cast("Array", count)
 
     def _under_hat(self, keys: Array, at: Value | int, centre: Array, width: Array, tails: Array) -> Sequence[Array]:
         """A random point under a bell with heavy tails: the count at which it lies, and its height."""
@@ -155,7 +155,7 @@ class _InPrimitives(Sampler[Value]):
         return repeat_while(advance, first, [], MOST_ROUNDS)[1]
 
 
-def drawn(name: str, sample: Callable[..., Array], key: Value, *parameters: Value) -> Value:
+def drawn(name: str, sample: Callable[..., Any], key: Value, *parameters: Value) -> Value:
     """`sample(sampler, keys, *parameters)` for parameters of one type, which the result has too. It has no gradient."""
 
     def on_host(key: np.ndarray, *arrays: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ def overlap(a: Value, b: Value) -> Value:
     width, height = (relu(minimum(a[..., at + 2], b[..., at + 2]) - maximum(a[..., at], b[..., at])) for at in range(2))
     first, second = ((x[..., 2] - x[..., 0]) * (x[..., 3] - x[..., 1]) for x in (a, b))
     shared = width * height
-    return shared / maximum(first + second - shared, finfo(a.dtype).tiny)
+    return shared / maximum(first + second - shared, float(finfo(a.dtype).tiny))
 
 
 def _overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
