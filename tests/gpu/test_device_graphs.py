@@ -96,6 +96,12 @@ def test_the_arithmetic_of_a_real_gpu_also_holds_when_emulated(dtype, tolerance,
     on_both(lambda: outputs_and_gradients(x / (1 + x * x), dtype, x=(2, 4, 6, 5)), tolerance)
 
 
+def test_a_product_with_a_mask_keeps_nan():
+    x = sym.var("x")
+    run = sym.Group([x * (x < 0), sym.Dropout(x, p=1)]).bind(GPU, {"x": nd.array([np.inf, np.nan], GPU)})
+    assert np.isnan([result.asnumpy() for result in run.forward(is_train=True)]).all()
+
+
 def test_a_loose_quotient_is_corrected():
     from regluon.xla.operations import corrected
 

@@ -200,6 +200,9 @@ def translate(node: Value, operands: Sequence[Array], how: Arithmetic) -> Array:
             return corrected(_divide(a, b), a, b)
         case Pointwise(label), _:
             return (_POINTWISE.get(label) or getattr(jnp, label))(*operands)
+        case Cast(dtype), (x,) if x.dtype == bool:
+            # XLA turns a product with a converted boolean into a choice, after which 0 * inf is 0.
+            return lax.select(x, jnp.ones(x.shape, dtype), jnp.zeros(x.shape, dtype))
         case Cast(dtype), (x,):
             return convert(x, dtype)
         case Where(), (condition, a, b):
