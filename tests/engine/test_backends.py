@@ -36,16 +36,16 @@ def steps_of(function, *arrays, parameters=0):
     [
         (64, (3, 3), (1, 1), 1, {"tileconv"}),
         (64, (3, 3), (2, 2), 1, {"product"}),
-        (8, (3, 3), (1, 1), 1, {"product"}),
+        (8, (3, 3), (1, 1), 1, {"direct"}),
         (64, (3, 3), (2, 2), 64, {"depthwise"}),
-        (64, (11, 3), (1, 1), 64, set()),
+        (64, (11, 3), (1, 1), 64, {"direct"}),
         (4, (3, 3), (1, 1), 4, set()),
     ],
 )
 def test_the_method_chosen_for_a_convolution(channels, kernel, strides, groups, expected):
     arrays = draw(2, 24, 24, channels), draw(*kernel, channels // groups, channels)
     steps = steps_of(lambda x, w: P.conv(x, w, strides, (1, 1), (), groups), *arrays, parameters=1)
-    assert steps & {"tileconv", "depthwise", "product"} == expected
+    assert steps & {"tileconv", "depthwise", "direct", "product"} == expected
 
 
 def network(x, dense, depthwise):
