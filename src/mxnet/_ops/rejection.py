@@ -31,6 +31,11 @@ _BLOCK = 1 << 14
 """NumPy takes so many elements at a time, to keep them in the cache."""
 
 
+def _is_reached(count: Value | int, left: Array, mass: Array) -> Array:
+    """A search takes each count's probability from a uniform number. Rounding may leave some of that for ever."""
+    return left < mass + 2.0**-48 * count
+
+
 class Sampler(Generic[Array]):
     """Its methods take `keys`, one for each element."""
 
@@ -74,7 +79,7 @@ class Sampler(Generic[Array]):
             return (count >= 0) & (level <= self._log_poisson(count, rate)), count, keys, rate
 
         def search(count: Value | int, left: Array, mass: Array, rate: Array) -> Sequence[Array]:
-            return *self._is_reached(count, left, mass), left - mass, mass * rate / (count + 1), rate
+            return _is_reached(count, left, mass), cast("Array", count), left - mass, mass * rate / (count + 1), rate
 
         is_small, is_large = rate < LARGE_MEAN, (rate >= LARGE_MEAN) & (rate < math.inf)
         found = self.repeat(search, is_small, self.unit(keys), m.exp(-rate), rate)
@@ -99,17 +104,13 @@ class Sampler(Generic[Array]):
 
         def search(count: Value | int, left: Array, mass: Array, trials: Array, odds: Array) -> Sequence[Array]:
             following = mass * odds * (trials - count) / (count + 1)
-            return *self._is_reached(count, left, mass), left - mass, following, trials, odds
+            return _is_reached(count, left, mass), cast("Array", count), left - mass, following, trials, odds
 
         trials, rarer = m.floor(trials), m.minimum(chance, 1 - chance)
         is_large, first = trials * rarer >= LARGE_MEAN, m.exp(trials * m.log1p(-rarer))
         found = self.repeat(search, ~is_large, self.unit(keys), first, trials, rarer / (1 - rarer))
         count = m.where(is_large, self.repeat(attempt, is_large, keys, trials, rarer), m.minimum(found, trials))
         return m.where(chance > 0.5, trials - count, count)
-
-    def _is_reached(self, count: Value | int, left: Array, mass: Array) -> tuple[Array, Array]:
-        """A search takes each count's probability from a uniform number. Rounding may leave some of that for ever."""
-        return left < mass + 2.0**-48 * count, cast("Array", count)
 
     def _under_hat(self, keys: Array, at: Value | int, centre: Array, width: Array, tails: Array) -> Sequence[Array]:
         """A random point under a bell with heavy tails: the count at which it lies, and its height."""
