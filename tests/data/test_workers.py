@@ -1,5 +1,6 @@
 """Iterators and loaders work ahead in threads and processes, whatever the program around them does."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -55,7 +56,7 @@ print("done")
     assert printed_by(program) == ["done"]
 
 
-@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@pytest.mark.parametrize("method", sorted({"spawn", "forkserver"} - {multiprocessing.get_all_start_methods()[0]}))
 def test_workers_start_as_the_program_chose_and_use_one_thread(method):
     program = f"""
 import multiprocessing, mxnet as mx
@@ -147,3 +148,12 @@ def test_image_iter_decodes_ahead_and_reports_a_bad_image_at_its_own_batch(monke
     np.testing.assert_array_equal(both.asnumpy(), images.transpose(0, 3, 1, 2))
     with pytest.raises(mx.MXNetError, match=r"cannot decode 4\.png"):
         next(batches)
+
+
+def test_a_lock_is_no_choice_of_a_start_method():
+    program = """
+import multiprocessing, mxnet as mx
+multiprocessing.Lock()
+print(*mx.gluon.data.DataLoader([1, 2], 2, batchify_fn=lambda x: sum(x), num_workers=1))
+"""
+    assert printed_by(program) == ["3"]

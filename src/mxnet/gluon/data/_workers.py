@@ -151,7 +151,10 @@ def _load_in_process(idle: queue.SimpleQueue[_Process], request: bytes) -> objec
 
 def _start_method() -> str | None:
     """The program's choice. Otherwise fork, which MXNet's users expect to take lambdas and need no main guard."""
-    return multiprocessing.get_start_method(allow_none=True) or ("fork" if sys.platform == "linux" else None)
+    method = multiprocessing.get_start_method(allow_none=True)
+    # Any use of multiprocessing, even for a lock, makes Python's default look chosen.
+    is_default = method in (None, multiprocessing.get_all_start_methods()[0])
+    return "fork" if is_default and sys.platform == "linux" else method
 
 
 class _Process:
