@@ -58,8 +58,8 @@ class Table:
     def __init__(self, path: PathLike, separator: str = "") -> None:
         self.name = path_name(path)
         numbered = enumerate(read_text(path).split("\n"), 1)
-        lines = [(n, line.lstrip(" ").rstrip("\t;|, ")) for n, line in numbered if line.strip()]
-        self.lines = [(n, line) for n, line in lines if not _COMMENT.match(line)]
+        lines = [(n, line.lstrip(" ").rstrip("\t;|, ")) for n, line in numbered if line and not line.isspace()]
+        self.lines = [each for each in lines if each[1][:1] != "#" or not _COMMENT.match(each[1])]
         while self.lines and not self.lines[-1][1]:  # Rows of empty cells, which spreadsheets leave at the end.
             self.lines.pop()
         texts = (line.replace(separator, "\t") if separator else line for _, line in self.lines)

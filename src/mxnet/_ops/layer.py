@@ -53,9 +53,10 @@ def widen(x: Value) -> Value:
 
 
 def biased(sums: Value, bias: Value | None, dtype: np.dtype) -> Value:
-    """A layer's result. Sums of narrow operands are still wide, so they are rounded only once."""
+    """A layer's result, from sums that are still wide. As in MXNet, only float16's are rounded before the bias too."""
     if bias is not None and bias.dtype != dtype:
         raise GraphError(f"data is {dtype}, but this layer's bias is {bias.dtype}")
+    sums = P.cast(sums, dtype) if dtype == np.float16 else sums
     return P.cast(sums if bias is None else sums + P.cast(bias, sums.dtype), dtype)
 
 
