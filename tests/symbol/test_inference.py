@@ -115,3 +115,14 @@ def test_a_slice_is_known_only_where_its_axis_is(axis, expected):
     x = sym.var("x", shape=(0, 8))
     assert sym.slice_axis(x, axis=axis, begin=1, end=3).infer_shape_partial()[1] == [expected]
     assert sym.slice(x, begin=(None,) * axis + (1,), end=(None,) * axis + (3,)).infer_shape_partial()[1] == [expected]
+
+
+def test_a_repeated_question_follows_a_new_annotation_and_gets_its_own_answer():
+    x, y = mx.sym.var("x"), mx.sym.var("y", shape=(2, 3))
+    joined = mx.sym.concat(x, y)
+    for _ in range(3):
+        outputs = joined.infer_shape(x=(2, 1))[1]
+        assert outputs == [(2, 4)]
+        outputs.clear()
+    y._set_attr(__shape__="(2, 5)")
+    assert joined.infer_shape(x=(2, 1))[1] == [(2, 6)]

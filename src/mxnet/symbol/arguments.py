@@ -11,11 +11,19 @@ from mxnet._graph.dtypes import infer_dtypes
 from mxnet._graph.node import Node, SourceGraph
 from mxnet._graph.shapes import read_shape, refine
 from mxnet._graph.typing_rules import declared_dtype
+from mxnet._ops.python_steps import Custom
 from mxnet._ops.schema import Dtypes, PartialShape
 from mxnet.base import MXNetError, as_dtype
+from mxnet.util import is_np_shape
+from regluon.runtime.bounded import BoundedCache
 
 T = TypeVar("T")
 Inferred = tuple[Any, Any, Any]
+
+_NESTING = "subgraph", "subgraphs", "body"
+"""An operator with one of these may hide a custom one, whose rule is the user's code, and is asked every time."""
+_answers = BoundedCache[tuple, tuple[Sequence[PartialShape], Sequence[PartialShape]]](32)
+"""Detectors' loaders ask for the shapes of a whole network at every batch."""
 """Lists for the arguments, the outputs and the auxiliary states."""
 
 
@@ -48,8 +56,13 @@ def shapes_given(graph: SourceGraph, given: Mapping[Node, object]) -> tuple[list
             raise TypeError(f"the shape of {node.name!r} must be a tuple, not {type(shape).__name__}")
         shapes[node] = read_shape(shape)
     inputs = list(map(shapes.get, graph.variables))
+    question = graph.heads, is_np_shape(), *inputs, *(node.attrs.get("__shape__") for node in graph.variables)
+    if answer := _answers.get(question):
+        return list(answer[0]), list(answer[1])
     outputs: list[PartialShape] = [None] * len(graph.heads)
     refine(graph, inputs, outputs)
+    if not any(isinstance(node.op, Custom) or any(hasattr(node.op, x) for x in _NESTING) for node in graph.nodes):
+        _answers.put(question, (tuple(inputs), tuple(outputs)))
     return inputs, outputs
 
 
