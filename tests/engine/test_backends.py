@@ -7,28 +7,20 @@ import sys
 import numpy as np
 import pytest
 
-from engine.differential import cached, check, draw, listed
+from engine.differential import check, draw, listed, steps_run
 from regluon import primitives as P
-from regluon.backend import serialization, tracing
+from regluon.backend import serialization
 from regluon.backend.evaluator import EVALUATOR
 from regluon.cpu import CPU
 from regluon.ir import Graph, Symbols, placeholder, show
 from regluon.primitives import elementwise
 from regluon.primitives.control import scan
-from regluon.runtime import Tensor
 
 
 def steps_of(function, *arrays, parameters=0):
     """The names of all that the second call runs."""
-    graph, events, tensors = cached(function), [], list(map(Tensor, arrays))
-    arguments = tensors[: len(arrays) - parameters], tuple(tensors[len(arrays) - parameters :])
-    graph.run(*arguments)
-    tracing.listeners.append(events.extend)
-    try:
-        graph.run(*arguments)
-    finally:
-        tracing.listeners.remove(events.extend)
-    return {name for event in events for name in event.name.split()[0].split("+")}
+    split = len(arrays) - parameters
+    return {name for step in steps_run(function, arrays[:split], arrays[split:]) for name in step.split("+")}
 
 
 @pytest.mark.parametrize(

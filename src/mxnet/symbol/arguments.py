@@ -19,12 +19,12 @@ from regluon.runtime.bounded import BoundedCache
 
 T = TypeVar("T")
 Inferred = tuple[Any, Any, Any]
+"""Lists for the arguments, the outputs and the auxiliary states."""
 
 _NESTING = "subgraph", "subgraphs", "body"
 """An operator with one of these may hide a custom one, whose rule is the user's code, and is asked every time."""
 _answers = BoundedCache[tuple, tuple[Sequence[PartialShape], Sequence[PartialShape]]](32)
 """Detectors' loaders ask for the shapes of a whole network at every batch."""
-"""Lists for the arguments, the outputs and the auxiliary states."""
 
 
 def match(graph: SourceGraph, args: Sequence[T | None], kwargs: Mapping[str, T | None]) -> dict[Node, T]:

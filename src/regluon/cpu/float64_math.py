@@ -8,8 +8,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from regluon.cpu.builder import BOOL, F32, I64, Register, Type
+from regluon.cpu.builder import F32, I64, Register, Type
 from regluon.cpu.float32_math import polynomial
+from regluon.cpu.procedures import any_lane
 
 F64 = Type("f", 64)
 _ROUNDER = 1.5 * 2**52  # Adding this leaves the nearest integer in a float's low bits.
@@ -44,7 +45,7 @@ def _library(name: str) -> Callable[..., Register]:
 def _unless(beyond: Register, result: Register, name: str, *operands: Register) -> Register:
     """`result`, but the library's in the rare lanes that are `beyond` the formula's reach."""
     b, chosen = result.builder, result.builder.variable(result)
-    with b.when(b.call(f"@llvm.vector.reduce.or.{beyond.type.mangled}", BOOL, beyond)):
+    with b.when(any_lane(beyond)):
         chosen.set(beyond.select(_library(name)(*operands), result))
     return chosen.get()
 
