@@ -10,6 +10,7 @@ from regluon.ir.records import record
 
 MOST_ROWS = 8
 """Each row needs a general register for its address."""
+LINE_BYTES = 64
 
 
 def widest_tile(target: Target) -> int:
@@ -23,12 +24,18 @@ def tallest_tile(target: Target, vectors: int, dot: Dot | None = None) -> int:
     return min(MOST_ROWS, (target.registers - vectors - spare) // vectors)
 
 
+def lines_to_prefetch(size: float) -> int:
+    """For a step that is to prefetch `size` bytes. A power of two, so that few microkernels serve all layers."""
+    return next((lines for lines in (1, 2) if size <= lines * LINE_BYTES), 4)
+
+
 @record
 class Microkernel:
     """tile[row, column] (+)= the sum over runs, and steps within each, of left[row][...] * right[...][column].
 
     `rows` points to each row's address. `runs` points to (left offset, right offset, steps) for each run, in bytes.
-    Each step also prefetches from `ahead`, which moves on by `ahead_step`. Rows of `tile` are `pitch` vectors apart.
+    Each step also prefetches `lines` from `ahead`, which moves on by `ahead_step`. Rows of `tile` are `pitch` vectors
+    apart.
     """
 
     element: Type
@@ -37,6 +44,7 @@ class Microkernel:
     pitch: int
     masked: bool
     """Whether only `columns` columns of the right operand exist."""
+    lines: int
     dot: Dot | None = None
     """For operands of words, each of which is loaded as one `element`."""
 
@@ -56,13 +64,15 @@ class Microkernel:
         lefts = [rows.offset(i, I64).load(POINTER) for i in range(self.rows)]
         masks = [lane_mask(b, columns - j * lanes, lanes) if self.masked else None for j in range(self.vectors)]
 
+        level = 1 if target.cpu.startswith("znver") else 2  # Zen streams a tenth faster with the nearer hint.
         run, fetched = b.variable(runs), b.variable(ahead)
         with b.forever() as done:
             left_offset, right_offset, steps = (run.get().offset(k, I64).load() for k in range(3))
             left_at, right_at = b.variable(left_offset), b.variable(right.offset(right_offset))
             with b.loop(0, steps):
                 row = [right_at.get().offset(j * lanes, vector).load(vector, mask) for j, mask in enumerate(masks)]
-                fetched.get().prefetch(level=2)
+                for line in range(self.lines):
+                    fetched.get().offset(line * LINE_BYTES).prefetch(level=level)
                 for left, totals in zip(lefts, sums):
                     factor = left.offset(left_at.get()).load(self.element).splat(lanes)
                     for value, total in zip(row, totals):

@@ -14,7 +14,7 @@ from regluon.cpu.dots import dot_for
 from regluon.cpu.grid import FEWEST_THREADS, best_grid
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbers
 from regluon.cpu.loops import dot, runs, share, task_count, unravel, vectors
-from regluon.cpu.microkernel import Microkernel, tallest_tile, widest_tile
+from regluon.cpu.microkernel import LINE_BYTES, Microkernel, lines_to_prefetch, tallest_tile, widest_tile
 from regluon.cpu.packing import tile_vectors
 from regluon.cpu.target import Target
 from regluon.ir import Dim, ceil_div, hint, same
@@ -32,7 +32,8 @@ SPAN_BYTES = 384
 """Narrow panels are taken several abreast, so that rows of the result are written in stretches of up to this."""
 LARGE_BYTES = 1 << 20
 """A smaller result is likely to be in the cache, where prefetching it costs more than it saves."""
-LINE_BYTES = 64
+STREAMED_BYTES = 1 << 19
+"""A right operand this large is likely to come from main memory, so even a few tiles prefetch all of it."""
 CONVOLUTION_LOOPS = 3
 SHARING = 3.5
 """Threads split the rows and each read all of the right operand, unless it is this many times larger than the rest."""
@@ -64,8 +65,8 @@ class Product:
     """Rows in a tile, tiles in all the rows, and columns and summed elements in a block."""
     order: Numbers
     """For blocks of rows, blocks of columns and the batch: how many there are, and how many tasks apart."""
-    prefetch: Argument
-    """Bytes of the right operand to prefetch for each summed element: a panel's row, or none if it has gaps."""
+    prefetch: Numbers
+    """Bytes to prefetch for each summed element: a panel's row, or none if it has gaps; and the most in one tile."""
     microkernels: Numbers
     """For a whole tile, the last rows, the last columns, and both."""
 
@@ -151,8 +152,8 @@ class _Emitter:
             entry.set(entry.get().offset(3, I64))
 
         # Between them, the tiles prefetch each panel's next block: a deeper one, or the top of one in the next span.
-        row_bytes = b.size(product.prefetch)
-        ahead_step = (row_bytes * self.tile_rows / self.row_count + 1).min(row_bytes).min(64)
+        row_bytes, most = b.sizes(product.prefetch)
+        ahead_step = (row_bytes * self.tile_rows / self.row_count + 1).min(most)
         skipped = stop.equals(self.depth).select(self.panel_stride * (product.abreast - 1), 0)
         ahead = b.variable(stop * row_bytes + skipped)
         whole, short, narrow, corner = map(b.function, product.microkernels)
@@ -223,9 +224,9 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
     abreast = min(SPAN_BYTES // (widest_tile(target) * target.vector_bytes), max(1, ceil_div(hint(op.columns), width)))
     span = abreast * width
     is_cut = not same(right.shape[last], 1)
-    is_dense = (
-        len(summed) == 1 and same(summed[0].strides[1], right.shape[-1] * group) and hint(right.shape[-1]) <= width
-    )
+    down, *gaps = merged([axis.length for axis in summed], [[axis.strides[1] for axis in summed]]) or summed
+    is_dense = not gaps and same(down.strides[-1], right.shape[-1] * group) and hint(right.shape[-1]) <= width
+    prefetched = right.shape[-1] * element.size if is_dense else 0
     left_size = min(hint(batch_count * row_count * depth), max(hint(left.buffer.length), 0) // group or math.inf)
     by_columns = hint(batch_count * depth * op.columns) > SHARING * (left_size + hint(math.prod(shape)))
     result = epilogue.stores[0].operand
@@ -255,6 +256,9 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
     ragged = last_columns % lanes != 0
     has_whole = not isinstance(op.columns, int) or op.columns >= width
     narrow = ceil_div(last_columns, lanes), pitch * abreast, ragged and not is_cut
+    tile_share = min(1, tile_rows * hint(row_blocks) / max(1, hint(row_count)))
+    is_streamed = hint(batch_count * depth * op.columns) * element.size >= STREAMED_BYTES
+    lines = lines_to_prefetch(hint(prefetched) * tile_share) if is_streamed else 1
     shapes = [(pitch, pitch * abreast, False) if has_whole else narrow, narrow]
     product = Product(
         epilogue.finish(arguments, [*batch, *rows, columns], len(batch) + len(rows)),
@@ -273,9 +277,9 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
         ),
         arguments.add_all([tile_rows, ceil_div(row_count, tile_rows), block_spans * span, block_depth]),
         arguments.add_all([number for kind in "rcb" for number in (counts[kind], period(kind))]),
-        arguments.add(right.shape[-1] * element.size if is_dense else 0),
+        arguments.add_all([prefetched, min(hint(prefetched), lines * LINE_BYTES)]),
         tuple(
-            arguments.add(Microkernel(element, count, *form, instruction))
+            arguments.add(Microkernel(element, count, *form, lines, instruction))
             for form in shapes
             for count in (tile_rows, last_rows)
         ),

@@ -205,7 +205,7 @@ def _blocking(
     per_block = even_part(ceil_div(count, shares), SHORT_BLOCK if is_cached else TALL_BLOCK)
     rows = even_part(per_block, tallest_tile(target, width // lanes))
     depth = ceil_div(even_part(channels, DEEP_BLOCK if is_ahead else SHALLOW_BLOCK), lanes) * lanes
-    blocking = Blocking(rows, ceil_div(per_block, rows) * rows, width, depth)
+    blocking = Blocking(rows, ceil_div(per_block, rows) * rows, width, depth, 1 if is_ahead else TAPS / places)
     return blocking, ceil_div(tiles, blocking.height * shares) * shares, tasks
 
 

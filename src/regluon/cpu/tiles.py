@@ -12,7 +12,7 @@ from typing import NamedTuple
 from regluon.cpu.builder import F32, I64, POINTER, Builder, Index, Register
 from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Numbers
 from regluon.cpu.loops import dot, lane_mask, runs, task_count, vectors
-from regluon.cpu.microkernel import MOST_ROWS, Microkernel
+from regluon.cpu.microkernel import MOST_ROWS, Microkernel, lines_to_prefetch
 from regluon.cpu.packing import tile_vectors
 from regluon.cpu.product import PRODUCTS_PER_ELEMENT
 from regluon.cpu.target import Target
@@ -42,6 +42,8 @@ class Blocking(NamedTuple):
     """Columns in a panel."""
     depth: int
     """The most summed elements in a block."""
+    streamed: float = 0
+    """How many elements are to be prefetched for each that a block's right operand has."""
 
     @property
     def pitches(self) -> list[int]:
@@ -282,8 +284,9 @@ class PlaceProducts:
         """For `rows` in all, which come in blocks of whole tiles but for the last."""
         last_rows = rows % blocking.rows if isinstance(rows, int) else 0
         widths = [ceil_div(width, lanes) for width in (blocking.width, columns % blocking.width or blocking.width)]
+        lines = lines_to_prefetch(blocking.streamed * blocking.width * F32.size * blocking.rows / blocking.height)
         kernels = [
-            Microkernel(F32, height, width, widths[0], False)
+            Microkernel(F32, height, width, widths[0], False, lines)
             for width in widths
             for height in (blocking.rows, last_rows or blocking.rows)
         ]
@@ -340,7 +343,7 @@ class _Fetcher:
     def __init__(self, b: Builder, ahead: Stretches, calls: Register, steps: Register) -> None:
         self.ahead, self.pieces = ahead, (calls / ahead.number).max(1)
         self.length = ahead.length / self.pieces
-        self.step = (self.length * F32.size / steps.max(1) + 1).min(LINE * F32.size)
+        self.step = self.length * F32.size / steps.max(1) + 1
         self.stretch, self.piece = b.variable(0), b.variable(0)
 
     def next_piece(self) -> tuple[Register, Register]:
