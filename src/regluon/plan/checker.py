@@ -123,10 +123,12 @@ class _Replay:
         """What a part uses of each buffer. Of those that are not `given`, it may read only what it has written."""
         extents: dict[Buffer, range] = {}
         for step in schedule.steps:
-            for at, region in enumerate(step.regions):
+            uses = [(x, True) for x in step.reads] + [(x, False) for x in step.writes]
+            # A chain of bands may add the last piece to a concatenation, and go on to read the whole.
+            for region, is_read in reversed(uses) if isinstance(step.op, Chain) else uses:
                 buffer, known = region.buffer, extents.get(region.buffer, range(0))
                 extents[buffer] = _hull(self._extent(region), known)
-                is_new = at < len(step.reads) and extents[buffer] != known
+                is_new = is_read and extents[buffer] != known
                 if is_new and buffer.constant is None and not buffer.counts and buffer not in given:
                     raise PlanError(f"a part of step {time} reads what it has not written")
         return extents
