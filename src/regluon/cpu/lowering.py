@@ -28,6 +28,7 @@ from regluon.transforms.invariants import cannot_raise, hoist_invariants, invari
 from regluon.transforms.layout import sink_transposes
 from regluon.transforms.pipeline import expand_products, nested, optimize_for_any_device, run_passes
 from regluon.transforms.simplify import join_multiply_add, simplify_late
+from regluon.transforms.subsampling import subsample_early
 
 
 def optimize(graph: Graph, training: bool, target: Target) -> Graph:
@@ -37,7 +38,7 @@ def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     if not settings.enabled("simplify"):
         return run_passes(graph, nested(expand_narrow_products(target)), *expansion)
     graph = run_passes(graph, nested(choose_smallest), keep_planar, nested(sink_transposes))
-    graph = run_passes(graph, nested(expand_narrow_products(target)))
+    graph = run_passes(graph, nested(subsample_early), nested(expand_narrow_products(target)))
     if settings.enabled("winograd"):
         graph = run_passes(graph, winograd(training, target))
     return run_passes(
