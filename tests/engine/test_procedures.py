@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from engine.differential import assert_close, cached, check, draw
+from engine.differential import assert_close, cached, check, draw, steps_run
 from regluon import primitives as P
 from regluon.primitives.detection import RegionMax, Survivors
 from regluon.primitives.indexing import ArgSort
@@ -33,6 +33,19 @@ def test_the_start_of_a_sorted_order(shape, axis, count, descending, dtype):
     x = with_ties(dtype, *shape)
     (found,) = cached(lambda x: P.slice_axis(P.argsort(x, axis, descending), axis, 0, count)).run([Tensor(x)])
     np.testing.assert_array_equal(found, stable_order(x, axis, descending).take(range(count), axis))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.int8])
+@pytest.mark.parametrize("descending", [False, True])
+def test_short_lines_are_sorted_without_a_host_step(descending, dtype):
+    for shape, axis in ((5, 1), 1), ((900, 3), 1), ((2, 16, 3), 1), ((333, 2), 0):
+        x = with_ties(dtype, *shape)
+
+        def order(x, axis=axis):
+            return P.argsort(x, axis, descending)
+
+        np.testing.assert_array_equal(cached(order).run([Tensor(x)])[0], stable_order(x, axis, descending))
+        assert "argsort" not in steps_run(order, [x])
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.uint32, np.float64])

@@ -12,7 +12,7 @@ from regluon.cpu.narrowing import expand_narrow_products, suit_operands
 from regluon.cpu.packing import pack_operands
 from regluon.cpu.planar import keep_planar
 from regluon.cpu.requantization import round_directly, sum_bytes_in_windows
-from regluon.cpu.smallest import choose_smallest
+from regluon.cpu.sorting import choose_smallest
 from regluon.cpu.target import Target
 from regluon.cpu.thin import choose_direct
 from regluon.cpu.winograd import winograd

@@ -17,7 +17,7 @@ from regluon.cpu.procedures import launch_items
 from regluon.cpu.product import launch_product
 from regluon.cpu.region_mean import launch_region_mean
 from regluon.cpu.running_sums import launch_running_sums
-from regluon.cpu.smallest import HeapSelection
+from regluon.cpu.sorting import HeapSelection, Ranking
 from regluon.cpu.target import Target
 from regluon.cpu.tile_convolution import launch_convolution, launch_filters
 from regluon.cpu.tile_gradient import launch_gradient
@@ -82,6 +82,8 @@ def _procedure(op: Procedure, regions: list[Region], target: Target) -> Launch |
             return launch_filters(op, *regions)
         case TileGradient():
             return launch_gradient(op, regions, target)
+        case Smallest(count, descending) if same(count, regions[0].shape[1]):
+            return launch_items(Ranking(descending), regions, shape[1] * (8 + shape[1] / 8))
         case Smallest(count, descending):
             return launch_items(HeapSelection(descending), regions, shape[1] / 2 + 500 * hint(count))
         case Survivors(threshold, enough):
