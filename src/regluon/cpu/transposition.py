@@ -76,6 +76,7 @@ def transposed(rows: list[Register]) -> list[Register]:
         upper = [lanes + k - size if k & size else k for k in range(lanes)]
         lower = [lanes + k if k & size else k + size for k in range(lanes)]
         rows = [rows[i & ~size].shuffle(rows[i | size], lower if i & size else upper) for i in range(lanes)]
+        rows = [row.intrinsic("arithmetic.fence") for row in rows]  # Or LLVM searches long for shuffles to merge.
         size //= 2
     return rows
 
