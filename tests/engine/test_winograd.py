@@ -36,10 +36,38 @@ def steps(monkeypatch):
     ],
 )
 def test_a_layer_and_its_gradients(guarded_kernels, monkeypatch, steps, tile, sizes, padding, threads):
-    monkeypatch.setattr(winograd, "best_tile", lambda *_: tile)
+    monkeypatch.setattr(winograd, "best_way", lambda *_: winograd.Way(tile))
     monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
     check(layer(padding), *operands(*sizes), parameters=1)
     assert {"tileconv", "tilegradient"} <= steps() and "product" not in steps()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "padding", "threads"),
+    [
+        ((1, 7, 7, 128, 192), (1, 1), 2),
+        ((1, 3, 18, 70, 85), (0, 2), 1),  # Five tiles leave a row spare. Channels and filters are ragged.
+        ((3, 4, 3, 17, 16), (1, 1), 3),
+        ((2, 30, 27, 33, 40), (1, 1), 1),  # Several blocks of tiles.
+    ],
+)
+def test_filters_that_are_transformed_in_registers(guarded_kernels, monkeypatch, steps, sizes, padding, threads):
+    monkeypatch.setattr(winograd, "best_way", lambda *_: winograd.Way(4, in_registers=True))
+    monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+    x, w = operands(*sizes)
+    check(layer(padding), x, w, parameters=1)
+    x[0, 1, 2, 3] = 1e9
+    np.testing.assert_allclose(
+        cached(layer(padding)).run([Tensor(x)], (Tensor(w),))[0], reference(layer(padding), [x, w])[0], atol=1e-4
+    )
+    assert "tileconv" in steps() and "product" not in steps()
+
+
+def test_a_deep_layer_on_a_small_image_serves_other_sizes(steps):
+    graph = cached(function := layer((1, 1)))
+    for sizes in (1, 7, 7), (2, 8, 4), (3, 5, 9), (7, 17, 30), (2, 2, 2):
+        check(function, *operands(*sizes, 256, 256), parameters=1, graph=graph, gradients=False, tolerance=2e-4)
+    assert "tileconv" in steps()
 
 
 def test_the_narrowest_vectors(monkeypatch, steps):

@@ -24,6 +24,11 @@ def tallest_tile(target: Target, vectors: int, dot: Dot | None = None) -> int:
     return min(MOST_ROWS, (target.registers - vectors - spare) // vectors)
 
 
+def prefetch_level(target: Target) -> int:
+    """The cache that weights are prefetched into. Zen streams them a tenth faster into the first."""
+    return 1 if target.cpu.startswith("znver") else 2
+
+
 def lines_to_prefetch(size: float) -> int:
     """For a step that is to prefetch `size` bytes. A power of two, so that few microkernels serve all layers."""
     return next((lines for lines in (1, 2) if size <= lines * LINE_BYTES), 4)
@@ -64,7 +69,6 @@ class Microkernel:
         lefts = [rows.offset(i, I64).load(POINTER) for i in range(self.rows)]
         masks = [lane_mask(b, columns - j * lanes, lanes) if self.masked else None for j in range(self.vectors)]
 
-        level = 1 if target.cpu.startswith("znver") else 2  # Zen streams a tenth faster with the nearer hint.
         run, fetched = b.variable(runs), b.variable(ahead)
         with b.forever() as done:
             left_offset, right_offset, steps = (run.get().offset(k, I64).load() for k in range(3))
@@ -72,7 +76,7 @@ class Microkernel:
             with b.loop(0, steps):
                 row = [right_at.get().offset(j * lanes, vector).load(vector, mask) for j, mask in enumerate(masks)]
                 for line in range(self.lines):
-                    fetched.get().offset(line * LINE_BYTES).prefetch(level=level)
+                    fetched.get().offset(line * LINE_BYTES).prefetch(level=prefetch_level(target))
                 for left, totals in zip(lefts, sums):
                     factor = left.offset(left_at.get()).load(self.element).splat(lanes)
                     for value, total in zip(row, totals):

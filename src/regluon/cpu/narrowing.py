@@ -13,7 +13,7 @@ from regluon.cpu.dots import Dot, dot_for
 from regluon.cpu.packing import in_words, layout_of
 from regluon.cpu.target import Target
 from regluon.cpu.thin import apply_directly, is_thin
-from regluon.cpu.winograd import tile_for
+from regluon.cpu.winograd import way_for
 from regluon.ir import Built, Graph, Primitive, Value, hint, same, transform
 from regluon.primitives.convolution import Conv, ConvData, ConvFilter, apply_filters
 from regluon.primitives.lowered import Copy, Whole
@@ -41,7 +41,7 @@ def suit_operands(target: Target, training: bool) -> Pass:
             return _as_floats(node, operands) or widen_product(node, operands)
         if dot and node.dtype == INT32 and isinstance(op, MatMul | Conv):
             return _integer_product(op, a, b, dot)
-        if not dot or node.dtype == INT32 or (not isinstance(op, MatMul) and _is_quicker_wide(node, training)):
+        if not dot or node.dtype == INT32 or (not isinstance(op, MatMul) and _is_quicker_wide(node, training, target)):
             return widen_product(node, operands)
         return _in_whole_words(op, a, b, dot.group, 0) if isinstance(op, Conv) else None
 
@@ -59,9 +59,9 @@ def _has_small_groups(op: Primitive, second: Value, dot: Dot | None, target: Tar
     return not (dot and op is conv and same(second.shape[-2] % dot.group, 0))
 
 
-def _is_quicker_wide(node: Value, training: bool) -> bool:
+def _is_quicker_wide(node: Value, training: bool, target: Target) -> bool:
     """Winograd's method, which needs float32, often saves more than the instruction for bfloat16 does."""
-    return settings.enabled("winograd") and tile_for(node, training, direct_speed=2) is not None
+    return settings.enabled("winograd") and way_for(node, training, target, direct_speed=2) is not None
 
 
 def _as_floats(node: Value, operands: tuple[Value, ...]) -> Value | None:

@@ -3,7 +3,7 @@
 for each block of tiles:
     transform their inputs
     for each panel of filters:
-        for each block of channels: transform its weights, unless that was done ahead, and multiply at each place
+        for each block of channels: multiply at each place, by weights transformed ahead, just before, or in registers
         for each tile: transform the sums, or else sum directly, and run the epilogue on the pixels
 """
 
@@ -22,6 +22,7 @@ from regluon.cpu.launch import Argument, Arguments, KernelBuilder, Launch, Numbe
 from regluon.cpu.loops import dot, runs, share, task_count
 from regluon.cpu.microkernel import MOST_ROWS, tallest_tile, widest_tile
 from regluon.cpu.product import epilogue_registers
+from regluon.cpu.tap_products import MOST_TILES, TapProducts
 from regluon.cpu.target import Target
 from regluon.cpu.tile_epilogue import TileEpilogue
 from regluon.cpu.tile_guard import Guard
@@ -72,7 +73,9 @@ class Convolution:
     weights: Argument
     weight_strides: Numbers
     filters: Argument | None
-    """Where they are, if they were transformed ahead."""
+    """Where they are, if they were transformed or packed ahead."""
+    tap_products: Argument
+    """A TapProducts, or 0. That is tested as the kernel runs, so that a network compiles one kernel for both."""
     functions: Numbers
     """To transform a block of weights, to lay out their taps, to guard a tile, and to transform its sums."""
     sizes: Numbers
@@ -93,6 +96,7 @@ class Convolution:
 class _Emitter:
     def __init__(self, kernel: Convolution, target: Target) -> None:
         b = self.b = KernelBuilder()
+        self.lanes, in_registers = target.lanes(), b.size(kernel.tap_products).differs(0)
         self.kernel, self.tile, self.places = kernel, b.size(kernel.image.tile), b.size(kernel.products.places)
         self.channels, self.filter_count, self.first_tap = b.sizes(kernel.sizes)
         tasks, blocks, self.width, self.depth = b.sizes(kernel.blocks)
@@ -110,14 +114,25 @@ class _Emitter:
             first, last = ((x * rows).min(tiles) for x in share(block, blocks, (tiles + rows - 1) / rows))
             with b.when(first < last):
                 self.corners = kernel.image.corners(b, first, last)
+                height = self._filled(last - first, in_registers.select(rows, 1))
                 with b.loop(0, self.channels, self.depth) as channel:
                     count = (self.channels - channel).min(self.depth)
-                    kernel.image.transform_into(b, self._inputs(channel), self.corners, last - first, channel, count)
+                    kernel.image.transform_into(b, self._inputs(channel), self.corners, height, channel, count)
                 with b.loop(first_panel, last_panel) as panel:
                     columns = (self.filter_count - panel * self.width).min(self.width)
-                    with b.loop(0, self.channels, self.depth) as channel:
-                        self._multiply(last - first, panel, columns, channel)
+                    if kernel.filters:
+                        with b.when(in_registers):
+                            self._multiply_taps(b.address(kernel.filters), height, panel, columns)
+                    with b.when(~in_registers), b.loop(0, self.channels, self.depth) as channel:
+                        self._multiply(height, panel, columns, channel)
                     self._finish(first, last, panel * self.width, columns)
+
+    def _filled(self, count: Register, rows: Register) -> Register:
+        """Repeat the first tile, up to a multiple of `rows`."""
+        height = (count + rows - 1) / rows * rows
+        with self.b.loop(count, height) as spare:
+            self.corners.offset(spare, I64).store(self.corners.load(POINTER))
+        return height
 
     def _inputs(self, channel: Register) -> Planes:
         return self.data.moved(channel / self.depth * self.data.pitch * self.places)
@@ -125,6 +140,15 @@ class _Emitter:
     def _weights(self, channel: Register | int, column: Register) -> Register:
         channel_stride, filter_stride = self.b.sizes(self.kernel.weight_strides)
         return self.b.address(self.kernel.weights).offset(channel_stride * channel + filter_stride * column, F32)
+
+    def _multiply_taps(self, packed: Register, rows: Register, panel: Register, columns: Register) -> None:
+        b, kernel = self.b, self.kernel
+        with b.loop(0, columns, self.lanes) as column, b.loop(0, self.channels, self.depth) as channel:
+            first = ((panel * self.width + column) * self.channels + channel * self.lanes) * TAPS
+            taps, depth = packed.offset(first, F32), (self.channels - channel).min(self.depth)
+            with b.loop(0, rows, b.size(kernel.products.rows)) as row:
+                left, sums = self._inputs(channel).moved(row * self.depth), self.sums.moved(row * self.width + column)
+                b.call(b.function(kernel.tap_products), None, left.address, taps, sums.address, depth, channel)
 
     def _multiply(self, rows: Register, panel: Register, columns: Register, channel: Register) -> None:
         b, kernel, depth = self.b, self.kernel, (self.channels - channel).min(self.depth)
@@ -191,10 +215,11 @@ class _Emitter:
 
 
 def _blocking(
-    places: int, tiles: Dim, channels: int, filters: int, is_ahead: bool, target: Target
+    op: TileConv, tiles: Dim, channels: int, filters: int, is_ahead: bool, target: Target
 ) -> tuple[Blocking, Dim, int]:
     """Also how many blocks of tiles there are, and how many tasks. None of it changes the order of a sum."""
     count, width, lanes = max(hint(tiles), 1), panel_width(filters, target), target.lanes()
+    places = op.method.places
     panels, tasks = ceil_div(filters, width), task_limit(places * count * channels * filters)
     fed = max(1, min(tasks, count // FEWEST_SHARED_TILES))
     # Tasks divide the panels evenly, even if that leaves a few of many threads idle.
@@ -203,7 +228,7 @@ def _blocking(
     tasks = shares * abreast
     is_cached = is_ahead and places * channels * filters <= CACHED_FILTERS
     per_block = even_part(ceil_div(count, shares), SHORT_BLOCK if is_cached else TALL_BLOCK)
-    rows = even_part(per_block, tallest_tile(target, width // lanes))
+    rows = even_part(per_block, MOST_TILES if op.in_registers else tallest_tile(target, width // lanes))
     depth = ceil_div(even_part(channels, DEEP_BLOCK if is_ahead else SHALLOW_BLOCK), lanes) * lanes
     blocking = Blocking(rows, ceil_div(per_block, rows) * rows, width, depth, 1 if is_ahead else TAPS / places)
     return blocking, ceil_div(tiles, blocking.height * shares) * shares, tasks
@@ -214,13 +239,14 @@ def launch_convolution(op: TileConv, operands: Sequence[Region], epilogue: BodyB
     method, arguments, lanes = op.method, Arguments(), target.lanes()
     (channels, filters), counts = map(hint, weights.shape[:2]), method.counts(op.space)
     tiles = image.shape[0] * math.prod(counts)
-    blocking, blocks, tasks = _blocking(method.places, tiles, channels, filters, bool(ahead), target)
+    blocking, blocks, tasks = _blocking(op, tiles, channels, filters, bool(ahead) and not op.in_registers, target)
     # A task's workspace has room for a block's inputs in all channels, its filters and its sums, and a panel's taps.
     data, made, sums = (method.places * pitch for pitch in blocking.pitches)
     taps = TAPS * ceil_div(channels, LINE) * LINE * blocking.width
     parts = [data * ceil_div(channels, blocking.depth), 0 if ahead else made, sums, taps]
     prefetches = not ahead or parts[0] > CACHED_INPUTS
-    for_filters = FilterBlock(filter_matrix(method.filter, op.mirrored))
+    matrix = filter_matrix(method.filter, op.mirrored)
+    for_filters = FilterBlock(_IDENTITY if op.in_registers else matrix)
     functions: list[Spec] = [for_filters, FilterBlock(_IDENTITY), Guard(method.tile), TileRun(method.output)]
     kernel = Convolution(
         TiledImage.of(image, counts, method.tile, TileRun(method.data, channels % lanes != 0, 1), arguments),
@@ -231,6 +257,7 @@ def launch_convolution(op: TileConv, operands: Sequence[Region], epilogue: BodyB
         arguments.address(weights),
         arguments.add_all(weights.strides[:2]),
         arguments.address(ahead[0]) if ahead else None,
+        arguments.add(TapProducts(matrix, blocking) if op.in_registers else 0),
         tuple(map(arguments.add, functions)),
         arguments.add_all([channels, filters, TAPS - 1 if op.mirrored else 0]),
         arguments.add_all([tasks, blocks, blocking.width, blocking.depth]),

@@ -91,7 +91,7 @@ class Stretches(NamedTuple):
     stride: Register
 
 
-def _times(matrix: Matrix, values: Sequence[Register]) -> list[Register]:
+def times(matrix: Matrix, values: Sequence[Register]) -> list[Register]:
     """Points come in pairs, x and -x. Rows that belong to such a pair share their even and their odd terms."""
 
     def plus(result: Register, weight: float, x: Register) -> Register:
@@ -121,8 +121,8 @@ def _times(matrix: Matrix, values: Sequence[Register]) -> list[Register]:
 def _both_ways(matrix: Matrix, cells: Sequence[Register]) -> list[Register]:
     """M X M', with both squares listed row by row."""
     side = len(matrix[0])
-    columns = [_times(matrix, cells[j::side]) for j in range(side)]
-    return [cell for row in zip(*columns) for cell in _times(matrix, row)]
+    columns = [times(matrix, cells[j::side]) for j in range(side)]
+    return [cell for row in zip(*columns) for cell in times(matrix, row)]
 
 
 def _store_places(cells: Sequence[Register], first: Register, pitch: Register) -> None:

@@ -9,13 +9,15 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from regluon import primitives as P
 from regluon.cpu.packing import layout_of
+from regluon.cpu.tap_products import MOST_TILES, has_registers, packed_taps
 from regluon.cpu.target import Target
 from regluon.cpu.tile_convolution import TALL_BLOCK, filter_matrix
 from regluon.cpu.tile_gradient import gradient_parts
@@ -43,6 +45,8 @@ STORE_WEIGHT = 40
 """...transform or pack a weight into memory, as training must at every step,"""
 MAKE_WEIGHT = 14
 """...and transform it in the cache instead, for one block of tiles."""
+TILE_IN_REGISTERS, FILTER_IN_REGISTERS = 42, 50
+"""The cost for a pair of channels in TapProducts: of each tile, and of transforming the filter for a few."""
 
 MOST_CONTRAST = 32.0
 """How many times larger than a window's own inputs those that reach it through rounding may be."""
@@ -77,19 +81,31 @@ def _cost_in_cache(tiles: int) -> int:
     return MAKE_WEIGHT * ceil_div(tiles, TALL_BLOCK)
 
 
-def best_tile(
-    batch: int, space: Shape, channels: int, filters: int, training: bool, direct_speed: int = 1
-) -> int | None:
-    """The cheapest tile size, or None if the direct method is. That may have instructions so many times faster."""
+class Way(NamedTuple):
+    tile: int
+    in_registers: bool = False
+
+
+def best_way(shape: Shape, channels: int, training: bool, target: Target, direct_speed: int = 1) -> Way | None:
+    """For results of `shape`. None if the direct method is cheapest, whose instructions may be so many times faster."""
+    batch, height, width, filters = map(hint, shape)
+
+    def tiles(side: int) -> int:
+        return batch * ceil_div(height, side) * ceil_div(width, side)
 
     def cost(tile: int, products: int, per_pixel: int) -> float:
-        count = hint(batch) * ceil_div(hint(space[0]), tile) * ceil_div(hint(space[1]), tile)
+        count = tiles(tile)
         preparing = min(STORE_WEIGHT, _cost_in_cache(count)) if tile > 1 else STORE_WEIGHT
         per_weight = count + preparing if training else max(count, STREAM_WEIGHT) + 2
         return products * (channels * filters * per_weight + per_pixel * count)
 
     moved = VISIT_PIXEL + MOVE_ACTIVATION * (channels + filters)
-    costs: dict[int | None, float] = {tile: cost(tile, (tile + 2) ** 2, moved) for tile in POINTS}
+    costs: dict[Way | None, float] = {Way(tile): cost(tile, (tile + 2) ** 2, moved) for tile in POINTS}
+    if has_registers(target) and not training:
+        count = tiles(tile := max(POINTS))
+        arithmetic = count * TILE_IN_REGISTERS + ceil_div(count, MOST_TILES) * FILTER_IN_REGISTERS
+        per_filter = max(arithmetic, TAPS * STREAM_WEIGHT) + 2 * TAPS
+        costs[Way(tile, in_registers=True)] = channels * filters * per_filter + (tile + 2) ** 2 * moved * count
     costs[None] = 0.9 * cost(1, TAPS, 0) / direct_speed
     return min(costs, key=costs.__getitem__)
 
@@ -139,9 +155,9 @@ def _by_filter(w: Value) -> Value:
 class _Layer:
     """Builds a convolution, or one of its gradients, by one size of tile."""
 
-    def __init__(self, weights: Shape, padding: Padding, tile: int, training: bool, target: Target) -> None:
-        self.padding, self.tile, self.training, self.target = padding, tile, training, target
-        self.method = toom_cook(tile)
+    def __init__(self, weights: Shape, padding: Padding, way: Way, training: bool, target: Target) -> None:
+        self.padding, (self.tile, self.in_registers), self.training, self.target = padding, way, training, target
+        self.method = toom_cook(self.tile)
         self.channels, self.filters = map(int, weights[-2:])  # Pinned, since the kernels are cut to their measure.
 
     def _tiles(self, shape: Shape) -> int:
@@ -155,13 +171,19 @@ class _Layer:
         """Gives `shape`: the convolution or, if `mirrored`, the gradient of its data."""
         image, stored = self._tiling(x, shape[1:3], mirrored), _by_filter(w)
         weights = stored if mirrored else P.transpose(stored, (1, 0, 2))
-        is_ahead = not self.training or _cost_in_cache(self._tiles(shape)) > STORE_WEIGHT
-        op = TileConv(self.method, shape[1:3], mirrored)
-        width = panel_width(self.channels if mirrored else self.filters, self.target)
-        transform_filters = TileFilters(filter_matrix(self.method.filter, mirrored), width)
+        op = TileConv(self.method, shape[1:3], mirrored, self.in_registers)
         limit = P.cast(_looks_learned(stored), w.dtype) * MOST_CONTRAST
         magnitudes = P.reshape(image.magnitudes, image.magnitudes.shape[:-1])
-        return op(image.padded, weights, magnitudes, limit, *(transform_filters(weights) if is_ahead else ()))
+        return op(image.padded, weights, magnitudes, limit, *self._prepared(weights, shape, mirrored))
+
+    def _prepared(self, weights: Value, shape: Shape, mirrored: bool) -> Sequence[Value]:
+        """What is made of the weights ahead of the kernel, if anything."""
+        if self.in_registers:
+            return [packed_taps(weights, self.target)]
+        if self.training and _cost_in_cache(self._tiles(shape)) <= STORE_WEIGHT:
+            return []
+        width = panel_width(self.channels if mirrored else self.filters, self.target)
+        return TileFilters(filter_matrix(self.method.filter, mirrored), width)(weights)
 
     def filter_gradient(self, x: Value, grad: Value) -> Value:
         """The taps are summed over the whole batch, so one choice of method serves them all."""
@@ -197,8 +219,8 @@ class _Layer:
         return mixed - own * MOST_TOTAL_CONTRAST <= 0  # As a difference, so that two infinities give False.
 
 
-def tile_for(node: Value, training: bool, direct_speed: int = 1) -> int | None:
-    """The size of tile for a convolution or a gradient of one, or None if the method does not apply or pay."""
+def way_for(node: Value, training: bool, target: Target, direct_speed: int = 1) -> Way | None:
+    """For a convolution or a gradient of one. None if the method does not apply or pay."""
     op = node.op
     assert isinstance(op, Conv | ConvData | ConvFilter)
     conv, w = op if isinstance(op, Conv) else op.conv, node if isinstance(op, ConvFilter) else node.inputs[1]
@@ -207,8 +229,8 @@ def tile_for(node: Value, training: bool, direct_speed: int = 1) -> int | None:
     plain = conv.groups == 1 and conv.geometry.strides == conv.geometry.dilation == (1, 1)
     if not plain or w.shape[:-2] != (3, 3) or min(channels, filters) < 16 or not hint(output.size):
         return None
-    tile = best_tile(output.shape[0], output.shape[1:3], channels, filters, training, direct_speed)
-    return tile if tile and all(0 <= width <= 2 for pair in conv.geometry.padding for width in pair) else None
+    way = best_way(output.shape, channels, training, target, direct_speed)
+    return way if all(0 <= width <= 2 for pair in conv.geometry.padding for width in pair) else None
 
 
 def winograd(training: bool, target: Target) -> Callable[[Graph], Graph]:
@@ -216,10 +238,10 @@ def winograd(training: bool, target: Target) -> Callable[[Graph], Graph]:
         op = node.op
         if not isinstance(op, Conv | ConvData | ConvFilter) or {node.dtype, operands[0].dtype} != {np.dtype("f4")}:
             return None
-        if (tile := tile_for(node, training)) is None:
+        if (way := way_for(node, training, target)) is None:
             return None
         conv, w = op if isinstance(op, Conv) else op.conv, node if isinstance(op, ConvFilter) else operands[1]
-        layer = _Layer(w.shape, conv.geometry.padding, tile, training, target)
+        layer = _Layer(w.shape, conv.geometry.padding, way, training, target)
         if isinstance(op, ConvFilter):
             return layer.filter_gradient(*operands)
         return layer.convolve(operands[0], w, node.shape, isinstance(op, ConvData))

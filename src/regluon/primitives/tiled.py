@@ -82,11 +82,13 @@ class TileConv(Producer):
         magnitudes  [batch, row, column], each pixel's largest input
         limit       a scalar
         filters     optionally, the weights' TileFilters. Otherwise the kernel makes them, a block at a time.
+                    If it makes them `in_registers`, these are the weights as [vector, channel, tap, lane].
     """
 
     method: Method
     space: Shape
     mirrored: bool
+    in_registers: bool
     vector_operands = (0, 1, 2)
 
     def infer(self, image: TensorType, w: TensorType, *others: TensorType) -> TensorType:
