@@ -76,6 +76,16 @@ def test_the_narrowest_vectors(monkeypatch, steps):
     assert {"tileconv", "tilegradient"} <= steps()
 
 
+def test_wide_groups_are_transformed_one_by_one(steps):
+    def grouped(x, w):
+        return P.relu(P.conv(x, P.transpose(w, (2, 3, 1, 0)), (), (1, 1), (), 3))
+
+    graph = cached(grouped)
+    for batch, side in (1, 13), (2, 10):
+        check(grouped, draw(batch, side, side, 3 * 64), draw(3 * 72, 64, 3, 3), parameters=1, graph=graph)
+    assert "tileconv" in steps()
+
+
 def test_weights_in_another_order():
     check(lambda x, w: P.conv(x, w, (), (1, 1)), draw(2, 12, 12, 64), draw(3, 3, 64, 80), parameters=1)
 

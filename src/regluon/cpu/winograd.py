@@ -48,6 +48,8 @@ MAKE_WEIGHT = 14
 TILE_IN_REGISTERS, FILTER_IN_REGISTERS = 42, 50
 """The cost for a pair of channels in TapProducts: of each tile, and of transforming the filter for a few."""
 
+MOST_GROUPS, NARROWEST_GROUP, LEAST_GROUP_WORK = 8, 64, 1 << 19
+
 MOST_CONTRAST = 32.0
 """How many times larger than a window's own inputs those that reach it through rounding may be."""
 MOST_TOTAL_CONTRAST = 8.0
@@ -233,11 +235,26 @@ def way_for(node: Value, training: bool, target: Target, direct_speed: int = 1) 
     return way if all(0 <= width <= 2 for pair in conv.geometry.padding for width in pair) else None
 
 
+def _wide_groups(op: Conv, x: Value, w: Value) -> list[Value]:
+    """A convolution for each group, if they are few, and large enough to be a step each."""
+    if not 1 < op.groups <= MOST_GROUPS or not isinstance(w.shape[-1], int):
+        return []
+    channels, filters, plain = w.shape[-2], w.shape[-1] // op.groups, Conv(op.geometry, 1)
+    if min(hint(channels), filters) < NARROWEST_GROUP or hint(x.size) // op.groups * filters < LEAST_GROUP_WORK:
+        return []
+    return [
+        plain(x[..., k * channels : (k + 1) * channels], w[..., k * filters : (k + 1) * filters])
+        for k in range(op.groups)
+    ]
+
+
 def winograd(training: bool, target: Target) -> Callable[[Graph], Graph]:
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
         op = node.op
         if not isinstance(op, Conv | ConvData | ConvFilter) or {node.dtype, operands[0].dtype} != {np.dtype("f4")}:
             return None
+        if isinstance(op, Conv) and (groups := _wide_groups(op, *operands)) and way_for(groups[0], training, target):
+            return P.concat([visit(group, group.inputs) or group for group in groups], -1)
         if (way := way_for(node, training, target)) is None:
             return None
         conv, w = op if isinstance(op, Conv) else op.conv, node if isinstance(op, ConvFilter) else operands[1]
