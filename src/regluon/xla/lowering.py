@@ -10,6 +10,7 @@ from regluon.primitives.pooling import PoolWinner, Unpool
 from regluon.primitives.procedures import Procedure
 from regluon.transforms.layout import sink_transposes
 from regluon.transforms.pipeline import expand_composites, nested, optimize_for_any_device, run_passes
+from regluon.transforms.subsampling import subsample_early
 from regluon.xla.procedures import in_primitives
 
 
@@ -17,7 +18,7 @@ def optimize(graph: Graph) -> Graph:
     """Tensor cores want channels last, so what is saved between the passes is stored that way."""
     graph = optimize_for_any_device(graph)
     if settings.enabled("simplify"):
-        graph = run_passes(graph, nested(sink_transposes))
+        graph = run_passes(graph, nested(sink_transposes), nested(subsample_early))
     return run_passes(graph, nested(expand_unpooling))
 
 
