@@ -106,6 +106,30 @@ def test_chains_over_bands(chains, guarded_kernels, monkeypatch, function, weigh
     assert any(len(chain.inner) > 1 and not chain.op.series[-1].is_shared for chain in chains)
 
 
+def test_a_step_that_is_cut_by_groups_reads_no_image_that_its_chain_goes_on_to_write(monkeypatch):
+    """With as many groups as images, the filters' gradient has as many slices as the padding of its head."""
+
+    def conv(x, w, bias, *geometry):
+        return P.conv(x, P.moveaxis(w, 0, -1), *geometry) + bias
+
+    def function(x, grouped, a, b, *biases):
+        hidden = P.tanh(conv(x, grouped, biases[0], (), (1, 0), (), 2) + x)
+        return conv(hidden, a, biases[1]) + conv(x, b, biases[2])
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    weights = draw(64, 3, 1, 32) / 10, draw(64, 1, 1, 64) / 8, draw(64, 1, 1, 64) / 8, *draw(3, 64).copy()
+    check(function, draw(2, 12, 15, 64), *weights, parameters=6)
+
+
+def test_a_step_may_read_other_images_of_the_concatenation_that_it_adds_to(chains, monkeypatch):
+    def function(x, w):
+        hidden = P.matmul(x, w)
+        return P.matmul(P.concat([hidden, P.tanh(hidden[::-1])], 1), w)
+
+    monkeypatch.setattr(costs.Model, "toll", lambda self, crossing: 0)
+    check(function, draw(4, 40, 24), draw(24, 24) / 5, parameters=1)
+
+
 def test_one_plan_serves_other_batches_and_heights(chains, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     (function, _, weights), built = NETWORKS[0], []

@@ -62,7 +62,12 @@ def _split_loop(step: Step, threads: int) -> Step | None:
 def _by_images(step: Step) -> Slicing | None:
     shape = step.writes[0].shape if step.writes else ()
     cut = slicing(step, 0) if shape and hint(shape[0]) > 1 else None
-    return cut if cut and all(fills_slabs(cut)[len(step.reads) :]) else None
+    return cut if cut and _crossed(cut).isdisjoint(x.buffer for x in step.writes) else None
+
+
+def _crossed(cut: Slicing) -> set[Buffer]:
+    """The buffers in which a slice leaves its own slab."""
+    return {x.buffer for x, fits in zip(cut.step.regions, fills_slabs(cut)) if not fits}
 
 
 def _part_counts(cut: Slicing) -> list[Dim]:
@@ -106,14 +111,13 @@ def _stretches(steps: list[Step], cuts: list[Slicing | None], threads: int) -> I
 
 
 def _breaks(cuts: list[Slicing | None]) -> Iterator[bool]:
-    """Whether each step reads across the slabs of a buffer that a chain up to it might have written."""
-    written: set[Buffer] = set()
+    """Whether a chain must end before each step: no part may read across the slabs of a buffer that one writes."""
+    written, crossed = set[Buffer](), set[Buffer]()
     for cut in cuts:
-        crosses = not cut or any(x.buffer in written and not fits for x, fits in zip(cut.step.reads, fills_slabs(cut)))
-        yield crosses
-        if crosses:
-            written.clear()
-        written.update(x.buffer for x in (cut.step.writes if cut else ()))
+        writes, crosses = ({x.buffer for x in cut.step.writes}, _crossed(cut)) if cut else (set(), set())
+        must_break = not cut or bool(crosses & written or writes & crossed)
+        yield must_break
+        written, crossed = (writes, crosses) if must_break else (written | writes, crossed | crosses)
 
 
 def _crossings(steps: list[Step]) -> Iterator[int]:
