@@ -48,6 +48,11 @@ def test_short_lines_are_sorted_without_a_host_step(descending, dtype):
         assert "argsort" not in steps_run(order, [x])
 
 
+def test_subnormal_numbers_are_sorted_where_arithmetic_flushes_them():
+    x = np.array([3e-40, -1e-40, 0, 2e-40, 1], np.float32)
+    assert cached(lambda x: P.argsort(x, 0)).run([Tensor(x)])[0].tolist() == [1, 2, 3, 0, 4]
+
+
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.uint32, np.float64])
 def test_sorting_keys_too_wide_to_pack_whole(dtype):
     x = np.random.default_rng(0).integers(256, size=(3, 4000), dtype=np.uint8).view(dtype)

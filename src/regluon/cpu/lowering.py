@@ -12,7 +12,7 @@ from regluon.cpu.narrowing import expand_narrow_products, suit_operands
 from regluon.cpu.packing import pack_operands
 from regluon.cpu.planar import keep_planar
 from regluon.cpu.requantization import round_directly, sum_bytes_in_windows
-from regluon.cpu.sorting import choose_smallest
+from regluon.cpu.sorting import choose_sorts
 from regluon.cpu.target import Target
 from regluon.cpu.thin import choose_direct
 from regluon.cpu.winograd import winograd
@@ -37,7 +37,7 @@ def optimize(graph: Graph, training: bool, target: Target) -> Graph:
     expansion = nested(choose_direct(target)), nested(choose_depthwise(target)), nested(expand_products)
     if not settings.enabled("simplify"):
         return run_passes(graph, nested(expand_narrow_products(target)), *expansion)
-    graph = run_passes(graph, nested(choose_smallest), keep_planar, nested(sink_transposes))
+    graph = run_passes(graph, nested(choose_sorts), keep_planar, nested(sink_transposes))
     graph = run_passes(graph, nested(subsample_early), nested(expand_narrow_products(target)))
     if settings.enabled("winograd"):
         graph = run_passes(graph, winograd(training, target))

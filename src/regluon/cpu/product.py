@@ -224,8 +224,10 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
     abreast = min(SPAN_BYTES // (widest_tile(target) * target.vector_bytes), max(1, ceil_div(hint(op.columns), width)))
     span = abreast * width
     is_cut = not same(right.shape[last], 1)
-    down, *gaps = merged([axis.length for axis in summed], [[axis.strides[1] for axis in summed]]) or summed
-    is_dense = not gaps and same(down.strides[-1], right.shape[-1] * group) and hint(right.shape[-1]) <= width
+    panel_rows = merged(left.shape[last + 1 :], [right.strides[last + 1 : -1]])
+    is_dense = (
+        same(tuple(x.strides[0] for x in panel_rows), (right.shape[-1] * group,)) and hint(right.shape[-1]) <= width
+    )
     prefetched = right.shape[-1] * element.size if is_dense else 0
     left_size = min(hint(batch_count * row_count * depth), max(hint(left.buffer.length), 0) // group or math.inf)
     by_columns = hint(batch_count * depth * op.columns) > SHARING * (left_size + hint(math.prod(shape)))

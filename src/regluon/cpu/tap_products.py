@@ -19,8 +19,8 @@ MOST_TILES = 4
 """Their sums at a row of six places fill 24 registers."""
 
 
-def has_registers(target: Target) -> bool:
-    """With fewer, or with narrower ones, such a layer waits for its arithmetic instead."""
+def has_wide_registers(target: Target) -> bool:
+    """With narrower ones, such a layer waits for its arithmetic instead."""
     return target.vector_bytes >= 64
 
 

@@ -128,7 +128,7 @@ class _Emitter:
                     self._finish(first, last, panel * self.width, columns)
 
     def _filled(self, count: Register, rows: Register) -> Register:
-        """Repeat the first tile, up to a multiple of `rows`."""
+        """Repeat the first tile, up to a multiple of `rows`, since TapProducts has no form for fewer."""
         height = (count + rows - 1) / rows * rows
         with self.b.loop(count, height) as spare:
             self.corners.offset(spare, I64).store(self.corners.load(POINTER))
@@ -215,7 +215,7 @@ class _Emitter:
 
 
 def _blocking(
-    op: TileConv, tiles: Dim, channels: int, filters: int, is_ahead: bool, target: Target
+    op: TileConv, tiles: Dim, channels: int, filters: int, is_transformed: bool, target: Target
 ) -> tuple[Blocking, Dim, int]:
     """Also how many blocks of tiles there are, and how many tasks. None of it changes the order of a sum."""
     count, width, lanes = max(hint(tiles), 1), panel_width(filters, target), target.lanes()
@@ -226,11 +226,11 @@ def _blocking(
     abreast = next(k for k in range(tasks // fed, 0, -1) if panels % k == 0 and 8 * (tasks % k) < tasks)
     shares = min(tasks // abreast, count)
     tasks = shares * abreast
-    is_cached = is_ahead and places * channels * filters <= CACHED_FILTERS
+    is_cached = is_transformed and places * channels * filters <= CACHED_FILTERS
     per_block = even_part(ceil_div(count, shares), SHORT_BLOCK if is_cached else TALL_BLOCK)
     rows = even_part(per_block, MOST_TILES if op.in_registers else tallest_tile(target, width // lanes))
-    depth = ceil_div(even_part(channels, DEEP_BLOCK if is_ahead else SHALLOW_BLOCK), lanes) * lanes
-    blocking = Blocking(rows, ceil_div(per_block, rows) * rows, width, depth, 1 if is_ahead else TAPS / places)
+    depth = ceil_div(even_part(channels, DEEP_BLOCK if is_transformed else SHALLOW_BLOCK), lanes) * lanes
+    blocking = Blocking(rows, ceil_div(per_block, rows) * rows, width, depth, 1 if is_transformed else TAPS / places)
     return blocking, ceil_div(tiles, blocking.height * shares) * shares, tasks
 
 
@@ -246,7 +246,7 @@ def launch_convolution(op: TileConv, operands: Sequence[Region], epilogue: BodyB
     parts = [data * ceil_div(channels, blocking.depth), 0 if ahead else made, sums, taps]
     prefetches = not ahead or parts[0] > CACHED_INPUTS
     matrix = filter_matrix(method.filter, op.mirrored)
-    for_filters = FilterBlock(_IDENTITY if op.in_registers else matrix)
+    for_filters = FilterBlock(_IDENTITY if op.in_registers else matrix)  # Unused there, so compile nothing more.
     functions: list[Spec] = [for_filters, FilterBlock(_IDENTITY), Guard(method.tile), TileRun(method.output)]
     kernel = Convolution(
         TiledImage.of(image, counts, method.tile, TileRun(method.data, channels % lanes != 0, 1), arguments),

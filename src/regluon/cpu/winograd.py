@@ -17,7 +17,7 @@ import numpy as np
 
 from regluon import primitives as P
 from regluon.cpu.packing import layout_of
-from regluon.cpu.tap_products import MOST_TILES, has_registers, packed_taps
+from regluon.cpu.tap_products import MOST_TILES, has_wide_registers, packed_taps
 from regluon.cpu.target import Target
 from regluon.cpu.tile_convolution import TALL_BLOCK, filter_matrix
 from regluon.cpu.tile_gradient import gradient_parts
@@ -48,7 +48,9 @@ MAKE_WEIGHT = 14
 TILE_IN_REGISTERS, FILTER_IN_REGISTERS = 42, 50
 """The cost for a pair of channels in TapProducts: of each tile, and of transforming the filter for a few."""
 
-MOST_GROUPS, NARROWEST_GROUP, LEAST_GROUP_WORK = 8, 64, 1 << 19
+MOST_GROUPS, NARROWEST_GROUP = 8, 64
+LEAST_GROUP_WORK = 1 << 19
+"""A group's pixels times its channels times its filters."""
 
 MOST_CONTRAST = 32.0
 """How many times larger than a window's own inputs those that reach it through rounding may be."""
@@ -84,6 +86,8 @@ def _cost_in_cache(tiles: int) -> int:
 
 
 class Way(NamedTuple):
+    """The side of a tile of results, and whether TapProducts multiplies."""
+
     tile: int
     in_registers: bool = False
 
@@ -103,7 +107,7 @@ def best_way(shape: Shape, channels: int, training: bool, target: Target, direct
 
     moved = VISIT_PIXEL + MOVE_ACTIVATION * (channels + filters)
     costs: dict[Way | None, float] = {Way(tile): cost(tile, (tile + 2) ** 2, moved) for tile in POINTS}
-    if has_registers(target) and not training:
+    if has_wide_registers(target) and not training:
         count = tiles(tile := max(POINTS))
         arithmetic = count * TILE_IN_REGISTERS + ceil_div(count, MOST_TILES) * FILTER_IN_REGISTERS
         per_filter = max(arithmetic, TAPS * STREAM_WEIGHT) + 2 * TAPS

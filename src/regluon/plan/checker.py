@@ -124,7 +124,8 @@ class _Replay:
         extents: dict[Buffer, range] = {}
         for step in schedule.steps:
             uses = [(x, True) for x in step.reads] + [(x, False) for x in step.writes]
-            # A chain of bands may add the last piece to a concatenation, and go on to read the whole.
+            # A nested chain may complete a concatenation and then read it, so its writes count first. It has a check of
+            # its own, as any chain has.
             for region, is_read in reversed(uses) if isinstance(step.op, Chain) else uses:
                 buffer, known = region.buffer, extents.get(region.buffer, range(0))
                 extents[buffer] = _hull(self._extent(region), known)
