@@ -1,4 +1,4 @@
-"""Convolutions of few channels or narrow groups, against the evaluator, between guard pages."""
+"""Layers of few channels or narrow groups, against the evaluator, between guard pages."""
 
 import numpy as np
 import pytest
@@ -161,3 +161,23 @@ def test_a_max_feature_map_and_its_pooling_are_one_step():
 
     check(function, draw(2, 15, 18, 24))
     assert steps_run(function, [draw(2, 15, 18, 24)]) == ["maximum+reduce"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "columns"), [((8, 1), 1), ((301, 14), 1), ((3, 23, 50), 3), ((64, 259), 4), ((9, 7), 2)]
+)
+def test_a_dense_layer_with_few_results(shape, columns):
+    def dense(x, w, bias):
+        return P.sigmoid(P.matmul(x, P.transpose(w)) * 0.1 + bias)
+
+    graph, parameters = cached(dense), (draw(columns, shape[-1]), draw(columns))
+    for rows in shape[0], shape[0] + 5, 2, 0:
+        check(dense, draw(rows, *shape[1:]), *parameters, parameters=2, graph=graph)
+    assert is_direct(dense, draw(*shape), *parameters)
+
+
+def test_an_infinity_stays_in_its_row_of_a_dense_layer():
+    x, w = draw(40, 21), draw(21, 2)
+    x[7, 0] = x[30, -1] = np.inf
+    (y,) = cached(P.matmul).run([Tensor(x), Tensor(w)])
+    np.testing.assert_allclose(y, x @ w, atol=1e-5)

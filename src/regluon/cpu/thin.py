@@ -1,4 +1,4 @@
-"""Which convolutions are too thin for a matrix product, and how their filters fill vectors instead."""
+"""Which layers are too thin for a matrix product, and how their filters fill vectors instead."""
 
 from __future__ import annotations
 
@@ -13,10 +13,13 @@ from regluon import primitives as P
 from regluon.cpu.depthwise import before_widening
 from regluon.cpu.direct import holds_taps, longest_strip, strip_length
 from regluon.cpu.dots import WORD_BYTES
+from regluon.cpu.packing import layout_of
 from regluon.cpu.target import Target
 from regluon.ir import Graph, Value, ceil_div, hint, transform
 from regluon.primitives.convolution import Conv, ConvData, apply_filters
 from regluon.primitives.lowered import Copy, DirectConv
+from regluon.primitives.matmul import MatMul
+from regluon.primitives.sliding import Geometry
 from regluon.primitives.views import Transpose, Windows
 from regluon.transforms.pipeline import Pass
 from regluon.transforms.simplify import NARROW
@@ -57,9 +60,11 @@ class Blocking(NamedTuple):
 def choose_direct(target: Target) -> Pass:
     def visit(node: Value, operands: tuple[Value, ...]) -> Value | None:
         op = node.op
-        if not isinstance(op, Conv | ConvData) or any(x.dtype != np.float32 for x in operands):
+        if not isinstance(op, Conv | ConvData | MatMul) or any(x.dtype != np.float32 for x in operands):
             return None
         x, w = operands
+        if isinstance(op, MatMul):
+            return _as_convolution(x, w, target) if _is_thin_product(x, w, target) else None
         if not is_thin(op, w, hint(math.prod(node.shape[:-1])), target):
             return None
         is_planar = isinstance(x.op, Transpose) and hint(x.shape[-1]) < NARROW
@@ -69,6 +74,22 @@ def choose_direct(target: Target) -> Pass:
         return transform(graph, visit)
 
     return choose_direct
+
+
+def _is_thin_product(x: Value, w: Value, target: Target) -> bool:
+    """A dense layer with few results, such as a regression's, fills at most half of each of a product's vectors."""
+    if w.ndim != 2 or not all(isinstance(size, int) and size > 0 for size in w.shape):
+        return False
+    rows, (depth, columns), lanes = hint(math.prod(x.shape[:-1])), map(int, w.shape), target.lanes()
+    is_worthwhile = rows >= BUSY_SUMS and rows * (depth + SHALLOW) * lanes >= 2 * FEWEST_PRODUCTS
+    return is_worthwhile and 2 * columns <= lanes and depth * columns <= MOST_WEIGHTS and layout_of(x).is_contiguous
+
+
+def _as_convolution(x: Value, w: Value, target: Target) -> Value:
+    """Rows become the pixels of one image."""
+    conv, image = Conv(Geometry.of(1), 1), P.reshape(x, (1, math.prod(x.shape[:-1]), x.shape[-1]))
+    sums = conv.expand_by(partial(apply_directly, is_planar=False, target=target), image, w[None])
+    return P.reshape(sums, (*x.shape[:-1], w.shape[1]))
 
 
 def is_thin(op: Conv | ConvData, w: Value, pixels: int, target: Target) -> bool:
