@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from engine.differential import cached, draw
+from engine.differential import cached, check, draw
 from engine.test_chains import block, scheduled
 from regluon import primitives as P
 from regluon.cpu.chaining import chain_steps
@@ -83,3 +83,9 @@ def test_a_pool_of_many_threads_runs_every_task(tmp_path):
     settings = {"OMP_NUM_THREADS": "19", "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", code, tmp_path / "results"], env=os.environ | settings, check=True)
     assert (np.load(tmp_path / "results.npy") == run_network()).all()
+
+
+@pytest.mark.parametrize(("threads", "rows"), [(2, 64), (2, 14), (2, 26), (3, 39), (4, 52)])
+def test_rows_that_are_dealt_in_equal_blocks(guarded_kernels, monkeypatch, threads, rows):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+    check(lambda x, w: P.relu(P.matmul(x, w)), draw(rows, 600), draw(600, 40), parameters=1)

@@ -26,6 +26,7 @@ from regluon.settings import thread_count
 
 MOST_BLOCK_ROWS = 192
 FEWEST_BLOCK_TILES = 6
+MOST_UNEVENNESS = 1.06
 MOST_BLOCK_DEPTH = 512
 """A block of the right operand this deep stays in the second-level cache, beside the next one."""
 SPAN_BYTES = 384
@@ -62,7 +63,7 @@ class Product:
     columns: Numbers
     """How many there are, how many in a panel, and the bytes from one panel to the next."""
     blocks: Numbers
-    """Rows in a tile, tiles in all the rows, and columns and summed elements in a block."""
+    """Rows in a tile; the rows that are dealt together, and how many such lots; a block's columns and depth."""
     order: Numbers
     """For blocks of rows, blocks of columns and the batch: how many there are, and how many tasks apart."""
     prefetch: Numbers
@@ -91,14 +92,14 @@ class _Emitter:
         b = self.b = KernelBuilder()
         batch_count = len(product.batch[0])
         self.row_loops = range(batch_count, batch_count + len(product.rows[0]))
-        self.tile_rows, tiles, block_columns, self.block_depth = b.sizes(product.blocks)
+        self.tile_rows, lot, lots, block_columns, self.block_depth = b.sizes(product.blocks)
         columns, self.width, self.panel_stride = b.sizes(product.columns)
         self.tile_columns = widest_tile(target) * target.lanes(product.element.size)
         self.span = self.width * product.abreast
 
         row_blocks, row_period, column_blocks, column_period, batches, batch_period = b.sizes(product.order)
         row_block = b.task / row_period % row_blocks
-        first_row, last_row = (tile * self.tile_rows for tile in share(row_block, row_blocks, tiles))
+        first_row, last_row = (at * lot for at in share(row_block, row_blocks, lots))
         first_column = b.task / column_period % column_blocks * block_columns
         lengths, left_strides, right_strides = map(b.sizes, product.batch)
         batch = unravel(b.task / batch_period % batches, lengths)
@@ -253,7 +254,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
         in_bytes = (arguments.add_all([axis.strides[k] * dtype.itemsize for axis in axes]) for k in which)
         return arguments.add_all([axis.length for axis in axes]), *in_bytes
 
-    last_rows = row_count % tile_rows or tile_rows if isinstance(row_count, int) else tile_rows
+    lot, last_rows = _dealing(row_count, row_blocks, tile_rows)
     last_columns = op.columns % width or width if isinstance(op.columns, int) else width - 1
     ragged = last_columns % lanes != 0
     has_whole = not isinstance(op.columns, int) or op.columns >= width
@@ -277,7 +278,7 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
         arguments.add_all(
             [op.columns, width, right.strides[last] * dtype.itemsize if is_cut else width * element.size]
         ),
-        arguments.add_all([tile_rows, ceil_div(row_count, tile_rows), block_spans * span, block_depth]),
+        arguments.add_all([tile_rows, lot, ceil_div(row_count, lot), block_spans * span, block_depth]),
         arguments.add_all([number for kind in "rcb" for number in (counts[kind], period(kind))]),
         arguments.add_all([prefetched, min(hint(prefetched), lines * LINE_BYTES)]),
         tuple(
@@ -288,6 +289,20 @@ def launch_product(op: PanelProduct, left: Region, right: Region, epilogue: Body
     )
     return Launch(
         product, arguments, batch_count * row_blocks * column_blocks, 2 * math.prod(shape) * depth * group, True
+    )
+
+
+def _dealing(rows: Dim, blocks: Dim, tile_rows: int) -> tuple[int, int]:
+    """How many rows are dealt to a block at a time, and how many a short tile has.
+
+    Whole tiles would give two threads 36 and 28 of 64 rows. Then equal blocks are quicker, though each ends short.
+    """
+    if not (isinstance(rows, int) and isinstance(blocks, int) and blocks):
+        return tile_rows, tile_rows
+    each, rest = divmod(rows, blocks)
+    is_uneven = ceil_div(rows, tile_rows * blocks) * tile_rows > each * MOST_UNEVENNESS
+    return (
+        (each, each % tile_rows or tile_rows) if is_uneven and not rest else (tile_rows, rows % tile_rows or tile_rows)
     )
 
 
