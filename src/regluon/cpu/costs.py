@@ -102,8 +102,8 @@ class Model:
         self.barrier = BARRIER * threads * math.log2(threads)
 
     def toll(self, crossing: int) -> float:
-        """For starting or ending a chain, where this many bytes pass."""
-        return self.barrier + CALL + 2 * misses(crossing, self.threads)
+        """For starting or ending a chain, where this many bytes pass. The two make one barrier."""
+        return self.barrier / 2 + CALL + 2 * misses(crossing, self.threads)
 
     def shared(self, time: float) -> float:
         """For a step that all the threads do together."""
